@@ -1,0 +1,18 @@
+"""The typed graph. Everything is gathered here, so that other code can write `ir.Transpose`."""
+
+# ruff: noqa: F403
+from glowcfg.engine.ir.enums import *
+from glowcfg.engine.ir.function import *
+from glowcfg.engine.ir.node import *
+from glowcfg.engine.ir.ops.elementwise import *
+from glowcfg.engine.ir.ops.indexing import *
+from glowcfg.engine.ir.ops.movement import *
+from glowcfg.engine.ir.ops.products import *
+from glowcfg.engine.ir.ops.reductions import *
+from glowcfg.engine.ir.ops.resizing import *
+from glowcfg.engine.ir.ops.windows import *
+from glowcfg.engine.ir.payload import *
+from glowcfg.engine.ir.signature import *
+from glowcfg.engine.ir.storage import *
+from glowcfg.engine.ir.types import *
+from glowcfg.engine.ir.verify import *

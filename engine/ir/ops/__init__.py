@@ -1,0 +1,1 @@
+"""The kinds of node, under Glow's names where Glow has them."""

@@ -1,0 +1,78 @@
+"""The data behind a Constant."""
+
+import hashlib
+import os
+from collections.abc import Callable, Sequence
+
+from glowcfg.engine.ir.types import Array
+
+SMALL_BYTES = 16 * 1024
+_MAX_RECIPE_STEPS = 32
+
+
+def _digest(*parts: bytes) -> bytes:
+    return hashlib.blake2b(b"".join(parts), digest_size=16).digest()
+
+
+class Payload:
+    """An array, or a recipe for one. Payloads with equal keys hold equal arrays.
+
+    A weight that passes transpose, scale and merge stays a recipe until a backend asks for it, so the
+    forms in between never fill memory. The same recipe has the same key in the plan for each input
+    shape, which is how those plans share their packed weights.
+    """
+
+    __slots__ = ("_array", "_compute", "_sources", "_steps", "key", "owned")
+
+    key: bytes
+    owned: bool  # nothing else sees the array, so it may be written in place
+    _array: Array | None
+    _compute: Callable[..., Array]
+    _sources: Sequence["Payload"]
+    _steps: int
+
+    def __init__(self, array: Array, *, owned: bool = False) -> None:
+        self._array, self._steps, self.owned = array, 0, owned
+        if array.nbytes <= SMALL_BYTES:
+            self.key = _digest(f"{array.dtype.name}{array.shape}".encode(), array.tobytes())
+        else:
+            self.key = os.urandom(16)  # not worth reading the whole array for
+
+    @classmethod
+    def derive(
+        cls, recipe: str, compute: Callable[..., Array], sources: Sequence["Payload"], nbytes: int
+    ) -> "Payload":
+        """The payload `compute(*arrays)`, of `nbytes`. `recipe` must identify what `compute` does."""
+        for source in sources:
+            source.owned = False
+        if nbytes <= SMALL_BYTES:
+            return cls(compute(*(source.array for source in sources)))
+        derived = cls.__new__(cls)
+        derived.key = _digest(recipe.encode(), *(source.key for source in sources))
+        derived.owned, derived._array, derived._compute, derived._sources = False, None, compute, sources
+        derived._steps = 1 + sum(source._steps for source in sources)
+        if derived._steps > _MAX_RECIPE_STEPS:
+            derived._array, derived._sources, derived._steps = derived.array, (), 0
+        return derived
+
+    @property
+    def is_stored(self) -> bool:
+        """Whether `array` is free. A recipe is worked out anew on each read."""
+        return self._array is not None
+
+    @property
+    def array(self) -> Array:
+        """The values, read-only and in any memory order."""
+        array = self._array
+        if array is None:
+            array = self._compute(*(source.array for source in self._sources))
+        view = array.view()
+        view.flags.writeable = False
+        return view
+
+    def writable(self) -> tuple["Payload", Array]:
+        """A payload that may be written, and its array: this one's if it is owned, or else a copy."""
+        array = self._array if self.owned and self._array is not None else self.array.copy()
+        payload = Payload(array, owned=True)
+        payload.key = os.urandom(16)  # the contents are about to change
+        return payload, array

@@ -1,0 +1,1 @@
+"""The optimizer: the rewrite driver, Glow's passes and pipelines, and lowering."""

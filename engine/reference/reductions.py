@@ -1,0 +1,84 @@
+"""Reductions and normalisations."""
+
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from glowcfg.engine import ir
+from glowcfg.engine.ir import Array, Dims
+from glowcfg.engine.reference.evaluation import semantics
+
+
+def extremes(dtype: np.dtype[Any]) -> tuple[Any, Any]:
+    """The lowest and highest values of a type: what an empty maximum and minimum give."""
+    if dtype.kind in "iu":
+        return np.iinfo(dtype).min, np.iinfo(dtype).max
+    return (False, True) if dtype.kind == "b" else (-np.inf, np.inf)
+
+
+def _sum(x: Array, axes: Dims, keepdims: bool = False) -> Any:
+    # NumPy sums pairwise only along the innermost axis, and a plain float32 sum drifts.
+    total = x.sum(axes, np.float64 if x.dtype.kind == "f" else x.dtype, keepdims=keepdims)
+    return total.astype(x.dtype)
+
+
+def _mean(x: Array, axes: Dims, keepdims: bool = False) -> Any:
+    return _sum(x, axes, keepdims) / prod(x.shape[axis] for axis in axes)
+
+
+@semantics.register
+def _reduce_add(node: ir.BatchedReduceAdd, x: Array) -> Any:
+    return _sum(x, node.axes)
+
+
+@semantics.register
+def _reduce_mean(node: ir.BatchedReduceMean, x: Array) -> Any:
+    return _mean(x, node.axes)
+
+
+@semantics.register
+def _reduce_prod(node: ir.BatchedReduceProd, x: Array) -> Any:
+    return x.prod(node.axes, x.dtype)
+
+
+@semantics.register
+def _reduce_max(node: ir.BatchedReduceMax, x: Array) -> Any:
+    return x.max(node.axes, initial=extremes(x.dtype)[0])
+
+
+@semantics.register
+def _reduce_min(node: ir.BatchedReduceMin, x: Array) -> Any:
+    return x.min(node.axes, initial=extremes(x.dtype)[1])
+
+
+@semantics.register
+def _batched_add(node: ir.BatchedAdd, batch: Array, slice: Array) -> Any:
+    return batch + slice
+
+
+@semantics.register
+def _cumulative_sum(node: ir.CumSum, x: Array) -> Any:
+    return x.cumsum(node.axis, x.dtype)
+
+
+@semantics.register
+def _softmax(node: ir.SoftMax | ir.LogSoftMax, x: Array) -> Any:
+    shifted = x - x.max(node.axis, keepdims=True, initial=-np.inf)
+    powers = np.exp(shifted)
+    total = _sum(powers, (node.axis,), keepdims=True)
+    return powers / total if isinstance(node, ir.SoftMax) else shifted - np.log(total)
+
+
+@semantics.register
+def _layer_normalization(node: ir.LayerNormalization, x: Array, scale: Array, bias: Array) -> Any:
+    axes = tuple(range(x.ndim - scale.ndim, x.ndim))
+    centred = x - _mean(x, axes, keepdims=True)
+    return centred / np.sqrt(_mean(centred * centred, axes, keepdims=True) + node.epsilon) * scale + bias
+
+
+@semantics.register
+def _batch_normalization(node: ir.BatchNormalization, x: Array, *parameters: Array) -> Any:
+    shape = ir.with_axis((1,) * x.ndim, node.axis, x.shape[node.axis])
+    scale, bias, mean, variance = (each.reshape(shape) for each in parameters)
+    return (x - mean) / np.sqrt(variance + node.epsilon) * scale + bias
