@@ -1,0 +1,131 @@
+"""Glow's `generic` namespace."""
+
+from glowcfg.flags import Group, Int32, UInt64, flag
+from glowcfg.flags.glow.backend_options import parse_backend_options
+
+
+class GenericFlags(Group):
+    """The host, its queue, and compiler switches of no narrower group."""
+
+    num_devices: Int32 = flag(
+        1,
+        "How many devices of the chosen backend the host opens. 0 opens as many as the backend reports.",
+        name="glow_num_devices",
+        aliases=["NumDevices"],
+        writable=False,
+        minimum=0,
+    )
+    scan_devices: bool = flag(
+        False,
+        "Finds devices by scanning, which skips absent ones, instead of counting up from 0.",
+        name="glow_scan_devices",
+        aliases=["ScanDevices"],
+        writable=False,
+    )
+    saturate_host: bool = flag(
+        False,
+        "Copies the partitioned network onto spare devices, so that more requests run at once.",
+        name="glow_saturate_host",
+        aliases=["SaturateHost"],
+    )
+    enable_quant_param_changes: bool = flag(
+        True,
+        "Allows rewrites that change a quantized tensor's scale and offset, and so its rounding.",
+        name="glow_enable_quant_param_changes",
+        aliases=["EnableQuantParamChanges"],
+    )
+    max_active_requests: UInt64 = flag(
+        48,
+        "Most requests that the host runs at once. Others wait in the queue.",
+        name="glow_max_active_requests",
+        aliases=["MaxActiveRequests"],
+        minimum=1,
+    )
+    max_active_requests_per_instance: UInt64 = flag(
+        48,
+        "Most requests that one copy of a network runs at once.",
+        name="glow_max_active_requests_per_instance",
+        aliases=["MaxActiveRequestsPerInstance"],
+        minimum=1,
+    )
+    max_queue_size: UInt64 = flag(
+        200,
+        "Most requests that may wait. One more is refused.",
+        name="glow_max_queue_size",
+        aliases=["MaxQueueSize"],
+        minimum=1,
+    )
+    executor_threads: UInt64 = flag(
+        10,
+        "Threads that hand each request's partitions to the devices.",
+        name="glow_executor_threads",
+        aliases=["ExecutorThreads"],
+        writable=False,
+        minimum=1,
+    )
+    delay_and_record_constant_modification: bool = flag(
+        False,
+        "Folds constants only after partitioning, and records the folding in a saved DAG.",
+        name="glow_delay_and_record_constant_modification",
+        aliases=["DelayAndRecordConstantModification"],
+    )
+    use_tracked_dummy_quant_params: bool = flag(
+        False,
+        "Compiles with stand-in scales and offsets, which real ones replace when the saved DAG is loaded.",
+        name="glow_use_tracked_dummy_quant_params",
+        aliases=["UseTrackedDummyQuantParams"],
+    )
+    enable_partial_tensors: bool = flag(
+        True,
+        "Passes an input that is marked as partial without padding it, on devices that allow it.",
+        name="glow_enable_partial_tensors",
+        aliases=["EnablePartialTensors"],
+    )
+    use_custom_ops_for_export: bool = flag(
+        True,
+        "Saves models with Glow's node kinds as custom operators. False saves standard ONNX.",
+        name="glow_use_custom_ops_for_export",
+        aliases=["UseCustomOpsForExport"],
+    )
+    backend_specific_opts: str = flag(
+        "",
+        "Options for the backend, as key=value,key=value. The key loadBackendSpecificOptions names a YAML "
+        "file of options to use instead.",
+        name="glow_backend_specific_opts",
+        aliases=["BackendSpecificOpts"],
+        parser=parse_backend_options,
+    )
+    enable_load_balanced_partitioning: bool = flag(
+        True,
+        "Splits a model that needs several devices by modelled time, not by memory alone.",
+        name="glow_partitioner_enable_load_balance",
+        aliases=["EnableLoadBalancedPartitioning", "partitioner_enable_load_balance"],
+    )
+    skip_provisioning: bool = flag(
+        False,
+        "Stops after partitioning and saving, without loading the network onto devices.",
+        name="glow_skip_provisioning",
+        aliases=["SkipProvisioning"],
+    )
+    disable_layout_verifying: bool = flag(
+        False,
+        "Leaves the checks of tensor layouts out of graph verification.",
+        name="glow_disable_layout_verifying",
+        aliases=["DisableLayoutVerifying"],
+    )
+    disable_free_compilation_resource: bool = flag(
+        False,
+        "Keeps the host's copy of a compiled function after a device has loaded it.",
+        name="glow_disable_free_compilation_resource",
+        aliases=["DisableFreeCompilationResource"],
+    )
+    sink_tanh_below_concat: bool = flag(
+        False,
+        "Rewrites a Concat of Tanh nodes as one Tanh after the Concat.",
+        name="glow_sink_tanh_below_concat",
+        aliases=["SinkTanhBelowConcat"],
+    )
+
+    def backend_options(self) -> dict[str, str]:
+        """`backend_specific_opts` as a map. An options file is read again on each call."""
+        return parse_backend_options(self.backend_specific_opts)

@@ -1,0 +1,14 @@
+"""Glow's `torch_glow` namespace."""
+
+from glowcfg.flags import Group, flag
+
+
+class TorchGlowFlags(Group):
+    """Glow's namespace for its PyTorch bridge."""
+
+    imaginary_flag: bool = flag(
+        False,
+        "A placeholder that keeps Glow's torch_glow namespace from being empty. It does nothing.",
+        name="torch_glow_imaginary_flag",
+        aliases=["ImaginaryFlag"],
+    )

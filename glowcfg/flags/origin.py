@@ -1,0 +1,29 @@
+"""Where a value came from."""
+
+from typing import Literal, NamedTuple
+
+Kind = Literal[
+    "default", "application", "option", "preset", "file", "environment", "argument", "flagfile", "python"
+]
+
+
+class Origin(NamedTuple):
+    kind: Kind
+    #: The source as its user knows it: `preset=fast`, `prod.flags:2`, an argument or a variable.
+    source: str
+    #: Anything else that helps to find it, such as the file and line of a preset.
+    detail: str = ""
+
+    def __str__(self) -> str:
+        prefix = {"argument": "command line ", "environment": "environment "}.get(self.kind, "")
+        return f"{prefix}{self.source} ({self.detail})" if self.detail else f"{prefix}{self.source}"
+
+
+class Assignment(NamedTuple):
+    """One value that a flag was given."""
+
+    origin: Origin
+    value: object
+
+
+DEFAULT = Origin("default", "default")
