@@ -1,0 +1,179 @@
+/* All that Python sees of the C code. cffi reads this file, so it has no guards and no includes.
+ *
+ * Python settles every shape, stride and offset, and checks them against their buffers. The only
+ * things left for C to check are those that depend on values: indices and integer divisors.
+ * Strides and table entries count elements, unless they are named as bytes. */
+
+#define GC_MAX_RANK 32
+#define GC_MAX_SLOTS 24
+
+typedef enum { GC_ISA_GENERIC, GC_ISA_AVX2, GC_ISA_AVX512 } gc_isa;
+
+typedef enum { GC_FLOAT32, GC_INT64, GC_BOOL, GC_INT8, GC_UINT8, GC_INT16, GC_UINT16, GC_INT32, GC_UINT32 } gc_type;
+
+/* The address `bases[base] + offset`. A run supplies the bases: the arena, its inputs and its outputs.
+ * Base 0 is null, so it serves for weights, whose addresses are fixed, and for "none". */
+typedef struct {
+    int64_t base, offset;
+} gc_ref;
+
+typedef enum {
+    GC_OP_NONE,
+    GC_OP_CONVERT, /* to or from float32 or int64 */
+    GC_OP_SELECT,
+    GC_OP_EQUAL, GC_OP_NOT_EQUAL, GC_OP_LESS, GC_OP_LESS_EQUAL,
+    GC_OP_ADD, GC_OP_SUB, GC_OP_MUL, GC_OP_DIV, GC_OP_FLOOR_DIV, GC_OP_FMOD, GC_OP_MODULO, GC_OP_POW,
+    GC_OP_MAX, GC_OP_MIN, GC_OP_PRELU, GC_OP_AND, GC_OP_OR, GC_OP_XOR, GC_OP_NOT,
+    GC_OP_NEG, GC_OP_ABS, GC_OP_SIGN, GC_OP_FLOOR, GC_OP_CEIL, GC_OP_ROUND, GC_OP_SQRT, GC_OP_RECIPROCAL,
+    GC_OP_EXP, GC_OP_LOG, GC_OP_SIN, GC_OP_COS, GC_OP_ERF, GC_OP_TANH, GC_OP_SIGMOID, GC_OP_SOFT_PLUS,
+    GC_OP_CLIP, GC_OP_LEAKY_RELU, GC_OP_SWISH, GC_OP_HARD_SWISH, GC_OP_GELU, GC_OP_GELU_TANH,
+} gc_op;
+
+/* One element-wise operation. `type` is that of the operands; those of a selection follow its condition. */
+typedef struct {
+    gc_op op;
+    gc_type type, result;
+    int operands[3];    /* slots */
+    float arguments[2]; /* the bounds of a clip, or the slope of a leaky ReLU */
+} gc_instruction;
+
+/* A tensor of at least one axis, walked in row-major order. */
+typedef struct {
+    gc_ref data;
+    int64_t element_bytes, rank;
+    const int64_t *dims, *strides;
+} gc_view;
+
+/* Runs a program on each element. The inputs fill the first slots, each instruction fills the next,
+ * and the last slot is the output; so with no instructions this is a copy. A unit is one element. */
+typedef struct {
+    const gc_view *inputs;
+    const gc_instruction *program;
+    int input_count, program_length;
+    gc_view output;
+} gc_map;
+
+/* Lays out each [k, n] matrix as `gc_gemm` reads it: in panels of `gc_tile.columns`, with the last
+ * padded to whole vectors. A unit is one panel. */
+typedef struct {
+    gc_ref source, packed;
+    int64_t k, n, column_stride;
+    const int64_t *batches, *rows;
+} gc_pack;
+
+/* For each batch: c = activation(a * b + bias + residual).
+ *
+ * Row `i` of `a` is `taps` runs of `depth` values, at `a_batches[batch] + a_rows[i] + a_taps[tap]`,
+ * which makes a convolution a product with no unfolded copy of the image.
+ * A unit is one block of rows by columns. */
+typedef struct {
+    gc_ref a, b, bias, residual, c; /* the residual is laid out like c */
+    int64_t m, n, taps, depth;
+    const int64_t *a_batches, *a_rows, *a_taps, *c_batches, *c_rows;
+    int64_t block_rows, block_columns, block_depth;
+    bool columns_first; /* consecutive units share their columns, instead of their rows */
+    gc_instruction activation;
+} gc_gemm;
+
+/* Pools, depthwise convolutions and reductions over outer axes:
+ * output[row, c] = activation(scales[row] * fold(input[rows[row] + taps[t] + c] * weights[t, c]) + bias[c]).
+ * The scales, weights and bias are optional. A unit is one row's block of `gc_tile.columns` channels. */
+typedef struct {
+    gc_ref input, weights, bias, scales, output;
+    gc_op fold; /* add, multiply, maximum or minimum */
+    int64_t channels, tap_count;
+    const int64_t *rows, *taps;
+    gc_instruction activation;
+} gc_window;
+
+/* The kernels below work on contiguous lines of `length` elements, and a unit is one line. */
+
+typedef struct {
+    gc_ref input, output;
+    gc_type type; /* float32 or int64 */
+    gc_op fold;
+    int64_t length, divisor;
+} gc_reduce;
+
+typedef struct {
+    gc_ref input, output;
+    gc_type type; /* float32 or int64 */
+    int64_t length;
+} gc_cumulative_sum;
+
+typedef struct {
+    gc_ref input, output;
+    int64_t length;
+    bool logarithm;
+} gc_softmax;
+
+typedef struct {
+    gc_ref input, scale, bias, output;
+    int64_t length;
+    float epsilon;
+} gc_layer_norm;
+
+typedef struct {
+    gc_ref input, values, positions;
+    gc_type type; /* float32 or int64 */
+    int64_t length, k;
+    bool largest, nan_first;
+} gc_top_k;
+
+/* `count` tuples of `depth` int64 coordinates, each of which picks a slice from axes of the given sizes. */
+typedef struct {
+    gc_ref indices;
+    int64_t count, depth, slice_bytes;
+    const int64_t *sizes;
+} gc_lookup;
+
+/* The lookup is repeated on each consecutive block of the data. A unit is one slice of the output. */
+typedef struct {
+    gc_ref data, output;
+    gc_lookup lookup;
+} gc_gather;
+
+/* Updates `data` in place. Order matters, so there is one unit. */
+typedef struct {
+    gc_ref data, slices;
+    gc_lookup lookup;
+    gc_op fold;   /* none replaces, and works on any type */
+    gc_type type; /* float32 or int64 */
+} gc_scatter;
+
+typedef enum {
+    GC_MAP, GC_PACK, GC_GEMM, GC_WINDOW, GC_REDUCE, GC_CUMULATIVE_SUM, GC_SOFTMAX, GC_LAYER_NORM,
+    GC_TOP_K, GC_GATHER, GC_SCATTER,
+    GC_KERNEL_COUNT
+} gc_kernel;
+
+/* One kernel call. Threads share out its units, `grain` at a time. */
+typedef struct {
+    gc_kernel kernel;
+    const void *arguments;
+    int64_t units, grain;
+} gc_step;
+
+typedef enum { GC_OK, GC_INDEX_OUT_OF_RANGE, GC_DIVISION_BY_ZERO } gc_status;
+
+typedef struct {
+    int64_t step, index, size;
+} gc_fault;
+
+/* The register tile of an instruction set's matrix product. */
+typedef struct {
+    int lanes, rows, columns;
+} gc_tile;
+
+typedef struct gc_pool gc_pool;
+
+bool gc_isa_supported(gc_isa isa);
+gc_tile gc_isa_tile(gc_isa isa);
+
+/* `threads` counts the caller. A pool serves one run at a time. Returns null if memory runs out. */
+gc_pool *gc_pool_create(int threads);
+void gc_pool_destroy(gc_pool *pool);
+
+/* Runs the steps in order. It stops after one that fails, and describes that in `fault`. */
+gc_status gc_run(gc_isa isa, gc_pool *pool, const gc_step *steps, int64_t count, char *const *bases,
+                 gc_fault *fault);

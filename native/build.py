@@ -1,0 +1,52 @@
+"""Builds `glowcfg._native`: cffi's glue, the executor, and the kernels once for each instruction set."""
+
+import os
+import platform
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import cffi
+from setuptools import Extension
+from setuptools.command.build_ext import build_ext
+
+NATIVE = Path("native")
+
+# Contraction is off so that a result does not depend on the compiler: kernels ask for FMA where they want it.
+# Kernels view one buffer as several types, and rely on integers wrapping.
+FLAGS = "-std=gnu11 -O3 -g0 -ffp-contract=off -fno-math-errno -fno-strict-aliasing -fwrapv -fvisibility=hidden"
+WARNINGS = "-Wall -Wextra -Wshadow"
+
+SOURCES = {"executor.c": "", "pool.c": "", "isa/generic.c": ""}
+X86_SOURCES = {
+    "isa/avx2.c": "-mavx2 -mfma",
+    "isa/avx512.c": "-mavx2 -mfma -mavx512f -mavx512bw -mavx512dq -mavx512vl",
+}
+
+
+class BuildNative(build_ext):
+    def get_source_files(self) -> list[str]:
+        """What the sdist needs."""
+        return [str(path) for path in sorted(NATIVE.rglob("*")) if path.suffix in (".c", ".h", ".py")]
+
+    def build_extension(self, extension: Extension) -> None:
+        sources = SOURCES | (X86_SOURCES if platform.machine() == "x86_64" else {})
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            extension.extra_objects = list(pool.map(self._compile, sources, sources.values()))
+        extension.sources = [self._write_glue(extension.name)]
+        extension.include_dirs = [str(NATIVE)]
+        extension.libraries = ["m", "pthread"]
+        self.force = True  # setuptools cannot see that a header changed
+        super().build_extension(extension)
+
+    def _compile(self, source: str, isa_flags: str) -> str:
+        flags = f"{FLAGS} {WARNINGS} {isa_flags}".split()
+        [compiled] = self.compiler.compile([str(NATIVE / source)], self.build_temp, extra_postargs=flags)
+        return str(compiled)
+
+    def _write_glue(self, module: str) -> str:
+        ffi = cffi.FFI()
+        ffi.cdef((NATIVE / "api.h").read_text(encoding="utf-8"))
+        ffi.set_source(module, '#include <stdbool.h>\n#include "api.h"')
+        glue = str(Path(self.build_temp, "glue.c"))
+        ffi.emit_c_code(glue)
+        return glue

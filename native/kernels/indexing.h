@@ -1,0 +1,106 @@
+/* Gathers, scatters and selection. Each index is checked here, on every run. */
+#pragma once
+
+#include "functions.h"
+
+#define LOOKAHEAD 8         /* slices that are fetched ahead of the one being copied */
+#define PREFETCHED_BYTES 512 /* of each; the processor follows a longer slice by itself */
+
+/* The byte offset of the slice at the coordinates of `entry`, or -1 after reporting a bad one. */
+INLINE int64_t locate(const gc_lookup *lookup, const int64_t *indices, int64_t entry, run_state *run) {
+    int64_t slice = 0;
+    for (int64_t axis = 0; axis < lookup->depth; axis++) {
+        int64_t index = indices[entry * lookup->depth + axis], size = lookup->sizes[axis];
+        if (index < -size || index >= size) {
+            fail(run, GC_INDEX_OUT_OF_RANGE, index, size);
+            return -1;
+        }
+        slice = slice * size + (index < 0 ? index + size : index);
+    }
+    return slice * lookup->slice_bytes;
+}
+
+static void gather_kernel(const void *arguments, run_state *run, int64_t begin, int64_t end) {
+    const gc_gather *gather = arguments;
+    const gc_lookup *lookup = &gather->lookup;
+    const int64_t *indices = resolve(run, lookup->indices);
+    int64_t bytes = lookup->slice_bytes, block_bytes = bytes, entry = begin % lookup->count;
+    for (int64_t axis = 0; axis < lookup->depth; axis++) block_bytes *= lookup->sizes[axis];
+    const char *block = (const char *)resolve(run, gather->data) + begin / lookup->count * block_bytes;
+    char *output = resolve(run, gather->output);
+    for (int64_t unit = begin; unit < end; unit++) {
+        if (lookup->depth == 1 && bytes >= 64 && entry + LOOKAHEAD < lookup->count) {
+            uintptr_t ahead = (uintptr_t)block + (uintptr_t)(indices[entry + LOOKAHEAD] * bytes); /* never faults */
+            for (int64_t at = 0; at < smaller(bytes, PREFETCHED_BYTES); at += 64) __builtin_prefetch((void *)(ahead + at));
+        }
+        int64_t offset = locate(lookup, indices, entry, run);
+        if (offset < 0) return;
+        if (bytes == sizeof(float)) memcpy(output + unit * bytes, block + offset, sizeof(float));
+        else memcpy(output + unit * bytes, block + offset, bytes);
+        if (++entry == lookup->count) entry = 0, block += block_bytes;
+    }
+}
+
+static void fold_floats_into(gc_op fold, float *target, const float *slice, int64_t n) {
+    for (int64_t at = 0, left = n; left > 0; at += LANES, left -= LANES)
+        store_up_to(target + at, combine(fold, load_up_to(target + at, left), load_up_to(slice + at, left)), left);
+}
+
+static void fold_integers_into(gc_op fold, int64_t *target, const int64_t *slice, int64_t n) {
+    for (int64_t at = 0; at < n; at++) target[at] = combine_integers(fold, target[at], slice[at]);
+}
+
+static void scatter_kernel(const void *arguments, run_state *run, int64_t begin, int64_t end) {
+    (void)begin, (void)end;
+    const gc_scatter *scatter = arguments;
+    const gc_lookup *lookup = &scatter->lookup;
+    for (int64_t entry = 0, bytes = lookup->slice_bytes; entry < lookup->count; entry++) {
+        int64_t offset = locate(lookup, resolve(run, lookup->indices), entry, run);
+        if (offset < 0) return;
+        void *target = (char *)resolve(run, scatter->data) + offset;
+        const void *slice = (const char *)resolve(run, scatter->slices) + entry * bytes;
+        if (scatter->fold == GC_OP_NONE) memcpy(target, slice, bytes);
+        else if (scatter->type == GC_FLOAT32) fold_floats_into(scatter->fold, target, slice, bytes / sizeof(float));
+        else fold_integers_into(scatter->fold, target, slice, bytes / sizeof(int64_t));
+    }
+}
+
+/* Whether the element at position `i` of a line is picked before the one at `j`. */
+INLINE bool precedes(const gc_top_k *top, const void *line, int64_t i, int64_t j) {
+    if (top->type == GC_INT64) {
+        int64_t a = ((const int64_t *)line)[i], b = ((const int64_t *)line)[j];
+        return a == b ? i < j : (a > b) == top->largest;
+    }
+    float a = ((const float *)line)[i], b = ((const float *)line)[j];
+    if (!isnan(a) != !isnan(b)) return isnan(a) ? top->nan_first : !top->nan_first;
+    return a == b || isnan(a) ? i < j : (a > b) == top->largest;
+}
+
+/* Puts `position` at `slot` of a heap whose root is picked last, and lets it sink to its place. */
+static void sink(const gc_top_k *top, const void *line, int64_t *heap, int64_t size, int64_t slot, int64_t position) {
+    for (int64_t child; (child = 2 * slot + 1) < size; slot = child) {
+        child += child + 1 < size && precedes(top, line, heap[child], heap[child + 1]);
+        if (!precedes(top, line, position, heap[child])) break;
+        heap[slot] = heap[child];
+    }
+    heap[slot] = position;
+}
+
+static void top_k_kernel(const void *arguments, run_state *run, int64_t begin, int64_t end) {
+    const gc_top_k *top = arguments;
+    int64_t k = top->k, bytes = top->type == GC_INT64 ? sizeof(int64_t) : sizeof(float);
+    for (int64_t unit = begin; unit < end; unit++) {
+        const char *line = (const char *)resolve(run, top->input) + unit * top->length * bytes;
+        char *values = (char *)resolve(run, top->values) + unit * k * bytes;
+        int64_t *heap = (int64_t *)resolve(run, top->positions) + unit * k;
+        for (int64_t i = k - 1; i >= 0; i--) sink(top, line, heap, k, i, i);
+        for (int64_t i = k; i < top->length; i++)
+            if (precedes(top, line, i, heap[0])) sink(top, line, heap, k, 0, i);
+        for (int64_t size = k - 1; size >= 0; size--) {
+            int64_t last_picked = heap[0];
+            sink(top, line, heap, size, 0, heap[size]);
+            heap[size] = last_picked;
+            memcpy(values + size * bytes, line + last_picked * bytes, bytes);
+        }
+    }
+}

@@ -1,0 +1,112 @@
+/* Reductions and normalisations along contiguous lines. */
+#pragma once
+
+#include "functions.h"
+
+#define VALUES_PER_PART (128 * LANES) /* long sums are taken in parts, so that small terms are not lost */
+
+typedef enum { THE_VALUES, SQUARED_DEVIATIONS, STORED_EXPONENTIALS } term_kind;
+
+INLINE vec term_at(term_kind kind, const float *line, int64_t at, int64_t left, float shift, float *stored) {
+    vec x = load_up_to(line + at, left);
+    if (kind == THE_VALUES) return x;
+    x -= shift;
+    if (kind == SQUARED_DEVIATIONS) return x * x;
+    x = exponential(x);
+    store_up_to(stored + at, x, left);
+    return x;
+}
+
+/* Folds a term of each value. `fold` and `kind` are constants at each call. */
+INLINE float fold_terms(gc_op fold, term_kind kind, const float *line, int64_t n, float shift, float *stored) {
+    vec identity = identity_of(fold), total = identity;
+    for (int64_t at = 0; at < n;) {
+        vec even = identity, odd = identity; /* two chains hide the latency of one */
+        int64_t end = smaller(at + VALUES_PER_PART, n);
+        for (; at + 2 * LANES <= end; at += 2 * LANES) {
+            even = combine(fold, even, term_at(kind, line, at, LANES, shift, stored));
+            odd = combine(fold, odd, term_at(kind, line, at + LANES, LANES, shift, stored));
+        }
+        for (; at < end; at += LANES)
+            even = combine(fold, even, fill_beyond(term_at(kind, line, at, end - at, shift, stored), end - at, identity));
+        total = combine(fold, total, combine(fold, even, odd));
+    }
+    return combine_lanes(fold, total);
+}
+
+static float fold_floats(gc_op fold, const float *line, int64_t n) {
+    switch (fold) {
+    case GC_OP_ADD: return fold_terms(GC_OP_ADD, THE_VALUES, line, n, 0, NULL);
+    case GC_OP_MUL: return fold_terms(GC_OP_MUL, THE_VALUES, line, n, 0, NULL);
+    case GC_OP_MAX: return fold_terms(GC_OP_MAX, THE_VALUES, line, n, 0, NULL);
+    default: return fold_terms(GC_OP_MIN, THE_VALUES, line, n, 0, NULL);
+    }
+}
+
+static int64_t fold_integers(gc_op fold, const int64_t *line, int64_t n) {
+    int64_t total = line[0];
+    for (int64_t i = 1; i < n; i++) total = combine_integers(fold, total, line[i]);
+    return total;
+}
+
+static void reduce_kernel(const void *arguments, run_state *run, int64_t begin, int64_t end) {
+    const gc_reduce *reduce = arguments;
+    const void *input = resolve(run, reduce->input);
+    void *output = resolve(run, reduce->output);
+    int64_t n = reduce->length;
+    for (int64_t line = begin; line < end; line++) {
+        if (reduce->type == GC_FLOAT32)
+            ((float *)output)[line] = fold_floats(reduce->fold, (const float *)input + line * n, n) / (float)reduce->divisor;
+        else
+            ((int64_t *)output)[line] = fold_integers(reduce->fold, (const int64_t *)input + line * n, n) / reduce->divisor;
+    }
+}
+
+#define RUNNING_SUM(type)                                        \
+    type total = 0;                                              \
+    for (int64_t at = line * n; at < (line + 1) * n; at++)       \
+        ((type *)output)[at] = total += ((const type *)input)[at]
+
+static void cumulative_sum_kernel(const void *arguments, run_state *run, int64_t begin, int64_t end) {
+    const gc_cumulative_sum *sum = arguments;
+    const void *input = resolve(run, sum->input);
+    void *output = resolve(run, sum->output);
+    for (int64_t line = begin, n = sum->length; line < end; line++) {
+        if (sum->type == GC_FLOAT32) { RUNNING_SUM(float); }
+        else { RUNNING_SUM(int64_t); }
+    }
+}
+
+static void softmax_line(float *out, const float *in, int64_t n, bool logarithm) {
+    float largest = fold_terms(GC_OP_MAX, THE_VALUES, in, n, 0, NULL);
+    float total = fold_terms(GC_OP_ADD, STORED_EXPONENTIALS, in, n, largest, out);
+    float factor = logarithm ? logf(total) : 1 / total;
+    for (int64_t at = 0; at < n; at += LANES) {
+        vec x = logarithm ? load_up_to(in + at, n - at) - largest - factor : load_up_to(out + at, n - at) * factor;
+        store_up_to(out + at, x, n - at);
+    }
+}
+
+static void softmax_kernel(const void *arguments, run_state *run, int64_t begin, int64_t end) {
+    const gc_softmax *softmax = arguments;
+    const float *input = resolve(run, softmax->input);
+    float *output = resolve(run, softmax->output);
+    for (int64_t line = begin, n = softmax->length; line < end; line++)
+        softmax_line(output + line * n, input + line * n, n, softmax->logarithm);
+}
+
+static void layer_norm_kernel(const void *arguments, run_state *run, int64_t begin, int64_t end) {
+    const gc_layer_norm *norm = arguments;
+    const float *scale = resolve(run, norm->scale), *bias = resolve(run, norm->bias);
+    for (int64_t line = begin, n = norm->length; line < end; line++) {
+        const float *in = (const float *)resolve(run, norm->input) + line * n;
+        float *out = (float *)resolve(run, norm->output) + line * n;
+        float mean = fold_terms(GC_OP_ADD, THE_VALUES, in, n, 0, NULL) / (float)n;
+        float variance = fold_terms(GC_OP_ADD, SQUARED_DEVIATIONS, in, n, mean, NULL) / (float)n;
+        float factor = 1 / sqrtf(variance + norm->epsilon);
+        for (int64_t at = 0, left = n; left > 0; at += LANES, left -= LANES) {
+            vec x = (load_up_to(in + at, left) - mean) * factor;
+            store_up_to(out + at, multiply_add(x, load_up_to(scale + at, left), load_up_to(bias + at, left)), left);
+        }
+    }
+}

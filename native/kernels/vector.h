@@ -1,0 +1,64 @@
+/* The vector type that every kernel is written over. Each file in isa/ sets LANES, includes this,
+ * defines the primitives that are declared here, and then includes the kernels. */
+#pragma once
+
+#include <math.h>
+#include <string.h>
+
+#include "../native.h"
+
+typedef float vec __attribute__((vector_size(LANES * sizeof(float))));
+typedef int32_t ivec __attribute__((vector_size(LANES * sizeof(int32_t))));
+
+#define TILE_COLUMNS (TILE_VECTORS * LANES)
+#define UNROLLED _Pragma("GCC unroll 16")
+
+INLINE vec load_first(const float *from, int64_t count); /* 1 to LANES values; the other lanes are 0 */
+INLINE void store_first(float *to, vec x, int64_t count);
+INLINE vec multiply_add(vec a, vec b, vec c);
+INLINE vec at_least(vec x, vec low); /* both of these keep a NaN in x, and ignore one in the bound */
+INLINE vec at_most(vec x, vec high);
+INLINE vec square_root(vec x);
+INLINE vec round_even(vec x);
+INLINE vec times_two_to(vec x, vec exponent); /* a whole exponent, of at most 250 either way */
+
+INLINE vec splat(float x) { return x - (vec){0}; }
+
+INLINE vec load(const float *from) {
+    vec x;
+    memcpy(&x, from, sizeof x);
+    return x;
+}
+
+INLINE void store(float *to, vec x) { memcpy(to, &x, sizeof x); }
+
+/* A whole vector, or the `left` values that remain of a line. */
+INLINE vec load_up_to(const float *from, int64_t left) { return left >= LANES ? load(from) : load_first(from, left); }
+
+INLINE void store_up_to(float *to, vec x, int64_t left) {
+    if (left >= LANES) store(to, x);
+    else store_first(to, x, left);
+}
+
+INLINE ivec lane_numbers(void) {
+    ivec numbers = {0};
+    UNROLLED for (int lane = 0; lane < LANES; lane++) numbers[lane] = lane;
+    return numbers;
+}
+
+INLINE vec choose(ivec mask, vec yes, vec no) { return (vec)((mask & (ivec)yes) | (~mask & (ivec)no)); }
+
+/* `x`, with `filler` in the lanes beyond the `left` values that remain of a line. */
+INLINE vec fill_beyond(vec x, int64_t left, vec filler) {
+    return left >= LANES ? x : choose(lane_numbers() < (int32_t)left, x, filler);
+}
+
+INLINE vec absolute(vec x) { return (vec)((ivec)x & INT32_MAX); }
+INLINE vec with_sign_of(vec size, vec sign) { return (vec)((ivec)size | ((ivec)sign & INT32_MIN)); }
+
+/* `times_two_to` without an instruction for it. Two factors let the result overflow or fade to a denormal. */
+INLINE vec scale_by_bits(vec x, vec exponent) {
+    ivec whole = __builtin_convertvector(choose(exponent == exponent, exponent, splat(0)), ivec);
+    ivec half = whole >> 1;
+    return x * (vec)((half + 127) << 23) * (vec)((whole - half + 127) << 23);
+}
