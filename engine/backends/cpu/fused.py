@@ -1,0 +1,66 @@
+"""Nodes that stand for several, which one kernel call computes together."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from glowcfg.engine import ir, reference
+from glowcfg.engine.ir import Array, Node
+
+
+@dataclass(frozen=True, eq=False)
+class Body:
+    """The nodes that were fused, operands first. They read the parameters in place of the real operands."""
+
+    parameters: tuple[Node, ...]
+    nodes: tuple[Node, ...]
+
+    def __repr__(self) -> str:
+        return "+".join(node.kind for node in self.nodes)
+
+
+@ir.op
+class Fused(Node):
+    inputs: tuple[Node, ...]
+    body: Body
+
+    def infer(self) -> ir.Type:
+        fits = [each.type for each in self.inputs] == [each.type for each in self.body.parameters]
+        self.require(fits, "the operands must have the types that were fused")
+        return self.body.nodes[-1].type
+
+    @classmethod
+    def of(cls, nodes: Sequence[Node]) -> "Fused":
+        """One node for `nodes`, which come operands first. Only the last may have users outside them."""
+        outside = dict.fromkeys(each for node in nodes for each in node.operands if each not in nodes)
+        copies: dict[Node, Node] = {each: ir.Touch(each.type) for each in outside}
+        for node in nodes:
+            copy = node.with_operands(*(copies[operand] for operand in node.operands))
+            copies[node] = copy.named(node.name, node.origins)
+        body = Body(tuple(copies[each] for each in outside), tuple(copies[node] for node in nodes))
+        return cls(tuple(outside), body)
+
+
+@ir.op
+class FusedElementwise(Fused):
+    """Element-wise nodes, run in one pass over memory."""
+
+
+@ir.op
+class FusedProduct(Fused):
+    """A matrix product or convolution, and then an addition, an activation or both. Reshapes may come between."""
+
+
+@reference.semantics.register
+def _fused(node: Fused, *operands: Array) -> Array:
+    bound = dict(zip(node.body.parameters, operands, strict=True))
+    return reference.evaluate_graph(node.body.nodes[-1:], bound)[0]
+
+
+def count_unfused_kinds(function: ir.Function) -> Counter[str]:
+    """How many operations there are of each kind, with a fused node counted as its parts."""
+    counts = function.count_kinds()
+    for node in function.of_kind(Fused):
+        counts[node.kind] -= 1
+        counts.update(part.kind for part in node.body.nodes)
+    return +counts

@@ -1,0 +1,73 @@
+"""The real processor behind an emulated device: its instruction set, threads, arena and packed weights."""
+
+import os
+import threading
+from collections.abc import Hashable
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from glowcfg._native import ffi, lib
+from glowcfg.engine.backends.cpu.views import Weight
+from glowcfg.engine.ir import Array
+from glowcfg.errors import SettingsError
+
+ALIGNMENT = 64
+_ISAS = {"avx512": lib.GC_ISA_AVX512, "avx2": lib.GC_ISA_AVX2, "generic": lib.GC_ISA_GENERIC}
+
+
+def supported_isas() -> list[str]:
+    """The instruction sets that this machine can run, widest first."""
+    return [name for name, isa in _ISAS.items() if lib.gc_isa_supported(isa)]
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def address_of(array: Array) -> int:
+    return int(array.__array_interface__["data"][0])
+
+
+def aligned_bytes(count: int) -> Array:
+    """Uninitialised memory that starts on a cache line."""
+    spare = np.empty(count + ALIGNMENT, np.uint8)
+    start = -address_of(spare) % ALIGNMENT
+    return spare[start : start + count]
+
+
+class Processor:
+    """Runs one plan at a time. Its plans share one arena, and the weights that they have in common."""
+
+    def __init__(self, isa: str = "auto", threads: int = 0) -> None:
+        supported = supported_isas()
+        if isa not in ("auto", *supported):
+            raise SettingsError(
+                f"cpu.isa={isa}: this processor lacks that instruction set. "
+                f"Choose from auto, {', '.join(supported)}."
+            )
+        self.isa_name = supported[0] if isa == "auto" else isa
+        self.isa = _ISAS[self.isa_name]
+        self.tile = lib.gc_isa_tile(self.isa)
+        self.threads = threads or usable_cores()
+        pool = lib.gc_pool_create(self.threads)
+        if not pool:
+            raise MemoryError
+        self.pool = ffi.gc(pool, lib.gc_pool_destroy)
+        self.lock = threading.Lock()
+        self._arena = aligned_bytes(0)
+        self.arena_start = ffi.NULL
+        self._weights: WeakValueDictionary[Hashable, Array] = WeakValueDictionary()
+
+    def reserve_arena(self, nbytes: int) -> None:
+        with self.lock:
+            if nbytes > self._arena.nbytes:
+                self._arena = aligned_bytes(nbytes)
+                self.arena_start = ffi.from_buffer(self._arena)
+
+    def contents(self, weight: Weight) -> Array:
+        """The weight's memory, which stays cached for as long as some plan holds it."""
+        array = self._weights.get(weight.key)
+        if array is None:
+            array = self._weights[weight.key] = np.require(weight.load(), requirements="CA")
+        return array

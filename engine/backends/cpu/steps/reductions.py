@@ -1,0 +1,89 @@
+"""Reductions and normalisations."""
+
+from math import prod
+
+import numpy as np
+
+from glowcfg._native import lib
+from glowcfg.engine import ir
+from glowcfg.engine.backends.cpu.builder import Builder, emit, literal
+from glowcfg.engine.backends.cpu.instructions import C_TYPES
+from glowcfg.engine.backends.cpu.steps.elementwise import converted
+from glowcfg.engine.backends.cpu.steps.windows import fold_windows
+from glowcfg.engine.backends.cpu.views import View, inverse
+from glowcfg.engine.ir import Dims, ElemKind
+
+_FOLDS: dict[type[ir.Node], int] = {
+    ir.BatchedReduceAdd: lib.GC_OP_ADD,
+    ir.BatchedReduceMean: lib.GC_OP_ADD,
+    ir.BatchedReduceProd: lib.GC_OP_MUL,
+    ir.BatchedReduceMax: lib.GC_OP_MAX,
+    ir.BatchedReduceMin: lib.GC_OP_MIN,
+}
+
+
+def working_kind(operand: ir.Node) -> ElemKind | None:
+    """The kind in which the kernels for lines handle this tensor, if any."""
+    kind = operand.type.kind
+    return None if kind not in C_TYPES else kind if kind.is_float else ElemKind.INT64
+
+
+def with_last(rank: int, *axes: int) -> Dims:
+    """The order of axes that puts the given ones last."""
+    return (*(axis for axis in range(rank) if axis not in axes), *axes)
+
+
+@emit.register
+def _reduce(node: ir.Reduction, plan: Builder, x: View) -> View | None:
+    kind, fold = working_kind(node.input), _FOLDS.get(type(node))
+    if kind is None or fold is None:
+        return None
+    length = prod(x.dims[axis] for axis in node.axes)
+    divisor = length if isinstance(node, ir.BatchedReduceMean) else 1
+    kept = [axis for axis in range(len(x.axes)) if axis not in node.axes]
+    adjacent = [axis for axis in kept if x.axes[axis] == ((x.dims[axis], 1),)]
+    if kind.is_float and adjacent:  # then that axis goes across the lanes, and nothing need be copied
+        order = with_last(len(kept), kept.index(adjacent[0]))
+        windows = x.grouped([kept[axis] for axis in order[:-1]], node.axes, adjacent[:1])
+        scales = literal(np.full(windows.dims[0], 1 / divisor), x.dtype) if divisor > 1 else None
+        return fold_windows(plan, windows, View.fresh(x.dtype, node.dims, order), fold, scales=scales)
+    lines = converted(plan, x.grouped(kept, node.axes), kind)
+    result = View.fresh(kind.dtype, node.dims)
+    arguments = {"type": C_TYPES[kind], "fold": fold, "length": length, "divisor": divisor}
+    plan.call("reduce", result.size, length, input=lines, output=result, **arguments)
+    return converted(plan, result, node.type.kind)
+
+
+@emit.register
+def _along_axis(node: ir.CumSum | ir.SoftMax | ir.LogSoftMax, plan: Builder, x: View) -> View | None:
+    kind = working_kind(node.input)
+    if kind is None or not (kind.is_float or isinstance(node, ir.CumSum)):
+        return None
+    order, length = with_last(node.type.rank, node.axis), node.dims[node.axis]
+    lines = converted(plan, x.transposed(order), kind)
+    result = View.fresh(kind.dtype, lines.dims)
+    arguments = {"input": lines, "output": result, "length": length}
+    if isinstance(node, ir.CumSum):
+        plan.call("cumulative_sum", x.size // length, length, type=C_TYPES[kind], **arguments)
+    else:
+        plan.call("softmax", x.size // length, 2 * length, logarithm=isinstance(node, ir.LogSoftMax), **arguments)
+    return converted(plan, result, node.type.kind).transposed(inverse(order))
+
+
+@emit.register
+def _layer_norm(node: ir.LayerNormalization, plan: Builder, x: View, scale: View, bias: View) -> View | None:
+    if node.type.kind is not ElemKind.FLOAT:
+        return None
+    result = View.fresh(x.dtype, node.dims)
+    plan.call(
+        "layer_norm",
+        x.size // scale.size,
+        2 * scale.size,
+        input=plan.dense(x),
+        scale=plan.dense(scale),
+        bias=plan.dense(bias),
+        output=result,
+        length=scale.size,
+        epsilon=node.epsilon,
+    )
+    return result

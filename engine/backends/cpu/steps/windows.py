@@ -1,0 +1,171 @@
+"""Convolutions and pools. Each reads the image through a view in which the windows overlap."""
+
+from collections.abc import Iterator, Sequence
+from itertools import product
+from math import gcd, inf
+from typing import NamedTuple
+
+import numpy as np
+
+from glowcfg._native import lib
+from glowcfg.engine import ir
+from glowcfg.engine.backends.cpu.builder import Builder, emit, literal
+from glowcfg.engine.backends.cpu.instructions import Instruction, own_activation
+from glowcfg.engine.backends.cpu.steps.movement import padded
+from glowcfg.engine.backends.cpu.steps.products import Epilogue, emit_product, multiply
+from glowcfg.engine.backends.cpu.views import View, offsets
+from glowcfg.engine.reference.windows import averaged_counts
+
+
+def is_depthwise(node: ir.Node) -> bool:
+    return isinstance(node, ir.Convolving) and 1 < node.group == node.dims[-1] == node.input.dims[-1]
+
+
+def _channels_last(plan: Builder, image: View, margins: Sequence[tuple[int, int]], value: float = 0) -> View:
+    """The padded image, with one stride for each axis and its channels adjacent."""
+    if any(map(any, margins)):
+        return padded(plan, image, [(0, 0), *margins, (0, 0)], literal(value, image.dtype))
+    is_ready = image.is_strided and image.axes[-1] in ((), ((image.dims[-1], 1),))
+    return image if is_ready else plan.dense(image)
+
+
+def _windows(
+    image: View, positions: Sequence[int], window: ir.Window, groups: int = 1, corner: Sequence[int] = ()
+) -> View:
+    """[groups, batch * positions, taps, channels / groups], with the first tap at `corner`."""
+    spatial, channels = image.strides[1:-1], image.dims[-1] // groups
+    rows = zip(positions, spatial, window.strides, strict=True)
+    taps = zip(window.kernels, spatial, window.dilations, strict=True)
+    return image.with_axes(
+        [(groups, channels)],
+        [*image.axes[0], *((count, stride * step) for count, stride, step in rows)],
+        [(count, stride * gap) for count, stride, gap in taps],
+        [(channels, 1)],
+        shift=sum(at * stride for at, stride in zip(corner, spatial, strict=False)),
+    )
+
+
+def _convolve(plan: Builder, windows: View, filter: View, bias: View, result: View, epilogue: Epilogue) -> None:
+    groups, _, taps, channels = windows.dims
+    outputs = filter.dims[0] // groups
+    weights = plan.reshaped(filter, (groups, outputs, taps * channels)).transposed((0, 2, 1))
+    pixels = [run for axis in result.axes[:-1] for run in axis]
+    target = result.with_axes([(groups, outputs)], pixels, [(outputs, 1)])
+    multiply(plan, windows.grouped([0], [1], [2, 3]), weights, target, bias, epilogue)
+
+
+def fold_windows(
+    plan: Builder,
+    windows: View,
+    result: View,
+    fold: int,
+    *,
+    weights: View | None = None,
+    bias: View | None = None,
+    scales: View | None = None,
+    activation: Instruction | None = None,
+) -> View:
+    """Folds the taps of [rows, taps, channels], whose channels are adjacent, into a dense result."""
+    rows, taps, channels = windows.dims
+    columns = plan.processor.tile.columns
+    plan.call(
+        "window",
+        rows * -(-channels // columns),
+        taps * min(channels, columns),
+        input=windows,
+        weights=weights and plan.dense(weights),
+        bias=bias and plan.dense(bias),
+        scales=scales and plan.dense(scales),
+        output=result,
+        fold=fold,
+        channels=channels,
+        tap_count=taps,
+        rows=offsets(windows.axes[0]),
+        taps=offsets(windows.axes[1]),
+        activation=activation,
+    )
+    return result
+
+
+@emit_product.register
+def _convolution(
+    node: ir.Convolving, plan: Builder, epilogue: Epilogue, image: View, filter: View, bias: View
+) -> View:
+    image = _channels_last(plan, image, node.window.margins)
+    result = View.fresh(node.type.dtype, node.dims)
+    activation = epilogue.activation or own_activation(node)
+    if is_depthwise(node):
+        windows = _windows(image, node.dims[1:-1], node.window).grouped([1], [2], [3])
+        weights = filter.grouped(range(1, node.type.rank), [0])
+        return fold_windows(plan, windows, result, lib.GC_OP_ADD, weights=weights, bias=bias, activation=activation)
+    windows = _windows(image, node.dims[1:-1], node.window, node.group)
+    _convolve(plan, windows, filter, bias, result, Epilogue(epilogue.residual, activation))
+    return result
+
+
+@emit.register
+def _pool(node: ir.Pool, plan: Builder, image: View) -> View | None:
+    if node.type.kind is not ir.ElemKind.FLOAT:
+        return None
+    image = _channels_last(plan, image, node.window.margins, 0 if isinstance(node, ir.AvgPool) else -inf)
+    windows = _windows(image, node.dims[1:-1], node.window).grouped([1], [2], [3])
+    result = View.fresh(node.type.dtype, node.dims)
+    if not isinstance(node, ir.AvgPool):
+        return fold_windows(plan, windows, result, lib.GC_OP_MAX)
+    with np.errstate(divide="ignore"):  # a window that covers only padding has no mean
+        scales = np.tile(1 / averaged_counts(node).ravel(), node.dims[0])
+    return fold_windows(plan, windows, result, lib.GC_OP_ADD, scales=literal(scales, result.dtype))
+
+
+class _Phase(NamedTuple):
+    """Along one axis of a transposed convolution, the outputs that the same taps reach."""
+
+    first_output: int
+    outputs: int
+    first_tap: int
+    tap_step: int
+    taps: int
+    first_input: int  # what the first tap reads for the first output
+    input_step: int  # from one tap to the next; never positive
+
+
+def _phases(size: int, kernel: int, stride: int, gap: int, before: int) -> Iterator[_Phase]:
+    shared = gcd(stride, gap)
+    for output in range(min(stride, size)):
+        taps = [tap for tap in range(kernel) if (output + before - tap * gap) % stride == 0]
+        first_tap = taps[0] if taps else 0
+        first_input = (output + before - first_tap * gap) // stride
+        outputs = len(range(output, size, stride))
+        yield _Phase(output, outputs, first_tap, stride // shared, len(taps), first_input, -gap // shared)
+
+
+@emit.register
+def _conv_transpose(node: ir.ConvTranspose, plan: Builder, image: View, filter: View, bias: View) -> View | None:
+    """Each phase is a plain convolution, so no zeros are inserted and no output is written twice."""
+    if node.type.kind is not ir.ElemKind.FLOAT:
+        return None
+    window, (batch, *spatial, channels) = node.window, node.dims
+    geometry = zip(spatial, window.kernels, window.strides, window.dilations, window.pads, strict=False)
+    phases = [list(_phases(*axis)) for axis in geometry]
+    margins = [_margins_read(axis, size) for axis, size in zip(phases, image.dims[1:-1], strict=True)]
+    image, filter = _channels_last(plan, image, margins), plan.strided(filter)
+    result = View.fresh(node.type.dtype, node.dims)
+    for phase in product(*phases):
+        starts, outputs, first_taps, tap_steps, taps, first_inputs, input_steps = zip(*phase, strict=True)
+        target = result.sliced((0, *starts, 0), (batch, *outputs, channels), (1, *window.strides, 1))
+        if not all(taps):
+            plan.copy(bias.broadcast(target.dims), target)
+            continue
+        corner = [first + before for first, (before, _) in zip(first_inputs, margins, strict=True)]
+        windows = _windows(image, outputs, ir.Window.of(taps, dilations=input_steps), node.group, corner)
+        weights = filter.sliced((0, *first_taps, 0), (channels, *taps, filter.dims[-1]), (1, *tap_steps, 1))
+        _convolve(plan, windows, weights, bias, target, Epilogue())
+    return result
+
+
+def _margins_read(phases: Sequence[_Phase], size: int) -> tuple[int, int]:
+    """How far the phases read before and after an axis of the image."""
+    reading = [phase for phase in phases if phase.taps]
+    first = min((each.first_input + (each.taps - 1) * each.input_step for each in reading), default=0)
+    end = max((each.first_input + each.outputs for each in reading), default=0)
+    return max(-first, 0), max(end - size, 0)
