@@ -122,6 +122,8 @@ def _clip(node: ir.Clip, x: Array) -> Any:
 
 @semantics.register
 def _convert(node: ir.ConvertTo, x: Array) -> Array:
+    if node.input.type.kind.is_float and node.to.is_integer and node.to.dtype.itemsize < 8:
+        x = x.astype(np.int64)  # so that a value beyond a narrow type wraps, as it does in the kernels
     return x.astype(node.to.dtype)
 
 

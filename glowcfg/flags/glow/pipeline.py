@@ -1,6 +1,8 @@
 """The flags of the pass pipelines."""
 
-from glowcfg.flags import Group, flag
+from typing import Literal
+
+from glowcfg.flags import Group, UInt32, flag
 
 
 class PipelineFlags(Group):
@@ -9,3 +11,28 @@ class PipelineFlags(Group):
     optimize: bool = flag(True, "Runs the optimisation passes. False only lowers what the backend needs.")
     disable: tuple[str, ...] = flag((), "Names of passes to leave out.")
     file: str = flag("", "A Glow pipeline file to use as the main pipeline. Empty means the built-in one.")
+    mode: Literal["infer", "train"] = flag(
+        "infer", "The compilation mode. A pipeline entry runs only in the modes that it lists."
+    )
+    stop_after: UInt32 | None = flag(
+        None,
+        "Runs only the first N pipeline entries, counted across all stages. Null runs them all.",
+        aliases=["stop-graph-passes-after-num"],
+    )
+    verify_before: tuple[str, ...] = flag(
+        (), "Verifies the graph before these passes, or before `all`.", aliases=["verify-before-graph-passes"]
+    )
+    verify_after: tuple[str, ...] = flag(
+        (), "Verifies the graph after these passes, or after `all`.", aliases=["verify-after-graph-passes"]
+    )
+    dump_before: tuple[str, ...] = flag(
+        (),
+        "Writes the graph as a Graphviz file before these passes, or before `all`.",
+        aliases=["dump-graph-before-passes"],
+    )
+    dump_after: tuple[str, ...] = flag(
+        (),
+        "Writes the graph as a Graphviz file after these passes, or after `all`.",
+        aliases=["dump-graph-after-passes"],
+    )
+    log: tuple[str, ...] = flag((), "Logs the start and the finish of these passes, or of `all`.")
