@@ -112,7 +112,9 @@ class Plan:
             for view in step.views:
                 buffer = view.buffer
                 if not view.is_inside_buffer:
-                    raise ir.GraphError(f"{step.node.label}: the plan reaches outside a buffer. This is a bug.")
+                    raise ir.GraphError(
+                        f"{step.node.label}: the plan reaches outside a buffer. This is a bug."
+                    )
                 if isinstance(buffer, Weight):
                     contents = self._processor.contents(buffer)
                     if contents.nbytes != buffer.nbytes:

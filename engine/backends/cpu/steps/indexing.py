@@ -43,7 +43,14 @@ def _gather(node: ir.Gather | ir.GatherND, plan: Builder, data: View, indices: V
     result = View.fresh(data.dtype, node.dims)
     slice_size = prod(data.dims[axis + depth :])
     lookup = _lookup(plan, data, indices, axis, depth)
-    plan.call("gather", result.size // slice_size, 4 + slice_size, data=plan.dense(data), output=result, lookup=lookup)
+    plan.call(
+        "gather",
+        result.size // slice_size,
+        4 + slice_size,
+        data=plan.dense(data),
+        output=result,
+        lookup=lookup,
+    )
     return result
 
 
@@ -73,7 +80,9 @@ def _scatter(node: ir.ScatterData, plan: Builder, data: View, indices: View, sli
     return result
 
 
-def _select(plan: Builder, x: View, kind: ElemKind, k: int, largest: bool, nan_first: bool) -> tuple[View, View]:
+def _select(
+    plan: Builder, x: View, kind: ElemKind, k: int, largest: bool, nan_first: bool
+) -> tuple[View, View]:
     *outer, length = x.dims
     values, positions = (View.fresh(each.dtype, (*outer, k)) for each in (kind, ElemKind.INT64))
     plan.call(

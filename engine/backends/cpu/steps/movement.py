@@ -39,7 +39,9 @@ def _tile(node: ir.Tile, plan: Builder, x: View) -> View:
 
 @emit.register
 def _slice(node: ir.Slice | ir.StridedSlice, plan: Builder, x: View) -> View:
-    return plan.strided(x).sliced(node.starts, node.shape, node.steps if isinstance(node, ir.StridedSlice) else ())
+    return plan.strided(x).sliced(
+        node.starts, node.shape, node.steps if isinstance(node, ir.StridedSlice) else ()
+    )
 
 
 @emit.register

@@ -66,7 +66,9 @@ def _along_axis(node: ir.CumSum | ir.SoftMax | ir.LogSoftMax, plan: Builder, x: 
     if isinstance(node, ir.CumSum):
         plan.call("cumulative_sum", x.size // length, length, type=C_TYPES[kind], **arguments)
     else:
-        plan.call("softmax", x.size // length, 2 * length, logarithm=isinstance(node, ir.LogSoftMax), **arguments)
+        plan.call(
+            "softmax", x.size // length, 2 * length, logarithm=isinstance(node, ir.LogSoftMax), **arguments
+        )
     return converted(plan, result, node.type.kind).transposed(inverse(order))
 
 

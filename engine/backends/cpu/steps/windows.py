@@ -45,7 +45,9 @@ def _windows(
     )
 
 
-def _convolve(plan: Builder, windows: View, filter: View, bias: View, result: View, epilogue: Epilogue) -> None:
+def _convolve(
+    plan: Builder, windows: View, filter: View, bias: View, result: View, epilogue: Epilogue
+) -> None:
     groups, _, taps, channels = windows.dims
     outputs = filter.dims[0] // groups
     weights = plan.reshaped(filter, (groups, outputs, taps * channels)).transposed((0, 2, 1))
@@ -97,7 +99,9 @@ def _convolution(
     if is_depthwise(node):
         windows = _windows(image, node.dims[1:-1], node.window).grouped([1], [2], [3])
         weights = filter.grouped(range(1, node.type.rank), [0])
-        return fold_windows(plan, windows, result, lib.GC_OP_ADD, weights=weights, bias=bias, activation=activation)
+        return fold_windows(
+            plan, windows, result, lib.GC_OP_ADD, weights=weights, bias=bias, activation=activation
+        )
     windows = _windows(image, node.dims[1:-1], node.window, node.group)
     _convolve(plan, windows, filter, bias, result, Epilogue(epilogue.residual, activation))
     return result
@@ -140,7 +144,9 @@ def _phases(size: int, kernel: int, stride: int, gap: int, before: int) -> Itera
 
 
 @emit.register
-def _conv_transpose(node: ir.ConvTranspose, plan: Builder, image: View, filter: View, bias: View) -> View | None:
+def _conv_transpose(
+    node: ir.ConvTranspose, plan: Builder, image: View, filter: View, bias: View
+) -> View | None:
     """Each phase is a plain convolution, so no zeros are inserted and no output is written twice."""
     if node.type.kind is not ir.ElemKind.FLOAT:
         return None

@@ -1,0 +1,42 @@
+"""The CPU backend. Python settles every address in a plan, and the C kernels run it in one call."""
+
+from glowcfg.engine import ir
+from glowcfg.engine.backends.cpu import fusion, recognition, steps  # noqa: F401  (these register themselves)
+from glowcfg.engine.backends.cpu.builder import build_plan
+from glowcfg.engine.backends.cpu.plan import Plan
+from glowcfg.engine.backends.cpu.processor import Processor
+from glowcfg.engine.journal import Journal
+from glowcfg.engine.passes import Target
+from glowcfg.flags.glow import GlowConfig
+
+OWN_PASSES = (
+    "FuseBias",
+    "FuseLayerNormalization",
+    "FuseGelu",
+    "ExpandPowers",
+    "FuseEpilogue",
+    "FuseElementwise",
+)
+_LOWERED = (ir.BatchNormalization, ir.BatchedAdd, ir.ChannelShuffle, ir.SpaceToDepth, ir.Resize)
+
+
+def _lowers(node: ir.Node) -> bool:
+    return (
+        node.mode is not ir.PaddingMode.CONSTANT if isinstance(node, ir.Pad) else isinstance(node, _LOWERED)
+    )
+
+
+def _fuses_activation(node: ir.Node, activation: ir.Node) -> bool:
+    return node.type.kind is ir.ElemKind.FLOAT
+
+
+class CpuBackend:
+    target = Target("CPU", _lowers, _fuses_activation, OWN_PASSES)
+
+    def __init__(self, config: GlowConfig, journal: Journal) -> None:
+        self._processor = Processor(config.cpu.isa, config.cpu.threads)
+        journal.acted("cpu.isa", f"ran the {self._processor.isa_name} kernels")
+        journal.acted("cpu.threads", f"ran kernels on {self._processor.threads} thread(s)")
+
+    def compile(self, function: ir.Function) -> Plan:
+        return build_plan(function, self._processor)

@@ -1,0 +1,87 @@
+"""Passes that join neighbouring nodes into one kernel call, so that the values between them are never stored."""
+
+from heapq import heapify, heappop, heappush
+
+from glowcfg.engine import ir
+from glowcfg.engine.backends.cpu.fused import FusedElementwise, FusedProduct
+from glowcfg.engine.backends.cpu.instructions import float_instruction, program_for
+from glowcfg.engine.backends.cpu.recognition import is_float32
+from glowcfg.engine.backends.cpu.steps.windows import is_depthwise
+from glowcfg.engine.ir import Node
+from glowcfg.engine.passes.driver import Context, sweep
+
+
+@sweep("FuseEpilogue")
+def fuse_residual_and_activation(context: Context) -> int:
+    """A product adds a residual and applies an activation while its results are still in registers."""
+    fused = 0
+    for product in context.function.of_kind(ir.MatMul, ir.BatchMatMul, ir.FullyConnected, ir.Convolving):
+        is_activated = (
+            isinstance(product, ir.Convolving) and product.activation is not ir.FusedActivation.NONE
+        )
+        if is_activated or not all(map(is_float32, (product, *product.operands))):
+            continue
+        chain: list[Node] = [product]
+        if not is_depthwise(product) and _adds_residual(following := _next_use(product, context)):
+            chain += following
+        if _activates(following := _next_use(chain[-1], context)):
+            chain += following
+        if len(chain) > 1:
+            context.function.replace(chain[-1], FusedProduct.of(chain))
+            fused += 1
+    return fused
+
+
+def _next_use(node: Node, context: Context) -> list[Node]:
+    """The only node that reads this value, after any reshapes on the way to it. Empty if there are more."""
+    path: list[Node] = []
+    while context.has_one_use(node):
+        [node] = context.users(node)
+        path.append(node)
+        if not isinstance(node, ir.Reshape):
+            return path
+    return []
+
+
+def _adds_residual(path: list[Node]) -> bool:
+    if not path or not isinstance(path[-1], ir.Add):
+        return False
+    return not any(isinstance(operand, ir.Broadcast | ir.Splat) for operand in path[-1].operands)
+
+
+def _activates(path: list[Node]) -> bool:
+    return bool(path) and isinstance(path[-1], ir.Unary) and float_instruction(path[-1]) is not None
+
+
+@sweep("FuseElementwise")
+def fuse_elementwise_groups(context: Context) -> int:
+    """An element-wise node takes in those that only it, or its group, reads."""
+    function, fused = context.function, 0
+    order = function.in_order()
+    position = {node: index for index, node in enumerate(order)}
+    for root in reversed(order):
+        if root in function and isinstance(root, ir.Elementwise) and _fits([root]):
+            if len(group := _grow(root, order, position, context)) > 1:
+                function.replace(root, FusedElementwise.of(group))
+                fused += 1
+    return fused
+
+
+def _grow(root: Node, order: list[Node], position: dict[Node, int], context: Context) -> list[Node]:
+    """Candidates are tried last first, so that all of one's users have had their turn before it."""
+    group = [root]
+    candidates = [-position[operand] for operand in root.operands]
+    heapify(candidates)
+    while candidates:
+        node = order[-heappop(candidates)]
+        if isinstance(node, ir.Elementwise) and node not in group:
+            if all(user in group for user in context.users(node)) and _fits([node, *group]):
+                group.insert(0, node)
+                for operand in node.operands:
+                    heappush(candidates, -position[operand])
+    return group
+
+
+def _fits(group: list[Node]) -> bool:
+    inputs = dict.fromkeys(operand for node in group for operand in node.operands if operand not in group)
+    return program_for(group, list(inputs)) is not None

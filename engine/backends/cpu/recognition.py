@@ -1,0 +1,193 @@
+"""Passes that recognise what exporters spell out: a bias, a layer normalisation, a GELU, a small power."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+
+from glowcfg.engine import ir
+from glowcfg.engine.backends.cpu.views import Axis, View, joined
+from glowcfg.engine.ir import Node
+from glowcfg.engine.passes.driver import Context, rewrite
+
+_MAX_FACTOR_DEPTH = 4
+
+
+def _spread(node: Node) -> tuple[Node, Axis]:
+    """The node that this one only reshapes and repeats, and the walk over its elements that results."""
+    chain = []
+    while isinstance(node, ir.Reshape | ir.Broadcast):
+        chain.append(node)
+        node = node.input
+    view = View.fresh(node.type.dtype, node.dims)
+    for step in reversed(chain):
+        moved = view.broadcast(step.dims) if isinstance(step, ir.Broadcast) else view.reshaped(step.dims)
+        if moved is None:
+            return chain[0], joined([(chain[0].type.size, 1)])
+        view = moved
+    return node, view.runs
+
+
+def _one_per_row(node: Node, length: int) -> Node | None:
+    source, runs = _spread(node)
+    return source if runs == joined([(node.type.size // length, 1), (length, 0)]) else None
+
+
+def _one_per_column(node: Node, length: int) -> Node | None:
+    source, runs = _spread(node)
+    return source if runs == joined([(node.type.size // length, 0), (length, 1)]) else None
+
+
+def _scalar(node: Node) -> float | None:
+    """The one value that fills this node, if that is known."""
+    while isinstance(node, ir.Reshape | ir.Broadcast):
+        node = node.input
+    if isinstance(node, ir.Splat):
+        return float(np.float32(node.value))
+    return float(node.array.item()) if isinstance(node, ir.Constant) and node.type.size == 1 else None
+
+
+def _is_about(value: float | None, expected: float) -> bool:
+    return value is not None and math.isclose(value, expected, rel_tol=1e-6)
+
+
+def _either_way(node: Node, kind: type[ir.Add | ir.Mul]) -> Iterator[tuple[Node, Node]]:
+    if isinstance(node, kind):
+        yield from ((node.lhs, node.rhs), (node.rhs, node.lhs))
+
+
+def _unshaped(node: Node, context: Context) -> Node | None:
+    """What `node` only reshapes, if nothing else reads it on the way."""
+    while context.has_one_use(node):
+        if not isinstance(node, ir.Reshape):
+            return node
+        node = node.input
+    return None
+
+
+def _shaped(node: Node, dims: ir.Dims) -> Node:
+    return node if node.dims == dims else ir.Reshape(node, dims)
+
+
+def is_float32(node: Node) -> bool:
+    return node.type.kind is ir.ElemKind.FLOAT and node.type.size > 0
+
+
+@rewrite("FuseBias")
+def add_bias_in_product(node: ir.Add, context: Context) -> Node | None:
+    """A matrix product plus the same row for each of its rows is a FullyConnected."""
+    for summand, addend in _either_way(node, ir.Add):
+        product = _unshaped(summand, context)
+        if isinstance(product, ir.MatMul) and is_float32(product):
+            if bias := _one_per_column(addend, product.dims[1]):
+                connected = ir.FullyConnected(product.lhs, product.rhs, _shaped(bias, product.dims[1:]))
+                return _shaped(connected, node.dims)
+    return None
+
+
+def _row_mean_of(node: Node | None, dims: ir.Dims) -> tuple[Node, int] | None:
+    """The tensor whose trailing axes `node` averages, and how many those are."""
+    while isinstance(node, ir.Reshape):
+        node = node.input
+    if isinstance(node, ir.BatchedReduceMean) and node.input.dims == dims and node.axes:
+        if node.axes == tuple(range(len(dims) - len(node.axes), len(dims))):
+            return node.input, len(node.axes)
+    return None
+
+
+def _centred(node: Node) -> tuple[Node, int] | None:
+    """`x` and its count of trailing axes, if `node` is `x` less their mean."""
+    if isinstance(node, ir.Sub) and (mean := _row_mean_of(_spread(node.rhs)[0], node.dims)):
+        if mean[0] is node.lhs and _one_per_row(node.rhs, math.prod(node.dims[-mean[1] :])):
+            return mean
+    return None
+
+
+@rewrite("FuseLayerNormalization")
+def recognise_layer_normalization(node: ir.Div, context: Context) -> Node | None:
+    """(x - mean(x)) / sqrt(mean((x - mean(x))^2) + epsilon), over trailing axes."""
+    if not is_float32(node) or not (centred := _centred(node.lhs)):
+        return None
+    x, axes = centred
+    deviation = _one_per_row(node.rhs, math.prod(x.dims[-axes:]))
+    if not isinstance(deviation, ir.Sqrt):
+        return None
+    for variance, margin in _either_way(deviation.input, ir.Add):
+        mean, epsilon = _row_mean_of(variance, x.dims), _scalar(margin)
+        if mean and mean[1] == axes and epsilon is not None:
+            scale, factors = _factors(mean[0])
+            if scale == 1 and factors.total() == 2 and all(_centred(each) == centred for each in factors):
+                line = x.type.with_dims(*x.dims[-axes:])
+                return ir.LayerNormalization(x, ir.Splat(line, 1), ir.Splat(line, 0), epsilon)
+    return None
+
+
+@rewrite("FuseLayerNormalization")
+def absorb_scale_and_shift(node: ir.Mul | ir.Add, context: Context) -> Node | None:
+    """A normalisation that has no scale or shift yet takes the one that follows it."""
+    for norm, other in _either_way(node, type(node)):
+        if not (isinstance(norm, ir.LayerNormalization) and is_float32(norm) and context.has_one_use(norm)):
+            continue
+        if _scalar(norm.bias) == 0 and (line := _one_per_column(other, norm.scale.type.size)):
+            if isinstance(node, ir.Add):
+                return norm.with_operands(norm.input, norm.scale, _shaped(line, norm.bias.dims))
+            if _scalar(norm.scale) == 1:
+                return norm.with_operands(norm.input, _shaped(line, norm.scale.dims), norm.bias)
+    return None
+
+
+def _factors(node: Node, depth: int = _MAX_FACTOR_DEPTH) -> tuple[float, Counter[Node]]:
+    """`node` as a number times a product of other nodes."""
+    if (value := _scalar(node)) is not None:
+        return value, Counter()
+    match node:
+        case ir.Mul(lhs, rhs) if depth:
+            (left_scale, left), (right_scale, right) = _factors(lhs, depth - 1), _factors(rhs, depth - 1)
+            return left_scale * right_scale, left + right
+        case ir.Div(lhs, rhs) if depth and (divisor := _scalar(rhs)):
+            scale, factors = _factors(lhs, depth - 1)
+            return scale / divisor, factors
+        case ir.Pow(base, exponent) if (power := _scalar(exponent)) in (2, 3):
+            return 1, Counter({base: int(power)})
+    return 1, Counter([node])
+
+
+def _is_product(node: Node, scale: float, *factors: Node) -> bool:
+    found_scale, found = _factors(node)
+    return _is_about(found_scale, scale) and found == Counter(factors)
+
+
+def _is_tanh_argument(node: Node, x: Node) -> bool:
+    scale, factors = _factors(node)
+    if not _is_about(scale, math.sqrt(2 / math.pi)) or factors.total() != 1:
+        return False
+    sums = _either_way(next(iter(factors)), ir.Add)
+    return any(linear is x and _is_product(cubic, 0.044715, x, x, x) for linear, cubic in sums)
+
+
+@rewrite("FuseGelu")
+def recognise_gelu(node: ir.Mul, context: Context) -> Node | None:
+    """x / 2 * (1 + erf(x / sqrt(2))), or the tanh approximation, with the factors in any order."""
+    scale, factors = _factors(node) if is_float32(node) else (0, Counter())
+    if scale != 0.5 or not factors.total() == len(factors) == 2:
+        return None
+    for x, gate in (factors, reversed(factors)):
+        for curve, one in _either_way(gate, ir.Add):
+            if _scalar(one) != 1:
+                continue
+            if isinstance(curve, ir.Erf) and _is_product(curve.input, math.sqrt(0.5), x):
+                return ir.Gelu(x)
+            if isinstance(curve, ir.Tanh) and _is_tanh_argument(curve.input, x):
+                return ir.Gelu(x, approximate=True)
+    return None
+
+
+@rewrite("ExpandPowers")
+def multiply_out_small_power(node: ir.Pow, context: Context) -> Node | None:
+    """Squares and cubes are products, which take a hundredth of a general power's time."""
+    power = _scalar(node.rhs) if is_float32(node) else None
+    if power not in (2, 3):
+        return None
+    square = ir.Mul(node.lhs, node.lhs)
+    return square if power == 2 else ir.Mul(square, node.lhs)

@@ -1,0 +1,1 @@
+"""What the commands do with models, as plain functions that return data."""

@@ -1,0 +1,106 @@
+import numpy as np
+import pytest
+
+from glowcfg.engine import ir
+from tests.engine.backends.harness import Graph
+
+
+@pytest.mark.parametrize("m", [1, 2, 5, 6, 7, 13, 100])
+@pytest.mark.parametrize("n", [1, 3, 8, 16, 17, 48, 64, 65, 200])
+def test_every_tile_size(graph, processor, m, n):
+    graph.check(processor, ir.FullyConnected(graph.input(m, 19), graph.constant(19, n), graph.constant(n)))
+
+
+@pytest.mark.parametrize("k", [1, 512, 513, 2500])
+def test_depths_of_several_blocks(graph, processor, k):
+    graph.check(processor, ir.FullyConnected(graph.input(70, k), graph.input(k, 70), graph.input(70)))
+
+
+def test_factors_are_read_through_views(graph, processor):
+    def heads(order):
+        return ir.Reshape(
+            ir.Transpose(graph.input(2, 37, 3, 8), order), (6, 37, 8) if order[2] == 1 else (6, 8, 37)
+        )
+
+    scores = ir.BatchMatMul(heads((0, 2, 1, 3)), heads((0, 2, 3, 1)))
+    mixed = ir.Reshape(ir.BatchMatMul(scores, heads((0, 2, 1, 3))), (2, 3, 37, 8))
+    merged = ir.Reshape(ir.Transpose(mixed, (0, 2, 1, 3)), (74, 24))
+    transposed = ir.MatMul(
+        ir.Transpose(graph.input(9, 20), (1, 0)), ir.Transpose(graph.constant(33, 9), (1, 0))
+    )
+    repeated = ir.MatMul(ir.Broadcast(graph.input(4, 1), (4, 9)), ir.Broadcast(graph.constant(9, 1), (9, 20)))
+    graph.check(processor, ir.MatMul(merged, graph.constant(24, 10)), transposed, repeated)
+
+
+def test_nan_and_infinity_stay_in_their_rows(graph, processor):
+    x = graph.array((8, 20), np.float32)
+    x[1, 3], x[5, 19] = np.nan, np.inf
+    graph.check(processor, ir.MatMul(graph.given(x), graph.constant(20, 21)))
+
+
+def test_an_empty_sum_is_zero(graph, processor):
+    graph.check(processor, ir.MatMul(graph.input(3, 0), graph.input(0, 4)), in_c=False)
+
+
+def random_window(random, rank, lowest_pad=0):
+    def each_axis(low, high, times=1):
+        return tuple(random.integers(low, high + 1, rank * times).tolist())
+
+    return ir.Window(each_axis(1, 3), each_axis(1, 3), each_axis(lowest_pad, 2, times=2), each_axis(1, 2))
+
+
+def random_image(graph, rank, channels):
+    """Half of them lie in memory with their channels first."""
+    batch, spatial = int(graph.random.integers(1, 3)), graph.random.integers(5, 10, rank).tolist()
+    if graph.random.random() < 0.5:
+        return graph.input(batch, *spatial, channels)
+    return ir.Transpose(graph.input(batch, channels, *spatial), (0, *range(2, rank + 2), 1))
+
+
+CHANNELS = [(1, 1, 1), (1, 3, 20), (1, 70, 65), (2, 3, 5), (4, 1, 2), (3, 1, 1), (70, 1, 1), (128, 1, 1)]
+ACTIVATIONS = {"NONE": (), "RELU": (), "CLIP": (-1, 2), "TANH": (), "SIGMOID": (), "LEAKY_RELU": (0.1,)}
+
+
+@pytest.mark.parametrize("seed", range(48))
+def test_convolutions(processor, seed):
+    graph, rank = Graph(seed), 2 + (seed % 5 == 0)
+    group, inputs, outputs = CHANNELS[seed % 8]
+    activation, arguments = list(ACTIVATIONS.items())[seed // 8]
+    window = random_window(graph.random, rank)
+    node = (ir.Convolution if rank == 2 else ir.Convolution3D)(
+        random_image(graph, rank, group * inputs),
+        (graph.constant if seed % 3 else graph.input)(group * outputs, *window.kernels, inputs),
+        graph.constant(group * outputs),
+        window,
+        group,
+        ir.FusedActivation[activation],
+        arguments,
+    )
+    graph.check(processor, node, tolerance=5e-5)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_transposed_convolutions(processor, seed):
+    graph, rank = Graph(seed), 1 + seed % 3
+    group, inputs, outputs = CHANNELS[seed % 7]
+    window = random_window(graph.random, rank, lowest_pad=-2)
+    filter = graph.constant(group * outputs, *window.kernels, inputs)
+    image = random_image(graph, rank, group * inputs)
+    graph.check(processor, ir.ConvTranspose(image, filter, graph.constant(group * outputs), window, group))
+
+
+@pytest.mark.parametrize("seed", range(18))
+def test_pools(processor, seed):
+    graph, rank = Graph(seed), 1 + seed % 3
+    image, window = (
+        random_image(graph, rank, [1, 5, 16, 64, 67, 130][seed % 6]),
+        random_window(graph.random, rank),
+    )
+    graph.check(
+        processor, ir.MaxPool(image, window), ir.AvgPool(image, window), ir.AvgPool(image, window, False)
+    )
+
+
+def test_max_pool_keeps_nan(graph, processor):
+    image = graph.given(np.reshape([1, np.nan, 2, 3, 4, 5], (1, 6, 1)), np.float32)
+    graph.check(processor, ir.MaxPool(image, ir.Window.of((2,))))
