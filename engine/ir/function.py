@@ -1,7 +1,7 @@
 """Functions, which hold nodes and their use lists, and the module that owns their storage."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from glowcfg.engine.ir.node import GraphError, Node, Result
@@ -67,7 +67,11 @@ class Function:
         self.version = 0  # rises with every change
         self._users: dict[Node, dict[Node, None]] = {}  # dicts as ordered sets keep compilation repeatable
         self._by_kind: defaultdict[type[Node], dict[Node, None]] = defaultdict(dict)
-        self._names: set[str] = set()
+        self._roots: dict[
+            Node, None
+        ] = {}  # holds every node that nothing reads, and some that once were such
+        self._order: tuple[int, Sequence[Node]] = (0, ())  # with the version that it was made for
+        self._names: dict[str, Node] = {}
         self._suffixes: Counter[str] = Counter()
 
     def __contains__(self, node: Node) -> bool:
@@ -80,9 +84,25 @@ class Function:
     def __len__(self) -> int:
         return len(self._users)
 
-    def in_order(self) -> list[Node]:
+    def in_order(self) -> Sequence[Node]:
         """Every node, each after its operands."""
-        return post_order(node for node, users in self._users.items() if not users)
+        if self._order[0] != self.version:
+            roots = (node for node, users in self._users.items() if not users)
+            self._order = self.version, tuple(post_order(roots))
+        return self._order[1]
+
+    def find(self, name: str) -> Node | None:
+        return self._names.get(name)
+
+    def unused(self) -> list[Node]:
+        """The nodes that nothing reads, other than inputs and Saves."""
+        self._roots = {node: None for node in self._roots if node in self._users and not self._users[node]}
+        return [node for node in self._roots if not isinstance(node, Placeholder | Save)]
+
+    @property
+    def kinds(self) -> list[type[Node]]:
+        """The kinds that the function has nodes of."""
+        return [kind for kind, nodes in self._by_kind.items() if nodes]
 
     def of_kind(self, *kinds: type[_NodeT]) -> list[_NodeT]:
         groups = (nodes for kind, nodes in self._by_kind.items() if issubclass(kind, kinds))
@@ -114,6 +134,7 @@ class Function:
         Returns the nodes that are new, operands first.
         """
         added = self._take_in(node)
+        self._roots[node] = None
         for each in added:
             each.origins = each.origins or ((name,) if name else ())
             self._name(each, name if each is node else "")
@@ -138,6 +159,8 @@ class Function:
             user.redirect(old, new)
             del self._users[old][user]
             self._users[new][user] = None
+        if not users:
+            self._roots[new] = None
         self.version += 1
         self._inherit(added, old, erased=[] if self._users[old] else self.erase(old))
         return added
@@ -149,13 +172,31 @@ class Function:
         erased = [node]
         for each in erased:
             del self._users[each], self._by_kind[type(each)][each]
-            self._names.discard(each.name)
+            self._names.pop(each.name, None)
             for operand in dict.fromkeys(each.operands):
                 del self._users[operand][each]
                 if not self._users[operand] and not isinstance(operand, Placeholder):
                     erased.append(operand)
         self.version += 1
         return erased
+
+    def rename(self, node: Node, name: str) -> None:
+        if self._names.get(name, node) is not node:
+            raise GraphError(f"the function already has a node '{name}'")
+        del self._names[node.name]
+        node.name, self._names[name] = name, node
+
+    def clone(self, name: str, module: Module | None = None) -> "Function":
+        """A copy, in this module or another, that shares the storage and can be edited by itself."""
+        clone = (module or self.module).create_function(name)
+        copies: dict[Node, Node] = {}
+        for node in dict.fromkeys([*self.inputs, *self.in_order()]):
+            copies[node] = node
+            if not isinstance(node, Storage):
+                operands = (copies[operand] for operand in node.operands)
+                copies[node] = node.with_operands(*operands).named(node.name, node.origins)
+            clone.add(copies[node])
+        return clone
 
     def _take_in(self, node: Node) -> list[Node]:
         added = post_order([node], skip=self._users.__contains__)
@@ -189,4 +230,4 @@ class Function:
             self._suffixes[stem] += 1
             name = f"{stem}.{self._suffixes[stem]}"
         node.name = name
-        self._names.add(name)
+        self._names[name] = node

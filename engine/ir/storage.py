@@ -44,6 +44,12 @@ class Constant(Storage):
         vars(self)["payload"], array = self.payload.writable()
         return array
 
+    def assign(self, values: Array) -> None:
+        """Hold a copy of `values` from now on."""
+        fits = (values.dtype, values.shape) == (self.type.dtype, self.dims)
+        self.require(fits, f"{self.type} cannot hold {values.dtype.name}{list(values.shape)}")
+        vars(self)["payload"] = Payload(values.copy(), owned=True)
+
 
 @op
 class Placeholder(Storage):
@@ -52,6 +58,7 @@ class Placeholder(Storage):
     trainable: bool = False
     zeroed: bool = False  # its buffer starts as zeros
     static: bool = False  # bound once before the first run, and counted with the weights
+    host_type: Type | None = None  # what the caller sees, where a pass has left a conversion to the host
 
 
 @op

@@ -2,16 +2,19 @@
 
 from glowcfg.engine.reference import elementwise, indexing, movement, products, reductions, windows
 from glowcfg.engine.reference.evaluation import evaluate, evaluate_graph, fold, semantics
+from glowcfg.engine.reference.host import from_host, to_host
 
 __all__ = [
     "elementwise",
     "evaluate",
     "evaluate_graph",
     "fold",
+    "from_host",
     "indexing",
     "movement",
     "products",
     "reductions",
     "semantics",
+    "to_host",
     "windows",
 ]

@@ -50,6 +50,11 @@ def _scatter(node: ir.ScatterData, data: Array, indices: Array, slices: Array) -
 
 
 @semantics.register
+def _lookup(node: ir.LookupTable, x: Array, table: Array) -> Any:
+    return table[x.astype(np.int64) - np.iinfo(x.dtype).min]
+
+
+@semantics.register
 def _arg_extreme(node: ir.ArgExtreme, x: Array) -> Array:
     return np.asarray((np.argmax if isinstance(node, ir.ArgMax) else np.argmin)(x, node.axis), np.int64)
 

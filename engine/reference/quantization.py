@@ -1,9 +1,11 @@
 """Between real numbers and the integers that stand for them."""
 
+import math
+
 import numpy as np
 from numpy.typing import ArrayLike
 
-from glowcfg.engine.ir import Array, Type
+from glowcfg.engine.ir import Array, ElemKind, Quantization, Type
 
 
 def quantize(values: ArrayLike, type: Type) -> Array:
@@ -33,3 +35,19 @@ def real(elements: Array, type: Type) -> Array:
     if type.kind.is_float and type.dtype.itemsize < 4:
         return elements.astype(np.float32)
     return elements
+
+
+def real_range(type: Type) -> tuple[float, float]:
+    """The lowest and highest real numbers that a quantized type holds."""
+    limits = np.iinfo(type.dtype)
+    return type.scale * (limits.min - type.offset), type.scale * (limits.max - type.offset)
+
+
+def choose_quantization(kind: ElemKind, low: float, high: float) -> Quantization:
+    """Glow's asymmetric schema: spreads the range, widened to hold 0, over all the integers of `kind`."""
+    limits = np.iinfo(kind.dtype)
+    bottom, top = (-(2**29), 2**29 - 1) if kind is ElemKind.INT32Q else (limits.min, limits.max)
+    low, high = min(low, 0), max(high, 0)
+    scale = (high - low) / (top - bottom) or 0.1
+    offset = 0 if abs(high + low) <= np.finfo(np.float32).eps and bottom else bottom - low / scale
+    return Quantization(kind, float(np.float32(scale)), int(offset + math.copysign(0.5, offset)))

@@ -15,9 +15,10 @@ class PipelineFlags(Group):
         "infer", "The compilation mode. A pipeline entry runs only in the modes that it lists."
     )
     stop_after: UInt32 | None = flag(
-        None,
-        "Runs only the first N pipeline entries, counted across all stages. Null runs them all.",
-        aliases=["stop-graph-passes-after-num"],
+        None, "Runs only the first N pipeline entries, counted across all stages. Null runs them all."
+    )
+    hoist_tanh_above_split: bool = flag(
+        False, "Lets HoistCode replace a Tanh on each slice of a tensor by one Tanh on the whole."
     )
     verify_before: tuple[str, ...] = flag(
         (), "Verifies the graph before these passes, or before `all`.", aliases=["verify-before-graph-passes"]
