@@ -21,7 +21,7 @@ _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, SyntaxError, To
 
 
 def read_tensors(path: Path, specs: Mapping[str, TensorSpec]) -> dict[str, Array]:
-    """Each header is checked against the file and the model before its array is read. Nothing is unpickled."""
+    """Checks each header against the file and the model before reading its array. Never unpickles."""
     try:
         with path.open("rb") as stream:
             magic = stream.read(len(npy.MAGIC_PREFIX))

@@ -100,7 +100,7 @@ class Builder:
     def derive(
         self, source: View, key: Hashable, dims: Dims, fill: Callable[["Builder", View, View], object]
     ) -> View:
-        """A new tensor that `fill` makes from `source`. That of a weight is made once, and cached under `key`."""
+        """A tensor that `fill` makes from `source`. That of a weight is made once, and kept under `key`."""
         target = View.fresh(source.dtype, dims)
         if key is None or not isinstance(source.buffer, Weight):
             fill(self, source, target)
@@ -179,9 +179,9 @@ def _result_of(node: ir.Node, plan: Builder, operands: list[Any]) -> Emitted:
     types = node.infer_results() if isinstance(node, ir.MultiResult) else [node.type]
     skips_empties = isinstance(node, ir.Concat | ir.InsertTensor | ir.Pad)
     is_empty = not any(each.size for each in types)
-    if not is_empty and (skips_empties or all(operand.type.size for operand in node.operands)):
-        if emitted := emit(node, plan, *operands):
-            return emitted
+    has_work = not is_empty and (skips_empties or all(operand.type.size for operand in node.operands))
+    if has_work and (emitted := emit(node, plan, *operands)):
+        return emitted
     results = tuple(View.fresh(each.dtype, each.dims) for each in types)
     if not is_empty:
         plan.steps.append(NumpyStep(node, [plan.dense(operand) for operand in operands], results))

@@ -48,7 +48,7 @@ class FusedElementwise(Fused):
 
 @ir.op
 class FusedProduct(Fused):
-    """A matrix product or convolution, and then an addition, an activation or both. Reshapes may come between."""
+    """A product or convolution, then an addition, an activation or both. Reshapes may come between."""
 
 
 @reference.semantics.register

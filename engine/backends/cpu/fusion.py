@@ -1,4 +1,4 @@
-"""Passes that join neighbouring nodes into one kernel call, so that the values between them are never stored."""
+"""Passes that join nodes into one kernel call, so that the values between them are never stored."""
 
 from heapq import heapify, heappop, heappush
 
@@ -60,10 +60,10 @@ def fuse_elementwise_groups(context: Context) -> int:
     order = function.in_order()
     position = {node: index for index, node in enumerate(order)}
     for root in reversed(order):
-        if root in function and isinstance(root, ir.Elementwise) and _fits([root]):
-            if len(group := _grow(root, order, position, context)) > 1:
-                function.replace(root, FusedElementwise.of(group))
-                fused += 1
+        is_root = root in function and isinstance(root, ir.Elementwise)
+        if is_root and len(group := _grow(root, order, position, context)) > 1:
+            function.replace(root, FusedElementwise.of(group))
+            fused += 1
     return fused
 
 
@@ -74,11 +74,12 @@ def _grow(root: Node, order: list[Node], position: dict[Node, int], context: Con
     heapify(candidates)
     while candidates:
         node = order[-heappop(candidates)]
-        if isinstance(node, ir.Elementwise) and node not in group:
-            if all(user in group for user in context.users(node)) and _fits([node, *group]):
-                group.insert(0, node)
-                for operand in node.operands:
-                    heappush(candidates, -position[operand])
+        if not isinstance(node, ir.Elementwise) or node in group:
+            continue
+        if all(user in group for user in context.users(node)) and _fits([node, *group]):
+            group.insert(0, node)
+            for operand in node.operands:
+                heappush(candidates, -position[operand])
     return group
 
 

@@ -79,10 +79,11 @@ def add_bias_in_product(node: ir.Add, context: Context) -> Node | None:
     """A matrix product plus the same row for each of its rows is a FullyConnected."""
     for summand, addend in _either_way(node, ir.Add):
         product = _unshaped(summand, context)
-        if isinstance(product, ir.MatMul) and is_float32(product):
-            if bias := _one_per_column(addend, product.dims[1]):
-                connected = ir.FullyConnected(product.lhs, product.rhs, _shaped(bias, product.dims[1:]))
-                return _shaped(connected, node.dims)
+        if not (isinstance(product, ir.MatMul) and is_float32(product)):
+            continue
+        if bias := _one_per_column(addend, product.dims[1]):
+            connected = ir.FullyConnected(product.lhs, product.rhs, _shaped(bias, product.dims[1:]))
+            return _shaped(connected, node.dims)
     return None
 
 
@@ -90,18 +91,16 @@ def _row_mean_of(node: Node | None, dims: ir.Dims) -> tuple[Node, int] | None:
     """The tensor whose trailing axes `node` averages, and how many those are."""
     while isinstance(node, ir.Reshape):
         node = node.input
-    if isinstance(node, ir.BatchedReduceMean) and node.input.dims == dims and node.axes:
-        if node.axes == tuple(range(len(dims) - len(node.axes), len(dims))):
-            return node.input, len(node.axes)
-    return None
+    if not (isinstance(node, ir.BatchedReduceMean) and node.input.dims == dims and node.axes):
+        return None
+    return (node.input, len(node.axes)) if node.axes[0] + len(node.axes) == len(dims) else None
 
 
 def _centred(node: Node) -> tuple[Node, int] | None:
     """`x` and its count of trailing axes, if `node` is `x` less their mean."""
-    if isinstance(node, ir.Sub) and (mean := _row_mean_of(_spread(node.rhs)[0], node.dims)):
-        if mean[0] is node.lhs and _one_per_row(node.rhs, math.prod(node.dims[-mean[1] :])):
-            return mean
-    return None
+    if not (isinstance(node, ir.Sub) and (mean := _row_mean_of(_spread(node.rhs)[0], node.dims))):
+        return None
+    return mean if mean[0] is node.lhs and _one_per_row(node.rhs, math.prod(node.dims[-mean[1] :])) else None
 
 
 @rewrite("FuseLayerNormalization")

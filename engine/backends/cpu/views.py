@@ -1,4 +1,4 @@
-"""Where a tensor's elements lie. Reshaping, transposing, slicing and repeating change a view, and move nothing."""
+"""Where a tensor's elements lie. Reshaping, transposing, slicing and repeating only change a view."""
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass

@@ -85,7 +85,8 @@ def padded(
     starts, sizes = [0] * len(kept), list(result.dims)
     for axis, total in enumerate(result.dims):
         end = corner[axis] + kept[axis]
-        for starts[axis], sizes[axis] in ((0, corner[axis]), (end, total - end)):
+        for start, size in ((0, corner[axis]), (end, total - end)):
+            starts[axis], sizes[axis] = start, size
             plan.copy(value.broadcast(tuple(sizes)), result.sliced(starts, sizes))
         starts[axis], sizes[axis] = corner[axis], kept[axis]
     return result

@@ -1,0 +1,57 @@
+# Every target sets up what it needs in an environment of its own, since a system-wide antlr4 breaks Hydra.
+PYTHON ?= python3
+VENV ?= .venv
+MODELS ?= benchmarks/models
+BIN := $(VENV)/bin
+
+export ORT_DISABLE_TELEMETRY := 1
+export PIP_DISABLE_PIP_VERSION_CHECK := 1
+export GLOWCFG_MODELS := $(abspath $(MODELS))
+unexport PYTHONPATH
+
+SOURCES := pyproject.toml $(wildcard native/*.* native/*/*.c native/*/*.h)
+
+.PHONY: demo test lint test-large conformance bench models clean
+
+demo: $(VENV)/.has-hub
+	$(BIN)/glowcfg flags --changed fp16=clip cpu.threads=2
+	$(BIN)/glowcfg compile example:cnn cpu.threads=2
+	$(BIN)/glowcfg run example:dlrm cpu.threads=2
+	@printf '\nTo go on, call glowcfg yourself:\n  source $(BIN)/activate\n  glowcfg --help\n'
+
+test: lint
+	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal --quiet
+
+lint: $(VENV)/.has-test
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test-large: models
+	$(BIN)/pytest -m large
+
+conformance: $(VENV)/.has-test
+	$(BIN)/python -m benchmarks.conformance
+
+bench: models
+	$(BIN)/python -m benchmarks.inference
+	$(BIN)/python -m benchmarks.flags
+	$(BIN)/python -m benchmarks.scaling
+
+models: $(VENV)/.has-bench
+	$(BIN)/python -m benchmarks.make_models $(MODELS)
+
+clean:
+	rm -rf $(VENV) build dist *.egg-info glowcfg/*.so
+
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV)
+
+# Users' compilers may warn of more than ours, so only developers' builds stop at a warning.
+$(VENV)/.has-test $(VENV)/.has-bench: export CFLAGS += -Werror
+
+$(VENV)/.has-%: $(SOURCES) | $(BIN)/pip
+	@echo "Installing glowcfg[$*] into $(VENV) and building its kernels."
+	$(BIN)/pip install --quiet --editable '.[$*]'
+	@touch $@

@@ -1,0 +1,59 @@
+import os
+import shutil
+import site
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+import pytest
+from filelock import FileLock
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+for name in [name for name in os.environ if name.startswith("FLAGS_")]:
+    del os.environ[name]
+
+ROOT = Path(__file__).parent.parent
+
+
+def call(*command, **options):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def copy_checkout(folder):
+    """The project's own files, without what building and testing leave behind."""
+    litter = shutil.ignore_patterns(".*", "*.so", "*.egg-info", "__pycache__", "build", "dist", "models")
+    return shutil.copytree(ROOT, folder, symlinks=True, ignore=litter)
+
+
+def install(requirement, folder):
+    """Installs glowcfg into a new environment, which borrows its dependencies from ours. Gives its bin/."""
+    venv.create(folder, symlinks=True)
+    [packages] = folder.glob("lib/*/site-packages")
+    # A folder that a .pth file names has its own .pth files ignored, so our editable install stays hidden.
+    (packages / "dependencies.pth").write_text("\n".join(site.getsitepackages()))
+    options = ["--no-deps", "--no-build-isolation", "--no-index", "--no-cache-dir", "--ignore-installed"]
+    call(folder / "bin/python", "-m", "pip", "install", *options, requirement, cwd=folder)
+    return folder / "bin"
+
+
+@pytest.fixture(scope="session")
+def installed(tmp_path_factory, worker_id):
+    """The bin/ of an environment that holds the wheel, which was built from the sdist."""
+    base = tmp_path_factory.getbasetemp()
+    folder = (base if worker_id == "master" else base.parent) / "installed"
+    with FileLock(f"{folder}.lock"):
+        if not (folder / "env/bin/glowcfg").exists():
+            source = copy_checkout(folder / "source")
+            call(sys.executable, "-m", "build", "--no-isolation", "--outdir", folder / "dist", source)
+            [wheel] = folder.glob("dist/*.whl")
+            install(wheel, folder / "env")
+    return folder / "env/bin"
+
+
+@pytest.fixture(scope="session")
+def models():
+    """The folder of the benchmark models."""
+    return Path(os.environ.get("GLOWCFG_MODELS", ROOT / "benchmarks/models"))

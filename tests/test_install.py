@@ -1,0 +1,36 @@
+"""The package works outside the checkout, however it was installed."""
+
+import json
+
+import pytest
+
+from tests.conftest import call, copy_checkout, install
+
+
+def check_runs_a_model(bin, folder):
+    for decoy in ("conf", "engine", "native"):
+        (folder / decoy).mkdir()
+    where = call(bin / "python", "-c", "import glowcfg._native as m; print(m.__file__)", cwd=folder)
+    assert where.startswith(str(bin.parent))
+    for program in ([bin / "glowcfg"], [bin / "python", "-m", "glowcfg"]):
+        output = call(*program, "run", "example:cnn", "pipeline=none", "--format", "json", cwd=folder)
+        assert json.loads(output)["outputs"]["probabilities"]["shape"] == [1, 10]
+
+
+def test_wheel_built_from_the_sdist(installed, tmp_path):
+    check_runs_a_model(installed, tmp_path)
+
+
+@pytest.mark.large
+def test_sdist(installed, tmp_path):
+    [sdist] = installed.parent.parent.glob("dist/*.tar.gz")
+    check_runs_a_model(install(sdist, tmp_path / "env"), tmp_path)
+
+
+@pytest.mark.large
+def test_git_url(tmp_path):
+    source = copy_checkout(tmp_path / "source")
+    git = ["git", "-C", source, "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    for step in (["init"], ["add", "."], ["commit", "--message", "Snapshot"]):
+        call(*git, *step)
+    check_runs_a_model(install(f"git+file://{source}", tmp_path / "env"), tmp_path)
