@@ -10,6 +10,7 @@ from glowcfg.engine.ir.ops.elementwise import *
 from glowcfg.engine.ir.ops.indexing import *
 from glowcfg.engine.ir.ops.movement import *
 from glowcfg.engine.ir.ops.products import *
+from glowcfg.engine.ir.ops.rare import *
 from glowcfg.engine.ir.ops.reductions import *
 from glowcfg.engine.ir.ops.resizing import *
 from glowcfg.engine.ir.ops.tables import *

@@ -1,0 +1,102 @@
+"""Kinds that ONNX has, few models use, and other kinds cannot express exactly."""
+
+from glowcfg.engine.ir.node import Computation, Node, op
+from glowcfg.engine.ir.ops.elementwise import Binary, Elementwise, Unary
+from glowcfg.engine.ir.ops.reductions import AlongAxis
+from glowcfg.engine.ir.types import ElemKind, Type
+
+
+@op
+class RareFunction(Unary):
+    """A function of real numbers, under its ONNX name."""
+
+
+@op
+class Asin(RareFunction):
+    """The inverse sine."""
+
+
+@op
+class Acos(RareFunction):
+    """The inverse cosine."""
+
+
+@op
+class Atan(RareFunction):
+    """The inverse tangent."""
+
+
+@op
+class Sinh(RareFunction):
+    """The hyperbolic sine."""
+
+
+@op
+class Cosh(RareFunction):
+    """The hyperbolic cosine."""
+
+
+@op
+class Asinh(RareFunction):
+    """The inverse hyperbolic sine."""
+
+
+@op
+class Acosh(RareFunction):
+    """The inverse hyperbolic cosine."""
+
+
+@op
+class Atanh(RareFunction):
+    """The inverse hyperbolic tangent."""
+
+
+@op
+class Expm1(RareFunction):
+    """exp(x) - 1, accurate near zero."""
+
+
+@op
+class Log1p(RareFunction):
+    """log(1 + x), accurate near zero."""
+
+
+@op
+class ShiftLeft(Binary):
+    """lhs << rhs. A shift that is negative, or past the width, moves every bit out."""
+
+
+@op
+class ShiftRight(Binary):
+    """lhs >> rhs, keeping the sign. A shift that is negative, or past the width, moves every bit out."""
+
+
+@op
+class BitCast(Elementwise):
+    """The same bits, read as another type."""
+
+    input: Node
+    to: ElemKind
+
+    def infer(self) -> Type:
+        self.require(
+            self.to.dtype.itemsize == self.input.type.dtype.itemsize, "the types must be equally wide"
+        )
+        return self.input.type.with_kind(self.to)
+
+
+@op
+class CumProd(AlongAxis):
+    """The running product, each element included."""
+
+
+@op
+class Determinant(Computation):
+    """The determinant of each matrix in the last two axes."""
+
+    input: Node
+
+    def infer(self) -> Type:
+        dims = self.input.dims
+        self.require(len(dims) >= 2 and dims[-1] == dims[-2], "the matrices must be square")
+        return self.input.type.with_dims(*dims[:-2])

@@ -1,0 +1,123 @@
+"""Everything about a model that can be checked before its inputs' shapes are known."""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping
+
+from onnx import IR_VERSION, FunctionProto, GraphProto, ModelProto, NodeProto, checker, defs, shape_inference
+
+from glowcfg.engine import ir
+from glowcfg.engine.onnx.operators import converter_for
+from glowcfg.engine.onnx.ordering import all_nodes, node_name, sort_nodes, subgraphs
+from glowcfg.engine.onnx.schemas import canonical_domain, find_schema, has_body, opsets_of
+from glowcfg.errors import ModelError
+
+_NAMES_SHOWN = 10
+
+
+def check_outline(model: ModelProto) -> None:
+    """A file that is cut between two fields still parses, so see that the main parts are there."""
+    parts = {"graph": model.graph.output or model.graph.node, "outputs": model.graph.output}
+    for part, present in (parts | {"opset": model.opset_import}).items():
+        if not present:
+            raise ModelError(f"the model has no {part}: it is truncated, or is not an ONNX model")
+    if len(model.graph.node) > ir.MAX_NODES:
+        raise ModelError(f"the graph has more than {ir.MAX_NODES:,} nodes, which is the limit")
+    for owner in _opset_owners(model):
+        opset, newest = opsets_of(owner).get("", 1), defs.onnx_opset_version()
+        if not 1 <= opset <= newest:
+            raise ModelError(f"it uses opset {opset}, and the newest known is {newest}; export it for that")
+        if not all(0 < each.version < 2**31 for each in owner.opset_import):
+            raise ModelError("the version of one of its opsets is out of range")
+
+
+def _opset_owners(model: ModelProto) -> list[ModelProto | FunctionProto]:
+    return [model, *model.functions]
+
+
+def normalize(model: ModelProto) -> None:
+    """Put right, in place, what onnx's checker would refuse although the meaning is clear."""
+    model.ir_version = IR_VERSION
+    model.graph.name = model.graph.name or "main"
+    del model.graph.value_info[:]  # editing tools leave these stale, and shapes are worked out anew anyway
+    for owner in _opset_owners(model):
+        for opset in owner.opset_import:
+            opset.domain = canonical_domain(opset.domain)
+    graphs: list[GraphProto | FunctionProto] = [model.graph, *model.functions]
+    for graph in graphs:
+        sort_nodes(graph)
+        for node in all_nodes(graph.node):
+            node.name, node.domain = node_name(node), canonical_domain(node.domain)
+            for subgraph in subgraphs(node):
+                subgraph.name = subgraph.name or "body"
+
+
+def local_functions(model: ModelProto) -> dict[tuple[str, str, str], FunctionProto]:
+    return {(canonical_domain(each.domain), each.name, each.overload): each for each in model.functions}
+
+
+def check_operators(model: ModelProto) -> None:
+    """Refuse all the operators that we cannot import at once, so that nobody finds them one by one."""
+    uncalled = local_functions(model)
+    local = set(uncalled)
+    unsupported: defaultdict[str, list[str]] = defaultdict(list)
+    pending = [(model.graph.node, opsets_of(model))]
+    for nodes, opsets in pending:
+        for node in all_nodes(nodes):
+            key = (node.domain, node.op_type, node.overload)
+            if function := uncalled.pop(key, None):
+                pending.append((function.node, opsets | opsets_of(function)))
+            elif key not in local and not _is_supported(node, opsets):
+                unsupported[_describe(node, opsets)].append(node.name)
+    if unsupported:
+        lines = [f"  {operator}: {_list_nodes(names)}" for operator, names in sorted(unsupported.items())]
+        advice = "Export the model with standard operators only; docs/operators.md lists those that run."
+        raise ModelError("\n".join(["it uses operators that are not supported:", *lines, advice]))
+
+
+def _is_supported(node: NodeProto, opsets: Mapping[str, int]) -> bool:
+    schema = find_schema(node.domain, node.op_type, opsets)
+    return schema is not None and bool(schema.name == "Constant" or converter_for(schema) or has_body(schema))
+
+
+def _describe(node: NodeProto, opsets: Mapping[str, int]) -> str:
+    if node.domain:
+        return f"{node.domain}.{node.op_type}"
+    too_new = defs.has(node.op_type) and not find_schema("", node.op_type, opsets)
+    return f"{node.op_type} (not part of opset {opsets.get('')})" if too_new else node.op_type
+
+
+def _list_nodes(names: list[str]) -> str:
+    shown = ", ".join(f"'{name}'" for name in names[:_NAMES_SHOWN])
+    more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
+    return f"{len(names)} node{'s' * (len(names) > 1)} ({shown}{more})"
+
+
+def check_structure(model: ModelProto) -> None:
+    """Run onnx's checker, which insists on a rank for each input and output, while we do not."""
+    ends = (each.type.tensor_type for each in (*model.graph.input, *model.graph.output))
+    unranked = [each for each in ends if each.elem_type and not each.HasField("shape")]
+    for each in unranked:
+        each.shape.SetInParent()
+    try:
+        checker.check_model(model, skip_opset_compatibility_check=True, check_external_data_files=False)
+    except (checker.ValidationError, shape_inference.InferenceError, ValueError) as error:
+        raise ModelError(f"it is not valid ONNX: {plain_words(error)}") from None
+    for each in unranked:
+        each.ClearField("shape")
+
+
+def check_types(model: ModelProto) -> None:
+    """Check element types, and shapes as far as they are declared."""
+    try:
+        shape_inference.infer_shapes(model, check_type=True, strict_mode=True)
+    except (checker.ValidationError, shape_inference.InferenceError, ValueError, RuntimeError) as error:
+        first = plain_words(str(error).strip().partition("\n")[0])  # the rest follow from it
+        raise ModelError(f"its types or shapes do not agree: {first}") from None
+
+
+def plain_words(error: object) -> str:
+    """One of onnx's messages, on one line and with nodes named as we name them."""
+    text = re.sub(r"\[\w+Error\] |Inference error\(s\): |==> Context: ", "", " ".join(str(error).split()))
+    text = re.sub(r"\(op_type:(\w+), node name: (.*?)\):", r"node '\2' (\1):", text)
+    return re.sub(r"Bad node spec for node\. Name: (.*) OpType: (\w+)", r"This is node '\1' (\2).", text)

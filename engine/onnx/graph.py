@@ -1,0 +1,163 @@
+"""A model's graph in plain Python, so that no protobuf message stays alive beside the weights."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, defs, helper
+
+from glowcfg.engine import ir
+from glowcfg.engine.ir import Array
+from glowcfg.engine.onnx.operators import Converter, converter_for
+from glowcfg.engine.onnx.ordering import node_name
+from glowcfg.engine.onnx.schemas import default_attributes, find_schema, function_body, has_body, opsets_of
+from glowcfg.engine.onnx.tensors import DataFiles, StoredTensor, read_sparse_tensor, read_tensor
+from glowcfg.errors import ModelError
+
+
+@dataclass(frozen=True, slots=True)
+class Operator:
+    """One of the model's nodes."""
+
+    name: str
+    op_type: str
+    inputs: tuple[str, ...]  # an omitted one is ""
+    outputs: tuple[str, ...]
+    attributes: dict[str, Any]  # with the defaults of its opset filled in
+    version: int  # the opset that gave the operator the meaning that it has here
+    meaning: "Converter | Graph | StandardFunction"
+
+
+@dataclass(frozen=True)
+class Graph:
+    """The main graph, a subgraph, or a function's body with its attributes bound."""
+
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    weights: dict[str, ir.Payload]  # initializers, and the values of Constant nodes
+    operators: list[Operator]
+
+    @cached_property
+    def size(self) -> int:
+        """How many operators there are, once local functions are inlined."""
+        return sum(each.meaning.size if isinstance(each.meaning, Graph) else 1 for each in self.operators)
+
+
+@dataclass(frozen=True)
+class StandardFunction:
+    """A node whose operator ONNX defines by a function body, which may depend on the operands' types."""
+
+    schema: defs.OpSchema
+    node: bytes
+    opsets: Mapping[str, int]
+
+    def expand(self, types: Sequence[ir.Type | None]) -> Graph:
+        body = function_body(self.schema, self.node, types)
+        if not body.node:
+            raise ModelError("ONNX does not define this operator for these operands and attributes")
+        given = {each.name: each for each in NodeProto.FromString(self.node).attribute}
+        return Decoder(self.opsets).function(body, default_attributes(self.schema) | given)
+
+
+@dataclass(frozen=True)
+class Decoder:
+    """Turns checked and sorted messages into graphs."""
+
+    opsets: Mapping[str, int]
+    files: DataFiles = field(default_factory=DataFiles)
+    functions: Mapping[tuple[str, str, str], FunctionProto] = field(default_factory=dict)
+    arguments: Mapping[str, AttributeProto] = field(default_factory=dict)  # of the enclosing function
+    instances: dict[object, Graph] = field(default_factory=dict)  # of local functions, shared among callers
+
+    def graph(self, graph: GraphProto) -> Graph:
+        arrays = {each.name: read_tensor(StoredTensor(each), self.files) for each in graph.initializer}
+        arrays |= {
+            each.values.name: read_sparse_tensor(each, self.files) for each in graph.sparse_initializer
+        }
+        inputs, outputs = ([each.name for each in ends] for ends in (graph.input, graph.output))
+        return self._body(graph.node, inputs, outputs, arrays)
+
+    def function(self, function: FunctionProto, arguments: Mapping[str, AttributeProto]) -> Graph:
+        arguments = {**{each.name: each for each in function.attribute_proto}, **arguments}
+        opsets = {**self.opsets, **opsets_of(function)}
+        inside = Decoder(opsets, self.files, self.functions, arguments, self.instances)
+        return inside._body(function.node, function.input, function.output, {})
+
+    def _body(
+        self,
+        nodes: Sequence[NodeProto],
+        inputs: Sequence[str],
+        outputs: Sequence[str],
+        arrays: dict[str, Array],
+    ) -> Graph:
+        operators = []
+        for node in nodes:
+            try:
+                if (node.op_type, node.domain) == ("Constant", ""):
+                    arrays[node.output[0]] = self._constant(node)
+                else:
+                    operators.append(self._operator(node))
+            except ModelError as error:
+                raise ModelError(f"node '{node_name(node)}' ({node.op_type}): {error}") from None
+        weights = {name: ir.Payload(array) for name, array in arrays.items()}
+        return Graph(tuple(inputs), tuple(outputs), weights, operators)
+
+    def _constant(self, node: NodeProto) -> Array:
+        given = self._bound_attributes(node)
+        if len(given) != 1 or "string" in next(iter(given)):
+            raise ModelError("expected one value, which holds numbers")
+        ((name, attribute),) = given.items()
+        dtype = np.float32 if "float" in name else np.int64 if "int" in name else None
+        return np.asarray(self._value(attribute), dtype)
+
+    def _operator(self, node: NodeProto) -> Operator:
+        given = self._bound_attributes(node)
+        wiring = node_name(node), node.op_type, tuple(node.input), tuple(node.output)
+        key = node.domain, node.op_type, node.overload
+        if key in self.functions:
+            instance = key, *(each.SerializeToString() for each in given.values())
+            if instance not in self.instances:
+                self.instances[instance] = self.function(self.functions[key], given)
+            return Operator(*wiring, {}, 0, self.instances[instance])
+        schema = find_schema(node.domain, node.op_type, self.opsets)
+        if schema and (converter := converter_for(schema)):
+            attributes = {
+                name: self._value(each) for name, each in (default_attributes(schema) | given).items()
+            }
+            return Operator(*wiring, attributes, schema.since_version, converter)
+        if not schema or not has_body(schema):
+            raise ModelError("this operator is not supported")
+        bound = NodeProto(
+            op_type=node.op_type, input=node.input, output=node.output, attribute=given.values()
+        )
+        function = StandardFunction(schema, bound.SerializeToString(), self.opsets)
+        return Operator(*wiring, {}, schema.since_version, function)
+
+    def _bound_attributes(self, node: NodeProto) -> dict[str, AttributeProto]:
+        """The node's attributes, with references to the function's own replaced, or dropped if unset."""
+        bound = {}
+        for attribute in node.attribute:
+            if not attribute.ref_attr_name:
+                bound[attribute.name] = attribute
+            elif attribute.ref_attr_name in self.arguments:
+                bound[attribute.name] = renamed = AttributeProto()
+                renamed.CopyFrom(self.arguments[attribute.ref_attr_name])
+                renamed.name = attribute.name
+        return bound
+
+    def _value(self, attribute: AttributeProto) -> Any:
+        match attribute.type:
+            case AttributeProto.TENSOR:
+                return read_tensor(StoredTensor(attribute.t), self.files)
+            case AttributeProto.SPARSE_TENSOR:
+                return read_sparse_tensor(attribute.sparse_tensor, self.files)
+            case AttributeProto.GRAPH:
+                return self.graph(attribute.g)
+            case AttributeProto.STRING:
+                return attribute.s.decode(errors="replace")
+            case AttributeProto.STRINGS:
+                return tuple(each.decode(errors="replace") for each in attribute.strings)
+        value = helper.get_attribute_value(attribute)
+        return tuple(value) if isinstance(value, list) else value

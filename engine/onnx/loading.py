@@ -1,0 +1,125 @@
+"""Loading a model: reading it, checking it, and keeping only what importing needs."""
+
+from collections.abc import Callable, Collection, Iterable
+from pathlib import Path
+
+from onnx import ModelProto, ValueInfoProto, helper, numpy_helper, version_converter
+
+from glowcfg.engine import ir
+from glowcfg.engine.ir import Array, TensorSpec
+from glowcfg.engine.onnx import checking
+from glowcfg.engine.onnx.graph import Decoder
+from glowcfg.engine.onnx.model import Model, StandardModel
+from glowcfg.engine.onnx.ordering import all_nodes
+from glowcfg.engine.onnx.reading import read_file, split_message
+from glowcfg.engine.onnx.schemas import find_schema, opsets_of
+from glowcfg.engine.onnx.tensors import DataFiles, StoredTensor, element_code, element_kind, read_tensor
+from glowcfg.errors import ModelError
+
+OLDEST_OPSET = 7
+_INLINE_BYTES = 1024  # enough for any shape, which onnx's inference reads
+
+
+def load_model(source: Path | ModelProto, locate: Callable[[str], Path] | None = None) -> Model:
+    """Read and check a model. The result keeps no reference to a message that it is given.
+
+    `locate` fetches a file of external data, for a model whose files are not all in one folder.
+    """
+    if not isinstance(source, Path | ModelProto):
+        raise ModelError(f"a model must be a path or an onnx.ModelProto, not {type(source).__name__}")
+    try:
+        if isinstance(source, ModelProto):
+            return _load(*split_message(source), DataFiles(locate=locate))
+        return _load(*read_file(source), DataFiles(source.parent, locate))
+    except (ModelError, RecursionError) as error:
+        reason = error if isinstance(error, ModelError) else "its functions or subgraphs nest too deeply"
+        raise ModelError(
+            f"cannot load {source if isinstance(source, Path) else 'the model'}: {reason}"
+        ) from None
+
+
+def _load(model: ModelProto, tensors: list[StoredTensor], files: DataFiles) -> Model:
+    checking.check_outline(model)
+    checking.normalize(model)
+    checking.check_operators(model)
+    arrays = _read_initializers(tensors, files)
+    inputs = _specs("input", model.graph.input, optional=arrays)
+    outputs = _specs("output", model.graph.output)
+    _stand_in_for(arrays, model)
+    checking.check_structure(model)
+    model = _upgraded(model)
+    checking.check_types(model)
+    graph = Decoder(opsets_of(model), files, checking.local_functions(model)).graph(model.graph)
+    graph.weights.update({name: ir.Payload(array) for name, array in arrays.items()})
+    metadata = {each.key: each.value for each in model.metadata_props}
+    return StandardModel(model.graph.name, inputs, outputs, metadata, graph)
+
+
+def _read_initializers(tensors: list[StoredTensor], files: DataFiles) -> dict[str, Array]:
+    arrays = {}
+    for tensor in tensors:
+        if tensor.proto.name in arrays:
+            raise ModelError(f"two initializers are named '{tensor.proto.name}'")
+        arrays[tensor.proto.name] = read_tensor(tensor, files)
+    return arrays
+
+
+def _stand_in_for(arrays: dict[str, Array], model: ModelProto) -> None:
+    """Declare the large weights as inputs, so that onnx's checks need no copy of them."""
+    declared = {each.name for each in model.graph.input}
+    for name, array in arrays.items():
+        if array.nbytes <= _INLINE_BYTES:
+            model.graph.initializer.append(numpy_helper.from_array(array, name))
+        elif name not in declared:
+            code = element_code(ir.ElemKind.of(array.dtype))
+            model.graph.input.append(helper.make_tensor_value_info(name, code, array.shape))
+
+
+def _specs(
+    role: str, ends: Iterable[ValueInfoProto], optional: Collection[str] = ()
+) -> dict[str, TensorSpec]:
+    specs = {}
+    for end in ends:
+        if (form := end.type.WhichOneof("value")) != "tensor_type":
+            found = f"has the type '{form.removesuffix('_type')}'" if form else "has no type"
+            raise ModelError(f"{role} '{end.name}' {found}; only tensors are supported")
+        tensor = end.type.tensor_type
+        try:
+            dtype = element_kind(tensor.elem_type).dtype
+        except ModelError as error:
+            raise ModelError(f"{role} '{end.name}': {error}") from None
+        dims: list[int | str] = []
+        for axis, dim in enumerate(tensor.shape.dim):
+            if dim.dim_value < 0 or dim.dim_param == "?":  # other ways in which exporters say "any size"
+                dim.Clear()
+            # An open dimension needs a name, for the user to bind it by.
+            dims.append(dim.dim_value if dim.HasField("dim_value") else dim.dim_param or f"{end.name}.{axis}")
+        shape = tuple(dims) if tensor.HasField("shape") else None
+        specs[end.name] = TensorSpec(end.name, dtype, shape, end.name in optional)
+    return specs
+
+
+def _upgraded(model: ModelProto) -> ModelProto:
+    """The model in an opset whose meanings the converters know."""
+    opsets = opsets_of(model)
+    if opsets.get("", OLDEST_OPSET) >= OLDEST_OPSET:
+        return model
+    changed = {
+        node.op_type: node.name
+        for node in all_nodes(model.graph.node)
+        if find_schema(node.domain, node.op_type, opsets)
+        is not find_schema(node.domain, node.op_type, opsets | {"": OLDEST_OPSET})
+    }
+    if not changed:
+        return model
+    try:
+        upgraded = version_converter.convert_version(model, OLDEST_OPSET)
+    except (RuntimeError, ValueError, version_converter.ConvertError) as error:
+        blamed = {op: name for op, name in changed.items() if op in str(error)} or changed
+        nodes = ", ".join(f"node '{name}' ({op})" for op, name in blamed.items())
+        raise ModelError(
+            f"it uses opset {opsets['']}, from which onnx cannot upgrade {nodes}; "
+            f"export it for opset {OLDEST_OPSET} or later"
+        ) from None
+    checking.normalize(upgraded)
+    return upgraded

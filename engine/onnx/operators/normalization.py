@@ -1,0 +1,122 @@
+"""Softmax and the normalisations."""
+
+from collections.abc import Callable
+from functools import partial
+from math import prod
+
+from glowcfg.engine import ir
+from glowcfg.engine.ir import Node
+from glowcfg.engine.onnx.operators import build
+from glowcfg.engine.onnx.operators.build import add, along, axis_of, cast, div, mul, reshape, sub
+from glowcfg.engine.onnx.operators.registry import CONVERTERS, Call, converts, require
+from glowcfg.engine.onnx.tensors import element_kind
+
+
+def _hardmax(x: Node, axis: int) -> Node:
+    positions = along(ir.Constant.of(build.arange(x.dims[axis])), axis, x.type.rank)
+    return cast(build.equal(build.unsqueeze(ir.ArgMax(x, axis), axis), positions), x.type.kind)
+
+
+def _along_lines(kind: Callable[[Node, int], Node], call: Call, x: Node, *, axis: int) -> Node:
+    axis = axis_of(axis, x.type.rank)
+    if call.version >= 13 or axis == x.type.rank - 1:
+        return kind(x, axis)
+    return reshape(kind(build.flatten(x, axis), 1), *x.dims)  # older opsets span all the axes from there on
+
+
+CONVERTERS.update(
+    Softmax=partial(_along_lines, ir.SoftMax),
+    LogSoftmax=partial(_along_lines, ir.LogSoftMax),
+    Hardmax=partial(_along_lines, _hardmax),
+)
+
+
+def _standardized(x: Node, axis: int, epsilon: float) -> Node:
+    """Mean 0 and variance 1 over the axes from `axis` on."""
+    span = x.dims[axis:]
+    return ir.LayerNormalization(x, build.full(x, 1, span), build.full(x, 0, span), epsilon)
+
+
+def _moments(x: Node, axes: list[int]) -> tuple[Node, Node]:
+    mean = build.reduce(ir.BatchedReduceMean, x, axes)
+    centred = sub(x, mean)
+    return mean, build.reduce(ir.BatchedReduceMean, ir.Mul(centred, centred), axes)
+
+
+@converts("LayerNormalization")
+def layer_normalization(
+    call: Call, x: Node, scale: Node, bias: Node | None = None, *, axis: int, epsilon: float, stash_type: int
+) -> list[Node]:
+    axis = axis_of(axis, x.type.rank)
+    span = x.dims[axis:]
+    bias = bias or build.full(x, 0, span)
+    if max(scale.type.rank, bias.type.rank) <= len(span):
+        y: Node = ir.LayerNormalization(x, build.broadcast(scale, span), build.broadcast(bias, span), epsilon)
+    else:
+        y = add(mul(_standardized(x, axis, epsilon), build.broadcast(scale, x.dims)), bias)
+    if not call.wants(1) and not call.wants(2):
+        return [y]
+    mean, variance = _moments(cast(x, element_kind(stash_type)), list(range(axis, x.type.rank)))
+    return [y, mean, ir.Reciprocal(ir.Sqrt(add(variance, epsilon)))]
+
+
+@converts("InstanceNormalization")
+def instance_normalization(call: Call, x: Node, scale: Node, bias: Node, *, epsilon: float) -> Node:
+    return group_normalization(call, x, scale, bias, num_groups=x.dims[1], epsilon=epsilon)
+
+
+@converts("GroupNormalization")
+def group_normalization(
+    call: Call, x: Node, scale: Node, bias: Node, *, num_groups: int, epsilon: float, stash_type: int = 1
+) -> Node:
+    batch, channels = x.dims[:2]
+    require(num_groups > 0 and channels % num_groups == 0, f"{num_groups} groups must divide the channels")
+    require(scale.dims == bias.dims == (channels,), f"the scale and bias must have {channels} elements")
+    groups = reshape(x, batch, num_groups, prod(x.dims[1:]) // num_groups)
+    normal = reshape(_standardized(groups, 2, epsilon), *x.dims)
+    return add(mul(normal, along(scale, 1, x.type.rank)), along(bias, 1, x.type.rank))
+
+
+@converts("BatchNormalization")
+def batch_normalization(
+    call: Call,
+    x: Node,
+    *parameters: Node,
+    epsilon: float,
+    momentum: float,
+    training_mode: int = 0,
+    spatial: int = 1,
+) -> list[Node]:
+    scale, bias, mean, variance = (
+        parameters if spatial else (reshape(each, each.type.size) for each in parameters)
+    )
+    batch = x if spatial and x.type.rank > 1 else build.flatten(x, 1)
+    running = []
+    if training_mode:
+        moments = _moments(build.widened(batch), [0, *range(2, batch.type.rank)])
+        found = [cast(reshape(each, *mean.dims), mean.type.kind) for each in moments]
+        pairs = zip((mean, variance), found, strict=True)
+        running = [add(mul(old, momentum), mul(new, 1 - momentum)) for old, new in pairs]
+        mean, variance = found
+    else:
+        require(not any(call.outputs[1:]), "training is not supported; export the model in evaluation mode")
+    return [reshape(ir.BatchNormalization(batch, scale, bias, mean, variance, 1, epsilon), *x.dims), *running]
+
+
+@converts("LpNormalization")
+def lp_normalization(call: Call, x: Node, *, axis: int, p: int) -> Node:
+    require(p in (1, 2), f"p is {p}; expected 1 or 2")
+    wide = build.widened(x)
+    terms = ir.Abs(wide) if p == 1 else ir.Mul(wide, wide)
+    total = build.reduce(ir.BatchedReduceAdd, terms, [axis_of(axis, x.type.rank)])
+    return cast(
+        build.where(build.equal(total, 0), 0, div(wide, total if p == 1 else ir.Sqrt(total))), x.type.kind
+    )
+
+
+@converts("LRN")
+def local_response(call: Call, x: Node, *, size: int, alpha: float, beta: float, bias: float) -> Node:
+    wide = build.widened(x)
+    squares = reshape(ir.Mul(wide, wide), *x.dims[:2], 1, prod(x.dims[2:]))  # the channels as an image's rows
+    means = ir.AvgPool(squares, ir.Window.of((size, 1), pads=((size - 1) // 2, 0, size // 2, 0)))
+    return cast(mul(wide, build.power(add(mul(reshape(means, *x.dims), alpha), bias), -beta)), x.type.kind)

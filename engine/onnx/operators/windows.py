@@ -1,0 +1,227 @@
+"""Convolutions and pools. ONNX puts the channels first, and the typed graph last."""
+
+from dataclasses import replace
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from glowcfg.engine import ir
+from glowcfg.engine.ir import Array, Dims, Node, Window
+from glowcfg.engine.onnx.known import require_affordable
+from glowcfg.engine.onnx.operators import build, indexing
+from glowcfg.engine.onnx.operators.build import move_axis, reshape
+from glowcfg.engine.onnx.operators.registry import Call, choose, converts, require
+
+_AUTO_PADS = {"": False, "NOTSET": False, "VALID": False, "SAME_UPPER": True, "SAME_LOWER": True}
+
+
+def _channels_last(x: Node) -> Node:
+    """A signal becomes an image of one row."""
+    return move_axis(build.unsqueeze(x, 2) if x.type.rank == 3 else x, 1, -1)
+
+
+def _channels_first(y: Node, like: Node) -> Node:
+    moved = move_axis(y, -1, 1)
+    return reshape(moved, *ir.with_axis(moved.dims, 2)) if like.type.rank == 3 else moved
+
+
+def _planar(window: Window) -> Window:
+    if window.rank > 1:
+        return window
+    before, after = window.pads
+    return Window((1, *window.kernels), (1, *window.strides), (0, before, 0, after), (1, *window.dilations))
+
+
+def _checked_window(
+    rank: int, kernel_shape: Dims, strides: Dims = (), pads: Dims = (), dilations: Dims = ()
+) -> Window:
+    window = Window.of(kernel_shape, strides, pads, dilations)
+    ranks = {window.rank, len(window.strides), len(window.dilations), len(window.pads) / 2}
+    require(rank > 0 and ranks == {rank}, "each spatial axis needs a kernel size, a stride and two pads")
+    require(min(kernel_shape + window.strides + window.dilations) > 0, "sizes and strides must be positive")
+    return window
+
+
+def _halved(totals: list[int], extra_at_end: bool) -> Dims:
+    befores = [total // 2 if extra_at_end else total - total // 2 for total in totals]
+    return (*befores, *(total - before for total, before in zip(totals, befores, strict=True)))
+
+
+def _window(x: Node, kernel_shape: Dims, *, auto_pad: str, **geometry: Dims) -> Window:
+    window = _checked_window(x.type.rank - 2, kernel_shape, **geometry)
+    if not choose("auto_pad", auto_pad, _AUTO_PADS):
+        return replace(window, pads=(0, 0) * window.rank) if auto_pad == "VALID" else window
+    axes = zip(x.dims[2:], window.spans, window.strides, strict=True)
+    totals = [max((-(-size // stride) - 1) * stride + span - size, 0) for size, span, stride in axes]
+    return replace(window, pads=_halved(totals, auto_pad == "SAME_UPPER"))
+
+
+def _kernels(weights: Node, kernel_shape: Dims) -> Dims:
+    require(kernel_shape in ((), weights.dims[2:]), f"kernel_shape {list(kernel_shape)} is not the filter's")
+    return weights.dims[2:]
+
+
+@converts("Conv")
+def convolution(
+    call: Call,
+    x: Node,
+    weights: Node,
+    bias: Node | None = None,
+    *,
+    group: int,
+    kernel_shape: Dims = (),
+    **geometry: Any,
+) -> Node:
+    window = _window(x, _kernels(weights, kernel_shape), **geometry)
+    require(window.rank <= 3, "a convolution may have at most three spatial axes")
+    kind = ir.Convolution3D if window.rank == 3 else ir.Convolution
+    bias = bias or build.full(x, 0, weights.dims[:1])
+    return _channels_first(kind(_channels_last(x), _channels_last(weights), bias, _planar(window), group), x)
+
+
+@converts("ConvTranspose")
+def transposed_convolution(
+    call: Call,
+    x: Node,
+    weights: Node,
+    bias: Node | None = None,
+    *,
+    group: int,
+    auto_pad: str,
+    kernel_shape: Dims = (),
+    output_padding: Dims = (),
+    output_shape: Dims = (),
+    **geometry: Dims,
+) -> Node:
+    window = _checked_window(x.type.rank - 2, _kernels(weights, kernel_shape), **geometry)
+    rank, extras = window.rank, output_padding or (0,) * window.rank
+    if choose("auto_pad", auto_pad, _AUTO_PADS) and not output_shape:
+        output_shape = tuple(size * stride for size, stride in zip(x.dims[2:], window.strides, strict=True))
+    pads = window.pads
+    if output_shape:
+        axes = zip(x.dims[2:], window.strides, window.spans, extras, output_shape[-rank:], strict=True)
+        totals = [(size - 1) * stride + span + extra - wanted for size, stride, span, extra, wanted in axes]
+        halves = _halved([max(total, 0) for total in totals], auto_pad == "SAME_UPPER")
+        pads = (*halves[:rank], *(total - before for total, before in zip(totals, halves, strict=False)))
+    pads = (*pads[:rank], *(after - extra for after, extra in zip(pads[rank:], extras, strict=True)))
+    inputs, outputs = weights.dims[:2]
+    require(group > 0 and inputs % group == 0, f"{group} groups must divide the channels")
+    grouped = move_axis(reshape(weights, group, inputs // group, *weights.dims[1:]), 1, -1)
+    window = _planar(replace(window, pads=pads))
+    filter = reshape(grouped, group * outputs, *window.kernels, inputs // group)
+    bias = bias or build.full(x, 0, filter.dims[:1])
+    return _channels_first(ir.ConvTranspose(_channels_last(x), filter, bias, window, group), x)
+
+
+def _pool_windows(x: Node, *, ceil_mode: int = 0, **geometry: Any) -> tuple[Window, Window]:
+    """The window as written, and with the further padding that rounding the output's size up takes."""
+    window = _window(x, **geometry)
+    if not ceil_mode:
+        return window, window
+    afters = []
+    axes = zip(x.dims[2:], window.spans, window.strides, window.margins, strict=True)
+    for size, span, stride, (before, after) in axes:
+        steps = -(-(before + size + after - span) // stride)
+        steps -= steps * stride >= before + size  # a window may not start beyond the input
+        afters.append(max(steps * stride + span - before - size, 0))
+    return window, replace(window, pads=(*window.pads[: window.rank], *afters))
+
+
+@converts("MaxPool")
+def max_pool(call: Call, x: Node, *, storage_order: int = 0, **geometry: Any) -> list[Node]:
+    _, window = _pool_windows(x, **geometry)
+    y = _channels_first(ir.MaxPool(_channels_last(x), _planar(window)), x)
+    if not call.wants(1):
+        return [y]
+    spatial, planes = x.dims[2:], prod(x.dims[:2])
+    positions, inside = _tap_positions(spatial, window, y.dims[2:])
+    # A tap on the padding looks at the window's first real element instead, which changes no winner.
+    positions = np.where(inside, positions, np.take_along_axis(positions, inside.argmax(1)[:, None], 1))
+    winners = ir.ArgMax(build.gather(build.flatten(x, 2), positions, 1), 2)
+    if storage_order:
+        positions = np.ravel_multi_index(np.unravel_index(positions, spatial), spatial, order="F")
+    rows = ir.Constant.of(build.arange(len(positions)) * window.taps)
+    found = ir.Gather(ir.Constant.of(positions.ravel(), np.int64), build.add(winners, rows))
+    starts = ir.Constant.of(build.arange(planes)[:, None] * prod(spatial))
+    return [y, reshape(build.add(found, starts), *y.dims)]
+
+
+def _tap_positions(spatial: Dims, window: Window, counts: Dims) -> tuple[Array, Array]:
+    """As [windows, taps]: the flat position that each tap reads, and whether that is inside the image."""
+    require_affordable(ir.Type(ir.ElemKind.INT64, (window.rank, *counts, window.taps)))
+    strides, befores, dilations, sizes = (
+        np.reshape(each, (-1, 1, 1))
+        for each in (window.strides, window.pads[: window.rank], window.dilations, spatial)
+    )
+    corners = np.indices(counts).reshape(window.rank, -1, 1) * strides - befores
+    coordinates = corners + np.indices(window.kernels).reshape(window.rank, 1, -1) * dilations
+    inside = ((coordinates >= 0) & (coordinates < sizes)).all(0)
+    return np.asarray(np.ravel_multi_index(tuple(coordinates), spatial, mode="clip")), np.asarray(inside)
+
+
+@converts("AveragePool")
+def average_pool(call: Call, x: Node, *, count_include_pad: int, **geometry: Any) -> Node:
+    written, window = map(_planar, _pool_windows(x, **geometry))
+    image = _channels_last(x)
+    if count_include_pad and window != written:  # the written padding counts, and the rest does not
+        counted = tuple(map(min, written.pads, window.pads))
+        image = ir.Pad(image, (0, *counted[: window.rank], 0, 0, *counted[window.rank :], 0))
+        rest = tuple(pad - part for pad, part in zip(window.pads, counted, strict=True))
+        return _channels_first(ir.AvgPool(image, replace(window, pads=rest), count_pads=False), x)
+    return _channels_first(ir.AvgPool(image, window, bool(count_include_pad)), x)
+
+
+@converts("LpPool")
+def lp_pool(call: Call, x: Node, *, p: int, **geometry: Any) -> Node:
+    _, window = _pool_windows(x, **geometry)
+    means = ir.AvgPool(_channels_last(build.power(ir.Abs(build.widened(x)), p)), _planar(window))
+    return _channels_first(build.cast(build.power(build.mul(means, window.taps), 1 / p), x.type.kind), x)
+
+
+@converts("GlobalAveragePool")
+def global_average_pool(call: Call, x: Node) -> Node:
+    if x.type.rank != 4 or not x.type.size:
+        return build.reduce(ir.BatchedReduceMean, x, range(2, x.type.rank))
+    return _channels_first(ir.AvgPool(_channels_last(x), Window.of(x.dims[2:])), x)
+
+
+@converts("GlobalMaxPool")
+def global_max_pool(call: Call, x: Node) -> Node:
+    return build.reduce(ir.BatchedReduceMax, x, range(2, x.type.rank))
+
+
+@converts("GlobalLpPool")
+def global_lp_pool(call: Call, x: Node, *, p: int) -> Node:
+    total = build.reduce(ir.BatchedReduceAdd, build.power(ir.Abs(build.widened(x)), p), range(2, x.type.rank))
+    return build.cast(build.power(total, 1 / p), x.type.kind)
+
+
+@converts("MaxUnpool")
+def max_unpool(call: Call, x: Node, indices: Node, shape: Node | None = None, **geometry: Dims) -> Node:
+    window = _checked_window(x.type.rank - 2, **geometry)
+    axes = zip(x.dims[2:], window.strides, window.kernels, window.margins, strict=True)
+    sizes = ((size - 1) * stride + kernel - sum(margin) for size, stride, kernel, margin in axes)
+    dims = call.ints(shape) or (*x.dims[:2], *sizes)
+    flat = (reshape(each, each.type.size) for each in (indices, x))
+    return reshape(indexing.scatter_elements(call, build.full(x, 0, (prod(dims),)), *flat, axis=0), *dims)
+
+
+@converts("Col2Im")
+def columns_to_image(call: Call, x: Node, image_shape: Node, block_shape: Node, **geometry: Dims) -> Node:
+    spatial = call.ints(image_shape)
+    window = _checked_window(len(spatial), call.ints(block_shape), **geometry)
+    axes = zip(spatial, window.spans, window.strides, window.margins, strict=True)
+    counts = tuple((size + sum(margin) - span) // stride + 1 for size, span, stride, margin in axes)
+    batch, channels = x.dims[0], x.dims[1] // window.taps
+    require(
+        x.dims[1:] == (channels * window.taps, prod(counts)), "the columns do not suit the image and block"
+    )
+    positions, inside = _tap_positions(spatial, window, counts)
+    targets = np.where(inside, positions, prod(spatial)).T.reshape(-1, 1)  # padding goes to a spare row
+    slices = build.transpose(reshape(x, batch * channels, len(targets)), 1, 0)
+    blank = build.full(x, 0, (prod(spatial) + 1, batch * channels))
+    summed = ir.ScatterData(blank, ir.Constant.of(targets, np.int64), slices, ir.ScatterMode.ADD)
+    return reshape(
+        build.transpose(build.take_range(summed, 0, 0, prod(spatial)), 1, 0), batch, channels, *spatial
+    )

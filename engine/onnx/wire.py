@@ -1,0 +1,75 @@
+"""Reading a binary model so that its weights go straight from the file into arrays.
+
+Protobuf's own parser would hold three copies of them: the file's bytes, the message and the arrays.
+"""
+
+from collections.abc import Iterator
+from io import SEEK_END
+from typing import BinaryIO
+
+import numpy as np
+from google.protobuf.message import DecodeError
+from onnx import GraphProto, ModelProto, TensorProto
+
+from glowcfg.engine.ir import Array
+from glowcfg.engine.onnx.tensors import StoredTensor
+
+_VARINT, _DELIMITED = 0, 2
+_FIXED_WIDTHS = {1: 8, 5: 4}
+
+
+class Truncated(DecodeError):
+    """A field runs past the end of the file."""
+
+
+def split_model(stream: BinaryIO) -> tuple[ModelProto, list[StoredTensor]]:
+    """The model without its main graph's initializers, and those."""
+    size = stream.seek(0, SEEK_END)
+    stream.seek(0)
+    model, tensors = ModelProto(), []
+    for graph_end in _merge_except(model, ModelProto.GRAPH_FIELD_NUMBER, stream, size):
+        for tensor_end in _merge_except(model.graph, GraphProto.INITIALIZER_FIELD_NUMBER, stream, graph_end):
+            header, raw = TensorProto(), None
+            for raw_end in _merge_except(header, TensorProto.RAW_DATA_FIELD_NUMBER, stream, tensor_end):
+                raw = _read_array(stream, raw_end - stream.tell())
+            tensors.append(StoredTensor(header, raw))
+    return model, tensors
+
+
+def _merge_except(
+    message: ModelProto | GraphProto | TensorProto, wanted: int, stream: BinaryIO, end: int
+) -> Iterator[int]:
+    """Parse up to `end` into `message`, but leave each `wanted` field to the caller, yielding its end."""
+    others = bytearray()
+    while (start := stream.tell()) < end:
+        number, encoding = divmod(_read_varint(stream), 8)
+        if number == 0 or encoding not in (_VARINT, _DELIMITED, *_FIXED_WIDTHS):
+            raise DecodeError
+        length = _FIXED_WIDTHS.get(encoding) or _read_varint(stream)
+        field_end = stream.tell() + (0 if encoding == _VARINT else length)
+        if field_end > end:
+            raise Truncated if stream.seek(0, SEEK_END) == end else DecodeError
+        if (number, encoding) == (wanted, _DELIMITED):
+            yield field_end
+        else:
+            stream.seek(start)
+            others += stream.read(field_end - start)
+    message.MergeFromString(bytes(others))
+
+
+def _read_varint(stream: BinaryIO) -> int:
+    value = 0
+    for shift in range(0, 70, 7):
+        if not (byte := stream.read(1)):
+            raise Truncated
+        value |= (byte[0] & 0x7F) << shift
+        if byte[0] < 0x80:
+            return value
+    raise DecodeError
+
+
+def _read_array(stream: BinaryIO, size: int) -> Array:
+    array = np.empty(size, np.uint8)
+    if stream.readinto(array.data) != size:  # type: ignore[attr-defined]
+        raise Truncated
+    return array
