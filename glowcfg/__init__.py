@@ -1,10 +1,70 @@
 """A configuration and flags framework with a neural-network compiler behind it."""
 
+from importlib import import_module
 from pkgutil import extend_path
+from typing import TYPE_CHECKING
 
 # Lets a checkout find the compiled module of a regular install.
 __path__ = extend_path(__path__, __name__)
 
-from glowcfg.errors import Error
+from glowcfg.composition.live import Flag
+from glowcfg.composition.process import (
+    compose,
+    current,
+    define,
+    exported_flags,
+    get_flags,
+    override,
+    set_flags,
+)
+from glowcfg.composition.table import FlagInfo
+from glowcfg.errors import Error, InputError, ModelError, SettingsError
+from glowcfg.flags import REQUIRED, Config, Group, Int32, Int64, UInt32, UInt64, flag, rule
+from glowcfg.flags.problems import SettingsWarning
 
-__all__ = ["Error"]
+__all__ = [
+    "REQUIRED",
+    "Config",
+    "Error",
+    "Flag",
+    "FlagInfo",
+    "GlowConfig",
+    "Group",
+    "InputError",
+    "Int32",
+    "Int64",
+    "ModelError",
+    "Network",
+    "SettingsError",
+    "SettingsWarning",
+    "UInt32",
+    "UInt64",
+    "compile",
+    "compose",
+    "current",
+    "define",
+    "exported_flags",
+    "flag",
+    "get_flags",
+    "override",
+    "rule",
+    "set_flags",
+]
+
+#: Imported on first use, so that a program with only flags of its own pays for none of them.
+_LAZY = {"GlowConfig": "glowcfg.flags.glow", "Network": "glowcfg.api", "compile": "glowcfg.api"}
+
+if TYPE_CHECKING:
+    from glowcfg.api import Network, compile
+    from glowcfg.flags.glow import GlowConfig
+else:
+
+    def __getattr__(name):
+        if name == "backend":
+            return import_module("glowcfg.backend")
+        if name not in _LAZY:
+            raise AttributeError(f"module 'glowcfg' has no attribute {name!r}")
+        return getattr(import_module(_LAZY[name]), name)
+
+    def __dir__():
+        return [*globals(), *_LAZY]

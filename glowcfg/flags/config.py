@@ -1,6 +1,7 @@
 """Groups of flags, and the immutable configuration that is made of them."""
 
 import os
+import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Never, Self, TypeVar, get_type_hints
@@ -8,6 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Never, Self, TypeVar, get_type_
 from glowcfg.errors import SettingsError
 from glowcfg.flags.definition import MASK, REQUIRED, Definition, Statement, build_definition, caller
 from glowcfg.flags.origin import DEFAULT, Assignment, Origin
+from glowcfg.flags.pickling import picklable
 from glowcfg.flags.problems import Problems
 from glowcfg.flags.registry import Registry
 
@@ -107,8 +109,8 @@ class Group(_Flags):
 class Config(_Flags):
     """A value for every flag, and where each came from. It is immutable, hashable and can be pickled.
 
-    A subclass names its groups with annotations, and may state flags of its own. Its class keywords are `conf`,
-    a folder of options and presets, and `notes`, remarks by key that help and tables show beside those flags.
+    A subclass names its groups with annotations, and may state flags of its own. Its class keywords are
+    `conf`, a folder of options and presets, and `notes`, remarks by key that are shown after flags' docs.
     """
 
     _declared: ClassVar[Registry] = Registry()
@@ -148,7 +150,11 @@ class Config(_Flags):
     def replace(self, changes: Mapping[str, object]) -> Self:
         """A checked copy with some flags changed. They go by any name, and text is converted as usual."""
         problems, origin = Problems(), Origin("python", "replace()", str(caller()))
-        return self._with(self._registry.convert(changes, origin, problems), origin, problems)
+        given = self._registry.convert(changes, origin, problems)
+        config = self._extended({key: (Assignment(origin, value),) for key, value in given.items()})
+        config._check(problems)
+        problems.refuse()
+        return config
 
     def changed(self) -> dict[str, object]:
         """The values that differ from their definition's default, by key."""
@@ -190,8 +196,8 @@ class Config(_Flags):
         return self
 
     def __reduce__(self) -> tuple[object, ...]:
-        registry = None if self._registry is self._declared else self._registry
-        return type(self)._assemble, (registry, self._history)
+        singles = self._registry.definitions[len(self._declared.definitions) :]
+        return type(self)._unpickle, ([picklable(definition) for definition in singles], self._history)
 
     # What follows is for the rest of glowcfg. The underscores leave every public name free for a group.
 
@@ -202,15 +208,14 @@ class Config(_Flags):
         config._fill(registry or cls._declared, history)
         return config
 
-    def _with(self, values: Mapping[str, object], origin: Origin, problems: Problems) -> Self:
-        added = {
-            key: (*self._history.get(key, ()), Assignment(origin, value)) for key, value in values.items()
-        }
-        config = self._assemble(self._registry, {**self._history, **added})
-        if not problems.messages:
-            config._check(problems)
-        problems.refuse()
-        return config
+    @classmethod
+    def _unpickle(cls, singles: list[Definition], history: History) -> Self:
+        return cls._assemble(Registry([*cls._declared.definitions, *singles]) if singles else None, history)
+
+    def _extended(self, stronger: History) -> Self:
+        """An unchecked copy in which some flags were given further values."""
+        added = {key: (*self._history.get(key, ()), *entries) for key, entries in stronger.items()}
+        return self._assemble(self._registry, {**self._history, **added})
 
     def _fill(self, registry: Registry, history: History) -> None:
         values = {key: definition.default for key, definition in registry.flags.items()}
@@ -245,7 +250,12 @@ class Config(_Flags):
                     if not unset:  # otherwise the rule read a flag that has no value to judge
                         raise
                 except ValueError as error:
-                    problems.add(None, self._without_secrets(str(error)))
+                    problems.add(self._first_origin_in(str(error)), self._without_secrets(str(error)))
+
+    def _first_origin_in(self, message: str) -> Origin | None:
+        """Where the first flag that a rule's message names was set."""
+        keys = (word.rstrip(".") for word in re.findall(r"[\w.]+", message))
+        return next((self._history[key][-1].origin for key in keys if key in self._history), None)
 
     def _without_secrets(self, text: str) -> str:
         for key, value in self._values.items():

@@ -41,7 +41,7 @@ class FlagOptions(TypedDict, total=False):
     writable: bool
     #: Masks the value wherever glowcfg shows it.
     secret: bool
-    #: For a value that names code to load: only the command line itself, the environment or Python may set it.
+    #: For a value that names code to load. Only the command line, the environment or Python may set it.
     runs_code: bool
     #: For a list: each use on the command line adds one item.
     repeated: bool
@@ -153,16 +153,25 @@ class Definition(NamedTuple):
         try:
             value = self.type.convert(given)
         except ValueError as error:
-            raise self._refusal(given, str(error)) from None
+            raise self.refusal(given, str(error)) from None
         if "validate" in self.options or "parser" in self.options:
             try:
                 self._validate(value)
             except ValueError as error:
                 # A validator's own words may quote the value.
-                raise self._refusal(
+                raise self.refusal(
                     given, "its validator refuses it." if self.secret else str(error)
                 ) from None
         return value
+
+    def meaning(self, value: object) -> object:
+        """What two values must share to mean the same: their parser's result, if the flag has one."""
+        parser = self.options.get("parser")
+        return parser(value) if parser and value is not None and value is not REQUIRED else value
+
+    def without_checks(self) -> "Definition":
+        """The same flag, converted by its type alone."""
+        return self._replace(options={"secret": self.secret})
 
     def _validate(self, value: object) -> None:
         if parser := self.options.get("parser"):
@@ -171,7 +180,7 @@ class Definition(NamedTuple):
             name = getattr(validate, "__name__", "")
             raise ValueError(f"its validator {name + ' ' if name.isidentifier() else ''}did not return true.")
 
-    def _refusal(self, given: object, reason: str) -> SettingsError:
+    def refusal(self, given: object, reason: str) -> SettingsError:
         if self.secret:
             return SettingsError(f"{self.key} cannot be {MASK}: {reason.partition(' Did you mean')[0]}")
         return SettingsError(f"{self.key} cannot be {abridge(repr(given))}: {reason}")

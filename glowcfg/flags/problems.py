@@ -34,11 +34,16 @@ def located(where: Origin | str | None, message: object) -> str:
 
 
 class Problems:
-    #: Suggesting a name is slow, so a file full of nonsense is given up on.
-    LIMIT = 200
+    #: A file full of nonsense is given up on.
+    LIMIT = 1000
 
     def __init__(self) -> None:
         self.messages: list[str] = []
+
+    @property
+    def are_few(self) -> bool:
+        """Whether there is still time to look for the nearest name, which is slow."""
+        return len(self.messages) < 30
 
     def add(self, where: Origin | str | None, message: object) -> None:
         for text in getattr(message, "mistakes", None) or [message]:

@@ -46,6 +46,12 @@ class Registry:
             self.flags[key] = definition
             members.append(definition)
 
+    def copy(self) -> "Registry":
+        twin = Registry()
+        twin.flags, twin.definitions, twin._names = {**self.flags}, [*self.definitions], {**self._names}
+        twin.groups = {name: [*members] for name, members in self.groups.items()}
+        return twin
+
     def find(self, name: str) -> Definition | None:
         name = name.replace("-", "_")
         return self._names.get(name) or self._names.get(name.removeprefix("FLAGS_"))
@@ -63,7 +69,7 @@ class Registry:
         """The flag that a source wants to set, or None once the reason has been reported."""
         definition = self.find(name)
         if definition is None:
-            problems.add(origin, self.unknown(name))
+            problems.add(origin, self.unknown(name, suggest=problems.are_few))
             return None
         if "retired" in definition.options:
             warn(located(origin, f"{name} is retired and has no effect. {definition.options['retired']}"))
@@ -87,10 +93,10 @@ class Registry:
                     problems.add(origin, error)
         return values
 
-    def unknown(self, name: str, also: Iterable[str] = ()) -> str:
+    def unknown(self, name: str, also: Iterable[str] = (), suggest: bool = True) -> str:
         """The refusal of a name, with the nearest known one in the same spelling."""
         shown = abridge(name if name.isascii() and " " not in name and name else ascii(name))
-        return f"there is no flag {shown}.{self._suggestion(name[:100], also)}"
+        return f"there is no flag {shown}.{self._suggestion(name[:100], also) if suggest else ''}"
 
     def _suggestion(self, name: str, also: Iterable[str]) -> str:
         prefix = "FLAGS_" if name.upper().startswith("FLAGS_") else ""

@@ -102,7 +102,8 @@ class Integer(FlagType):
     def expected(self) -> str:
         bounds = f"from {self.minimum} to {self.maximum}"
         if self.unit:
-            return f"a whole number of {'bytes' if self.unit == 'B' else self.unit} {bounds}, or a size such as 16GiB"
+            unit = "bytes" if self.unit == "B" else self.unit
+            return f"a whole number of {unit} {bounds}, or a size such as 16GiB"
         return f"an integer {bounds}"
 
     def convert(self, value: object) -> int:

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from glowcfg.flags.problems import Problems, warn
+from glowcfg.flags.yamlfile import read_yaml
 
 FILE_KEY = "loadBackendSpecificOptions"
 
@@ -32,8 +33,6 @@ def parse_backend_options(text: str) -> dict[str, str]:
 
 
 def _read_options(path: Path) -> dict[str, str]:
-    from glowcfg.flags.yamlfile import read_yaml  # late, since PyYAML is slow to import
-
     problems = Problems()
     options = {}
     for key, node in read_yaml(path).entries.items():

@@ -1,0 +1,18 @@
+# The primary config: an option from each group, and then a preset.
+# Generated from the definitions in glowcfg/flags/glow by `python -m glowcfg.cli.generate`.
+defaults:
+  - generic: default
+  - fp16: default
+  - fp32: default
+  - debug: default
+  - sparsenn: default
+  - dag_optimizer: default
+  - nnpi: default
+  - interpreter: default
+  - torch_glow: default
+  - onnxifi: default
+  - runtime: default
+  - pipeline: default
+  - cpu: default
+  - _self_
+  - preset: default

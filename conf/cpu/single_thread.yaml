@@ -1,0 +1,2 @@
+# Runs the kernels on one thread.
+threads: 1

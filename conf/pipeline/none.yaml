@@ -1,0 +1,2 @@
+# No optimisation: only the lowering that the backend needs.
+optimize: false

@@ -1,0 +1,8 @@
+"""`python -m glowcfg`, and the `glowcfg` command."""
+
+from glowcfg.cli.main import main
+
+__all__ = ["main"]
+
+if __name__ == "__main__":
+    raise SystemExit(main())

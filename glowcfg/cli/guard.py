@@ -1,0 +1,53 @@
+"""How a program ends: with a message for a refusal, and quietly for Ctrl-C or a closed pipe."""
+
+import os
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from glowcfg.errors import Error
+
+REFUSED = 2
+#: What a shell reports for SIGINT and SIGPIPE.
+INTERRUPTED, PIPE_CLOSED = 130, 141
+
+
+@contextmanager
+def exiting_on_refusal() -> Iterator[None]:
+    try:
+        yield
+        sys.stdout.flush()
+    except Error as error:
+        from glowcfg.cli.output import note
+
+        note(str(error), "error")
+        raise SystemExit(REFUSED) from None
+    except KeyboardInterrupt:
+        raise SystemExit(INTERRUPTED) from None
+    except BrokenPipeError:
+        # Python flushes standard output again as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise SystemExit(PIPE_CLOSED) from None
+
+
+@contextmanager
+def plain_warnings() -> Iterator[None]:
+    """Shows glowcfg's own warnings once each, without a line of source."""
+    usual, seen = warnings.showwarning, set()
+
+    def show(message: Warning | str, category: type[Warning], *where: Any, **more: Any) -> None:
+        from glowcfg.cli.output import note
+
+        if not category.__module__.startswith("glowcfg."):
+            usual(message, category, *where, **more)
+        elif str(message) not in seen:
+            seen.add(str(message))
+            note(str(message), "warning")
+
+    warnings.showwarning = show
+    try:
+        yield
+    finally:
+        warnings.showwarning = usual

@@ -1,0 +1,87 @@
+"""The page that --help prints."""
+
+from rich.console import Console
+from rich.padding import Padding
+from rich.table import Table
+
+from glowcfg.cli.output import console, text
+from glowcfg.cli.program import Program
+from glowcfg.composition.command_line import CommandLine
+from glowcfg.composition.table import Row, rows_of
+from glowcfg.errors import Error
+from glowcfg.flags.definition import REQUIRED
+from glowcfg.flags.types import Boolean
+
+_SETTINGS = {
+    "GROUP=OPTION, preset=NAME": "Choose a group's option, or a preset.",
+    "--config FILE": "Read a YAML or JSON file.",
+    "FLAGS_NAME=VALUE": "Set a flag, as an environment variable.",
+    "GROUP.FLAG=VALUE, ~GROUP.FLAG": "Set a flag, or put it back to its default.",
+    "--NAME=VALUE, --noNAME": "Set a flag in gflags' way.",
+    "--flagfile FILE": "Read such flags from a file, one to a line.",
+}
+_OPTIONS = {
+    "--config-dir DIR": "Look here too for options and presets.",
+    "--config-name NAME": "Start from NAME.yaml instead of config.yaml.",
+    "--cfg job [--package GROUP]": "Print the configuration, and stop.",
+    "--info": "Print the search path and the files that apply, and stop.",
+    "--fromenv, --tryfromenv, --undefok": "As in gflags.",
+}
+
+
+def print_help(program: Program, line: CommandLine) -> None:
+    out, search = console(), program.composer.search_path(line)
+    forms = [] if program.usage is None else [f"[SETTING...] {program.usage}"]
+    for number, form in enumerate([*forms, "COMMAND [ARGUMENT...] [SETTING...]"]):
+        out.print(text(f"{'   or:' if number else 'usage:'} {program.name} {form}".rstrip()))
+    if program.description:
+        out.print()
+        out.print(program.description)
+    if program.usage is not None:
+        _print_flags(out, program)
+    _section(out, "Commands", {command.name: command.summary for command in program.commands})
+    _section(out, "Settings, weakest first", _SETTINGS)
+    _section(out, "Groups and their options", {it: ", ".join(search.options(it)) for it in search.groups()})
+    _section(out, "Options", _OPTIONS)
+    out.print(
+        text(f"`{program.name} flags` lists the flags. Each command has its own --help."),
+        new_line_start=True,
+    )
+
+
+def _print_flags(out: Console, program: Program) -> None:
+    composer = program.composer
+    try:
+        config = composer.compose(CommandLine(), read_variables=False, complete=False).config
+    except Error:  # help has to work even if the program's own files are wrong
+        config = composer.kind._assemble(composer.registry, {})
+    out.print()
+    out.print(text("Flags:", "bold"))
+    for row in rows_of(config):
+        out.print(text(f"  {_spellings(row)}", "cyan"), soft_wrap=True)
+        out.print(Padding(text(" ".join([*row.doc.split(), _traits(row)])), (0, 0, 0, 6), expand=False))
+
+
+def _spellings(row: Row) -> str:
+    it = row.definition
+    form = "|".join(it.type.choices) or it.type.name.upper()
+    dashed = f"--[no]{it.name}" if isinstance(it.type, Boolean) else f"--{it.name}={form}"
+    return dashed if it.key == it.name else f"{dashed}, {it.key}=..."
+
+
+def _traits(row: Row) -> str:
+    it = row.definition
+    traits = ["required" if row.value is REQUIRED else f"default: {it.show(row.value)}"]
+    traits += ["repeatable"] * it.repeated + ["start-up only"] * (not it.writable)
+    return f"({'; '.join(traits)})"
+
+
+def _section(out: Console, title: str, rows: dict[str, str]) -> None:
+    grid = Table.grid(padding=(0, 0, 0, 2), pad_edge=True)
+    grid.add_column(overflow="fold")
+    grid.add_column(overflow="fold")
+    for name, meaning in rows.items():
+        grid.add_row(text(name, "cyan"), text(meaning))
+    out.print()
+    out.print(text(f"{title}:", "bold"))
+    out.print(grid)

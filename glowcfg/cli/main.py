@@ -1,0 +1,58 @@
+"""The glowcfg program."""
+
+import logging
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib import import_module
+from importlib.util import find_spec
+
+from glowcfg.cli import catalog
+from glowcfg.cli.guard import exiting_on_refusal, plain_warnings
+from glowcfg.cli.output import note
+from glowcfg.cli.program import Program, run
+from glowcfg.composition.composer import Composer
+from glowcfg.flags.glow import GlowConfig
+
+DESCRIPTION = (
+    "Composes Glow's flags from groups, presets, files and arguments, and runs ONNX models under them."
+)
+
+
+def glowcfg_program() -> Program:
+    names = ("glowcfg.cli.model_commands", "glowcfg.cli.passes_command")
+    own = [command for name in names if find_spec(name) for command in import_module(name).COMMANDS]
+    commands = {command.name: command for command in (*catalog.COMMANDS, *own)}
+    return Program(Composer(GlowConfig, "glowcfg"), list(commands.values()), DESCRIPTION)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Runs a command line, and returns its exit status."""
+    arguments = sys.argv[1:] if arguments is None else arguments
+    try:
+        with exiting_on_refusal(), plain_warnings(), _logging_to_stderr():
+            if list(arguments) in (["--version"], ["-version"]):
+                print("glowcfg", import_module("importlib.metadata").version("glowcfg"))
+                return 0
+            program = glowcfg_program()
+            return run(program, program.read(arguments or ["--help"]))
+    except SystemExit as ending:
+        return int(ending.code or 0)
+
+
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        note(record.getMessage(), "warning" if record.levelno >= logging.WARNING else "")
+
+
+@contextmanager
+def _logging_to_stderr() -> Iterator[None]:
+    logger, handler = logging.getLogger("glowcfg"), _Notes()
+    level = logger.level
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)

@@ -1,0 +1,189 @@
+"""Settings in gflags' spelling, on the command line and in flagfiles. Their text is taken as it stands."""
+
+import os
+import re
+import sys
+from collections.abc import Iterator, Mapping
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from glowcfg.composition.command_line import DIRECTIVES, Word, gflags_word, negated
+from glowcfg.composition.hydra_style import argument_origin
+from glowcfg.composition.ledger import Ledger
+from glowcfg.errors import SettingsError
+from glowcfg.flags.definition import Definition, abridge
+from glowcfg.flags.origin import Origin
+from glowcfg.flags.problems import warn
+from glowcfg.flags.textfile import MAX_DEPTH, MAX_VALUES, read_bytes
+from glowcfg.flags.types import Boolean, List, String
+
+#: What a shell would have dealt with, but a flagfile keeps in the value.
+_SHELL_HABITS = {
+    r"""^(['"]).*\1\s*$""": "its quotes",
+    r"\s#": "what looks like a comment",
+    r"\s--?[A-Za-z]": "what looks like a second flag",
+    r"^\s|\s$": "the spaces around it",
+}
+
+
+class GflagsReader:
+    def __init__(self, ledger: Ledger, environ: Mapping[str, str], program: str) -> None:
+        self.ledger, self.environ, self.program = ledger, environ, program
+        self.registry, self.problems = ledger.registry, ledger.problems
+        #: Each word that names no flag, with its flagfile's line, if any. A later --undefok may forgive it.
+        self.unknown: list[tuple[Word, Origin | None]] = []
+        self.forgiven: list[str] = []
+        self._open_files: list[Path] = []
+        self._lines_read = 0
+
+    def apply(self, word: Word, line: Origin | None = None) -> None:
+        name = word.name if line is None or word.value is not None else word.name.rstrip()
+        opposite = negated(name, self.registry)
+        if line and re.search(r"\s", name):
+            first = abridge(name.split()[0]) if name.strip() else "name"
+            self.problems.add(line, f"write --{first}=VALUE, with no spaces, and one flag to a line.")
+        elif self.registry.find(name):
+            self._set(name, word, line)
+        elif name in DIRECTIVES:
+            self._directive(name, word.value, line)
+        elif opposite is None:
+            self.unknown.append((word._replace(name=name), line))
+        elif not isinstance(opposite.type, Boolean):
+            self.problems.add(line, f"--{name} negates {opposite.name}, which is no bool. Give it a value.")
+        elif word.value is not None:
+            self.problems.add(line, f"--{name} takes no value. Write --{name} or --{name[2:]}=VALUE.")
+        else:
+            self._set(name[2:], word._replace(value="false"), line)
+
+    def is_forgiven(self, word: Word) -> bool:
+        name = word.name.replace("-", "_")
+        return name in self.forgiven or name.removeprefix("no") in self.forgiven
+
+    def refuse_unknown(self, options: list[str]) -> None:
+        """Reports the unknown flags. `options` are the other words that the user may have meant."""
+        negations = [f"no{it.name}" for it in self.registry.flags.values() if isinstance(it.type, Boolean)]
+        for word, line in self.unknown:
+            if not self.is_forgiven(word):
+                also = [*DIRECTIVES, *options, *(negations if word.name.startswith("no") else ())]
+                self.problems.add(line, self.registry.unknown(word.name, also, self.problems.are_few))
+
+    def _set(self, name: str, word: Word, line: Origin | None) -> None:
+        definition = self.registry.target(name, line or Origin("argument", name), self.problems)
+        if definition is None:
+            return
+        origin, text, hint = line or argument_origin(word, definition), word.value, ""
+        if text is None:
+            if not isinstance(definition.type, Boolean):
+                self.ledger.reject(definition, f"--{name} needs a value, as in --{name}=VALUE.", origin)
+                return
+            text = "true"
+        elif line:
+            text, hint = _flagfile_value(definition, text, line)
+        (self.ledger.add_item if definition.repeated else self.ledger.give)(definition, text, origin, hint)
+
+    def _directive(self, name: str, value: str | None, line: Origin | None) -> None:
+        text = (value or "").strip() if line else value or ""
+        items = text.removesuffix(",").split(",") if text else []
+        if value is None or any(not item or item.startswith("-") for item in items):
+            self.problems.add(line, f"--{name} takes names with commas between them, as in --{name}=a,b.")
+        elif name == "undefok":
+            self.forgiven += [item.strip().replace("-", "_") for item in items]
+        else:
+            for item in items:
+                if name == "flagfile":
+                    self._read_file(Path(item), line)
+                else:
+                    self._read_variable(name, item.strip(), line)
+
+    def _read_variable(self, directive: str, name: str, line: Origin | None) -> None:
+        variable = f"FLAGS_{name.replace('-', '_')}"
+        if name != "flagfile" and not self.registry.find(name):
+            self.unknown.append((Word("gflags", (f"--{directive}={name}",), name, ""), line))
+        elif variable not in self.environ:
+            if directive == "fromenv":
+                self.problems.add(
+                    line, f"--fromenv needs {variable}, which is not set. --tryfromenv does not."
+                )
+        elif name == "flagfile":
+            self._directive(name, self.environ[variable], Origin("environment", variable))
+        else:
+            origin = Origin("environment", variable, f"--{directive} at {line}" if line else f"--{directive}")
+            if definition := self.registry.target(name, origin, self.problems):
+                self.ledger.give(definition, self.environ[variable], origin)
+
+    def _read_file(self, path: Path, line: Origin | None) -> None:
+        try:
+            text = self._text_of(path)
+        except SettingsError as error:
+            self.problems.add(line, error)
+            return
+        self._open_files.append(path)
+        for word, origin in self._flags_of(path, text):
+            self.apply(word, origin)
+        self._open_files.pop()
+
+    def _text_of(self, path: Path) -> str:
+        if len(self._open_files) >= MAX_DEPTH:
+            raise SettingsError(f"flagfiles are over the limit of {MAX_DEPTH} levels of nesting.")
+        try:
+            text = read_bytes(path).decode("utf-8-sig")
+        except UnicodeDecodeError as error:
+            number = error.object[: error.start].count(b"\n") + 1
+            raise SettingsError(f"{path}:{number}: not UTF-8 text. Save it as UTF-8.") from None
+        except SettingsError as error:
+            nested = self._open_files and not path.is_absolute()
+            hint = " A path in a flagfile starts from the working directory." if nested else ""
+            raise SettingsError(f"{error}{hint}") from None
+        if os.path.realpath(path) in map(os.path.realpath, self._open_files):
+            cycle = " -> ".join(map(str, [*self._open_files, path]))
+            raise SettingsError(f"the flagfiles form a cycle: {cycle}.")
+        return text
+
+    def _flags_of(self, path: Path, text: str) -> Iterator[tuple[Word, Origin]]:
+        """The flags of a file that are for this program. A line of program names starts a section."""
+        heading: Origin | None = None
+        applies, is_new = True, False
+        lines = re.split(r"\r\n|\r|\n", text)
+        self._lines_read += len(lines) + 10  # opening a file costs about as much as ten lines
+        if self._lines_read > MAX_VALUES:
+            self.problems.add(str(path), f"the flagfiles are over the limit of {MAX_VALUES:,} lines in all.")
+            self.problems.refuse()
+        for number, content in enumerate(map(str.lstrip, lines), 1):
+            origin = Origin("flagfile", f"{path}:{number}")
+            if content.startswith("-"):
+                if is_new and not applies:
+                    warn(f"{heading}: this line does not name {self.program}, so its section is skipped.")
+                is_new = False
+                if applies:
+                    yield gflags_word(content), origin
+            elif not content or content.startswith("#"):
+                continue
+            elif self._is_stray(content):
+                self.problems.add(origin, "expected --name=value, with two plain dashes, or a # comment.")
+            else:
+                applies = (is_new and applies) or any(map(self._names_program, content.split()))
+                heading, is_new = heading if is_new else origin, True
+        if is_new:
+            self.problems.add(
+                heading, "expected --name=value, a # comment, or program names with flags below."
+            )
+
+    def _is_stray(self, content: str) -> bool:
+        first = content.split()[0]
+        names_flag = self.registry.find(first) or negated(first, self.registry)
+        return bool(names_flag) or not re.fullmatch(r"[\w.*?/\[\]!+~ \t-]+", content) or " -" in content
+
+    def _names_program(self, pattern: str) -> bool:
+        names = (self.program, sys.argv[0], Path(sys.argv[0]).name) if sys.argv else (self.program,)
+        return any(name.count("/") == pattern.count("/") and fnmatchcase(name, pattern) for name in names)
+
+
+def _flagfile_value(definition: Definition, text: str, line: Origin) -> tuple[str, str]:
+    """The text to convert, and a hint for if that fails. Free text cannot fail, so it gets a warning."""
+    kind = definition.type.item if isinstance(definition.type, List) else definition.type
+    if not isinstance(kind, String) or (kind is not definition.type and not definition.repeated):
+        text = text.strip()
+    habit = next((what for pattern, what in _SHELL_HABITS.items() if re.search(pattern, text)), None)
+    if habit and isinstance(kind, String):
+        warn(f"{line}: the value of {definition.name} includes {habit}, since a flagfile is not a shell.")
+    return text, f" A flagfile is not a shell: the value includes {habit}." if habit else ""
