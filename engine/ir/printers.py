@@ -24,7 +24,7 @@ def to_text(function: Function) -> str:
 
 def to_dot(function: Function) -> str:
     """The source of a Graphviz graph. Names from the model appear only as text in labels."""
-    import graphviz  # type: ignore[import-untyped]  # late, since few compilations draw a graph
+    import graphviz  # late, since few compilations draw a graph
 
     def label(*lines: str) -> object:
         # Graphviz reads &lt; and the like even in a plain label.

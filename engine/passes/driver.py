@@ -1,12 +1,13 @@
 """Passes as sets of named rules, and the one driver that applies them."""
 
 from collections import Counter, deque
-from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias, TypeVar, get_args, get_type_hints
 
 from glowcfg.engine import ir
 from glowcfg.engine.journal import Journal
+from glowcfg.engine.passes.target import Target
 from glowcfg.flags.glow import GlowConfig
 
 MAX_ROUNDS = 1000
@@ -19,6 +20,7 @@ class Context:
     function: ir.Function
     config: GlowConfig
     journal: Journal
+    target: Target
 
     def users(self, node: ir.Node) -> Collection[ir.Node]:
         return self.function.users(node)
@@ -41,18 +43,25 @@ class Pass:
     name: str
     rules: list[tuple[tuple[type[ir.Node], ...], Rule]] = field(default_factory=list)
     sweeps: list[Sweep] = field(default_factory=list)
+    _by_kind: dict[type[ir.Node], list[Rule]] = field(default_factory=dict)
 
     def run(self, context: Context) -> Counter[str]:
         """Returns how often each rule or sweep changed the function."""
         fired = Counter({each.__name__: each(context) for each in self.sweeps})
         return fired + self._apply_rules(context)
 
+    def may_fire(self, context: Context) -> bool:
+        """False if running the pass would certainly change nothing. The function is left as it is."""
+        quiet = replace(context, journal=Journal())
+        return bool(self.sweeps) or any(self._first_match(node, quiet) for node in self._candidates(quiet))
+
     def _apply_rules(self, context: Context) -> Counter[str]:
+        # Operands come before their users, and what a rewrite touches comes next. So a node that travels
+        # down a chain moves with the scan and meets its like on the way, which keeps the pass linear.
         function = context.function
-        kinds = tuple(kind for named, _ in self.rules for kind in named)
-        pending = deque(function.of_kind(*kinds))
+        pending = deque(self._candidates(context))
         queued = set(pending)
-        budget = MAX_ROUNDS * len(pending)
+        budget = MAX_ROUNDS * len(function)
         fired: Counter[str] = Counter()
         while pending:
             node = pending.popleft()
@@ -61,26 +70,43 @@ class Pass:
                 continue
             rule, replacements = match
             fired[rule.__name__] += 1
-            if fired.total() > budget:
+            if (budget := budget - 1) < 0:
                 raise ir.GraphError(
                     f"{rule.__name__} still rewrites {node.label} after {MAX_ROUNDS:,} rounds"
                 )
-            for touched in _replace(function, replacements):
-                if isinstance(touched, kinds) and touched not in queued:
+            for touched in reversed(_replace(function, replacements)):
+                if touched not in queued and self._rules_for(type(touched)):
                     queued.add(touched)
-                    pending.append(touched)
+                    pending.appendleft(touched)
         return fired
+
+    def _candidates(self, context: Context) -> list[ir.Node]:
+        kinds = set(filter(self._rules_for, context.function.kinds))
+        return [node for node in context.function.in_order() if type(node) in kinds] if kinds else []
+
+    def add_rule(self, kinds: tuple[type[ir.Node], ...], rule: Rule) -> None:
+        self.rules.append((kinds, rule))
+        self._by_kind.clear()
+
+    def _rules_for(self, kind: type[ir.Node]) -> list[Rule]:
+        if kind not in self._by_kind:
+            self._by_kind[kind] = [rule for kinds, rule in self.rules if issubclass(kind, kinds)]
+        return self._by_kind[kind]
 
     def _first_match(self, node: ir.Node, context: Context) -> tuple[Rule, Mapping[ir.Node, ir.Node]] | None:
         if not context.users(node) and not isinstance(node, ir.Save):
             return None  # dead code is left to DCE
-        for kinds, rule in self.rules:
-            if isinstance(node, kinds) and (rewrite := rule(node, context)):
+        for rule in self._rules_for(type(node)):
+            try:
+                rewrite = rule(node, context)
+            except ir.GraphError as error:
+                raise ir.GraphError(f"{rule.__name__} fails on {node.label}: {error}") from error
+            if rewrite:
                 return rule, {node: rewrite} if isinstance(rewrite, ir.Node) else rewrite
         return None
 
 
-def _replace(function: ir.Function, replacements: Mapping[ir.Node, ir.Node]) -> Iterable[ir.Node]:
+def _replace(function: ir.Function, replacements: Mapping[ir.Node, ir.Node]) -> list[ir.Node]:
     """Make the replacements, and give the nodes that may match now: the new ones and the redirected users."""
     touched: list[ir.Node] = []
     for old, new in replacements.items():
@@ -105,7 +131,7 @@ def rewrite(pass_name: str) -> Callable[[_RuleT], _RuleT]:
 
     def register(rule: _RuleT) -> _RuleT:
         annotation = next(iter(get_type_hints(rule).values()))
-        _pass_named(pass_name).rules.append((get_args(annotation) or (annotation,), rule))
+        _pass_named(pass_name).add_rule(get_args(annotation) or (annotation,), rule)
         return rule
 
     return register

@@ -1,0 +1,181 @@
+"""Running pipelines on a function, under the `pipeline` flags."""
+
+import logging
+import time
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from glowcfg.engine import ir
+from glowcfg.engine.journal import file_stem
+from glowcfg.engine.passes.compilation_log import CompilationLog
+from glowcfg.engine.passes.driver import MAX_ROUNDS, PASSES, Context
+from glowcfg.engine.passes.names import LOWER
+from glowcfg.engine.passes.pipeline import CompilationMode, Convergence, DceMode, Entry, Pipeline
+from glowcfg.engine.passes.settings import Settings
+from glowcfg.flags.glow.pipeline import PipelineFlags
+
+_logger = logging.getLogger("glowcfg.passes")
+
+
+@dataclass(frozen=True)
+class PassRun:
+    """One run of one pass. An entry that repeats until a fixed point has one for each round."""
+
+    name: str
+    stage: str
+    entry: int  # its place among the entries of all stages, which is what `pipeline.stop_after` counts
+    fired: Mapping[str, int]  # how often each of its rules changed the graph
+    nodes_before: int
+    nodes_after: int
+    seconds: float
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+def left_out_by(entry: Entry, number: int, flags: PipelineFlags, settings: Settings) -> list[str]:
+    """The flags that keep the entry from running. Nothing stops lowering, since backends need it."""
+    reasons = {
+        "pipeline.optimize": not flags.optimize,
+        "pipeline.stop_after": flags.stop_after is not None and number > flags.stop_after,
+        "pipeline.mode": CompilationMode(flags.mode) not in entry.modes,
+        "pipeline.disable": entry.name in settings.listed["disable"],
+    }
+    return [key for key, applies in reasons.items() if applies and entry.name != LOWER]
+
+
+class PassManager:
+    def __init__(self, context: Context, settings: Settings, entries_before: int = 0) -> None:
+        self._context, self._function, self._settings = context, context.function, settings
+        self._entry, self._stage = entries_before, ""
+        self._runs: list[PassRun] = []
+        self._idle_at: dict[str, int] = {}  # the function's version when each pass last found nothing to do
+        self._verified_runs = 0  # how many runs the last verification vouches for
+        self._size = self._function.count_kinds().total()
+        self._log = CompilationLog(self._function) if context.config.debug.dump_compilation_log else None
+
+    def run(self, stage: str, pipeline: Pipeline) -> None:
+        self._stage = stage
+        for entry in pipeline:
+            self._entry += 1
+            if reasons := left_out_by(entry, self._entry, self._context.config.pipeline, self._settings):
+                self._note_omission(entry, reasons[0])
+            else:
+                self._converge(entry)
+
+    def finish(self, log_name: str) -> list[PassRun]:
+        """Verify what the passes have left, write the log if one is kept, and give every run."""
+        if any(run.fired for run in self._runs[self._verified_runs :]):
+            try:
+                ir.verify(self._function)
+            except ir.GraphError as error:
+                raise self._blame(error) from error
+        if self._log:
+            name = f"{file_stem(self._function.name)}_{log_name}.json"
+            with self._context.journal.writing(name) as stream:
+                self._log.write(stream)
+            self._context.journal.acted("debug.dump_compilation_log", "wrote what each pass did to the graph")
+        return self._runs
+
+    def verify(self) -> None:
+        ir.verify(self._function)
+        try:
+            ir.verify_layouts(self._function)
+        except ir.LayoutError as error:
+            key = "generic.disable_layout_verifying"
+            if not self._context.config.generic.disable_layout_verifying:
+                raise ir.LayoutError(f"{error}. Correct the layout, or set {key}=true.") from None
+            self._context.journal.acted(key, f"let pass that {error}")
+        self._verified_runs = len(self._runs)
+
+    def _converge(self, entry: Entry) -> None:
+        for _ in range(MAX_ROUNDS):
+            wants_dce = entry.dce is DceMode.BEFORE_PASS and "DCE" not in self._settings.listed["disable"]
+            if (wants_dce or entry.name == LOWER) and self._function.unused():
+                self._run_once("DCE")
+            if not self._run_once(entry.name) or entry.convergence is Convergence.ONE_PASS:
+                return
+        raise ir.GraphError(
+            f"the pass {entry.name} still changes the graph after {MAX_ROUNDS:,} rounds, which is the limit. "
+            f"Leave it out with pipeline.disable={entry.name}."
+        )
+
+    def _run_once(self, name: str) -> bool:
+        function = self._function
+        if logs := self._asks("log", name, "logged the passes that it lists"):
+            _logger.info("%d. %s starts on %d nodes (%s)", self._entry, name, self._size, self._stage)
+        self._inspect(name, "before")
+        version, size, started = function.version, self._size, time.perf_counter()
+        try:
+            fired = Counter[str]() if self._idle_at.get(name) == version else PASSES[name].run(self._context)
+        except ir.GraphError as error:
+            raise _broken_by(name, error) from error
+        seconds = time.perf_counter() - started
+        if function.version == version:
+            self._idle_at[name] = version
+        else:
+            self._size = function.count_kinds().total()
+        run = PassRun(name, self._stage, self._entry, dict(fired), size, self._size, seconds)
+        self._runs.append(run)
+        if self._log:
+            self._log.record(run.to_dict())
+        if logs:
+            outcome = ", ".join(f"{rule} x{count}" for rule, count in fired.items()) or "no change"
+            _logger.info(
+                "%d. %s leaves %d nodes after %.1f ms: %s",
+                run.entry,
+                name,
+                self._size,
+                seconds * 1e3,
+                outcome,
+            )
+        self._inspect(name, "after")
+        return bool(fired)
+
+    def _inspect(self, name: str, when: str) -> None:
+        if self._asks(f"dump_{when}", name, f"drew the graph {when} the passes that it lists"):
+            side = "PrePass" if when == "before" else "PostPass"
+            stem = f"{file_stem(self._function.name)}_{side}_{name}_n{self._entry}"
+            earlier_rounds = sum(run.entry == self._entry and run.name == name for run in self._runs)
+            with self._context.journal.writing(f"{stem}_{earlier_rounds - (when == 'after')}.dot") as stream:
+                stream.write(ir.to_dot(self._function).encode())
+        if self._asks(f"verify_{when}", name, f"verified the graph {when} the passes that it lists"):
+            try:
+                self.verify()
+            except ir.GraphError as error:
+                raise self._blame(error) from error
+
+    def _asks(self, flag: str, name: str, effect: str) -> bool:
+        """Whether the flag lists this pass. If so, it is about to have the effect."""
+        if asks := name in self._settings.listed[flag]:
+            self._context.journal.acted(f"pipeline.{flag}", effect)
+        return asks
+
+    def _note_omission(self, entry: Entry, key: str) -> None:
+        """Leaving a pass out is an effect only if it had something to do."""
+        journal, version = self._context.journal, self._function.version
+        if key in journal.effects or self._idle_at.get(entry.name) == version:
+            return
+        if PASSES[entry.name].may_fire(self._context):
+            journal.acted(key, f"left out passes, first {entry.name} (entry {self._entry})")
+        else:
+            self._idle_at[entry.name] = version
+
+    def _blame(self, error: ir.GraphError) -> ir.GraphError:
+        """Name the pass that broke the graph, or else those that may have."""
+        if not (recent := self._runs[self._verified_runs :]):
+            return error
+        suspects = list(dict.fromkeys(run.name for run in recent if run.fired)) or [recent[-1].name]
+        if len(suspects) == 1:
+            return _broken_by(suspects[0], error)
+        return ir.GraphError(
+            f"one of the passes {', '.join(suspects)} broke the graph: {error}. "
+            "Set pipeline.verify_after=all to learn which."
+        )
+
+
+def _broken_by(name: str, error: ir.GraphError) -> ir.GraphError:
+    advice = "" if name == LOWER else f". To go without it, set pipeline.disable={name}."
+    return ir.GraphError(f"the pass {name} broke the graph: {error}{advice}")

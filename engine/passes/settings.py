@@ -1,0 +1,57 @@
+"""The `pipeline` flags, checked and turned into what the optimizer works with."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+from glowcfg.engine.passes import pipeline_file
+from glowcfg.engine.passes.names import (
+    ALL,
+    FUSE_ACTIVATIONS,
+    GLOW_PASSES,
+    LOWER,
+    QUANTIZE_CONSTANTS,
+    spelling_in,
+)
+from glowcfg.engine.passes.pipeline import Pipeline
+from glowcfg.engine.passes.target import Target
+from glowcfg.errors import did_you_mean
+from glowcfg.flags.definition import abridge
+from glowcfg.flags.glow import GlowConfig
+from glowcfg.flags.problems import Problems
+
+_LISTS = ("disable", "verify_before", "verify_after", "dump_before", "dump_after", "log")
+
+
+@dataclass(frozen=True)
+class Settings:
+    main: Pipeline
+    #: For each flag that lists passes, by its name within the group: those passes, properly spelt.
+    listed: dict[str, frozenset[str]]
+
+
+def check_settings(config: GlowConfig, target: Target) -> Settings:
+    """Refuse misspelt passes and a bad pipeline file. It needs no model, so it can come first."""
+    known = (*GLOW_PASSES, FUSE_ACTIVATIONS, QUANTIZE_CONSTANTS, LOWER, *target.own_passes)
+    problems = Problems()
+    listed = {flag: _passes_in(flag, config, known, problems) for flag in _LISTS}
+    if spelling_in(config.pipeline.disable, LOWER):
+        problems.add(None, f"pipeline.disable cannot hold {LOWER}: the {target.name} backend needs it.")
+    problems.refuse()
+    listed["disable"] -= {LOWER}
+    file = config.pipeline.file
+    return Settings(
+        pipeline_file.load(Path(file).expanduser()) if file else pipeline_file.built_in("default"), listed
+    )
+
+
+def _passes_in(flag: str, config: GlowConfig, known: Collection[str], problems: Problems) -> frozenset[str]:
+    key, passes = f"pipeline.{flag}", set[str]()
+    for written in getattr(config.pipeline, flag):
+        if name := spelling_in((*known, ALL), written):
+            passes.update(known if name == ALL else [name])
+        else:
+            shown = abridge(written)
+            hint = did_you_mean(shown, known) or " `glowcfg passes` lists them."
+            problems.add(config.history(key)[-1].origin, f"{key}: there is no pass {shown}.{hint}")
+    return frozenset(passes)

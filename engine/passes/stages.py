@@ -1,0 +1,71 @@
+"""The stages of optimisation, in Glow's order."""
+
+from typing import NamedTuple
+
+from glowcfg.engine import ir
+from glowcfg.engine.journal import Journal
+from glowcfg.engine.passes.driver import Context
+from glowcfg.engine.passes.manager import PassManager, PassRun
+from glowcfg.engine.passes.names import FUSE_ACTIVATIONS, LOWER, QUANTIZE_CONSTANTS
+from glowcfg.engine.passes.pipeline import Entry, Pipeline
+from glowcfg.engine.passes.pipeline_file import built_in
+from glowcfg.engine.passes.settings import check_settings
+from glowcfg.engine.passes.target import Target
+from glowcfg.flags.glow import GlowConfig
+
+
+class Stage(NamedTuple):
+    name: str
+    pipeline: Pipeline
+
+
+def _of(*names: str) -> Pipeline:
+    return Pipeline(tuple(map(Entry, names)))
+
+
+def backend_pipeline(main: Pipeline, config: GlowConfig) -> Pipeline:
+    pipeline = main.push_front(Entry("FoldTileAddIntoBatchedAdd"))
+    return pipeline.push_back(Entry("SinkConversions")) if config.generic.sink_tanh_below_concat else pipeline
+
+
+def common_stages(main: Pipeline, config: GlowConfig) -> list[Stage]:
+    """What `optimize` runs."""
+    return [
+        Stage("fold", built_in("fold")),
+        Stage("default", main),
+        Stage("lower", _of(LOWER)),
+        # Precision is settled here: quantization, then conversion to float16 and the fp16 pipeline.
+        Stage("after lowering", main),
+        Stage("fuse", _of(FUSE_ACTIVATIONS, LOWER)),
+        Stage("after fusing", main),
+        Stage("backend", backend_pipeline(main, config).push_front(Entry(QUANTIZE_CONSTANTS))),
+        Stage("final lowering", _of(LOWER)),  # passes may have made kinds that the backend does not run
+    ]
+
+
+def own_stage(target: Target) -> Stage:
+    """What `specialize` runs."""
+    return Stage(target.name, _of(*target.own_passes))
+
+
+def optimize(function: ir.Function, config: GlowConfig, target: Target, journal: Journal) -> list[PassRun]:
+    """Edit the function through Glow's stages. What is left has only standard kinds, which any tool reads."""
+    settings = check_settings(config, target)
+    manager = PassManager(Context(function, config, journal, target), settings)
+    manager.verify()
+    for stage in common_stages(settings.main, config):
+        manager.run(*stage)
+    if settings.main != built_in("default") and config.pipeline.optimize:
+        journal.acted("pipeline.file", f"ran its {len(settings.main)} entries as the main pipeline")
+    return manager.finish("compilation_log")
+
+
+def specialize(function: ir.Function, config: GlowConfig, target: Target, journal: Journal) -> list[PassRun]:
+    """Run the backend's own passes on a function that `optimize` has been through."""
+    if not target.own_passes:
+        return []
+    settings = check_settings(config, target)
+    earlier = [entry for stage in common_stages(settings.main, config) for entry in stage.pipeline]
+    manager = PassManager(Context(function, config, journal, target), settings, entries_before=len(earlier))
+    manager.run(*own_stage(target))
+    return manager.finish(f"{target.name}_compilation_log")
