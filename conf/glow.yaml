@@ -1,4 +1,4 @@
-# For the defaults list of another Hydra program, where a key must exist before it is overridden.
+# For another Hydra program's defaults list. There, a key must exist to be overridden.
 # Generated from the definitions in glowcfg/flags/glow by `python -m glowcfg.cli.generate`.
 defaults:
   - _self_
