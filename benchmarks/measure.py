@@ -1,4 +1,4 @@
-"""Timing that is fair on a noisy machine: the contenders take turns, and each figure is a median of medians."""
+"""Timing for a noisy machine: the contenders take turns, and each figure is a median of medians."""
 
 import time
 from collections.abc import Callable, Mapping

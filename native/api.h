@@ -5,11 +5,14 @@
  * Strides and table entries count elements, unless they are named as bytes. */
 
 #define GC_MAX_RANK 32
-#define GC_MAX_SLOTS 24
+#define GC_MAX_SLOTS 32
 
 typedef enum { GC_ISA_GENERIC, GC_ISA_AVX2, GC_ISA_AVX512 } gc_isa;
 
-typedef enum { GC_FLOAT32, GC_INT64, GC_BOOL, GC_INT8, GC_UINT8, GC_INT16, GC_UINT16, GC_INT32, GC_UINT32 } gc_type;
+typedef enum {
+    GC_FLOAT32, GC_FLOAT16, GC_BFLOAT16,
+    GC_INT64, GC_BOOL, GC_INT8, GC_UINT8, GC_INT16, GC_UINT16, GC_INT32, GC_UINT32,
+} gc_type;
 
 /* The address `bases[base] + offset`. A run supplies the bases: the arena, its inputs and its outputs.
  * Base 0 is null, so it serves for weights, whose addresses are fixed, and for "none". */
@@ -27,14 +30,17 @@ typedef enum {
     GC_OP_NEG, GC_OP_ABS, GC_OP_SIGN, GC_OP_FLOOR, GC_OP_CEIL, GC_OP_ROUND, GC_OP_SQRT, GC_OP_RECIPROCAL,
     GC_OP_EXP, GC_OP_LOG, GC_OP_SIN, GC_OP_COS, GC_OP_ERF, GC_OP_TANH, GC_OP_SIGMOID, GC_OP_SOFT_PLUS,
     GC_OP_CLIP, GC_OP_LEAKY_RELU, GC_OP_SWISH, GC_OP_HARD_SWISH, GC_OP_GELU, GC_OP_GELU_TANH,
+    GC_OP_ROUND_FLOAT16, GC_OP_ROUND_BFLOAT16, /* the nearest value of that type, still as a float32 */
+    GC_OP_QUANTIZE, GC_OP_DEQUANTIZE,          /* to and from whole steps, still as a float32 */
+    GC_OP_FLIP_SIGN,                           /* between signed and unsigned bytes, 128 apart */
 } gc_op;
 
 /* One element-wise operation. `type` is that of the operands; those of a selection follow its condition. */
 typedef struct {
     gc_op op;
     gc_type type, result;
-    int operands[3];    /* slots */
-    float arguments[2]; /* the bounds of a clip, or the slope of a leaky ReLU */
+    int operands[3];     /* slots */
+    double arguments[2]; /* the bounds of a clip, the slope of a leaky ReLU, or a scale and an offset */
 } gc_instruction;
 
 /* A tensor of at least one axis, walked in row-major order. */
@@ -65,7 +71,10 @@ typedef struct {
  *
  * Row `i` of `a` is `taps` runs of `depth` values, at `a_batches[batch] + a_rows[i] + a_taps[tap]`,
  * which makes a convolution a product with no unfolded copy of the image.
- * A unit is one block of rows by columns. */
+ * A unit is one block of rows by columns.
+ *
+ * The factors are made of 32-bit words. Each is one float32 here, and in the variants below a pair of
+ * bfloat16 or four bytes that are consecutive along the depth. */
 typedef struct {
     gc_ref a, b, bias, residual, c; /* the residual is laid out like c */
     int64_t m, n, taps, depth;
@@ -74,6 +83,20 @@ typedef struct {
     bool columns_first; /* consecutive units share their columns, instead of their rows */
     gc_instruction activation;
 } gc_gemm;
+
+typedef gc_gemm gc_bf16_gemm;
+
+/* Unsigned bytes times signed bytes, exactly, in one block of the depth:
+ * sum = a * b - a_offset * b_sums[column] - b_offsets[column] * (a_sums[row] - terms * a_offset).
+ * All of those are int32, and each pair of an offset and its sums is optional.
+ * Without scales, c holds the sums. With them it holds bytes: sum * scales + bias, clipped and rounded. */
+typedef struct {
+    gc_gemm gemm;
+    gc_ref a_offset, b_sums, b_offsets, a_sums, scales;
+    int32_t terms;
+} gc_integer_gemm;
+
+typedef gc_integer_gemm gc_vnni_gemm;
 
 /* Pools, depthwise convolutions and reductions over outer axes:
  * output[row, c] = activation(scales[row] * fold(input[rows[row] + taps[t] + c] * weights[t, c]) + bias[c]).
@@ -142,8 +165,9 @@ typedef struct {
 } gc_scatter;
 
 typedef enum {
-    GC_MAP, GC_PACK, GC_GEMM, GC_WINDOW, GC_REDUCE, GC_CUMULATIVE_SUM, GC_SOFTMAX, GC_LAYER_NORM,
-    GC_TOP_K, GC_GATHER, GC_SCATTER,
+    GC_MAP, GC_PACK, GC_GEMM, GC_INTEGER_GEMM, GC_WINDOW, GC_REDUCE, GC_CUMULATIVE_SUM, GC_SOFTMAX,
+    GC_LAYER_NORM, GC_TOP_K, GC_GATHER, GC_SCATTER,
+    GC_VNNI_GEMM, GC_BF16_GEMM, /* these need extensions of AVX-512 */
     GC_KERNEL_COUNT
 } gc_kernel;
 
@@ -168,6 +192,7 @@ typedef struct {
 typedef struct gc_pool gc_pool;
 
 bool gc_isa_supported(gc_isa isa);
+bool gc_kernel_supported(gc_isa isa, gc_kernel kernel);
 gc_tile gc_isa_tile(gc_isa isa);
 
 /* `threads` counts the caller. A pool serves one run at a time. Returns null if memory runs out. */

@@ -11,15 +11,20 @@ from setuptools.command.build_ext import build_ext
 
 NATIVE = Path("native")
 
+FLAGS = "-std=gnu11 -O3 -g0 -fvisibility=hidden"
 # Contraction is off so that a result does not depend on the compiler: kernels ask for FMA where they want it.
 # Kernels view one buffer as several types, and rely on integers wrapping.
-FLAGS = "-std=gnu11 -O3 -g0 -ffp-contract=off -fno-math-errno -fno-strict-aliasing -fwrapv -fvisibility=hidden"
+SEMANTICS = "-ffp-contract=off -fno-math-errno -fno-trapping-math -fno-strict-aliasing -fwrapv"
 WARNINGS = "-Wall -Wextra -Wshadow"
 
 SOURCES = {"executor.c": "", "pool.c": "", "isa/generic.c": ""}
+AVX2 = "-mavx2 -mfma -mf16c"
+AVX512 = f"{AVX2} -mavx512f -mavx512bw -mavx512dq -mavx512vl"
 X86_SOURCES = {
-    "isa/avx2.c": "-mavx2 -mfma",
-    "isa/avx512.c": "-mavx2 -mfma -mavx512f -mavx512bw -mavx512dq -mavx512vl",
+    "isa/avx2.c": AVX2,
+    "isa/avx512.c": AVX512,
+    "isa/avx512_vnni.c": f"{AVX512} -mavx512vnni",
+    "isa/avx512_bf16.c": f"{AVX512} -mavx512bf16",
 }
 
 
@@ -39,7 +44,7 @@ class BuildNative(build_ext):
         super().build_extension(extension)
 
     def _compile(self, source: str, isa_flags: str) -> str:
-        flags = f"{FLAGS} {WARNINGS} {isa_flags}".split()
+        flags = f"{FLAGS} {SEMANTICS} {WARNINGS} {isa_flags}".split()
         [compiled] = self.compiler.compile([str(NATIVE / source)], self.build_temp, extra_postargs=flags)
         return str(compiled)
 

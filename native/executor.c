@@ -13,13 +13,23 @@ static const kernel_table *kernels_for(gc_isa isa) {
 bool gc_isa_supported(gc_isa isa) {
 #ifdef __x86_64__
     /* These also check that the operating system saves the wide registers. */
-    bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+    bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+                __builtin_cpu_supports("f16c");
     bool avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
                   __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
     if (isa == GC_ISA_AVX512) return avx2 && avx512;
     if (isa == GC_ISA_AVX2) return avx2;
 #endif
     return isa == GC_ISA_GENERIC;
+}
+
+bool gc_kernel_supported(gc_isa isa, gc_kernel kernel) {
+    if (!kernels_for(isa)->kernels[kernel]) return false;
+#ifdef __x86_64__
+    if (kernel == GC_VNNI_GEMM) return __builtin_cpu_supports("avx512vnni");
+    if (kernel == GC_BF16_GEMM) return __builtin_cpu_supports("avx512bf16");
+#endif
+    return true;
 }
 
 gc_tile gc_isa_tile(gc_isa isa) { return kernels_for(isa)->tile; }

@@ -2,6 +2,7 @@
 #include <immintrin.h>
 
 #define KERNEL_TABLE avx2_kernels
+#define EXTENSION_KERNELS
 #define LANES 8
 #define TILE_ROWS 6
 #define TILE_VECTORS 2
@@ -9,13 +10,23 @@
 
 INLINE __m256i first_lanes(int64_t count) { return (__m256i)(lane_numbers() < (int32_t)count); }
 
-INLINE vec load_first(const float *from, int64_t count) { return _mm256_maskload_ps(from, first_lanes(count)); }
-INLINE void store_first(float *to, vec x, int64_t count) { _mm256_maskstore_ps(to, first_lanes(count), x); }
+INLINE vec load_first(const float *from, int64_t n) { return _mm256_maskload_ps(from, first_lanes(n)); }
+INLINE void store_first(float *to, vec x, int64_t n) { _mm256_maskstore_ps(to, first_lanes(n), x); }
 INLINE vec multiply_add(vec a, vec b, vec c) { return _mm256_fmadd_ps(a, b, c); }
 INLINE vec at_least(vec x, vec low) { return _mm256_max_ps(low, x); }
 INLINE vec at_most(vec x, vec high) { return _mm256_min_ps(high, x); }
 INLINE vec square_root(vec x) { return _mm256_sqrt_ps(x); }
 INLINE vec round_even(vec x) { return _mm256_round_ps(x, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC); }
 INLINE vec times_two_to(vec x, vec exponent) { return scale_by_bits(x, exponent); }
+INLINE vec from_float16(hvec x) { return _mm256_cvtph_ps((__m128i)x); }
+INLINE hvec to_float16(vec x) { return (hvec)_mm256_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT); }
+INLINE ivec widen_bytes(bvec x) { return (ivec)_mm256_cvtepu8_epi32(_mm_cvtsi64_si128((long long)x)); }
+INLINE ivec multiply_pairs(ivec a, ivec b) { return (ivec)_mm256_madd_epi16((__m256i)a, (__m256i)b); }
+
+INLINE bvec low_bytes(ivec x) {
+    __m256i low = (__m256i)(x & 0xff);
+    __m128i shorts = _mm_packus_epi32(_mm256_castsi256_si128(low), _mm256_extracti128_si256(low, 1));
+    return (bvec)_mm_cvtsi128_si64(_mm_packus_epi16(shorts, shorts));
+}
 
 #include "../kernels/table.h"

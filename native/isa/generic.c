@@ -1,5 +1,6 @@
 /* The kernels in portable C, on vectors of 4 floats, which compilers map to SSE2 or NEON. */
 #define KERNEL_TABLE generic_kernels
+#define EXTENSION_KERNELS
 #define LANES 4
 #define TILE_ROWS 4
 #define TILE_VECTORS 2
@@ -25,5 +26,26 @@ INLINE vec round_even(vec x) {
     vec size = absolute(x);
     return choose(size < 0x1p23f, with_sign_of(size + 0x1p23f - 0x1p23f, x), x);
 }
+
+/* Shifted into place, the bits are a float 2^112 times too small; that holds for denormals too. */
+INLINE vec from_float16(hvec x) {
+    uvec bits = __builtin_convertvector(x, uvec), size = (bits & 0x7fff) << 13;
+    vec value = choose((bits & 0x7c00) == 0x7c00, (vec)(size | 0x7f800000), (vec)size * 0x1p112f);
+    return with_sign_of(value, (vec)(bits << 16));
+}
+
+/* Adding a power of two 2^13 times as large makes the hardware round away the bits that float16 lacks. */
+INLINE hvec to_float16(vec x) {
+    vec size = at_most(absolute(x), splat(65536));
+    vec carrier = at_least((vec)((uvec)size & 0x7f800000), splat(0x1p-14f)) * 0x1p13f;
+    uvec bits = (uvec)((size + carrier - carrier) * 0x1p-112f) >> 13;
+    bits = (uvec)choose(x == x, (vec)bits, (vec)((uvec){0} + 0x7e00));
+    return __builtin_convertvector(bits | ((uvec)x >> 16 & 0x8000), hvec);
+}
+
+INLINE ivec widen_bytes(bvec x) { return __builtin_convertvector(x, ivec); }
+INLINE bvec low_bytes(ivec x) { return __builtin_convertvector(x, bvec); }
+INLINE ivec low_shorts(ivec x) { return (ivec)((uvec)x << 16) >> 16; }
+INLINE ivec multiply_pairs(ivec a, ivec b) { return low_shorts(a) * low_shorts(b) + (a >> 16) * (b >> 16); }
 
 #include "../kernels/table.h"

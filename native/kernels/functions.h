@@ -19,6 +19,19 @@ INLINE vec minimum(vec a, vec b) { return choose(b != b, b, at_most(a, b)); }
 INLINE vec leaky_relu(vec x, vec slope) { return choose(x < 0, x * slope, x); }
 INLINE vec sign(vec x) { return choose(absolute(x) > 0, with_sign_of(splat(1), x), x); }
 
+/* Rounds to the upper half of each float, with ties to even. A NaN must not carry over into infinity. */
+INLINE vec round_bfloat16(vec x) {
+    uvec bits = (uvec)x, rounded = bits + 0x7fff + (bits >> 16 & 1);
+    return (vec)((uvec)choose(x == x, (vec)rounded, (vec)(bits | 0x400000)) & 0xffff0000);
+}
+
+INLINE hvec to_bfloat16(vec x) { return __builtin_convertvector((uvec)round_bfloat16(x) >> 16, hvec); }
+INLINE vec from_bfloat16(hvec x) { return (vec)(__builtin_convertvector(x, uvec) << 16); }
+
+INLINE vec quantize(vec x, float scale, float offset) {
+    return choose(x == x, round_even(x / scale + offset), splat(offset));
+}
+
 INLINE vec round_down(vec x) {
     vec nearest = round_even(x);
     return choose(nearest > x, nearest - 1, nearest);
@@ -26,11 +39,12 @@ INLINE vec round_down(vec x) {
 
 /* e^x = 2^n * e^r, where r = x - n * ln 2 is small. */
 INLINE vec exponential(vec x) {
-    static const float series[] = {0.00138145604f, 0.00836873613f, 0.041668389f, 0.166665211f, 0.49999994f, 1, 1};
+    static const float series[] = {0.00138145604f, 0.00836873613f, 0.041668389f, 0.166665211f, 0.49999994f,
+                                   1, 1};
     ivec vanishes = x < -104; /* set aside, as masked scores would each take the slow path for denormals */
     x = choose(vanishes, splat(0), at_most(x, splat(89)));
     vec n = round_even(x * (float)M_LOG2E);
-    vec r = multiply_add(n, splat(-0.693145752f), x); /* ln 2 in two parts, the first of which multiplies exactly */
+    vec r = multiply_add(n, splat(-0.693145752f), x); /* ln 2 in two parts; the first multiplies exactly */
     r = multiply_add(n, splat(-1.42860677e-06f), r);
     return choose(vanishes, splat(0), times_two_to(polynomial(r, series, COUNT(series)), n));
 }
@@ -43,7 +57,8 @@ INLINE vec saturating_ratio(vec x, float limit, const float *p, const float *q, 
 }
 
 INLINE vec error_function(vec x) {
-    static const float p[] = {2.0500861e-06f, 0.000284883456f, 0.00376563962f, 0.0527487919f, 0.190406963f, 1.12837911f};
+    static const float p[] = {2.0500861e-06f, 0.000284883456f, 0.00376563962f, 0.0527487919f, 0.190406963f,
+                              1.12837911f};
     static const float q[] = {3.80917409e-05f, 0.00116254133f, 0.0149692614f, 0.114109322f, 0.502076507f, 1};
     return saturating_ratio(x, 3.92f, p, q, COUNT(p));
 }
@@ -65,7 +80,8 @@ INLINE vec gelu_tanh(vec x) {
 
 /* The four ways to fold many values into one. Callers pass a constant `fold`, so the choice costs nothing. */
 INLINE vec combine(gc_op fold, vec a, vec b) {
-    return fold == GC_OP_ADD ? a + b : fold == GC_OP_MUL ? a * b : fold == GC_OP_MAX ? maximum(a, b) : minimum(a, b);
+    if (fold == GC_OP_ADD || fold == GC_OP_MUL) return fold == GC_OP_ADD ? a + b : a * b;
+    return fold == GC_OP_MAX ? maximum(a, b) : minimum(a, b);
 }
 
 INLINE vec identity_of(gc_op fold) {

@@ -32,8 +32,8 @@ static float float_modulo(float a, float b) {
     return remainder != 0 && (remainder < 0) != (b < 0) ? remainder + b : remainder;
 }
 
-static void float_instruction(const gc_instruction *instruction, float *out, const float *lhs, const float *rhs,
-                              int64_t n) {
+static void float_instruction(const gc_instruction *instruction, float *out, const float *lhs,
+                              const float *rhs, int64_t n) {
     float first = instruction->arguments[0], second = instruction->arguments[1];
     switch (instruction->op) {
     COMPARISONS;
@@ -63,6 +63,10 @@ static void float_instruction(const gc_instruction *instruction, float *out, con
     case GC_OP_HARD_SWISH: EACH_VECTOR(hard_swish(a));
     case GC_OP_GELU: EACH_VECTOR(gelu(a));
     case GC_OP_GELU_TANH: EACH_VECTOR(gelu_tanh(a));
+    case GC_OP_ROUND_FLOAT16: EACH_VECTOR(from_float16(to_float16(a)));
+    case GC_OP_ROUND_BFLOAT16: EACH_VECTOR(round_bfloat16(a));
+    case GC_OP_QUANTIZE: EACH_VECTOR(quantize(a, first, second));
+    case GC_OP_DEQUANTIZE: EACH_VECTOR((a - second) * first);
     case GC_OP_FMOD: EACH(float, fmodf(a, b));
     case GC_OP_MODULO: EACH(float, float_modulo(a, b));
     case GC_OP_POW: EACH(float, powf(a, b));
@@ -86,7 +90,8 @@ static int64_t integer_division(gc_op op, int64_t a, int64_t b, run_state *run) 
         return 0;
     }
     int64_t quotient = b == -1 ? -a : a / b, remainder = a - quotient * b;
-    bool step_down = (op == GC_OP_FLOOR_DIV || op == GC_OP_MODULO) && remainder != 0 && (remainder < 0) != (b < 0);
+    bool floors = op == GC_OP_FLOOR_DIV || op == GC_OP_MODULO;
+    bool step_down = floors && remainder != 0 && (remainder < 0) != (b < 0);
     return op == GC_OP_DIV || op == GC_OP_FLOOR_DIV ? quotient - step_down : remainder + step_down * b;
 }
 
@@ -98,8 +103,14 @@ static int64_t integer_power(int64_t base, int64_t exponent) {
     return power;
 }
 
-static void integer_instruction(gc_op op, void *out, const int64_t *lhs, const int64_t *rhs, int64_t n,
-                                run_state *run) {
+static int64_t integer_bound(double bound) {
+    return bound >= 0x1p63 ? INT64_MAX : bound >= -0x1p63 ? (int64_t)bound : INT64_MIN;
+}
+
+static void integer_instruction(const gc_instruction *instruction, void *out, const int64_t *lhs,
+                                const int64_t *rhs, int64_t n, run_state *run) {
+    gc_op op = instruction->op;
+    int64_t low = integer_bound(instruction->arguments[0]), high = integer_bound(instruction->arguments[1]);
     switch (op) {
     COMPARISONS;
     case GC_OP_ADD: EACH(int64_t, a + b);
@@ -112,6 +123,7 @@ static void integer_instruction(gc_op op, void *out, const int64_t *lhs, const i
     case GC_OP_POW: EACH(int64_t, integer_power(a, b));
     case GC_OP_MAX: EACH(int64_t, a > b ? a : b);
     case GC_OP_MIN: EACH(int64_t, a < b ? a : b);
+    case GC_OP_CLIP: EACH(int64_t, smaller(a < low ? low : a, high));
     case GC_OP_AND: EACH(int64_t, a & b);
     case GC_OP_OR: EACH(int64_t, a | b);
     case GC_OP_XOR: EACH(int64_t, a ^ b);
@@ -123,12 +135,13 @@ static void integer_instruction(gc_op op, void *out, const int64_t *lhs, const i
     }
 }
 
-static void boolean_instruction(gc_op op, void *out, const uint8_t *lhs, const uint8_t *rhs, int64_t n) {
+static void byte_instruction(gc_op op, void *out, const uint8_t *lhs, const uint8_t *rhs, int64_t n) {
     switch (op) {
     case GC_OP_AND: EACH(uint8_t, (a != 0) & (b != 0));
     case GC_OP_OR: EACH(uint8_t, (a != 0) | (b != 0));
     case GC_OP_XOR: EACH(uint8_t, (a != 0) ^ (b != 0));
     case GC_OP_NOT: EACH(uint8_t, a == 0);
+    case GC_OP_FLIP_SIGN: EACH(uint8_t, a ^ 0x80);
     default: return;
     }
 }
@@ -152,10 +165,29 @@ static void boolean_instruction(gc_op op, void *out, const uint8_t *lhs, const u
     default: CONVERT(int64_t, to_type, a);                                       \
     }
 
-static void convert(gc_type from, gc_type to, void *out, const void *in, int64_t n) {
-    if (from == GC_FLOAT32 && to == GC_BOOL) { CONVERT(float, uint8_t, a != 0); }
-    /* C leaves a float that does not fit undefined. */
-    if (from == GC_FLOAT32) { CONVERT(float, int64_t, fabsf(a) < 0x1p63f ? (int64_t)a : INT64_MIN); }
+static void widen_halves(gc_type from, float *out, const uint16_t *in, int64_t n) {
+    for (int64_t i = 0; i < n; i += LANES) {
+        hvec x = load_halves(in + i, n - i);
+        store_up_to(out + i, from == GC_FLOAT16 ? from_float16(x) : from_bfloat16(x), n - i);
+    }
+}
+
+/* C leaves a float that does not fit an integer undefined. We take its low bits, as if through int64. */
+static void convert_floats(gc_type to, void *out, const float *in, int64_t n) {
+    if (to == GC_BOOL) { CONVERT(float, uint8_t, a != 0); }
+    if (to == GC_INT64) { CONVERT(float, int64_t, fabsf(a) < 0x1p63f ? (int64_t)a : INT64_MIN); }
+    for (int64_t i = 0; i < n; i += LANES) {
+        vec x = load_up_to(in + i, n - i);
+        if (to == GC_FLOAT16 || to == GC_BFLOAT16) {
+            store_halves((uint16_t *)out + i, to == GC_FLOAT16 ? to_float16(x) : to_bfloat16(x), n - i);
+        } else {
+            ivec whole = __builtin_convertvector(choose(absolute(x) < 0x1p31f, x, splat(0)), ivec);
+            store_bytes((uint8_t *)out + i, low_bytes(whole), n - i);
+        }
+    }
+}
+
+static void convert_integers(gc_type from, gc_type to, void *out, const void *in, int64_t n) {
     switch (to) {
     case GC_FLOAT32: WIDEN_TO(float);
     case GC_INT64: WIDEN_TO(int64_t);
@@ -164,20 +196,27 @@ static void convert(gc_type from, gc_type to, void *out, const void *in, int64_t
     case GC_UINT8: CONVERT(int64_t, uint8_t, a);
     case GC_INT16:
     case GC_UINT16: CONVERT(int64_t, uint16_t, a);
-    case GC_INT32:
-    case GC_UINT32: CONVERT(int64_t, uint32_t, a);
+    default: CONVERT(int64_t, uint32_t, a);
     }
+}
+
+/* Floats become halves, bytes, booleans or int64. Integers become float32 or int64, and int64 any integer. */
+static void convert(gc_type from, gc_type to, void *out, const void *in, int64_t n) {
+    if (from == GC_FLOAT32) convert_floats(to, out, in, n);
+    else if (from == GC_FLOAT16 || from == GC_BFLOAT16) widen_halves(from, out, in, n);
+    else convert_integers(from, to, out, in, n);
 }
 
 static void select_floats(void *out, const uint8_t *condition, const float *lhs, const float *rhs, int64_t n) {
     EACH(float, condition[i] ? a : b);
 }
 
-static void select_integers(void *out, const uint8_t *condition, const int64_t *lhs, const int64_t *rhs, int64_t n) {
+static void select_integers(void *out, const uint8_t *condition, const int64_t *lhs, const int64_t *rhs,
+                            int64_t n) {
     EACH(int64_t, condition[i] ? a : b);
 }
 
-static void execute(const gc_instruction *instruction, void *out, const void *const *slots, int64_t n,
+INLINE void execute(const gc_instruction *instruction, void *out, const void *const *slots, int64_t n,
                     run_state *run) {
     const void *first = slots[instruction->operands[0]], *second = slots[instruction->operands[1]];
     const void *third = slots[instruction->operands[2]];
@@ -187,6 +226,6 @@ static void execute(const gc_instruction *instruction, void *out, const void *co
     else if (op == GC_OP_SELECT && type == GC_FLOAT32) select_floats(out, first, second, third, n);
     else if (op == GC_OP_SELECT) select_integers(out, first, second, third, n);
     else if (type == GC_FLOAT32) float_instruction(instruction, out, first, second, n);
-    else if (type == GC_INT64) integer_instruction(op, out, first, second, n, run);
-    else boolean_instruction(op, out, first, second, n);
+    else if (type == GC_INT64) integer_instruction(instruction, out, first, second, n, run);
+    else byte_instruction(op, out, first, second, n);
 }

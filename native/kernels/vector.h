@@ -9,6 +9,9 @@
 
 typedef float vec __attribute__((vector_size(LANES * sizeof(float))));
 typedef int32_t ivec __attribute__((vector_size(LANES * sizeof(int32_t))));
+typedef uint32_t uvec __attribute__((vector_size(LANES * sizeof(uint32_t))));
+typedef uint16_t hvec __attribute__((vector_size(LANES * sizeof(uint16_t))));
+typedef uint8_t bvec __attribute__((vector_size(LANES)));
 
 #define TILE_COLUMNS (TILE_VECTORS * LANES)
 #define UNROLLED _Pragma("GCC unroll 16")
@@ -21,8 +24,20 @@ INLINE vec at_most(vec x, vec high);
 INLINE vec square_root(vec x);
 INLINE vec round_even(vec x);
 INLINE vec times_two_to(vec x, vec exponent); /* a whole exponent, of at most 250 either way */
+INLINE vec from_float16(hvec x);
+INLINE hvec to_float16(vec x);
+INLINE ivec widen_bytes(bvec x);
+INLINE bvec low_bytes(ivec x);
+INLINE ivec multiply_pairs(ivec a, ivec b); /* in each lane, the sum of two products of int16 */
 
 INLINE vec splat(float x) { return x - (vec){0}; }
+
+/* Copies bits, as the word may not be a float. */
+INLINE vec repeat_word(const void *from) {
+    int32_t word;
+    memcpy(&word, from, sizeof word);
+    return (vec)(word + (ivec){0});
+}
 
 INLINE vec load(const float *from) {
     vec x;
@@ -33,12 +48,31 @@ INLINE vec load(const float *from) {
 INLINE void store(float *to, vec x) { memcpy(to, &x, sizeof x); }
 
 /* A whole vector, or the `left` values that remain of a line. */
-INLINE vec load_up_to(const float *from, int64_t left) { return left >= LANES ? load(from) : load_first(from, left); }
+INLINE vec load_up_to(const float *from, int64_t left) {
+    return left >= LANES ? load(from) : load_first(from, left);
+}
 
 INLINE void store_up_to(float *to, vec x, int64_t left) {
     if (left >= LANES) store(to, x);
     else store_first(to, x, left);
 }
+
+/* The same for the narrow vectors. */
+#define NARROW_ACCESS(name, type)                                                \
+    INLINE type load_##name(const void *from, int64_t left) {                    \
+        type x = {0};                                                            \
+        if (left >= LANES) memcpy(&x, from, sizeof x);                           \
+        else memcpy(&x, from, left * sizeof x[0]);                               \
+        return x;                                                                \
+    }                                                                            \
+    INLINE void store_##name(void *to, type x, int64_t left) {                   \
+        if (left >= LANES) memcpy(to, &x, sizeof x);                             \
+        else memcpy(to, &x, left * sizeof x[0]);                                 \
+    }
+NARROW_ACCESS(halves, hvec)
+NARROW_ACCESS(bytes, bvec)
+
+INLINE vec to_floats(ivec x) { return __builtin_convertvector(x, vec); }
 
 INLINE ivec lane_numbers(void) {
     ivec numbers = {0};

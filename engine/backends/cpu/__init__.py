@@ -2,9 +2,9 @@
 
 from glowcfg.engine import ir
 from glowcfg.engine.backends.cpu import fusion, recognition, steps  # noqa: F401  (these register themselves)
-from glowcfg.engine.backends.cpu.builder import build_plan
 from glowcfg.engine.backends.cpu.plan import Plan
 from glowcfg.engine.backends.cpu.processor import Processor
+from glowcfg.engine.backends.cpu.translation import build_plan
 from glowcfg.engine.journal import Journal
 from glowcfg.engine.passes import Target
 from glowcfg.flags.glow import GlowConfig

@@ -1,7 +1,8 @@
-"""Turns a function into a plan, node by node. Each kind's own part is in `steps/`."""
+"""Collects the steps of a plan. Each kind of node adds its own, in `steps/`."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from functools import singledispatch
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial, singledispatch
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -52,7 +53,7 @@ class Builder:
         self.processor = processor
         self.node = node  # the one whose steps are being added
         self.steps: list[KernelStep | NumpyStep] = []
-        self._dense_copies: dict[View, View] = {}
+        self._derived: dict[tuple[View, str], View] = {}
 
     def call(self, kernel: str, units: int, unit_work: int, **arguments: Any) -> None:
         """Adds a step. `unit_work` is roughly how many elements one unit handles."""
@@ -83,12 +84,12 @@ class Builder:
 
     def dense(self, view: View) -> View:
         """The same tensor in row-major order, copied only if it must be."""
-        if view.is_dense:
-            return view
-        if view not in self._dense_copies:
-            key = None if view.repeats else "dense"  # a cached copy would keep what was meant to stay small
-            self._dense_copies[view] = self.derive(view, key, view.dims, Builder.copy)
-        return self._dense_copies[view]
+        return view if view.is_dense else self.mapped(view, [], view.dtype)
+
+    def mapped(self, view: View, program: Sequence[Mapping[str, Any]], dtype: np.dtype[Any]) -> View:
+        """A dense tensor that holds what a program makes of each element."""
+        target = View.fresh(dtype, view.dims)
+        return self.derive(view, repr(program), target, lambda plan: plan.map(program, [view], target))
 
     def strided(self, view: View) -> View:
         """The same tensor, with one stride for each axis."""
@@ -97,24 +98,21 @@ class Builder:
     def reshaped(self, view: View, dims: Dims) -> View:
         return view.reshaped(dims) or self.reshaped(self.dense(view), dims)
 
-    def derive(
-        self, source: View, key: Hashable, dims: Dims, fill: Callable[["Builder", View, View], object]
-    ) -> View:
-        """A tensor that `fill` makes from `source`. That of a weight is made once, and kept under `key`."""
-        target = View.fresh(source.dtype, dims)
-        if key is None or not isinstance(source.buffer, Weight):
-            fill(self, source, target)
-            return target
-        once = Builder(self.processor, self.node)
+    def derive(self, source: View, recipe: str, target: View, fill: Callable[["Builder"], object]) -> View:
+        """The fresh tensor that `fill` makes from `source`, unless the same recipe has made it already.
 
-        def load() -> Array:
-            memory = aligned_bytes(target.buffer.nbytes)
-            fill(once, source, target)
-            once.finish({"target": target}, {}).run({"target": memory})
-            return memory
-
-        key = key, source.buffer.key, source.axes, source.offset
-        return View.whole(Weight(target.buffer.nbytes, key=key, load=load), source.dtype, dims)
+        What comes from a weight is made just once, for all plans, unless it would spell out a broadcast.
+        """
+        if (source, recipe) in self._derived:
+            return self._derived[source, recipe]
+        if isinstance(source.buffer, Weight) and not source.repeats:
+            key = recipe, source.buffer.key, source.dtype, source.axes, source.offset
+            load = partial(_fill_once, self.processor, self.node, target, fill)
+            target = replace(target, buffer=Weight(target.buffer.nbytes, key=key, load=load))
+        else:
+            fill(self)
+        self._derived[source, recipe] = target
+        return target
 
     def finish(self, inputs: Mapping[str, View], outputs: Mapping[str, View]) -> Plan:
         plan = Plan(self.processor, self.steps, inputs, outputs)
@@ -135,6 +133,13 @@ class Builder:
         }
 
 
+def _fill_once(processor: Processor, node: ir.Node, target: View, fill: Callable[[Builder], object]) -> Array:
+    plan, memory = Builder(processor, node), aligned_bytes(target.buffer.nbytes)
+    fill(plan)
+    plan.finish({"target": target}, {}).run({"target": memory})
+    return memory
+
+
 def _walking_order(output: View, inputs: Sequence[View]) -> Dims:
     """That of the output's memory, unless the walk would then break off every few elements."""
     order = output.memory_order
@@ -144,45 +149,3 @@ def _walking_order(output: View, inputs: Sequence[View]) -> Dims:
     dims = output.dims
     longer = [axis for axis in order if dims[axis] >= _SHORT_LINE][-1:]
     return (*(axis for axis in order if axis not in longer), *longer)
-
-
-def build_plan(function: ir.Function, processor: Processor) -> Plan:
-    inputs = {node.name: View.fresh(node.type.dtype, node.dims) for node in function.inputs}
-    values: dict[ir.Node, Any] = {node: inputs[node.name] for node in function.inputs}
-    outputs: dict[str, View] = {}
-    bound = {view.buffer for view in inputs.values()}
-    plan = Builder(processor, ir.Touch(ir.Type(ir.ElemKind.FLOAT, ())))
-    for node in ir.post_order(function.saves, skip=values.__contains__):
-        plan.node = node
-        operands = [values[operand] for operand in node.operands]
-        if isinstance(node, ir.Save):
-            [view] = operands
-            if view.buffer in bound or not _is_whole_scratch(view):
-                view = plan.copy(view, View.fresh(view.dtype, view.dims))
-            outputs[node.output.name] = view
-            bound.add(view.buffer)
-        else:
-            values[node] = _result_of(node, plan, operands)
-    return plan.finish(inputs, outputs)
-
-
-def _is_whole_scratch(view: View) -> bool:
-    """Whether the steps that make this tensor can write straight into an output."""
-    covers = view.is_dense and view.size * view.dtype.itemsize == view.buffer.nbytes
-    return covers and not isinstance(view.buffer, Weight)
-
-
-def _result_of(node: ir.Node, plan: Builder, operands: list[Any]) -> Emitted:
-    if isinstance(node, ir.Result):
-        picked: View = operands[0][node.index]
-        return picked
-    types = node.infer_results() if isinstance(node, ir.MultiResult) else [node.type]
-    skips_empties = isinstance(node, ir.Concat | ir.InsertTensor | ir.Pad)
-    is_empty = not any(each.size for each in types)
-    has_work = not is_empty and (skips_empties or all(operand.type.size for operand in node.operands))
-    if has_work and (emitted := emit(node, plan, *operands)):
-        return emitted
-    results = tuple(View.fresh(each.dtype, each.dims) for each in types)
-    if not is_empty:
-        plan.steps.append(NumpyStep(node, [plan.dense(operand) for operand in operands], results))
-    return results if isinstance(node, ir.MultiResult) else results[0]

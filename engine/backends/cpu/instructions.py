@@ -1,11 +1,14 @@
 """Element-wise nodes as programs of `gc_instruction`s.
 
 C computes in float32, int64 and bool. A narrower integer is widened for each operation, and then wraps back.
+A short float or a quantized value is carried as a float32, and rounded after each operation as if stored.
 """
 
 from collections.abc import Sequence
 from math import inf
 from typing import Any, TypeAlias
+
+import numpy as np
 
 from glowcfg._native import lib
 from glowcfg.engine import ir
@@ -15,6 +18,8 @@ Instruction: TypeAlias = dict[str, Any]
 
 C_TYPES = {
     ElemKind.FLOAT: lib.GC_FLOAT32,
+    ElemKind.FLOAT16: lib.GC_FLOAT16,
+    ElemKind.BFLOAT16: lib.GC_BFLOAT16,
     ElemKind.INT64: lib.GC_INT64,
     ElemKind.BOOL: lib.GC_BOOL,
     ElemKind.INT8: lib.GC_INT8,
@@ -78,6 +83,9 @@ _FUSED_ACTIVATIONS = {
     ir.FusedActivation.LEAKY_RELU: lib.GC_OP_LEAKY_RELU,
 }
 _RELU_BOUNDS = (0, inf)
+_ROUNDINGS = {ElemKind.FLOAT16: lib.GC_OP_ROUND_FLOAT16, ElemKind.BFLOAT16: lib.GC_OP_ROUND_BFLOAT16}
+_CARRIED = {*_ROUNDINGS, ElemKind.INT8Q, ElemKind.UINT8Q, ElemKind.INT16Q}
+_RETYPINGS = (ir.Quantize, ir.Dequantize, ir.RescaleQuantized)  # the same real numbers, held another way
 
 
 def float_instruction(node: ir.Node) -> Instruction | None:
@@ -99,57 +107,121 @@ def own_activation(node: ir.Convolving) -> Instruction:
     return {"op": _FUSED_ACTIVATIONS[node.activation], "arguments": arguments}
 
 
+def _integer_instruction(node: ir.Node) -> Instruction | None:
+    if isinstance(node, ir.Relu):
+        return float_instruction(node)
+    if isinstance(node, ir.Clip):
+        limits = np.iinfo(node.type.dtype)
+        bounds = [min(max(bound, limits.min), limits.max) for bound in (node.low, node.high)]
+        is_exact = all(float(bound) == bound or bound == limits.max for bound in bounds)
+        return {"op": lib.GC_OP_CLIP, "arguments": bounds} if is_exact else None
+    op = _ON_NUMBERS.get(type(node)) or _ON_BITS.get(type(node))
+    return {"op": op} if op else None
+
+
+def is_carried(of_type: ir.Type) -> bool:
+    """Whether C computes with this type's values as float32."""
+    return of_type.kind in _CARRIED
+
+
 class Program:
     """Instructions in the making. Slots hold the inputs, and then each instruction's result."""
 
-    def __init__(self, input_kinds: Sequence[ElemKind]) -> None:
-        self.kinds = list(input_kinds)
-        self.instructions: list[Instruction] = []
+    def __init__(self, *inputs: ir.Type) -> None:
+        self._kinds = [ElemKind.of(each.dtype) for each in inputs]
+        self._input_count = len(inputs)
+        self._instructions: list[Instruction] = []
 
     def add(self, node: ir.Node, operands: Sequence[int]) -> int | None:
         """Computes `node` from the given slots, and gives its own; None if C has no such operation."""
-        if not all(each.type.kind in C_TYPES for each in (node, *node.operands)):
+        types = [each.type for each in node.operands]
+        if not all(each.kind in C_TYPES or is_carried(each) for each in (node.type, *types)):
             return None
-        if isinstance(node, ir.ConvertTo):
-            return self.convert(operands[0], node.to)
-        kind = node.operands[-1].type.kind
+        slots = [self.real(slot, each) for slot, each in zip(operands, types, strict=True)]
+        if isinstance(node, (ir.ConvertTo, *_RETYPINGS)):
+            return self.rounded(slots[0], node.type)
+        kind = self._kinds[slots[-1]]
         if kind is ElemKind.FLOAT:
             instruction = float_instruction(node)
         elif kind is ElemKind.BOOL and type(node) in _ON_BITS:
             instruction = {"op": _ON_BITS[type(node)]}
         else:
-            op = _ON_NUMBERS.get(type(node)) or _ON_BITS.get(type(node))
-            kind, instruction = ElemKind.INT64, {"op": op} if op else None
+            kind, instruction = ElemKind.INT64, _integer_instruction(node)
         if instruction is None:
             return None
-        conditions = operands[: isinstance(node, ir.Select)]
-        values = [self.convert(slot, kind) for slot in operands[len(conditions) :]]
+        conditions = slots[: isinstance(node, ir.Select)]
+        values = [self._convert(slot, kind) for slot in slots[len(conditions) :]]
         result = ElemKind.BOOL if isinstance(node, ir.Comparison) else kind
-        return self.convert(self._append(instruction, kind, result, [*conditions, *values]), node.type.kind)
+        return self.rounded(self._append(instruction, kind, result, [*conditions, *values]), node.type)
 
-    def convert(self, slot: int, kind: ElemKind) -> int:
-        source = self.kinds[slot]
+    def real(self, slot: int, of_type: ir.Type) -> int:
+        """The number that a value of this type stands for."""
+        if not (is_carried(of_type) or of_type.kind.is_quantized):
+            return slot
+        slot = self._convert(slot, ElemKind.FLOAT)
+        if not of_type.kind.is_quantized:
+            return slot
+        return self._on_float(slot, lib.GC_OP_DEQUANTIZE, of_type.scale, of_type.offset)
+
+    def rounded(self, slot: int, of_type: ir.Type) -> int:
+        """A number, as a value of this type."""
+        if not is_carried(of_type):
+            return self._convert(slot, of_type.kind)
+        slot = self._convert(slot, ElemKind.FLOAT)
+        if not of_type.kind.is_quantized:
+            return self._on_float(slot, _ROUNDINGS[of_type.kind])
+        limits = np.iinfo(of_type.dtype)
+        steps = self._on_float(slot, lib.GC_OP_QUANTIZE, of_type.scale, of_type.offset)
+        return self._on_float(steps, lib.GC_OP_CLIP, limits.min, limits.max)
+
+    def storing(self, slot: int, of_type: ir.Type) -> list[Instruction]:
+        """The program whose output is this slot, in the type's own elements."""
+        slot = self._convert(slot, ElemKind.of(of_type.dtype))
+        return self._instructions[: slot + 1 - self._input_count]
+
+    def _convert(self, slot: int, kind: ElemKind) -> int:
+        source = self._kinds[slot]
         if source is kind:
             return slot
-        is_direct = kind in (ElemKind.FLOAT, ElemKind.INT64) or source is ElemKind.INT64
-        if not is_direct and (source, kind) != (ElemKind.FLOAT, ElemKind.BOOL):
-            return self.convert(self.convert(slot, ElemKind.INT64), kind)
+        if source is ElemKind.FLOAT:
+            is_direct = kind.is_float or kind.dtype.itemsize in (1, 8)
+        else:
+            is_direct = kind in (ElemKind.FLOAT, ElemKind.INT64) or source is ElemKind.INT64
+        if not is_direct:
+            return self._convert(self._convert(slot, ElemKind.INT64), kind)
         return self._append({"op": lib.GC_OP_CONVERT}, source, kind, [slot])
 
-    def _append(self, instruction: Instruction, kind: ElemKind, result: ElemKind, operands: list[int]) -> int:
+    def _on_float(self, slot: int, op: int, *arguments: float) -> int:
+        return self._append({"op": op, "arguments": arguments}, ElemKind.FLOAT, ElemKind.FLOAT, [slot])
+
+    def _append(self, operation: Instruction, kind: ElemKind, result: ElemKind, operands: list[int]) -> int:
         types = {"type": C_TYPES[kind], "result": C_TYPES[result]}
-        self.instructions.append(instruction | types | {"operands": (operands * 3)[:3]})
-        self.kinds.append(result)
-        return len(self.kinds) - 1
+        instruction = operation | types | {"operands": (operands * 3)[:3]}
+        if instruction not in self._instructions:
+            self._instructions.append(instruction)
+            self._kinds.append(result)
+        return self._input_count + self._instructions.index(instruction)
 
 
 def program_for(nodes: Sequence[ir.Node], inputs: Sequence[ir.Node]) -> list[Instruction] | None:
     """The program that gives the last of `nodes`, if C has their operations and room for them."""
-    program = Program([each.type.kind for each in inputs])
+    program = Program(*(each.type for each in inputs))
     slots = {each: slot for slot, each in enumerate(inputs)}
     for node in nodes:
         slot = program.add(node, [slots[operand] for operand in node.operands])
         if slot is None:
             return None
         slots[node] = slot
-    return program.instructions if len(program.kinds) <= lib.GC_MAX_SLOTS else None
+    instructions = program.storing(slots[nodes[-1]], nodes[-1].type)
+    return instructions if len(inputs) + len(instructions) <= lib.GC_MAX_SLOTS else None
+
+
+def conversion(source: ir.Type, target: ir.Type) -> list[Instruction]:
+    """The program that holds the same numbers in another type."""
+    program = Program(source)
+    return program.storing(program.rounded(program.real(0, source), target), target)
+
+
+def on_each(op: int, kind: ElemKind) -> list[Instruction]:
+    """The program of one unary operation."""
+    return [{"op": op, "type": C_TYPES[kind], "result": C_TYPES[kind]}]

@@ -39,7 +39,7 @@ def aligned_bytes(count: int) -> Array:
 class Processor:
     """Runs one plan at a time. Its plans share one arena, and the weights that they have in common."""
 
-    def __init__(self, isa: str = "auto", threads: int = 0) -> None:
+    def __init__(self, isa: str = "auto", threads: int = 0, matmul_precision: str = "fp32") -> None:
         supported = supported_isas()
         if isa not in ("auto", *supported):
             raise SettingsError(
@@ -49,6 +49,9 @@ class Processor:
         self.isa_name = supported[0] if isa == "auto" else isa
         self.isa = _ISAS[self.isa_name]
         self.tile = lib.gc_isa_tile(self.isa)
+        self.has_vnni = lib.gc_kernel_supported(self.isa, lib.GC_VNNI_GEMM)
+        self.has_bf16 = lib.gc_kernel_supported(self.isa, lib.GC_BF16_GEMM)
+        self.multiplies_in_bf16 = matmul_precision == "bf16"
         self.threads = threads or usable_cores()
         pool = lib.gc_pool_create(self.threads)
         if not pool:

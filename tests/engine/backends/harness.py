@@ -3,8 +3,8 @@
 import numpy as np
 
 from glowcfg.engine import ir, reference
-from glowcfg.engine.backends.cpu.builder import build_plan
 from glowcfg.engine.backends.cpu.processor import Processor
+from glowcfg.engine.backends.cpu.translation import build_plan
 
 
 class Graph:

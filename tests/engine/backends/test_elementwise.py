@@ -25,7 +25,9 @@ ARITHMETIC = [ir.Add, ir.Sub, ir.Mul, ir.Div, ir.FloorDiv, ir.Fmod, ir.Modulo, i
 
 def check_each_element(graph, processor, node):
     [result], [expected] = graph.run(graph.function(node), processor), graph.expected(node)
-    np.testing.assert_allclose(result, expected, rtol=2e-6, atol=6e-7)
+    # These two have a tail that is x times a difference of nearly equal numbers, so its error is absolute.
+    tail_error = 1.2e-6 if isinstance(node, ir.Gelu | ir.HardSwish) else 1e-36
+    np.testing.assert_allclose(result, expected, rtol=2e-6, atol=tail_error)
 
 
 @pytest.mark.parametrize("make", UNARY)

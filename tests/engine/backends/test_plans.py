@@ -5,8 +5,9 @@ import pytest
 
 from glowcfg.engine import ir
 from glowcfg.engine.backends.cpu import arena
-from glowcfg.engine.backends.cpu.builder import Builder, build_plan
+from glowcfg.engine.backends.cpu.builder import Builder
 from glowcfg.engine.backends.cpu.processor import Processor
+from glowcfg.engine.backends.cpu.translation import build_plan
 from glowcfg.engine.backends.cpu.views import Buffer, View
 from tests.engine.backends.harness import Graph
 

@@ -1,11 +1,12 @@
-"""Element-wise nodes, alone and fused."""
+"""Element-wise nodes, alone and fused, and the conversions that other nodes need around them."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from glowcfg.engine import ir
 from glowcfg.engine.backends.cpu.builder import Builder, emit
 from glowcfg.engine.backends.cpu.fused import FusedElementwise
-from glowcfg.engine.backends.cpu.instructions import Program, program_for
+from glowcfg.engine.backends.cpu.instructions import conversion, is_carried, program_for
 from glowcfg.engine.backends.cpu.views import View, shared_order
 
 
@@ -32,8 +33,30 @@ def converted(plan: Builder, view: View, kind: ir.ElemKind) -> View:
     """The tensor in row-major order, as another of the kinds that C has."""
     if view.dtype == kind.dtype:
         return plan.dense(view)
-    program = Program([ir.ElemKind.of(view.dtype)])
-    program.convert(0, kind)
-    result = View.fresh(kind.dtype, view.dims)
-    plan.map(program.instructions, [view], result)
+    return plan.mapped(
+        view, conversion(ir.Type(ir.ElemKind.of(view.dtype), ()), ir.Type(kind, ())), kind.dtype
+    )
+
+
+def as_real(plan: Builder, view: View, of_type: ir.Type) -> View:
+    """Short floats and quantized values as float32. Anything else stays as it is."""
+    real = of_type.with_kind(ir.ElemKind.FLOAT)
+    if is_carried(of_type) or of_type.kind.is_quantized:
+        return plan.mapped(view, conversion(of_type, real), real.dtype)
+    return view
+
+
+def stored_as(plan: Builder, real: View, of_type: ir.Type) -> View:
+    result = View.fresh(of_type.dtype, real.dims, shared_order([real]))
+    plan.map(conversion(of_type.with_kind(ir.ElemKind.FLOAT), of_type), [real], result)
     return result
+
+
+def in_float32(node: ir.Node, plan: Builder, *operands: View) -> View | None:
+    """Runs a node on short floats or quantized values through its float32 kernel, and rounds the result."""
+    if not (isinstance(node, ir.Computation) and is_carried(node.type)) or isinstance(node, ir.Elementwise):
+        return None
+    reals = [as_real(plan, view, each.type) for view, each in zip(operands, node.operands, strict=True)]
+    stand_ins = (ir.Touch(ir.Type(ir.ElemKind.of(view.dtype), view.dims)) for view in reals)
+    result = emit(replace(node, quantization=None).with_operands(*stand_ins), plan, *reals)
+    return stored_as(plan, result, node.type) if isinstance(result, View) else None

@@ -25,7 +25,7 @@ _FOLDS: dict[type[ir.Node], int] = {
 def working_kind(operand: ir.Node) -> ElemKind | None:
     """The kind in which the kernels for lines handle this tensor, if any."""
     kind = operand.type.kind
-    return None if kind not in C_TYPES else kind if kind.is_float else ElemKind.INT64
+    return None if kind not in C_TYPES else ElemKind.FLOAT if kind.is_float else ElemKind.INT64
 
 
 def with_last(rank: int, *axes: int) -> Dims:
@@ -42,7 +42,9 @@ def _reduce(node: ir.Reduction, plan: Builder, x: View) -> View | None:
     divisor = length if isinstance(node, ir.BatchedReduceMean) else 1
     kept = [axis for axis in range(len(x.axes)) if axis not in node.axes]
     adjacent = [axis for axis in kept if x.axes[axis] == ((x.dims[axis], 1),)]
-    if kind.is_float and adjacent:  # then that axis goes across the lanes, and nothing need be copied
+    if (
+        node.type.kind is ElemKind.FLOAT and adjacent
+    ):  # then that axis goes across the lanes, and nothing need be copied
         order = with_last(len(kept), kept.index(adjacent[0]))
         windows = x.grouped([kept[axis] for axis in order[:-1]], node.axes, adjacent[:1])
         scales = literal(np.full(windows.dims[0], 1 / divisor), x.dtype) if divisor > 1 else None

@@ -11,8 +11,9 @@ from glowcfg._native import lib
 from glowcfg.engine import ir
 from glowcfg.engine.backends.cpu.builder import Builder, emit, literal
 from glowcfg.engine.backends.cpu.instructions import Instruction, own_activation
+from glowcfg.engine.backends.cpu.steps.factors import Factors, flipped
 from glowcfg.engine.backends.cpu.steps.movement import padded
-from glowcfg.engine.backends.cpu.steps.products import Epilogue, emit_product, multiply
+from glowcfg.engine.backends.cpu.steps.products import Epilogue, at_precision, emit_product, multiply
 from glowcfg.engine.backends.cpu.views import View, offsets
 from glowcfg.engine.reference.windows import averaged_counts
 
@@ -45,15 +46,20 @@ def _windows(
     )
 
 
-def _convolve(
-    plan: Builder, windows: View, filter: View, bias: View, result: View, epilogue: Epilogue
-) -> None:
+def _factors(plan: Builder, windows: View, filter: View, result: View) -> Factors:
     groups, _, taps, channels = windows.dims
     outputs = filter.dims[0] // groups
-    weights = plan.reshaped(filter, (groups, outputs, taps * channels)).transposed((0, 2, 1))
+    weights = flipped(plan.reshaped(filter, (groups, outputs, taps * channels)))
     pixels = [run for axis in result.axes[:-1] for run in axis]
     target = result.with_axes([(groups, outputs)], pixels, [(outputs, 1)])
-    multiply(plan, windows.grouped([0], [1], [2, 3]), weights, target, bias, epilogue)
+    return Factors(windows.grouped([0], [1], [2, 3]), weights, target)
+
+
+def convolution_factors(
+    plan: Builder, window: ir.Window, groups: int, image: View, filter: View, result: View, padding: int = 0
+) -> Factors:
+    image = _channels_last(plan, image, window.margins, padding)
+    return _factors(plan, _windows(image, result.dims[1:-1], window, groups), filter, result)
 
 
 def fold_windows(
@@ -93,17 +99,19 @@ def fold_windows(
 def _convolution(
     node: ir.Convolving, plan: Builder, epilogue: Epilogue, image: View, filter: View, bias: View
 ) -> View:
-    image = _channels_last(plan, image, node.window.margins)
     result = View.fresh(node.type.dtype, node.dims)
     activation = epilogue.activation or own_activation(node)
     if is_depthwise(node):
+        image, filter = (at_precision(plan, each, in_words=False) for each in (image, filter))
+        image = _channels_last(plan, image, node.window.margins)
         windows = _windows(image, node.dims[1:-1], node.window).grouped([1], [2], [3])
         weights = filter.grouped(range(1, node.type.rank), [0])
         return fold_windows(
             plan, windows, result, lib.GC_OP_ADD, weights=weights, bias=bias, activation=activation
         )
-    windows = _windows(image, node.dims[1:-1], node.window, node.group)
-    _convolve(plan, windows, filter, bias, result, Epilogue(epilogue.residual, activation))
+    image, filter = at_precision(plan, image, node.group), at_precision(plan, filter)
+    factors = convolution_factors(plan, node.window, node.group, image, filter, result)
+    multiply(plan, factors, bias, Epilogue(epilogue.residual, activation))
     return result
 
 
@@ -154,7 +162,8 @@ def _conv_transpose(
     geometry = zip(spatial, window.kernels, window.strides, window.dilations, window.pads, strict=False)
     phases = [list(_phases(*axis)) for axis in geometry]
     margins = [_margins_read(axis, size) for axis, size in zip(phases, image.dims[1:-1], strict=True)]
-    image, filter = _channels_last(plan, image, margins), plan.strided(filter)
+    image = _channels_last(plan, at_precision(plan, image, node.group), margins)
+    filter = plan.strided(at_precision(plan, filter))
     result = View.fresh(node.type.dtype, node.dims)
     for phase in product(*phases):
         starts, outputs, first_taps, tap_steps, taps, first_inputs, input_steps = zip(*phase, strict=True)
@@ -165,7 +174,7 @@ def _conv_transpose(
         corner = [first + before for first, (before, _) in zip(first_inputs, margins, strict=True)]
         windows = _windows(image, outputs, ir.Window.of(taps, dilations=input_steps), node.group, corner)
         weights = filter.sliced((0, *first_taps, 0), (channels, *taps, filter.dims[-1]), (1, *tap_steps, 1))
-        _convolve(plan, windows, weights, bias, target, Epilogue())
+        multiply(plan, _factors(plan, windows, weights, target), bias, Epilogue())
     return result
 
 

@@ -1,0 +1,132 @@
+"""The one way to the kernels for products: every matrix product and convolution becomes three views."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from glowcfg.engine.backends.cpu.builder import Builder, literal
+from glowcfg.engine.backends.cpu.instructions import Instruction
+from glowcfg.engine.backends.cpu.processor import Processor
+from glowcfg.engine.backends.cpu.views import View, offsets
+
+WORD = np.dtype(np.uint32)
+
+_BLOCK_DEPTH = 512  # of one panel, which then stays in the second-level cache
+_BLOCK_WORDS = 64 * 1024  # of the left factor's rows, which stay there beside it
+_UNITS_PER_THREAD = 8
+_PRODUCTS_PER_ELEMENT = 16  # take about as long as an element of any other kernel
+
+
+def pieces(total: int, size: int) -> int:
+    return -(-total // size)
+
+
+class Factors(NamedTuple):
+    """`c` [batch, m, n] is `a` [batch, m, k] times `b` [batch, k, n]. Each row of `c` is contiguous."""
+
+    a: View
+    b: View
+    c: View
+
+    @classmethod
+    def of_matrices(cls, plan: Builder, lhs: View, rhs: View, result: View) -> "Factors":
+        a, b, c = (view if len(view.axes) == 3 else view.grouped([], [0], [1]) for view in (lhs, rhs, result))
+        return cls(a if a.strides[2] in (0, 1) else plan.dense(a), b, c)
+
+
+class Call(NamedTuple):
+    units: int
+    unit_work: int
+    gemm: dict[str, Any]  # a `gc_gemm`, without its epilogue
+
+
+def describe(plan: Builder, factors: Factors, *, in_blocks: bool = True) -> Call:
+    """Packs the right factor, and cuts the product into units. Only floats can be summed `in_blocks`."""
+    a, b, c = factors
+    (batches, m, k), n = a.dims, c.dims[2]
+    depth, taps = (a.axes[2][-1][0], a.axes[2][:-1]) if a.strides[2] == 1 else (1, a.axes[2])
+    rows, columns = _block(plan.processor, batches, m, n, k)
+    gemm = {
+        "a": a,
+        "b": _packed(plan, b),
+        "c": c,
+        "m": m,
+        "n": n,
+        "taps": k // depth,
+        "depth": depth,
+        "a_batches": offsets(a.axes[0]),
+        "a_rows": offsets(a.axes[1]),
+        "a_taps": offsets(taps),
+        "c_batches": offsets(c.axes[0]),
+        "c_rows": offsets(c.axes[1]),
+        "block_rows": rows,
+        "block_columns": columns,
+        "block_depth": pieces(k, pieces(k, _BLOCK_DEPTH)) if in_blocks else k,
+        "columns_first": n * k > m * depth,  # threads then split the larger factor, and share the smaller
+    }
+    units = batches * pieces(m, rows) * pieces(n, columns)
+    return Call(units, pieces(rows * columns * k, _PRODUCTS_PER_ELEMENT), gemm)
+
+
+def _block(processor: Processor, batches: int, m: int, n: int, k: int) -> tuple[int, int]:
+    """The rows and columns of one unit: what the cache holds, cut further until each thread has several."""
+    tile = processor.tile
+    down = pieces(m, max(_BLOCK_WORDS // min(k, _BLOCK_DEPTH * 2), 8 * tile.rows))
+    wanted = processor.threads * _UNITS_PER_THREAD if processor.threads > 1 else 1
+    panels = pieces(n, tile.columns)
+    across = min(panels, pieces(wanted, batches * down))
+    if batches * down * across < wanted:
+        down = max(down, min(pieces(wanted, batches * across), m // (4 * tile.rows)))
+    return pieces(pieces(m, down), tile.rows) * tile.rows, panels // across * tile.columns
+
+
+def _packed(plan: Builder, b: View) -> View:
+    source = plan.dense(b) if len(b.axes[2]) > 1 else b
+    (batches, k, n), tile = b.dims, plan.processor.tile
+    packed = View.fresh(b.dtype, (batches, k, pieces(n, tile.lanes) * tile.lanes))
+
+    def pack(plan: Builder) -> None:
+        plan.call(
+            "pack",
+            batches * pieces(n, tile.columns),
+            k * min(n, tile.columns),
+            source=source,
+            packed=packed,
+            k=k,
+            n=n,
+            column_stride=source.strides[2],
+            batches=offsets(source.axes[0]),
+            rows=offsets(source.axes[1]),
+        )
+
+    return plan.derive(source, "packed", packed, pack)
+
+
+def as_words(
+    plan: Builder, view: View, program: Sequence[Instruction], dtype: np.dtype[Any], groups: int
+) -> View:
+    """Narrows each element with `program`, and joins those of the last axis into words.
+
+    That axis is `groups` runs, and each is padded with zeros to a whole number of words.
+    """
+    *outer, total = view.dims
+    depth, per_word = total // groups, WORD.itemsize // dtype.itemsize
+    words = pieces(depth, per_word)
+    source = plan.reshaped(view, (*outer, groups, depth))
+    target = View.fresh(dtype, (*outer, groups, words * per_word))
+
+    def fill(plan: Builder) -> None:
+        corner = [0] * (len(outer) + 1)
+        plan.map(program, [source], target.sliced([*corner, 0], source.dims))
+        spare = target.sliced([*corner, depth], [*outer, groups, words * per_word - depth])
+        plan.copy(literal(0, dtype).broadcast(spare.dims), spare)
+
+    buffer = plan.derive(source, f"words of {program}", target, fill).buffer
+    return View.whole(buffer, WORD, (*outer, groups * words))
+
+
+def flipped(matrices: View) -> View:
+    """The last two axes, exchanged."""
+    return replace(matrices, axes=(*matrices.axes[:-2], matrices.axes[-1], matrices.axes[-2]))

@@ -1,0 +1,15 @@
+/* The integer product, with one instruction for 64 multiplications. */
+#include "avx512.h"
+
+#include "../kernels/integer_gemm.h"
+
+INLINE vec add_byte_products(vec a, vec b, vec sum) {
+    __asm__("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b)); /* GCC 12 spills around the intrinsic */
+    return sum;
+}
+
+PRODUCT_KERNEL(kernel, integer_tile, add_byte_products)
+
+void vnni_gemm_kernel(const void *arguments, run_state *run, int64_t begin, int64_t end) {
+    kernel(arguments, run, begin, end);
+}

@@ -1,0 +1,113 @@
+/* What all matrix products and convolutions share.
+ *
+ * The right factor is packed into panels that are read straight through. The left one is read where it
+ * lies, one word at a time. A tile of the result stays in registers for a whole block of the depth. */
+#pragma once
+
+#include "vector.h"
+
+/* Where a batch's panel starts in the packed factor, and how many words each of its rows has. */
+INLINE int64_t panel_start(int64_t k, int64_t n, int64_t batch, int64_t column) {
+    return (batch * divide_up(n, LANES) * LANES + column) * k;
+}
+
+INLINE int64_t panel_width(int64_t n, int64_t column) {
+    return smaller(TILE_COLUMNS, divide_up(n - column, LANES) * LANES);
+}
+
+/* One block of the depth in one panel: what the tiles that go down its rows have in common. */
+typedef struct {
+    const gc_gemm *gemm;
+    const run_state *run;
+    const float *a, *b;
+    int64_t batch, column, columns, depth;
+    int64_t first_tap, first_offset; /* where the block starts in each row of a */
+    bool is_first, is_last;
+    uintptr_t prefetch; /* walks through the next block of b, which may still be in main memory */
+    int64_t prefetch_step;
+} sweep;
+
+typedef vec word_product(vec a, vec b, vec sum);
+typedef void tile_function(sweep *s, int64_t row);
+
+/* The first three arguments are constants at each call, so that the loops unroll and `sums` is registers. */
+INLINE void accumulate(word_product *add_product, int rows, int vectors, sweep *s, int64_t row,
+                       vec sums[TILE_ROWS][TILE_VECTORS]) {
+    const gc_gemm *gemm = s->gemm;
+    const float *b = s->b;
+    uintptr_t prefetch = s->prefetch;
+    int64_t tap = s->first_tap, offset = s->first_offset, prefetch_step = s->prefetch_step;
+    UNROLLED for (int i = 0; i < rows; i++) UNROLLED for (int j = 0; j < vectors; j++) sums[i][j] = splat(0);
+    for (int64_t left = s->depth, length; left > 0; left -= length, tap++, offset = 0) {
+        length = smaller(left, gemm->depth - offset);
+        const float *a[TILE_ROWS], *run_start = s->a + gemm->a_taps[tap] + offset;
+        UNROLLED for (int i = 0; i < rows; i++) a[i] = run_start + gemm->a_rows[row + i];
+        _Pragma("GCC unroll 2") for (int64_t k = 0; k < length; k++, b += vectors * LANES) {
+            __builtin_prefetch((const void *)prefetch, 0, 2);
+            prefetch += prefetch_step;
+            vec weights[TILE_VECTORS];
+            UNROLLED for (int j = 0; j < vectors; j++) weights[j] = load(b + j * LANES);
+            UNROLLED for (int i = 0; i < rows; i++) {
+                vec word = repeat_word(a[i] + k);
+                UNROLLED for (int j = 0; j < vectors; j++) sums[i][j] = add_product(word, weights[j], sums[i][j]);
+            }
+        }
+    }
+    s->prefetch = prefetch;
+}
+
+INLINE void multiply_panel(tile_function *const tiles[6][4], sweep *s, int64_t row_begin, int64_t row_end) {
+    const gc_gemm *gemm = s->gemm;
+    int64_t k = gemm->taps * gemm->depth, width = panel_width(gemm->n, s->column);
+    int64_t tile_count = divide_up(row_end - row_begin, TILE_ROWS);
+    s->b = (const float *)resolve(s->run, gemm->b) + panel_start(k, gemm->n, s->batch, s->column);
+    s->columns = smaller(width, gemm->n - s->column);
+    s->prefetch_step = smaller(64, divide_up(width * (int64_t)sizeof(float), tile_count));
+    for (int64_t done = 0; done < k; done += s->depth, s->b += s->depth * width) {
+        s->depth = smaller(gemm->block_depth, k - done);
+        s->first_tap = done / gemm->depth;
+        s->first_offset = done % gemm->depth;
+        s->is_first = done == 0;
+        s->is_last = done + s->depth == k;
+        s->prefetch = (uintptr_t)(s->b + s->depth * width);
+        for (int64_t row = row_begin, rows; row < row_end; row += rows) {
+            /* The last two tiles share their rows evenly, since a thin tile is slow. */
+            int64_t left = row_end - row;
+            rows = left <= TILE_ROWS ? left : smaller(TILE_ROWS, divide_up(left, 2));
+            tiles[rows - 1][width / LANES - 1](s, row);
+        }
+    }
+}
+
+INLINE void multiply_blocks(tile_function *const tiles[6][4], const gc_gemm *gemm, const run_state *run,
+                            int64_t begin, int64_t end) {
+    int64_t down = divide_up(gemm->m, gemm->block_rows), across = divide_up(gemm->n, gemm->block_columns);
+    for (int64_t unit = begin; unit < end; unit++) {
+        int64_t batch = unit / (down * across), block = unit % (down * across);
+        int64_t row = (gemm->columns_first ? block % down : block / across) * gemm->block_rows;
+        int64_t column = (gemm->columns_first ? block / down : block % across) * gemm->block_columns;
+        sweep s = {.gemm = gemm, .run = run, .batch = batch};
+        s.a = (const float *)resolve(run, gemm->a) + gemm->a_batches[batch];
+        for (s.column = column; s.column < smaller(column + gemm->block_columns, gemm->n); s.column += TILE_COLUMNS)
+            multiply_panel(tiles, &s, row, smaller(row + gemm->block_rows, gemm->m));
+    }
+}
+
+/* Defines the kernel `name`, with a function for each size of tile up to 6 rows by 4 vectors.
+ * Sizes beyond the instruction set's are empty, and never called. */
+#define PRODUCT_KERNEL(name, tile, product)                                                       \
+    TILES(name, tile, product, 1) TILES(name, tile, product, 2) TILES(name, tile, product, 3)     \
+    TILES(name, tile, product, 4) TILES(name, tile, product, 5) TILES(name, tile, product, 6)     \
+    static void name(const void *arguments, run_state *run, int64_t begin, int64_t end) {         \
+        static tile_function *const tiles[6][4] = {                                               \
+            TILE_NAMES(name, 1), TILE_NAMES(name, 2), TILE_NAMES(name, 3),                        \
+            TILE_NAMES(name, 4), TILE_NAMES(name, 5), TILE_NAMES(name, 6),                        \
+        };                                                                                        \
+        multiply_blocks(tiles, arguments, run, begin, end);                                       \
+    }
+#define TILE_NAMES(name, rows) {name##_##rows##_1, name##_##rows##_2, name##_##rows##_3, name##_##rows##_4}
+#define TILES(...) TILE(__VA_ARGS__, 1) TILE(__VA_ARGS__, 2) TILE(__VA_ARGS__, 3) TILE(__VA_ARGS__, 4)
+#define TILE(name, tile, product, rows, vectors)                                                  \
+    static void name##_##rows##_##vectors(sweep *s, int64_t row) {                                \
+        if (rows <= TILE_ROWS && vectors <= TILE_VECTORS) tile(product, rows, vectors, s, row);   \
+    }
