@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from glowcfg.composition.process import current
 from glowcfg.engine.runtime import Network
 from glowcfg.errors import SettingsError
-from glowcfg.flags import current
 from glowcfg.flags.glow import GlowConfig
 from glowcfg.sources import open_model
 
@@ -31,7 +31,7 @@ def compile(
     Files that flags ask for go under `out`.
     """
     if config is None:
-        config = current(GlowConfig)
+        config = current()
     if not isinstance(config, GlowConfig):
         raise SettingsError(
             f"expected a configuration with Glow's flags, but got {type(config).__name__}. "

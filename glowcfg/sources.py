@@ -3,16 +3,20 @@
 import os
 import re
 from pathlib import Path, PurePosixPath
+from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
 from glowcfg.engine.onnx import Model, load_model
 from glowcfg.engine.onnx.examples import EXAMPLES
 from glowcfg.errors import ModelError, did_you_mean
 
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
 _HUB_ADDRESS = re.compile(r"hf://(?P<repo>[^/@]+/[^/@]+)(?:@(?P<revision>[^/]+))?/(?P<path>.+)")
 
 
-def open_model(source: object) -> Model:
+def open_model(source: "str | os.PathLike[str] | ModelProto") -> Model:
     if isinstance(source, str) and source.startswith("example:"):
         return _example(source.removeprefix("example:"))
     if isinstance(source, str) and source.startswith("hf:"):

@@ -8,6 +8,5 @@
 ## The kernels' instruction set. auto picks the widest that the processor has. (--cpu_isa, string)
 # isa: auto
 
-## Precision of the inputs of matrix products and convolutions. No effect yet in this version.
-## (--cpu_matmul_precision, string)
+## Precision of the inputs of matrix products and convolutions. (--cpu_matmul_precision, string)
 # matmul_precision: fp32

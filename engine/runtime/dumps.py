@@ -2,9 +2,8 @@
 
 import zipfile
 
-from glowcfg.engine import ir
+from glowcfg.engine import ir, onnx
 from glowcfg.engine.journal import Journal, file_stem
-from glowcfg.engine.onnx import write_model
 from glowcfg.flags.glow import GlowConfig
 
 
@@ -19,7 +18,7 @@ def dump_loaded(function: ir.Function, config: GlowConfig, journal: Journal) -> 
             zipfile.ZipFile(stream, "w") as archive,
             archive.open("model.onnx", "w", force_zip64=True) as member,
         ):
-            write_model(function, member, custom_ops=custom_ops)
+            onnx.write_model(function, member, custom_ops=custom_ops)
         journal.acted("onnxifi.save_model", f"wrote {stem}.zip")
         operators = "Glow's custom" if custom_ops else "standard"
         journal.acted("generic.use_custom_ops_for_export", f"saved the model with {operators} operators")

@@ -62,7 +62,7 @@ def _converted(spec: TensorSpec, value: Any) -> Array:
     if np.ma.is_masked(value):
         raise InputError(f"input '{spec.name}' has masked elements. Give them values with .filled().")
     check_dtype(spec, array.dtype)
-    return np.require(array, spec.dtype, requirements="CAE")
+    return np.require(array, spec.dtype, requirements=["C", "ALIGNED", "ENSUREARRAY"])
 
 
 def _typed(spec: TensorSpec, array: Array) -> Array:

@@ -60,7 +60,7 @@ class Network:
         """The outputs by name, as new arrays. A shape that is new is compiled first."""
         arrays = gate.admit(self._specs, inputs)
         try:
-            return self._plan_for(arrays).executable.run(arrays)
+            return self._plan_for(arrays).run(arrays)
         except MemoryError:
             raise ModelError("this machine has too little free memory to run the model.") from None
 

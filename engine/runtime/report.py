@@ -1,10 +1,11 @@
 """The report: what was compiled, where it runs, and what the flags did. It holds only what JSON can."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from glowcfg.engine import ir
 from glowcfg.engine.journal import Journal
+from glowcfg.engine.passes import PassRun
 from glowcfg.engine.runtime.compilation import Compiled
 from glowcfg.engine.runtime.devices import Device
 from glowcfg.flags.glow import GlowConfig
@@ -36,10 +37,21 @@ def report_on(plan: Compiled | None, device: Device, config: GlowConfig, journal
         "outputs": _tensors(plan.outputs),
         "nodes": dict(plan.nodes),
         "partitions": [partition],
-        "passes": [run.to_dict() for run in plan.passes],
+        "passes": _passes(plan.passes),
         "numpy_steps": [node.label for node in plan.executable.numpy_nodes],
         "inert_flags": [key for key in changed if key not in journal.effects],
     }
+
+
+def _passes(runs: Sequence[PassRun]) -> list[dict[str, Any]]:
+    """What each pass did, and what it cost, over all the times that it ran."""
+    totals: dict[str, dict[str, Any]] = {}
+    for run in runs:
+        total = totals.setdefault(run.name, {"name": run.name, "rewrites": 0, "nodes_added": 0, "ms": 0})
+        total["rewrites"] += sum(run.fired.values())
+        total["nodes_added"] += run.nodes_after - run.nodes_before
+        total["ms"] += run.seconds * 1000
+    return list(totals.values())
 
 
 def _tensors(types: Mapping[str, ir.Type]) -> dict[str, Any]:

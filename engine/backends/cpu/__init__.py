@@ -2,6 +2,7 @@
 
 from glowcfg.engine import ir
 from glowcfg.engine.backends.cpu import fusion, recognition, steps  # noqa: F401  (these register themselves)
+from glowcfg.engine.backends.cpu.fused import FusedProduct
 from glowcfg.engine.backends.cpu.plan import Plan
 from glowcfg.engine.backends.cpu.processor import Processor
 from glowcfg.engine.backends.cpu.translation import build_plan
@@ -17,7 +18,14 @@ OWN_PASSES = (
     "FuseEpilogue",
     "FuseElementwise",
 )
-_LOWERED = (ir.BatchNormalization, ir.BatchedAdd, ir.ChannelShuffle, ir.SpaceToDepth, ir.Resize)
+_LOWERED = (
+    ir.BatchNormalization,
+    ir.BatchedAdd,
+    ir.ChannelShuffle,
+    ir.SpaceToDepth,
+    ir.Resize,
+    ir.LookupTable,
+)
 
 
 def _lowers(node: ir.Node) -> bool:
@@ -30,13 +38,26 @@ def _fuses_activation(node: ir.Node, activation: ir.Node) -> bool:
     return node.type.kind is ir.ElemKind.FLOAT
 
 
+def _multiplies_floats(node: ir.Node) -> bool:
+    products = ir.MatMul | ir.BatchMatMul | ir.FullyConnected | ir.Filtered | FusedProduct
+    return isinstance(node, products) and node.type.kind in (ir.ElemKind.FLOAT, ir.ElemKind.FLOAT16)
+
+
 class CpuBackend:
     target = Target("CPU", _lowers, _fuses_activation, OWN_PASSES)
 
     def __init__(self, config: GlowConfig, journal: Journal) -> None:
-        self._processor = Processor(config.cpu.isa, config.cpu.threads)
+        self._processor = Processor(config.cpu.isa, config.cpu.threads, config.cpu.matmul_precision)
+        self._journal = journal
         journal.acted("cpu.isa", f"ran the {self._processor.isa_name} kernels")
         journal.acted("cpu.threads", f"ran kernels on {self._processor.threads} thread(s)")
 
     def compile(self, function: ir.Function) -> Plan:
+        if self._processor.multiplies_in_bf16 and any(map(_multiplies_floats, function)):
+            how = (
+                ""
+                if self._processor.has_bf16
+                else ", emulated, as these kernels have no bfloat16 instruction"
+            )
+            self._journal.acted("cpu.matmul_precision", f"multiplied in bfloat16{how}")
         return build_plan(function, self._processor)

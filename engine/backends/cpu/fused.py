@@ -1,6 +1,5 @@
 """Nodes that stand for several, which one kernel call computes together."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -55,12 +54,3 @@ class FusedProduct(Fused):
 def _fused(node: Fused, *operands: Array) -> Array:
     bound = dict(zip(node.body.parameters, operands, strict=True))
     return reference.evaluate_graph(node.body.nodes[-1:], bound)[0]
-
-
-def count_unfused_kinds(function: ir.Function) -> Counter[str]:
-    """How many operations there are of each kind, with a fused node counted as its parts."""
-    counts = function.count_kinds()
-    for node in function.of_kind(Fused):
-        counts[node.kind] -= 1
-        counts.update(part.kind for part in node.body.nodes)
-    return +counts

@@ -1,5 +1,6 @@
 """Passes that join nodes into one kernel call, so that the values between them are never stored."""
 
+from collections.abc import Sequence
 from heapq import heapify, heappop, heappush
 
 from glowcfg.engine import ir
@@ -67,7 +68,7 @@ def fuse_elementwise_groups(context: Context) -> int:
     return fused
 
 
-def _grow(root: Node, order: list[Node], position: dict[Node, int], context: Context) -> list[Node]:
+def _grow(root: Node, order: Sequence[Node], position: dict[Node, int], context: Context) -> list[Node]:
     """Candidates are tried last first, so that all of one's users have had their turn before it."""
     group = [root]
     candidates = [-position[operand] for operand in root.operands]

@@ -72,5 +72,5 @@ class Processor:
         """The weight's memory, which stays cached for as long as some plan holds it."""
         array = self._weights.get(weight.key)
         if array is None:
-            array = self._weights[weight.key] = np.require(weight.load(), requirements="CA")
+            array = self._weights[weight.key] = np.require(weight.load(), requirements=["C", "ALIGNED"])
         return array

@@ -2,14 +2,13 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator
-
-import numpy as np
 
 from glowcfg.engine import ir
 from glowcfg.engine.backends.cpu.views import Axis, View, joined
 from glowcfg.engine.ir import Node
+from glowcfg.engine.passes.building import reshaped
 from glowcfg.engine.passes.driver import Context, rewrite
+from glowcfg.engine.passes.matching import either_way, uniform_value
 
 _MAX_FACTOR_DEPTH = 4
 
@@ -39,22 +38,12 @@ def _one_per_column(node: Node, length: int) -> Node | None:
     return source if runs == joined([(node.type.size // length, 0), (length, 1)]) else None
 
 
-def _scalar(node: Node) -> float | None:
-    """The one value that fills this node, if that is known."""
-    while isinstance(node, ir.Reshape | ir.Broadcast):
-        node = node.input
-    if isinstance(node, ir.Splat):
-        return float(np.float32(node.value))
-    return float(node.array.item()) if isinstance(node, ir.Constant) and node.type.size == 1 else None
-
-
 def _is_about(value: float | None, expected: float) -> bool:
     return value is not None and math.isclose(value, expected, rel_tol=1e-6)
 
 
-def _either_way(node: Node, kind: type[ir.Add | ir.Mul]) -> Iterator[tuple[Node, Node]]:
-    if isinstance(node, kind):
-        yield from ((node.lhs, node.rhs), (node.rhs, node.lhs))
+def _operands_of(node: Node, kind: type[ir.Add | ir.Mul]) -> tuple[tuple[Node, Node], ...]:
+    return either_way(node) if isinstance(node, kind) else ()
 
 
 def _unshaped(node: Node, context: Context) -> Node | None:
@@ -66,10 +55,6 @@ def _unshaped(node: Node, context: Context) -> Node | None:
     return None
 
 
-def _shaped(node: Node, dims: ir.Dims) -> Node:
-    return node if node.dims == dims else ir.Reshape(node, dims)
-
-
 def is_float32(node: Node) -> bool:
     return node.type.kind is ir.ElemKind.FLOAT and node.type.size > 0
 
@@ -77,13 +62,13 @@ def is_float32(node: Node) -> bool:
 @rewrite("FuseBias")
 def add_bias_in_product(node: ir.Add, context: Context) -> Node | None:
     """A matrix product plus the same row for each of its rows is a FullyConnected."""
-    for summand, addend in _either_way(node, ir.Add):
+    for summand, addend in _operands_of(node, ir.Add):
         product = _unshaped(summand, context)
         if not (isinstance(product, ir.MatMul) and is_float32(product)):
             continue
         if bias := _one_per_column(addend, product.dims[1]):
-            connected = ir.FullyConnected(product.lhs, product.rhs, _shaped(bias, product.dims[1:]))
-            return _shaped(connected, node.dims)
+            connected = ir.FullyConnected(product.lhs, product.rhs, reshaped(bias, product.dims[1:]))
+            return reshaped(connected, node.dims)
     return None
 
 
@@ -112,8 +97,8 @@ def recognise_layer_normalization(node: ir.Div, context: Context) -> Node | None
     deviation = _one_per_row(node.rhs, math.prod(x.dims[-axes:]))
     if not isinstance(deviation, ir.Sqrt):
         return None
-    for variance, margin in _either_way(deviation.input, ir.Add):
-        mean, epsilon = _row_mean_of(variance, x.dims), _scalar(margin)
+    for variance, margin in _operands_of(deviation.input, ir.Add):
+        mean, epsilon = _row_mean_of(variance, x.dims), uniform_value(margin)
         if mean and mean[1] == axes and epsilon is not None:
             scale, factors = _factors(mean[0])
             if scale == 1 and factors.total() == 2 and all(_centred(each) == centred for each in factors):
@@ -125,29 +110,29 @@ def recognise_layer_normalization(node: ir.Div, context: Context) -> Node | None
 @rewrite("FuseLayerNormalization")
 def absorb_scale_and_shift(node: ir.Mul | ir.Add, context: Context) -> Node | None:
     """A normalisation that has no scale or shift yet takes the one that follows it."""
-    for norm, other in _either_way(node, type(node)):
+    for norm, other in _operands_of(node, type(node)):
         if not (isinstance(norm, ir.LayerNormalization) and is_float32(norm) and context.has_one_use(norm)):
             continue
-        if _scalar(norm.bias) == 0 and (line := _one_per_column(other, norm.scale.type.size)):
+        if uniform_value(norm.bias) == 0 and (line := _one_per_column(other, norm.scale.type.size)):
             if isinstance(node, ir.Add):
-                return norm.with_operands(norm.input, norm.scale, _shaped(line, norm.bias.dims))
-            if _scalar(norm.scale) == 1:
-                return norm.with_operands(norm.input, _shaped(line, norm.scale.dims), norm.bias)
+                return norm.with_operands(norm.input, norm.scale, reshaped(line, norm.bias.dims))
+            if uniform_value(norm.scale) == 1:
+                return norm.with_operands(norm.input, reshaped(line, norm.scale.dims), norm.bias)
     return None
 
 
 def _factors(node: Node, depth: int = _MAX_FACTOR_DEPTH) -> tuple[float, Counter[Node]]:
     """`node` as a number times a product of other nodes."""
-    if (value := _scalar(node)) is not None:
+    if (value := uniform_value(node)) is not None:
         return value, Counter()
     match node:
         case ir.Mul(lhs, rhs) if depth:
             (left_scale, left), (right_scale, right) = _factors(lhs, depth - 1), _factors(rhs, depth - 1)
             return left_scale * right_scale, left + right
-        case ir.Div(lhs, rhs) if depth and (divisor := _scalar(rhs)):
+        case ir.Div(lhs, rhs) if depth and (divisor := uniform_value(rhs)):
             scale, factors = _factors(lhs, depth - 1)
             return scale / divisor, factors
-        case ir.Pow(base, exponent) if (power := _scalar(exponent)) in (2, 3):
+        case ir.Pow(base, exponent) if (power := uniform_value(exponent)) in (2, 3):
             return 1, Counter({base: int(power)})
     return 1, Counter([node])
 
@@ -161,7 +146,7 @@ def _is_tanh_argument(node: Node, x: Node) -> bool:
     scale, factors = _factors(node)
     if not _is_about(scale, math.sqrt(2 / math.pi)) or factors.total() != 1:
         return False
-    sums = _either_way(next(iter(factors)), ir.Add)
+    sums = _operands_of(next(iter(factors)), ir.Add)
     return any(linear is x and _is_product(cubic, 0.044715, x, x, x) for linear, cubic in sums)
 
 
@@ -172,8 +157,8 @@ def recognise_gelu(node: ir.Mul, context: Context) -> Node | None:
     if scale != 0.5 or not factors.total() == len(factors) == 2:
         return None
     for x, gate in (factors, reversed(factors)):
-        for curve, one in _either_way(gate, ir.Add):
-            if _scalar(one) != 1:
+        for curve, one in _operands_of(gate, ir.Add):
+            if uniform_value(one) != 1:
                 continue
             if isinstance(curve, ir.Erf) and _is_product(curve.input, math.sqrt(0.5), x):
                 return ir.Gelu(x)
@@ -185,7 +170,7 @@ def recognise_gelu(node: ir.Mul, context: Context) -> Node | None:
 @rewrite("ExpandPowers")
 def multiply_out_small_power(node: ir.Pow, context: Context) -> Node | None:
     """Squares and cubes are products, which take a hundredth of a general power's time."""
-    power = _scalar(node.rhs) if is_float32(node) else None
+    power = uniform_value(node.rhs) if is_float32(node) else None
     if power not in (2, 3):
         return None
     square = ir.Mul(node.lhs, node.lhs)

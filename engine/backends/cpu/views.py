@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from glowcfg.engine.ir import Array, Dims
+from glowcfg.engine.passes.building import inverse
 
 Run: TypeAlias = tuple[int, int]
 """A count of elements, and the stride between them."""
@@ -78,7 +79,7 @@ class View:
         buffer = Buffer(prod(dims) * dtype.itemsize)
         if not order:
             return cls.whole(buffer, dtype, dims)
-        return cls.whole(buffer, dtype, tuple(dims[axis] for axis in order)).transposed(inverse(order))
+        return cls.whole(buffer, dtype, tuple(dims[axis] for axis in order)).transposed(inverse(tuple(order)))
 
     @property
     def dims(self) -> Dims:
@@ -169,10 +170,6 @@ class View:
                 axis, shift = ((size, stride * step),), shift + start * stride
             axes.append(axis)
         return self.with_axes(*axes, shift=shift)
-
-
-def inverse(order: Sequence[int]) -> Dims:
-    return tuple(sorted(range(len(order)), key=order.__getitem__))
 
 
 def shared_order(views: Iterable[View]) -> Dims:

@@ -5,7 +5,6 @@ from glowcfg.flags import Config
 
 PENDING = frozenset(
     {
-        "cpu.matmul_precision",
         "dag_optimizer.enabled",
         "dag_optimizer.num_parallel_chunks",
         "dag_optimizer.parallelization_tagging_algorithm",

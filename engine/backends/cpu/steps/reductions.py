@@ -10,8 +10,9 @@ from glowcfg.engine.backends.cpu.builder import Builder, emit, literal
 from glowcfg.engine.backends.cpu.instructions import C_TYPES
 from glowcfg.engine.backends.cpu.steps.elementwise import converted
 from glowcfg.engine.backends.cpu.steps.windows import fold_windows
-from glowcfg.engine.backends.cpu.views import View, inverse
+from glowcfg.engine.backends.cpu.views import View
 from glowcfg.engine.ir import Dims, ElemKind
+from glowcfg.engine.passes.building import inverse
 
 _FOLDS: dict[type[ir.Node], int] = {
     ir.BatchedReduceAdd: lib.GC_OP_ADD,
