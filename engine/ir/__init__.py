@@ -7,11 +7,14 @@ from glowcfg.engine.ir.hashing import *
 from glowcfg.engine.ir.layouts import *
 from glowcfg.engine.ir.node import *
 from glowcfg.engine.ir.ops.elementwise import *
+from glowcfg.engine.ir.ops.embeddings import *
 from glowcfg.engine.ir.ops.indexing import *
 from glowcfg.engine.ir.ops.movement import *
 from glowcfg.engine.ir.ops.products import *
+from glowcfg.engine.ir.ops.quantized import *
 from glowcfg.engine.ir.ops.rare import *
 from glowcfg.engine.ir.ops.reductions import *
+from glowcfg.engine.ir.ops.regions import *
 from glowcfg.engine.ir.ops.resizing import *
 from glowcfg.engine.ir.ops.tables import *
 from glowcfg.engine.ir.ops.windows import *

@@ -4,7 +4,18 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping
 
-from onnx import IR_VERSION, FunctionProto, GraphProto, ModelProto, NodeProto, checker, defs, shape_inference
+from onnx import (
+    IR_VERSION,
+    FunctionProto,
+    GraphProto,
+    ModelProto,
+    NodeProto,
+    TensorProto,
+    checker,
+    defs,
+    helper,
+    shape_inference,
+)
 
 from glowcfg.engine import ir
 from glowcfg.engine.onnx.operators import converter_for
@@ -67,7 +78,7 @@ def check_operators(model: ModelProto) -> None:
             key = (node.domain, node.op_type, node.overload)
             if function := uncalled.pop(key, None):
                 pending.append((function.node, opsets | opsets_of(function)))
-            elif key not in local and not _is_supported(node, opsets):
+            elif key not in local and not import_route(find_schema(node.domain, node.op_type, opsets)):
                 unsupported[_describe(node, opsets)].append(node.name)
     if unsupported:
         lines = [f"  {operator}: {_list_nodes(names)}" for operator, names in sorted(unsupported.items())]
@@ -75,9 +86,13 @@ def check_operators(model: ModelProto) -> None:
         raise ModelError("\n".join(["it uses operators that are not supported:", *lines, advice]))
 
 
-def _is_supported(node: NodeProto, opsets: Mapping[str, int]) -> bool:
-    schema = find_schema(node.domain, node.op_type, opsets)
-    return schema is not None and bool(schema.name == "Constant" or converter_for(schema) or has_body(schema))
+def import_route(schema: defs.OpSchema | None) -> str | None:
+    """How an operator is imported, in the words of the operator table; None if it is refused."""
+    if schema is None or schema.name == "Bernoulli":  # its body draws random numbers
+        return None
+    if schema.name == "Constant" or converter_for(schema):
+        return "converter"
+    return "function body" if has_body(schema) else None
 
 
 def _describe(node: NodeProto, opsets: Mapping[str, int]) -> str:
@@ -94,26 +109,29 @@ def _list_nodes(names: list[str]) -> str:
 
 
 def check_structure(model: ModelProto) -> None:
-    """Run onnx's checker, which insists on a rank for each input and output, while we do not."""
-    ends = (each.type.tensor_type for each in (*model.graph.input, *model.graph.output))
-    unranked = [each for each in ends if each.elem_type and not each.HasField("shape")]
-    for each in unranked:
-        each.shape.SetInParent()
+    """Run onnx's checker, which insists on a rank and a type for each input and output, while we do not."""
+    ends = (*model.graph.input, *model.graph.output)
+    declared = [each.SerializeToString() for each in ends]
+    for each in ends:
+        each.type.CopyFrom(helper.make_tensor_type_proto(TensorProto.FLOAT, []))
     try:
         checker.check_model(model, skip_opset_compatibility_check=True, check_external_data_files=False)
     except (checker.ValidationError, shape_inference.InferenceError, ValueError) as error:
         raise ModelError(f"it is not valid ONNX: {plain_words(error)}") from None
-    for each in unranked:
-        each.ClearField("shape")
+    for each, original in zip(ends, declared, strict=True):
+        each.ParseFromString(original)
 
 
 def check_types(model: ModelProto) -> None:
-    """Check element types, and shapes as far as they are declared."""
+    """Check element types, and shapes as far as they are declared. An untyped output is given its type."""
     try:
-        shape_inference.infer_shapes(model, check_type=True, strict_mode=True)
+        inferred = shape_inference.infer_shapes(model, check_type=True, strict_mode=True)
     except (checker.ValidationError, shape_inference.InferenceError, ValueError, RuntimeError) as error:
         first = plain_words(str(error).strip().partition("\n")[0])  # the rest follow from it
         raise ModelError(f"its types or shapes do not agree: {first}") from None
+    for output, typed in zip(model.graph.output, inferred.graph.output, strict=True):
+        if not output.type.tensor_type.elem_type:
+            output.type.CopyFrom(typed.type)
 
 
 def plain_words(error: object) -> str:

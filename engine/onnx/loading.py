@@ -44,11 +44,11 @@ def _load(model: ModelProto, tensors: list[StoredTensor], files: DataFiles) -> M
     checking.check_operators(model)
     arrays = _read_initializers(tensors, files)
     inputs = _specs("input", model.graph.input, optional=arrays)
-    outputs = _specs("output", model.graph.output)
     _stand_in_for(arrays, model)
     checking.check_structure(model)
     model = _upgraded(model)
     checking.check_types(model)
+    outputs = _specs("output", model.graph.output)
     graph = Decoder(opsets_of(model), files, checking.local_functions(model)).graph(model.graph)
     graph.weights.update({name: ir.Payload(array) for name, array in arrays.items()})
     metadata = {each.key: each.value for each in model.metadata_props}

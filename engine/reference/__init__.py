@@ -1,11 +1,23 @@
 """What each node means, in NumPy: the Interpreter, the constant folder and the tests' oracle."""
 
-from glowcfg.engine.reference import elementwise, indexing, movement, products, rare, reductions, windows
+from glowcfg.engine.reference import (
+    elementwise,
+    embeddings,
+    indexing,
+    movement,
+    products,
+    quantized,
+    rare,
+    reductions,
+    regions,
+    windows,
+)
 from glowcfg.engine.reference.evaluation import evaluate, evaluate_graph, fold, semantics
 from glowcfg.engine.reference.host import from_host, to_host
 
 __all__ = [
     "elementwise",
+    "embeddings",
     "evaluate",
     "evaluate_graph",
     "fold",
@@ -13,8 +25,10 @@ __all__ = [
     "indexing",
     "movement",
     "products",
+    "quantized",
     "rare",
     "reductions",
+    "regions",
     "semantics",
     "to_host",
     "windows",

@@ -100,3 +100,28 @@ class Determinant(Computation):
         dims = self.input.dims
         self.require(len(dims) >= 2 and dims[-1] == dims[-2], "the matrices must be square")
         return self.input.type.with_dims(*dims[:-2])
+
+
+@op
+class FourierTransform(Computation):
+    """Transforms the last axis but one, which is cut or padded with zeros to suit `length`.
+
+    The last axis holds a real part and, optionally, an imaginary one. If `onesided`, the signal is real
+    and the spectrum lacks its mirrored half.
+    """
+
+    input: Node
+    length: int
+    inverse: bool = False
+    onesided: bool = False
+
+    def infer(self) -> Type:
+        dims = self.input.dims
+        self.require(len(dims) >= 2 and dims[-1] in (1, 2), "the last axis must hold one or two parts")
+        self.require(self.length > 0 and dims[-2] > 0, "the signal must not be empty")
+        if not self.onesided:
+            return self.input.type.with_dims(*dims[:-2], self.length, 2)
+        self.require(self.inverse or dims[-1] == 1, "only a real signal has a one-sided spectrum")
+        return self.input.type.with_dims(
+            *dims[:-2], *((self.length, 1) if self.inverse else (self.length // 2 + 1, 2))
+        )

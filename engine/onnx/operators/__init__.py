@@ -1,12 +1,18 @@
 """The converters, which say in the typed graph's nodes what each ONNX operator means."""
 
 from glowcfg.engine.onnx.operators import (
+    control,
     elementwise,
     indexing,
     normalization,
     products,
+    recurrent,
     reductions,
+    resizing,
+    sampling,
+    selection,
     shapes,
+    signals,
     windows,
 )
 from glowcfg.engine.onnx.operators.registry import Call, Converter, Value, converter_for
@@ -15,12 +21,18 @@ __all__ = [
     "Call",
     "Converter",
     "Value",
+    "control",
     "converter_for",
     "elementwise",
     "indexing",
     "normalization",
     "products",
+    "recurrent",
     "reductions",
+    "resizing",
+    "sampling",
+    "selection",
     "shapes",
+    "signals",
     "windows",
 ]

@@ -79,6 +79,19 @@ def bit_shift(call: Call, x: Node, amount: Node, *, direction: str) -> Node:
     return binary(choose("direction", direction, {"LEFT": ir.ShiftLeft, "RIGHT": ir.ShiftRight}), x, amount)
 
 
+@converts("Sub")
+def subtract(call: Call, lhs: Node, rhs: Node) -> Node:
+    """LogSoftmax, when written out, loses small results to log(1 + tiny). As one node it keeps them."""
+    match lhs, rhs:
+        case (
+            ir.Sub(x, ir.Broadcast(ir.Reshape(ir.BatchedReduceMax(peak_of, (axis,)), peak_dims))),
+            ir.Log(ir.Reshape(ir.BatchedReduceAdd(ir.Exp(shifted), summed), total_dims)),
+        ) if (peak_of, shifted, summed) == (x, lhs, (axis,)):
+            if peak_dims == total_dims == ir.with_axis(x.dims, axis, 1):
+                return ir.LogSoftMax(x, axis)
+    return sub(lhs, rhs)
+
+
 @converts("Greater")
 def greater(call: Call, lhs: Node, rhs: Node) -> Node:
     return less(rhs, lhs)
@@ -176,4 +189,8 @@ def hard_sigmoid(call: Call, x: Node, *, alpha: float, beta: float) -> Node:
 
 @converts("Elu")
 def elu(call: Call, x: Node, *, alpha: float) -> Node:
+    return exponential_linear(x, alpha)
+
+
+def exponential_linear(x: Node, alpha: float) -> Node:
     return where(less(x, 0), build.scaled(sub(ir.Exp(x), 1), alpha), x)

@@ -72,7 +72,8 @@ def scatter_nd(call: Call, data: Node, indices: Node, updates: Node, *, reductio
     result = ir.ScatterData(data, indices, updates, mode)
     if reduction != "mean":
         return result
-    return ir.Div(result, ir.ScatterData(build.full(data, 1), indices, build.full(updates, 1), mode))
+    divide = ir.Div if data.type.kind.is_float else ir.FloorDiv
+    return divide(result, ir.ScatterData(build.full(data, 1), indices, build.full(updates, 1), mode))
 
 
 @converts("OneHot")

@@ -28,12 +28,13 @@ def gemm(
     transA: int,
     transB: int,
 ) -> Node:
-    require(a.type.rank == b.type.rank == 2, "the factors must be matrices")
-    a, b = (ir.Transpose(each, (1, 0)) if flipped else each for each, flipped in ((a, transA), (b, transB)))
+    require(b.type.rank == 2 and (a.type.rank == 2 or call.version >= 29), "the factors must be matrices")
+    a = build.move_axis(a, -1, -2) if transA and a.type.rank > 1 else a
+    b = ir.Transpose(b, (1, 0)) if transB else b
     columns = b.dims[1]
     if c is not None and alpha == beta == 1 and c.dims in ((columns,), (1, columns)):
-        return ir.FullyConnected(a, b, reshape(c, columns))
-    product: Node = ir.MatMul(a, b)
+        return reshape(ir.FullyConnected(build.flatten(a, -1), b, reshape(c, columns)), *a.dims[:-1], columns)
+    product = build.matmul(a, b)
     terms = [(product, alpha)]
     if c is not None and beta != 0:
         terms.append((build.broadcast(c, product.dims), beta))

@@ -168,6 +168,13 @@ def pad(
     known_mode = choose("mode", mode, {**PADDING_MODES, "wrap": None})
     if known_mode is None:
         return _wrap_around(x, margins[:rank], margins[rank:])
+    if (
+        mode == "constant"
+        and x.dims
+        and (np.add(x.dims, np.minimum(margins, 0).reshape(2, -1).sum(0)) < 0).any()
+    ):
+        dims = (size + margins[axis] + margins[rank + axis] for axis, size in enumerate(x.dims))
+        x, margins = build.full(x, 0, (0,) * rank), [*dims, *[0] * rank]  # nothing of the input is left
     if mode != "constant" or value is None or (isinstance(value, Node) and not value.type.size):
         return ir.Pad(x, tuple(margins), known_mode)
     if not isinstance(value, Node) or build.uniform_value(value) is not None:

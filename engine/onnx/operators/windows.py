@@ -166,6 +166,11 @@ def average_pool(call: Call, x: Node, *, count_include_pad: int, **geometry: Any
     image = _channels_last(x)
     if count_include_pad and window != written:  # the written padding counts, and the rest does not
         counted = tuple(map(min, written.pads, window.pads))
+        require(
+            counted == window.pads or max(window.dilations) == 1,
+            "runtimes disagree on what count_include_pad counts where ceil_mode pushes a dilated window past "
+            "the padding; write that padding out in pads, and turn ceil_mode off",
+        )
         image = ir.Pad(image, (0, *counted[: window.rank], 0, 0, *counted[window.rank :], 0))
         rest = tuple(pad - part for pad, part in zip(window.pads, counted, strict=True))
         return _channels_first(ir.AvgPool(image, replace(window, pads=rest), count_pads=False), x)

@@ -1,0 +1,146 @@
+"""Runs onnx's own node cases through glowcfg and ONNX Runtime, and writes docs/operators.md.
+
+python -m benchmarks.conformance [SETTING ...]
+
+With settings, it only prints the counts. The exit status is 1 if a case crashes or gives a wrong answer.
+"""
+
+import os
+import sys
+import warnings
+from collections import Counter, defaultdict
+from enum import Enum
+from functools import cache, partial
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx.backend.test.loader import load_model_tests
+from onnx.backend.test.runner import Runner
+
+import glowcfg
+from glowcfg.engine.onnx import import_route
+from glowcfg.files import replacing
+
+PAGE = Path(__file__).parent.parent / "docs/operators.md"
+
+
+class Verdict(Enum):
+    PASSED = "passed"
+    REFUSED = "refused"
+    WRONG = "wrong"
+    CRASHED = "crashed"
+
+
+@cache
+def node_cases():
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # some cases overflow on purpose
+        return load_model_tests(kind="node")
+
+
+def as_arrays(values):
+    return [
+        onnx.numpy_helper.to_array(each) if isinstance(each, onnx.TensorProto) else each for each in values
+    ]
+
+
+def judge(case, run, refusal=glowcfg.Error):
+    """The verdict on `run(model, inputs)`, and the reason for it."""
+    for inputs, expected in case.data_sets:
+        try:
+            outputs = run(case.model, as_arrays(inputs))
+        except refusal as error:
+            return Verdict.REFUSED, str(error)
+        except Exception as error:
+            return Verdict.CRASHED, repr(error)
+        try:
+            Runner.assert_similar_outputs(as_arrays(expected), list(outputs), rtol=case.rtol, atol=case.atol)
+        except (AssertionError, TypeError, ValueError) as error:
+            return Verdict.WRONG, str(error)
+    return Verdict.PASSED, ""
+
+
+def run_onnxruntime(runtime, model, inputs):
+    options = runtime.SessionOptions()
+    options.log_severity_level, options.intra_op_num_threads = 4, 1
+    session = runtime.InferenceSession(model.SerializeToString(), options, providers=["CPUExecutionProvider"])
+    arrays = [np.asarray(each) if isinstance(each, np.generic) else each for each in inputs]
+    return session.run(
+        None, {each.name: array for each, array in zip(model.graph.input, arrays, strict=True)}
+    )
+
+
+def operator_of(case, by_name):
+    """The operator that a case is about. An `_expanded` case runs the function body of its namesake."""
+    nodes = by_name.get(case.name.partition("_expanded")[0], case).model.graph.node
+    return nodes[-1].domain, nodes[-1].op_type
+
+
+def page(cases, ours, theirs, runtime_version):
+    by_name = {case.name: case for case in cases}
+    counts = defaultdict(Counter)
+    for case, our_verdict, their_verdict in zip(cases, ours, theirs, strict=True):
+        passes = {"ours": our_verdict is Verdict.PASSED, "theirs": their_verdict is Verdict.PASSED}
+        counts[operator_of(case, by_name)].update(
+            cases=1, **{name: int(each) for name, each in passes.items()}
+        )
+    rows = []
+    for domain, name in sorted({(each.domain, each.name) for each in onnx.defs.get_all_schemas()}):
+        count = counts[domain, name]
+        route = import_route(onnx.defs.get_schema(name, domain)) or "refused"
+        label = f"{domain}.{name}" if domain else name
+        rows.append(f"| {label} | {route} | {count['cases']} | {count['ours']} | {count['theirs']} |")
+    our, their = Counter(ours), Counter(theirs)
+    return "\n".join(
+        [
+            "# Operators",
+            "",
+            f"`make conformance` writes this page. It runs the {len(cases):,} node cases",
+            f"of onnx {onnx.__version__} through `glowcfg.backend` and ONNX Runtime {runtime_version},",
+            "on the CPU with default settings, and judges both with onnx's own comparison.",
+            "",
+            "| | Passed | Refused | Wrong answer | Crashed |",
+            "|---|--:|--:|--:|--:|",
+            f"| glowcfg | {' | '.join(f'{our[each]:,}' for each in Verdict)} |",
+            f"| ONNX Runtime | {' | '.join(f'{their[each]:,}' for each in Verdict)} |",
+            "",
+            "For ONNX Runtime, any exception counts as a refusal. That includes opsets newer than it knows,",
+            "and element types that its Python interface cannot take. Its wrong answers include cases that",
+            "expect one particular random draw.",
+            "",
+            "A *converter* builds an operator from the typed graph's nodes. A *function body* is ONNX's own",
+            "definition in simpler operators. Where a supported operator misses cases, they use types or",
+            "features that [ONNX models](onnx.md#what-is-refused) lists as refused.",
+            "",
+            "| Operator | Imported by | Cases | glowcfg | ONNX Runtime |",
+            "|---|---|--:|--:|--:|",
+            *rows,
+            "",
+        ]
+    )
+
+
+def main(settings):
+    cases = node_cases()
+    run = partial(glowcfg.backend.run_model, config=glowcfg.compose(settings))
+    ours = []
+    for case in cases:
+        verdict, reason = judge(case, run)
+        ours.append(verdict)
+        if verdict in (Verdict.WRONG, Verdict.CRASHED):
+            print(f"{case.name}: {verdict.value}: {' '.join(reason.split())[:300]}")
+    print("glowcfg:", ", ".join(f"{ours.count(each)} {each.value}" for each in Verdict))
+    if not settings:
+        os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read on import
+        import onnxruntime
+
+        theirs = [judge(case, partial(run_onnxruntime, onnxruntime), refusal=Exception)[0] for case in cases]
+        print(f"ONNX Runtime: {theirs.count(Verdict.PASSED)} passed")
+        with replacing(PAGE) as stream:
+            stream.write(page(cases, ours, theirs, onnxruntime.__version__).encode())
+    return int(Verdict.WRONG in ours or Verdict.CRASHED in ours)
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

@@ -1,0 +1,163 @@
+"""Branches, loops and sequences, all of which are settled at compile time. Loops are unrolled."""
+
+from typing import Any
+
+import numpy as np
+
+from glowcfg.engine import ir
+from glowcfg.engine.ir import Dims, Node
+from glowcfg.engine.onnx.operators import build
+from glowcfg.engine.onnx.operators.build import axis_of
+from glowcfg.engine.onnx.operators.registry import Call, Tensors, Value, converts, require
+
+MAX_TRIPS = 10_000
+_TOO_LONG = f"it runs more than {MAX_TRIPS:,} times, which is the limit for unrolling a loop"
+
+
+@converts("If")
+def branch(call: Call, condition: Node, *, then_branch: Any, else_branch: Any) -> list[Value]:
+    return call.run_subgraph(then_branch if call.scalar(condition) else else_branch, [])
+
+
+@converts("Loop")
+def loop(
+    call: Call, limit: Node | None = None, condition: Node | None = None, *initial: Value, body: Any
+) -> list[Value]:
+    trips = None if limit is None else call.scalar(limit)
+    proceed = condition or ir.Constant.of(True)
+    carried = list(initial)
+    scanned: list[list[Node]] = []
+
+    def run_body() -> list[Any]:
+        return call.run_subgraph(body, [ir.Constant.of(len(scanned), np.int64), proceed, *carried])
+
+    while (trips is None or len(scanned) < trips) and call.scalar(proceed):
+        require(len(scanned) < MAX_TRIPS, _TOO_LONG)
+        proceed, *results = run_body()
+        carried = results[: len(initial)]
+        scanned.append(results[len(initial) :])
+    if scanned or len(call.outputs) == len(initial):
+        return [*carried, *(build.stack(column, 0) for column in zip(*scanned, strict=True))]
+    return [*carried, *(_none_of(each, 0) for each in run_body()[1 + len(initial) :])]
+
+
+def _none_of(element: Node, axis: int) -> Node:
+    """A stack of no such elements."""
+    return build.full(element, 0, (*element.dims[:axis], 0, *element.dims[axis:]))
+
+
+@converts("Scan")
+def scan(call: Call, *operands: Any, body: Any, num_scan_inputs: int, **layout: Dims) -> list[Node]:
+    if call.version >= 9:
+        return _scan(call, body, operands[:-num_scan_inputs], operands[-num_scan_inputs:], **layout)
+    lengths, *batched = operands  # at first, every operand had a batch axis
+    require(lengths is None, "sequence_lens is not supported; export the model for opset 9 or later")
+    entries = ([build.take_one(each, 0, index) for each in batched] for index in range(batched[0].dims[0]))
+    backward = layout.get("directions", ())
+    results = (
+        _scan(call, body, tuple(entry[:-num_scan_inputs]), tuple(entry[-num_scan_inputs:]), backward)
+        for entry in entries
+    )
+    return [build.stack(column, 0) for column in zip(*results, strict=True)]
+
+
+def _scan(
+    call: Call,
+    body: Any,
+    initial: Tensors,
+    inputs: Tensors,
+    scan_input_directions: Dims = (),
+    scan_input_axes: Dims = (),
+    scan_output_directions: Dims = (),
+    scan_output_axes: Dims = (),
+) -> list[Node]:
+    sources = []
+    zeros = (0,) * len(inputs)
+    for x, axis, backward in zip(
+        inputs, scan_input_axes or zeros, scan_input_directions or zeros, strict=True
+    ):
+        moved = build.move_axis(x, axis_of(axis, x.type.rank), 0)
+        sources.append(build.flip(moved, 0) if backward else moved)
+    steps = sources[0].dims[0]
+    require(all(each.dims[0] == steps for each in sources), "the scanned inputs must have one length")
+    require(steps <= MAX_TRIPS, _TOO_LONG)
+    states, scanned = list(initial), []
+    for step in range(max(steps, 1)):  # an empty scan still needs the body's types
+        elements = (build.take_one(x, 0, step) if steps else build.full(x, 0, x.dims[1:]) for x in sources)
+        results = call.run_subgraph(body, [*states, *elements])
+        states = results[: len(initial)] if steps else states
+        scanned.append(results[len(initial) :])
+    zeros = (0,) * len(scanned[0])
+    layouts = zip(scan_output_axes or zeros, scan_output_directions or zeros, strict=True)
+    for column, (axis, backward) in zip(zip(*scanned, strict=True), layouts, strict=True):
+        axis = axis_of(axis, column[0].type.rank + 1)
+        states.append(
+            build.stack(column[::-1] if backward else column, axis) if steps else _none_of(column[0], axis)
+        )
+    return states
+
+
+@converts("SequenceEmpty", "SequenceConstruct")
+def sequence_of(call: Call, *tensors: Node, dtype: int = 0) -> Tensors:
+    return tensors
+
+
+def _position(call: Call, position: Node, tensors: Tensors, last: int) -> int:
+    index: int = call.scalar(position)
+    require(-len(tensors) <= index <= last, f"position {index} is outside a sequence of {len(tensors)}")
+    return index + len(tensors) if index < 0 else index
+
+
+@converts("SequenceAt")
+def sequence_at(call: Call, tensors: Tensors, position: Node) -> Node:
+    return tensors[_position(call, position, tensors, len(tensors) - 1)]
+
+
+@converts("SequenceInsert")
+def sequence_insert(call: Call, tensors: Tensors, tensor: Node, position: Node | None = None) -> Tensors:
+    index = len(tensors) if position is None else _position(call, position, tensors, len(tensors))
+    return (*tensors[:index], tensor, *tensors[index:])
+
+
+@converts("SequenceErase")
+def sequence_erase(call: Call, tensors: Tensors, position: Node | None = None) -> Tensors:
+    index = _position(call, position or ir.Constant.of(-1), tensors, len(tensors) - 1)
+    return (*tensors[:index], *tensors[index + 1 :])
+
+
+@converts("SequenceLength")
+def sequence_length(call: Call, tensors: Tensors) -> Node:
+    return ir.Constant.of(len(tensors), np.int64)
+
+
+@converts("SequenceMap")
+def sequence_map(call: Call, tensors: Tensors, *others: Value, body: Any) -> list[Tensors]:
+    columns = (each if isinstance(each, tuple) else (each,) * len(tensors) for each in others)
+    results = [call.run_subgraph(body, row) for row in zip(tensors, *columns, strict=True)]
+    return [tuple(row[index] for row in results) for index in range(len(call.outputs))]
+
+
+@converts("SplitToSequence")
+def split_to_sequence(call: Call, x: Node, split: Node | None = None, *, axis: int, keepdims: int) -> Tensors:
+    axis = axis_of(axis, x.type.rank)
+    length = x.dims[axis]
+    if split is not None and split.dims:
+        return tuple(build.split(x, axis, call.ints(split)))
+    size = 1 if split is None else call.scalar(split)
+    require(size > 0, "the parts' size must be positive")
+    require(
+        length <= size * ir.MAX_NODES, f"there would be more than {ir.MAX_NODES:,} parts, which is the limit"
+    )
+    if split is None and not keepdims:
+        return tuple(build.take_one(x, axis, index) for index in range(length))
+    return tuple(
+        build.take_range(x, axis, start, min(size, length - start)) for start in range(0, length, size)
+    )
+
+
+@converts("ConcatFromSequence")
+def concat_from_sequence(call: Call, tensors: Tensors, *, axis: int, new_axis: int) -> Node:
+    require(tensors, "the sequence is empty")
+    return (build.stack if new_axis else build.concat)(
+        tensors, axis_of(axis, tensors[0].type.rank + new_axis)
+    )

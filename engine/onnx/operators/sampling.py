@@ -1,0 +1,144 @@
+"""Operators that sample an image at positions that the model computes."""
+
+from math import prod
+
+import numpy as np
+
+from glowcfg.engine import ir
+from glowcfg.engine.ir import Dims, ElemKind, Node
+from glowcfg.engine.onnx.operators import build
+from glowcfg.engine.onnx.operators.build import add, cast, mul, reshape, sub, where
+from glowcfg.engine.onnx.operators.registry import Call, choose, converts, require
+
+_TAP_COUNTS = {"nearest": 1, "linear": 2, "bilinear": 2, "cubic": 4, "bicubic": 4}
+_CUBIC_A = -0.75
+
+
+@converts("GridSample")
+def grid_sample(call: Call, x: Node, grid: Node, *, mode: str, padding_mode: str, align_corners: int) -> Node:
+    rank, (batch, channels, *sizes) = x.type.rank - 2, x.dims
+    fits = grid.type.rank == x.type.rank and (grid.dims[0], grid.dims[-1]) == (batch, rank)
+    require(fits, f"the grid must hold {rank} coordinates for each position of each image")
+    choose("padding_mode", padding_mode, dict.fromkeys(("zeros", "border", "reflection")))
+    image = build.widened(x)
+    points = reshape(cast(grid, image.type.kind), batch, prod(grid.dims[1:-1]), rank)
+    positions = []
+    for axis, size in enumerate(sizes):
+        from_zero = add(build.take_range(points, 2, rank - 1 - axis, 1), 1)  # the grid lists x first
+        positions.append(
+            mul(from_zero, (size - 1) / 2) if align_corners else sub(mul(from_zero, size / 2), 0.5)
+        )
+    samples = _sample(image, positions, choose("mode", mode, _TAP_COUNTS), padding_mode, bool(align_corners))
+    return cast(reshape(ir.Transpose(samples, (0, 2, 1)), batch, channels, *grid.dims[1:-1]), x.type.kind)
+
+
+def _sample(x: Node, positions: list[Node], taps: int, padding: str = "zeros", aligned: bool = False) -> Node:
+    """[N, points, C] from a channels-first image, given each axis's positions as [N, points, 1]."""
+    image = build.move_axis(x, 1, -1)
+    border = int(padding == "zeros")  # whatever falls outside is clamped onto a border of zeros
+    if border:
+        image = ir.Pad(image, (0, *(1,) * len(positions), 0) * 2)
+    batch, points, _ = positions[0].dims
+    rows: Node = ir.Constant.of(build.arange(batch).reshape(-1, 1, 1))
+    weights: Node = build.full(x, 1, (1, 1, 1))
+    for at, size in zip(positions, image.dims[1:-1], strict=True):
+        pixels = (
+            ir.Round(at)
+            if taps == 1
+            else add(ir.Floor(at), build.constant(np.arange(taps) + 1 - taps // 2, at))
+        )
+        if taps > 1:
+            weights = _all_pairs(ir.Mul, weights, _weights(ir.Abs(sub(pixels, at)), taps))
+        pixels = _reflected(pixels, size, aligned) if padding == "reflection" else add(pixels, border)
+        inside = where(build.less(0, pixels), build.minimum(pixels, size - 1), 0)  # NaN also becomes 0
+        rows = _all_pairs(ir.Add, mul(rows, size), cast(inside, ElemKind.INT64))
+    picked = ir.Gather(build.flatten(image, -1), rows)
+    if taps == 1:
+        return reshape(picked, batch, points, x.dims[1])
+    return ir.BatchedReduceAdd(mul(picked, build.unsqueeze(weights, 3)), (2,))
+
+
+def _all_pairs(combine: type[ir.Binary], lhs: Node, rhs: Node) -> Node:
+    pairs = build.binary(combine, build.unsqueeze(lhs, 3), build.unsqueeze(rhs, 2))
+    return reshape(pairs, *pairs.dims[:2], prod(pairs.dims[2:]))
+
+
+def _weights(distance: Node, taps: int) -> Node:
+    if taps == 2:
+        return sub(1, distance)
+    near = add(mul(sub(mul(distance, _CUBIC_A + 2), _CUBIC_A + 3), mul(distance, distance)), 1)
+    far = mul(mul(sub(distance, 1), _CUBIC_A), mul(from_end := sub(distance, 2), from_end))
+    return where(build.less_equal(distance, 1), near, far)
+
+
+def _reflected(pixels: Node, size: int, aligned: bool) -> Node:
+    """The mirror lies on the outer pixels' centres if the corners are aligned, and else on their edges."""
+    period = max(2 * (size - aligned), 1)
+    phase = build.binary(ir.Modulo, pixels, period)
+    return build.minimum(phase, sub(period - (not aligned), phase))
+
+
+@converts("DeformConv")
+def deformable_convolution(
+    call: Call,
+    x: Node,
+    weights: Node,
+    offsets: Node,
+    bias: Node | None = None,
+    mask: Node | None = None,
+    *,
+    group: int,
+    offset_group: int,
+    kernel_shape: Dims = (),
+    **geometry: Dims,
+) -> Node:
+    window = ir.Window.of(weights.dims[2:], **geometry)
+    (batch, channels, *sizes), counts = x.dims, offsets.dims[2:]
+    require(
+        offsets.dims[:2] == (batch, offset_group * window.taps * window.rank),
+        "the offsets have the wrong shape",
+    )
+    images, places = batch * offset_group, prod(counts)
+    shifts = reshape(build.widened(offsets), images, window.taps, window.rank, places)
+    taps, corners = (np.indices(each).reshape(window.rank, -1) for each in (window.kernels, counts))
+    positions = []
+    for axis in range(window.rank):
+        usual = (
+            taps[axis][:, None] * window.dilations[axis]
+            + corners[axis] * window.strides[axis]
+            - window.pads[axis]
+        )
+        at = add(build.take_one(shifts, 2, axis), build.constant(usual, shifts))
+        positions.append(reshape(at, images, window.taps * places, 1))
+    samples = cast(
+        _sample(reshape(build.widened(x), images, channels // offset_group, *sizes), positions, 2),
+        x.type.kind,
+    )
+    if mask is not None:
+        samples = mul(samples, reshape(mask, images, window.taps * places, 1))
+    depth = channels // group * window.taps
+    columns = reshape(ir.Transpose(samples, (0, 2, 1)), batch, group, depth, places)
+    product = build.matmul(reshape(weights, group, weights.dims[0] // group, depth), columns)
+    y = reshape(product, batch, weights.dims[0], *counts)
+    return y if bias is None else add(y, build.along(bias, 1, y.type.rank))
+
+
+@converts("RoiAlign")
+def roi_align(
+    call: Call,
+    x: Node,
+    boxes: Node,
+    images: Node,
+    *,
+    mode: str,
+    output_height: int,
+    output_width: int,
+    sampling_ratio: int,
+    spatial_scale: float,
+    coordinate_transformation_mode: str = "output_half_pixel",
+) -> Node:
+    pooling = choose("mode", mode, {"avg": ir.PoolingMode.AVG, "max": ir.PoolingMode.MAX})
+    conventions = {"half_pixel": True, "output_half_pixel": False}
+    aligned = choose("coordinate_transformation_mode", coordinate_transformation_mode, conventions)
+    geometry = (output_height, output_width), sampling_ratio, spatial_scale, aligned
+    return build.move_axis(ir.ROIAlign(build.move_axis(x, 1, -1), boxes, images, pooling, *geometry), -1, 1)
