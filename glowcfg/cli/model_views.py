@@ -21,7 +21,7 @@ _NAMED_NUMPY_STEPS = 3
 
 @contextmanager
 def progress(description: str, total: float | None = None) -> Iterator[Callable[[float], None]]:
-    """Shows work on standard error: as a bar in a terminal, and elsewhere as a line once it has grown long."""
+    """Shows work on standard error: as a bar in a terminal, and elsewhere as a line if it takes long."""
     stderr = console(stderr=True)
     if not stderr.is_terminal:
         timer = threading.Timer(_LONG_WORK_SECONDS, note, [f"{description} ..."])
