@@ -14,6 +14,7 @@ from glowcfg.composition.process import (
     define,
     exported_flags,
     get_flags,
+    load_library,
     override,
     set_flags,
 )
@@ -24,6 +25,7 @@ from glowcfg.flags.problems import SettingsWarning
 
 __all__ = [
     "REQUIRED",
+    "Application",
     "Config",
     "Error",
     "Flag",
@@ -45,17 +47,31 @@ __all__ = [
     "define",
     "exported_flags",
     "flag",
+    "from_hydra",
     "get_flags",
+    "load_library",
+    "main",
     "override",
+    "parse",
     "rule",
     "set_flags",
 ]
 
 #: Imported on first use, so that a program with only flags of its own pays for none of them.
-_LAZY = {"GlowConfig": "glowcfg.flags.glow", "Network": "glowcfg.api", "compile": "glowcfg.api"}
+_LAZY = {
+    "Application": "glowcfg.cli.application",
+    "main": "glowcfg.cli.application",
+    "parse": "glowcfg.cli.application",
+    "from_hydra": "glowcfg.composition.interop",
+    "GlowConfig": "glowcfg.flags.glow",
+    "Network": "glowcfg.api",
+    "compile": "glowcfg.api",
+}
 
 if TYPE_CHECKING:
     from glowcfg.api import Network, compile
+    from glowcfg.cli.application import Application, main, parse
+    from glowcfg.composition.interop import from_hydra
     from glowcfg.flags.glow import GlowConfig
 else:
 

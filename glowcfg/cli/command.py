@@ -31,6 +31,7 @@ class Call(NamedTuple, Generic[C]):
     config: C
     composer: Composer[C]
     line: CommandLine
+    commands: "Sequence[Command]"
 
     @property
     def wants_json(self) -> bool:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from glowcfg.cli.output import note
 from glowcfg.errors import Error
 
 REFUSED = 2
@@ -18,12 +19,15 @@ INTERRUPTED, PIPE_CLOSED = 130, 141
 def exiting_on_refusal() -> Iterator[None]:
     try:
         yield
-        sys.stdout.flush()
     except Error as error:
-        from glowcfg.cli.output import note
-
         note(str(error), "error")
         raise SystemExit(REFUSED) from None
+
+
+@contextmanager
+def quiet_endings() -> Iterator[None]:
+    try:
+        yield
     except KeyboardInterrupt:
         raise SystemExit(INTERRUPTED) from None
     except BrokenPipeError:
@@ -38,8 +42,6 @@ def plain_warnings() -> Iterator[None]:
     usual, seen = warnings.showwarning, set()
 
     def show(message: Warning | str, category: type[Warning], *where: Any, **more: Any) -> None:
-        from glowcfg.cli.output import note
-
         if not category.__module__.startswith("glowcfg."):
             usual(message, category, *where, **more)
         elif str(message) not in seen:

@@ -8,7 +8,7 @@ from importlib import import_module
 from importlib.util import find_spec
 
 from glowcfg.cli import catalog
-from glowcfg.cli.guard import exiting_on_refusal, plain_warnings
+from glowcfg.cli.guard import exiting_on_refusal, plain_warnings, quiet_endings
 from glowcfg.cli.output import note
 from glowcfg.cli.program import Program, run
 from glowcfg.composition.composer import Composer
@@ -30,12 +30,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Runs a command line, and returns its exit status."""
     arguments = sys.argv[1:] if arguments is None else arguments
     try:
-        with exiting_on_refusal(), plain_warnings(), _logging_to_stderr():
+        with quiet_endings(), exiting_on_refusal(), plain_warnings(), _logging_to_stderr():
             if list(arguments) in (["--version"], ["-version"]):
                 print("glowcfg", import_module("importlib.metadata").version("glowcfg"))
                 return 0
             program = glowcfg_program()
-            return run(program, program.read(arguments or ["--help"]))
+            status = run(program, program.read(arguments or ["--help"]))
+            sys.stdout.flush()
+            return status
     except SystemExit as ending:
         return int(ending.code or 0)
 

@@ -99,7 +99,7 @@ def _run_command(program: Program, command: Command, line: CommandLine) -> int:
         config = composer.kind._assemble(composer.registry, {})
     if extra:
         raise Error(composer.not_a_setting(extra[0]))
-    return command.run(Call(options, config, composer, line)) or 0
+    return command.run(Call(options, config, composer, line, program.commands)) or 0
 
 
 def _refuse_command(program: Program, line: CommandLine) -> NoReturn:

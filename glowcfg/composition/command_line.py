@@ -33,7 +33,7 @@ _HYDRA_SETTING = re.compile(r"(\+\+|\+|~)?([^\W\d][\w./@-]*)(?:=(.*))?", re.DOTA
 class Word(NamedTuple):
     """One argument, or an option together with its value."""
 
-    style: Literal["positional", "hydra", "gflags"]
+    style: Literal["positional", "hydra", "gflags", "flagfile"]
     typed: tuple[str, ...]
     name: str = ""
     value: str | None = None

@@ -147,7 +147,7 @@ class Composer(Generic[C]):
                 self.registry.find(word.name)
                 or (word.name.rpartition(".")[0] or None) in self.registry.groups
             )
-            if word.style == "gflags":
+            if word.style in ("gflags", "flagfile"):
                 before = len(gflags.unknown)
                 gflags.apply(word)
                 rest += [argument for unknown, _ in gflags.unknown[before:] for argument in unknown.typed]

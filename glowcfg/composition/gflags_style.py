@@ -39,7 +39,9 @@ class GflagsReader:
     def apply(self, word: Word, line: Origin | None = None) -> None:
         name = word.name if line is None or word.value is not None else word.name.rstrip()
         opposite = negated(name, self.registry)
-        if line and re.search(r"\s", name):
+        if word.style == "flagfile":
+            self._read_file(Path(word.typed[0]), line)
+        elif line and re.search(r"\s", name):
             first = abridge(name.split()[0]) if name.strip() else "name"
             self.problems.add(line, f"write --{first}=VALUE, with no spaces, and one flag to a line.")
         elif self.registry.find(name):

@@ -5,6 +5,7 @@ stand apart, and take their values from the environment when they are first used
 """
 
 import functools
+import os
 import sys
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar, overload
@@ -20,6 +21,8 @@ from glowcfg.flags.definition import caller
 from glowcfg.flags.origin import Origin
 
 if TYPE_CHECKING:
+    from cffi import FFI
+
     from glowcfg.flags.glow import GlowConfig
 
 Holder = TypeVar("Holder", bound=Config | Group)
@@ -103,6 +106,13 @@ def get_flags(flags: str | Sequence[str]) -> dict[str, Any]:
 def set_flags(flags: Mapping[str, object]) -> None:
     """Changes writable flags for the whole process: all of them, or after any mistake, none."""
     set_values(owner_of, flags, caller())
+
+
+def load_library(ffi: "FFI", path: str | os.PathLike[str]) -> Any:
+    """`ffi.dlopen` for a library built with the program's `c-header`. Its flags then follow set_flags."""
+    from glowcfg.composition.c_library import load  # late, since cffi is slow to import
+
+    return load(PROGRAM, ffi, path)
 
 
 def override(flags: Mapping[str, object]) -> Override:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Never, Self, TypeVar, get_type_hints
 
 from glowcfg.errors import SettingsError
-from glowcfg.flags.definition import MASK, REQUIRED, Definition, Statement, build_definition, caller
+from glowcfg.flags.definition import MASK, REQUIRED, Definition, Place, Statement, build_definition, caller
 from glowcfg.flags.origin import DEFAULT, Assignment, Origin
 from glowcfg.flags.pickling import picklable
 from glowcfg.flags.problems import Problems
@@ -133,9 +133,7 @@ class Config(_Flags):
             for definition in group._flags.values():
                 cls._declared.add(definition._replace(key=f"{name}.{definition.key}"))
         bases = [base for base in cls.__bases__ if issubclass(base, Config)]
-        own = [] if conf is None else [(Path(caller().file).parent / conf).resolve()]
-        if own and not own[0].is_dir():
-            raise SettingsError(f"{caller()}: the conf folder {own[0]} does not exist.")
+        own = [] if conf is None else [conf_folder(conf, caller())]
         cls._folders = (*own, *(folder for base in bases for folder in base._folders))
         cls._notes = {key: note for base in bases for key, note in base._notes.items()} | dict(notes or {})
 
@@ -263,6 +261,14 @@ class Config(_Flags):
                 for item in value if isinstance(value, tuple) else [value]:
                     text = text.replace(repr(item), MASK).replace(str(item) or MASK, MASK)
         return text
+
+
+def conf_folder(conf: str | os.PathLike[str], place: Place) -> Path:
+    """A folder that is named relative to the source file that names it."""
+    folder = (Path(place.file).parent / conf).resolve()
+    if not folder.is_dir():
+        raise SettingsError(f"{place}: the conf folder {folder} does not exist.")
+    return folder
 
 
 def _masked(definition: Definition, value: object) -> object:

@@ -1,0 +1,199 @@
+"""What gives someone's program its command line."""
+
+import functools
+import os
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Concatenate, Generic, Protocol, TypedDict, Unpack, overload
+
+from glowcfg.cli.guard import exiting_on_refusal, plain_warnings, quiet_endings
+from glowcfg.cli.program import Program, run, wants_help
+from glowcfg.composition import process
+from glowcfg.composition.access import Override, get_values, set_values, table_of
+from glowcfg.composition.composer import C, Replacement
+from glowcfg.composition.defining import Definer
+from glowcfg.composition.live import LiveFlags
+from glowcfg.composition.table import FlagInfo
+from glowcfg.errors import SettingsError
+from glowcfg.flags.config import Config, conf_folder
+from glowcfg.flags.definition import Place, caller
+from glowcfg.flags.origin import Origin
+
+if TYPE_CHECKING:
+    from cffi import FFI
+
+    from glowcfg.cli.signature import Positionals
+
+
+class Setup(TypedDict, total=False):
+    """What an application may say about itself."""
+
+    #: Its name in help and messages. By default it is the name that the program was started by.
+    name: str
+    #: A folder of options and presets. A relative path starts from the source file that gives it.
+    conf: str | os.PathLike[str]
+    #: Replacements for flags' defaults. Every source still beats them.
+    defaults: Mapping[str, object]
+
+
+class Main(Protocol):
+    def __call__(self, arguments: Sequence[str] | None = None) -> None: ...
+
+
+class Application(Definer, Generic[C]):
+    """Flags with values of their own, apart from the process's and from any other application's."""
+
+    @overload
+    def __init__(self: "Application[Config]", **setup: Unpack[Setup]) -> None: ...
+    @overload
+    def __init__(self, kind: type[C], **setup: Unpack[Setup]) -> None: ...
+    def __init__(self, kind: type[Any] = Config, **setup: Unpack[Setup]) -> None:
+        super().__init__(LiveFlags(Config))
+        _set_up(self._flags, kind, setup, caller())
+
+    def compose(self, settings: Sequence[str] = (), *, environ: Mapping[str, str] | None = None) -> C:
+        """The configuration for some settings. The application's own is unchanged."""
+        config: C = self._flags.composer().from_settings(settings, environ)
+        return config
+
+    def parse(
+        self, arguments: Sequence[str] | None = None, *, known_only: bool = False
+    ) -> tuple[C, list[str]]:
+        """Like `glowcfg.parse`."""
+        return _parse(self._flags, arguments, known_only)
+
+    def main(self, function: Callable[Concatenate[C, ...], object]) -> Main:
+        """Like `glowcfg.main`."""
+        return _as_main(function, lambda: self._flags)
+
+    def current(self) -> C:
+        """The parsed configuration, with later changes and any scoped overrides."""
+        config: C = self._flags.current("the configuration")
+        return config
+
+    def exported_flags(self) -> dict[str, FlagInfo]:
+        return table_of(self._flags)
+
+    def get_flags(self, flags: str | Sequence[str]) -> dict[str, Any]:
+        return get_values(lambda name: self._flags, flags)
+
+    def set_flags(self, flags: Mapping[str, object]) -> None:
+        set_values(lambda name: self._flags, flags, caller())
+
+    def override(self, flags: Mapping[str, object]) -> Override:
+        return Override(lambda name: self._flags, flags, caller())
+
+    def load_library(self, ffi: "FFI", path: str | os.PathLike[str]) -> Any:
+        """Like `glowcfg.load_library`."""
+        from glowcfg.composition.c_library import load
+
+        return load(self._flags, ffi, path)
+
+
+@overload
+def parse(
+    *, arguments: Sequence[str] | None = None, known_only: bool = False, **setup: Unpack[Setup]
+) -> tuple[Config, list[str]]: ...
+@overload
+def parse(
+    kind: type[C], arguments: Sequence[str] | None = None, *, known_only: bool = False, **setup: Unpack[Setup]
+) -> tuple[C, list[str]]: ...
+def parse(
+    kind: type[Any] = Config,
+    arguments: Sequence[str] | None = None,
+    *,
+    known_only: bool = False,
+    **setup: Unpack[Setup],
+) -> tuple[Any, list[str]]:
+    """Sets the process's flags from every source, and returns them with the positional arguments.
+
+    The flags are those of `kind` and of `glowcfg.define`. The arguments are by default `sys.argv[1:]`. With
+    `known_only`, those that name no flag are returned too, in their order. As argparse does, it exits after
+    --help or a command, and with status 2 after a mistake.
+    """
+    return _parse(_set_up(process.PROGRAM, kind, setup, caller()), arguments, known_only)
+
+
+@overload
+def main(**setup: Unpack[Setup]) -> Callable[[Callable[Concatenate[Config, ...], object]], Main]: ...
+@overload
+def main(
+    kind: type[C], **setup: Unpack[Setup]
+) -> Callable[[Callable[Concatenate[C, ...], object]], Main]: ...
+def main(kind: type[Any] = Config, **setup: Unpack[Setup]) -> Callable[[Callable[..., object]], Main]:
+    """Decorates `def main(config, *positional_arguments)`, so that calling it parses the settings first."""
+    place = caller()
+    _check_setup(kind, setup)
+    return lambda function: _as_main(function, lambda: _set_up(process.PROGRAM, kind, setup, place))
+
+
+def _check_setup(kind: object, setup: Setup) -> None:
+    if not (isinstance(kind, type) and issubclass(kind, Config)):
+        raise TypeError(
+            "expected a subclass of glowcfg.Config, or nothing: write @glowcfg.main(), with brackets"
+        )
+    if unknown := setup.keys() - Setup.__optional_keys__:
+        raise TypeError(f"unexpected keyword {min(unknown)}; expected {', '.join(Setup.__annotations__)}")
+
+
+def _set_up(flags: LiveFlags[Any], kind: type[Config], setup: Setup, place: Place) -> LiveFlags[Any]:
+    _check_setup(kind, setup)
+    flags.name = setup.get("name")
+    flags.folders = (conf_folder(setup["conf"], place),) if "conf" in setup else ()
+    origin = Origin("application", "application default", str(place))
+    flags.replacements = [Replacement(setup.get("defaults", {}), origin)]
+    if flags is process.PROGRAM and process.includes_glow(kind) and process.glow_flags() is not flags:
+        flags.replacements += process.glow_flags().set_by_python()
+    flags.adopt(kind)
+    return flags
+
+
+def _as_main(function: Callable[..., object], flags: Callable[[], LiveFlags[Any]]) -> Main:
+    def run_main(arguments: Sequence[str] | None = None) -> None:
+        from glowcfg.cli.signature import Positionals
+
+        config, positionals = _parse(flags(), arguments, False, Positionals(function))
+        with exiting_on_refusal():
+            result = function(config, *positionals)
+            if hasattr(result, "__await__"):
+                import asyncio
+
+                result = asyncio.run(result)  # type: ignore[arg-type]
+        if type(result) is int and result:
+            raise SystemExit(result)
+
+    return functools.update_wrapper(run_main, function, updated=())
+
+
+def _parse(
+    flags: LiveFlags[Any],
+    arguments: Sequence[str] | None,
+    known_only: bool,
+    wanted: "Positionals | None" = None,
+) -> tuple[Any, list[str]]:
+    from glowcfg.cli.catalog import APPLICATION_COMMANDS
+
+    composer = flags.composer()
+    program = Program(composer, APPLICATION_COMMANDS, usage="[ARGUMENT...]")
+    if wanted:
+        program = program._replace(description=wanted.description, usage=wanted.usage)
+    with exiting_on_refusal(), quiet_endings(), plain_warnings():
+        line = program.read(sys.argv[1:] if arguments is None else arguments, known_only)
+        shares_help = known_only and wants_help(line) and not line.command
+        if line.command or line.options:
+            status = run(program, line)
+            if not shares_help:
+                sys.stdout.flush()
+                raise SystemExit(status)
+        if wanted:
+            line.mistakes += [
+                *wanted.lacking(line.positionals),
+                *composer.strays(line, wanted.surplus(line.positionals)),
+            ]
+        composition = composer.compose(
+            line, complete=not shares_help, known_only=known_only, options=["--help"]
+        )
+        if wanted and (surplus := wanted.surplus(line.positionals)):
+            raise SettingsError(composer.not_a_setting(surplus[0]))
+    flags.install(composition.config)
+    return composition.config, ["--help"] * shares_help + composition.rest if known_only else line.positionals

@@ -1,0 +1,122 @@
+"""The commands that read files of settings, or write files for editors, shells and compilers.
+
+Every program imports this as it starts, so each command imports what it needs when it runs.
+"""
+
+import sys
+from pathlib import Path
+
+from glowcfg.cli.command import Argument, Call, Command
+from glowcfg.cli.output import console, note, print_json
+from glowcfg.errors import SettingsError
+from glowcfg.flags.config import Config
+from glowcfg.flags.problems import Problems, printable
+
+
+def _diff(call: Call[Config]) -> int:
+    from glowcfg.composition.standalone import compose_sides, differences
+
+    names, configs = compose_sides(call.composer, call.line, call.options.sides)
+    pairs = differences(*configs)
+    if call.wants_json:
+        print_json(
+            [
+                {
+                    "key": a.definition.key,
+                    "a": a.definition.plain(a.value),
+                    "b": b.definition.plain(b.value),
+                    "a_origin": a.origin,
+                    "b_origin": b.origin,
+                }
+                for a, b in pairs
+            ]
+        )
+    elif pairs:
+        from glowcfg.cli import views
+
+        views.draw_differences(console(), names, pairs)
+    else:
+        note("They mean the same.")
+    return 1 if pairs else 0
+
+
+def _validate(call: Call[Config]) -> None:
+    from glowcfg.composition.standalone import mistakes_in
+
+    call.composer.compose(call.line, read_variables=False, complete=False)
+    results = {name: mistakes_in(call.composer, call.line, name) for name in call.options.files}
+    if call.wants_json:
+        print_json([{"file": name, "ok": not found, "errors": found} for name, found in results.items()])
+    else:
+        sys.stdout.writelines(f"{printable(name)}: ok\n" for name, found in results.items() if not found)
+    sys.stdout.flush()
+    problems = Problems()
+    for mistake in (mistake for found in results.values() for mistake in found):
+        problems.add(None, mistake)
+    problems.refuse()
+
+
+def _schema(call: Call[Config]) -> None:
+    from glowcfg.composition.schema import json_schema
+
+    print_json(json_schema(call.config, call.composer.search_path(call.line), call.composer.program))
+
+
+def _completion(call: Call[Config]) -> None:
+    from glowcfg.cli.completion import script
+
+    sys.stdout.write(script(call.options.shell, call.composer, call.line, call.commands))
+
+
+def _c_header(call: Call[Config]) -> None:
+    from glowcfg.files import replacing
+    from glowcfg.flags.c_header import header
+
+    registry = call.composer.registry
+    keys = [registry.require(name).key for name in call.options.flags] or list(registry.flags)
+    if not keys:
+        raise SettingsError("there are no flags to make a header from.")
+    text = header([registry.flags[key] for key in dict.fromkeys(keys)])
+    if call.options.out is None:
+        sys.stdout.write(text)
+    else:
+        with replacing(Path(call.options.out)) as stream:
+            stream.write(text.encode())
+
+
+DIFF = Command(
+    "diff",
+    "Compare two config files, presets or flagfiles by meaning.",
+    _diff,
+    [
+        Argument(
+            "sides", nargs="*", metavar="A B", help="each a file, a preset's name, `default` or group=option"
+        )
+    ],
+    composes=False,
+)
+VALIDATE = Command(
+    "validate",
+    "Check each config file, preset or flagfile by itself.",
+    _validate,
+    [Argument("files", nargs="+", metavar="FILE")],
+    composes=False,
+)
+SCHEMA = Command("schema", "Print a JSON Schema for config files.", _schema, formats=("json",))
+COMPLETION = Command(
+    "completion",
+    "Print a completion script for bash, zsh or fish.",
+    _completion,
+    [Argument("shell", choices=("bash", "zsh", "fish"))],
+    formats=("text",),
+)
+C_HEADER = Command(
+    "c-header",
+    "Print a header through which C and C++ read the flags.",
+    _c_header,
+    [
+        Argument("flags", nargs="*", metavar="FLAG", help="the flags that C reads; by default, all"),
+        Argument("--out", metavar="FILE", help="write it to this file"),
+    ],
+    formats=("text",),
+)
