@@ -12,9 +12,8 @@ from glowcfg.engine.journal import file_stem
 from glowcfg.engine.passes.compilation_log import CompilationLog
 from glowcfg.engine.passes.driver import MAX_ROUNDS, PASSES, Context
 from glowcfg.engine.passes.names import LOWER
-from glowcfg.engine.passes.pipeline import CompilationMode, Convergence, DceMode, Entry, Pipeline
+from glowcfg.engine.passes.pipeline import Convergence, Entry, Pipeline
 from glowcfg.engine.passes.settings import Settings
-from glowcfg.flags.glow.pipeline import PipelineFlags
 
 _logger = logging.getLogger("glowcfg.passes")
 
@@ -35,17 +34,6 @@ class PassRun:
         return asdict(self)
 
 
-def left_out_by(entry: Entry, number: int, flags: PipelineFlags, settings: Settings) -> list[str]:
-    """The flags that keep the entry from running. Nothing stops lowering, since backends need it."""
-    reasons = {
-        "pipeline.optimize": not flags.optimize,
-        "pipeline.stop_after": flags.stop_after is not None and number > flags.stop_after,
-        "pipeline.mode": CompilationMode(flags.mode) not in entry.modes,
-        "pipeline.disable": entry.name in settings.listed["disable"],
-    }
-    return [key for key, applies in reasons.items() if applies and entry.name != LOWER]
-
-
 class PassManager:
     def __init__(self, context: Context, settings: Settings, entries_before: int = 0) -> None:
         self._context, self._function, self._settings = context, context.function, settings
@@ -60,8 +48,8 @@ class PassManager:
         self._stage = stage
         for entry in pipeline:
             self._entry += 1
-            if reasons := left_out_by(entry, self._entry, self._context.config.pipeline, self._settings):
-                self._note_omission(entry, reasons[0])
+            if key := self._settings.omission(entry, self._entry):
+                self._note_omission(entry, key)
             else:
                 self._converge(entry)
 
@@ -92,8 +80,7 @@ class PassManager:
 
     def _converge(self, entry: Entry) -> None:
         for _ in range(MAX_ROUNDS):
-            wants_dce = entry.dce is DceMode.BEFORE_PASS and "DCE" not in self._settings.listed["disable"]
-            if (wants_dce or entry.name == LOWER) and self._function.unused():
+            if self._settings.runs_dce_before(entry) and self._function.unused():
                 self._run_once("DCE")
             if not self._run_once(entry.name) or entry.convergence is Convergence.ONE_PASS:
                 return

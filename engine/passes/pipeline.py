@@ -46,8 +46,18 @@ class Entry:
             "dceMode": self.dce.value,
         }
 
+    @property
+    def remarks(self) -> str:
+        """How it differs from an entry that runs once, in both modes, after DCE."""
+        remarks = {
+            "until a fixed point": self.convergence is Convergence.UNTIL_FIXED_POINT,
+            f"{self.mode_names[0]} only" if self.modes else "in no mode": len(self.modes) < 2,
+            "without DCE first": self.dce is DceMode.NONE,
+        }
+        return ", ".join(remark for remark, applies in remarks.items() if applies)
+
     def __str__(self) -> str:
-        return f"{self.name}: {self.convergence.value}, [{', '.join(self.mode_names)}], DCE {self.dce.value}"
+        return f"{self.name} ({self.remarks})" if self.remarks else self.name
 
 
 @dataclass(frozen=True)

@@ -13,11 +13,12 @@ from glowcfg.engine.passes.names import (
     QUANTIZE_CONSTANTS,
     spelling_in,
 )
-from glowcfg.engine.passes.pipeline import Pipeline
+from glowcfg.engine.passes.pipeline import CompilationMode, DceMode, Entry, Pipeline
 from glowcfg.engine.passes.target import Target
 from glowcfg.errors import did_you_mean
 from glowcfg.flags.definition import abridge
 from glowcfg.flags.glow import GlowConfig
+from glowcfg.flags.glow.pipeline import PipelineFlags
 from glowcfg.flags.problems import Problems
 
 _LISTS = ("disable", "verify_before", "verify_after", "dump_before", "dump_after", "log")
@@ -25,9 +26,27 @@ _LISTS = ("disable", "verify_before", "verify_after", "dump_before", "dump_after
 
 @dataclass(frozen=True)
 class Settings:
+    flags: PipelineFlags
     main: Pipeline
     #: For each flag that lists passes, by its name within the group: those passes, properly spelt.
     listed: dict[str, frozenset[str]]
+
+    def omission(self, entry: Entry, number: int) -> str | None:
+        """The flag that keeps this entry from running. None stops lowering, since backends need it."""
+        flags = self.flags
+        reasons = {
+            "pipeline.optimize": not flags.optimize,
+            "pipeline.disable": entry.name in self.listed["disable"],
+            "pipeline.mode": CompilationMode(flags.mode) not in entry.modes,
+            "pipeline.stop_after": flags.stop_after is not None and number > flags.stop_after,
+        }
+        return next((key for key, applies in reasons.items() if applies and entry.name != LOWER), None)
+
+    def runs_dce_before(self, entry: Entry) -> bool:
+        """Lowering always has it, so that no backend is handed a node that nothing reads."""
+        return entry.name == LOWER or (
+            entry.dce is DceMode.BEFORE_PASS and "DCE" not in self.listed["disable"]
+        )
 
 
 def check_settings(config: GlowConfig, target: Target) -> Settings:
@@ -38,11 +57,9 @@ def check_settings(config: GlowConfig, target: Target) -> Settings:
     if spelling_in(config.pipeline.disable, LOWER):
         problems.add(None, f"pipeline.disable cannot hold {LOWER}: the {target.name} backend needs it.")
     problems.refuse()
-    listed["disable"] -= {LOWER}
     file = config.pipeline.file
-    return Settings(
-        pipeline_file.load(Path(file).expanduser()) if file else pipeline_file.built_in("default"), listed
-    )
+    main = pipeline_file.load(Path(file)) if file else pipeline_file.built_in("default")
+    return Settings(config.pipeline, main, listed)
 
 
 def _passes_in(flag: str, config: GlowConfig, known: Collection[str], problems: Problems) -> frozenset[str]:

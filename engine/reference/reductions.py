@@ -66,8 +66,12 @@ def _cumulative_sum(node: ir.CumSum, x: Array) -> Any:
 def _softmax(node: ir.SoftMax | ir.LogSoftMax, x: Array) -> Any:
     shifted = x - x.max(node.axis, keepdims=True, initial=-np.inf)
     powers = np.exp(shifted)
-    total = _sum(powers, (node.axis,), keepdims=True)
-    return powers / total if isinstance(node, ir.SoftMax) else shifted - np.log(total)
+    if isinstance(node, ir.SoftMax):
+        return powers / _sum(powers, (node.axis,), keepdims=True)
+    # The sum less the largest element's 1, which would round away what the small ones add.
+    is_largest = (shifted == 0).astype(x.dtype)
+    ties = _sum(is_largest, (node.axis,), keepdims=True) - 1
+    return shifted - np.log1p(_sum(powers - is_largest, (node.axis,), keepdims=True) + ties)
 
 
 @semantics.register
