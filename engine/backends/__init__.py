@@ -1,7 +1,9 @@
 """The kinds of device: what each wants of a graph, and how it runs one."""
 
-from glowcfg.engine.backends.backend import Backend, Executable
+from glowcfg.engine.backends.backend import Backend, DeviceKind, Executable, Hints, Performance
 from glowcfg.engine.backends.cpu import CpuBackend
 from glowcfg.engine.backends.interpreter import InterpreterBackend
 
-__all__ = ["Backend", "CpuBackend", "Executable", "InterpreterBackend"]
+BACKENDS: dict[str, type[Backend]] = {each.kind.name: each for each in (CpuBackend, InterpreterBackend)}
+
+__all__ = ["BACKENDS", "Backend", "DeviceKind", "Executable", "Hints", "Performance"]

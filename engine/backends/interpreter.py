@@ -5,28 +5,30 @@ from collections.abc import Mapping
 import numpy as np
 
 from glowcfg.engine import ir, reference
+from glowcfg.engine.backends.backend import NO_HINTS, Backend, DeviceKind, Hints
 from glowcfg.engine.ir import Array
-from glowcfg.engine.journal import Journal
 from glowcfg.engine.passes import Target
-from glowcfg.flags.glow import GlowConfig
 
 
-class InterpreterBackend:
-    def __init__(self, config: GlowConfig, journal: Journal) -> None:
-        self._flags, self._journal = config.interpreter, journal
-        self.target = Target("Interpreter", self._lowers, lambda node, activation: False, ())
+class InterpreterBackend(Backend):
+    kind = DeviceKind("Interpreter", "runtime.interpreter_memory")
+
+    @property
+    def target(self) -> Target:
+        return Target(self.kind.name, self._lowers)
 
     def _lowers(self, node: ir.Node) -> bool:
+        flags = self.config.interpreter
         if isinstance(node, ir.BatchMatMul):
-            key, lowers = "interpreter.lower_batch_matmul", self._flags.lower_batch_matmul
+            key, lowers = "interpreter.lower_batch_matmul", flags.lower_batch_matmul
         elif isinstance(node, ir.LayerNormalization):
-            key, lowers = "interpreter.lower_layer_normalization", self._flags.lower_layer_normalization
+            key, lowers = "interpreter.lower_layer_normalization", flags.lower_layer_normalization
         else:
             return False
-        self._journal.acted(key, f"{'lowered' if lowers else 'kept'} each {node.kind}")
+        self.journal.acted(key, f"{'lowered' if lowers else 'kept'} each {node.kind}")
         return lowers
 
-    def compile(self, function: ir.Function) -> "Interpretation":
+    def compile(self, function: ir.Function, hints: Hints = NO_HINTS) -> "Interpretation":
         return Interpretation(function)
 
 

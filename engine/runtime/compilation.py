@@ -48,6 +48,8 @@ def compile_function(function: ir.Function, device: Device, config: GlowConfig, 
     outputs = {save.output.name: save.type for save in function.saves}
     try:
         passes = optimize(function, config, target, journal)
+        passes += device.backend.transform(function)
+        device.backend.check(function)
         nodes, nbytes = dict(sorted(function.count_kinds().items())), resident_bytes(function)
         device.require_room(f"'{function.name}', with its weights, inputs and outputs,", nbytes)
         dumps.dump_final(function, target.name, config, journal)

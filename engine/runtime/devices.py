@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from glowcfg.engine import ir
-from glowcfg.engine.backends import Backend, CpuBackend, InterpreterBackend
+from glowcfg.engine.backends import BACKENDS, Backend
 from glowcfg.engine.journal import Journal
 from glowcfg.errors import ModelError, SettingsError
 from glowcfg.flags.glow import GlowConfig
@@ -37,16 +37,11 @@ class Device:
 
 def open_device(config: GlowConfig, journal: Journal) -> Device:
     name = config.onnxifi.backend_name or "CPU"
-    backend: Backend
-    if name == "CPU":
-        backend, flag, kib = CpuBackend(config, journal), "runtime.cpu_memory", config.runtime.cpu_memory
-    elif name == "Interpreter":
-        backend = InterpreterBackend(config, journal)
-        flag, kib = "runtime.interpreter_memory", config.runtime.interpreter_memory
-    else:
-        raise SettingsError(
-            f"onnxifi.backend_name={name} has no effect yet in this version. Choose CPU or Interpreter."
-        )
+    if name not in BACKENDS:
+        raise SettingsError(f"onnxifi.backend_name={name} has no effect yet in this version.")
+    backend = BACKENDS[name](config, journal)
+    flag = backend.kind.memory_flag
+    kib = int(str(config[flag]))
     journal.acted("onnxifi.backend_name", f"opened a {name} device")
     journal.acted(flag, f"gave the device {kib * _KIB or DEFAULT_MEMORY:,} bytes")
     return Device(backend, kib * _KIB or DEFAULT_MEMORY, flag)

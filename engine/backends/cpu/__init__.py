@@ -1,14 +1,12 @@
 """The CPU backend. Python settles every address in a plan, and the C kernels run it in one call."""
 
 from glowcfg.engine import ir
+from glowcfg.engine.backends.backend import NO_HINTS, Backend, DeviceKind, Hints
 from glowcfg.engine.backends.cpu import fusion, recognition, steps  # noqa: F401  (these register themselves)
 from glowcfg.engine.backends.cpu.fused import FusedProduct
 from glowcfg.engine.backends.cpu.plan import Plan
-from glowcfg.engine.backends.cpu.processor import Processor
 from glowcfg.engine.backends.cpu.translation import build_plan
-from glowcfg.engine.journal import Journal
 from glowcfg.engine.passes import Target
-from glowcfg.flags.glow import GlowConfig
 
 OWN_PASSES = (
     "FuseBias",
@@ -43,21 +41,15 @@ def _multiplies_floats(node: ir.Node) -> bool:
     return isinstance(node, products) and node.type.kind in (ir.ElemKind.FLOAT, ir.ElemKind.FLOAT16)
 
 
-class CpuBackend:
-    target = Target("CPU", _lowers, _fuses_activation, OWN_PASSES)
+class CpuBackend(Backend):
+    kind = DeviceKind("CPU", "runtime.cpu_memory")
+    target = Target(kind.name, _lowers, _fuses_activation, OWN_PASSES)
 
-    def __init__(self, config: GlowConfig, journal: Journal) -> None:
-        self._processor = Processor(config.cpu.isa, config.cpu.threads, config.cpu.matmul_precision)
-        self._journal = journal
-        journal.acted("cpu.isa", f"ran the {self._processor.isa_name} kernels")
-        journal.acted("cpu.threads", f"ran kernels on {self._processor.threads} thread(s)")
-
-    def compile(self, function: ir.Function) -> Plan:
-        if self._processor.multiplies_in_bf16 and any(map(_multiplies_floats, function)):
-            how = (
-                ""
-                if self._processor.has_bf16
-                else ", emulated, as these kernels have no bfloat16 instruction"
-            )
-            self._journal.acted("cpu.matmul_precision", f"multiplied in bfloat16{how}")
-        return build_plan(function, self._processor)
+    def compile(self, function: ir.Function, hints: Hints = NO_HINTS) -> Plan:
+        processor, journal = self.processor, self.journal
+        journal.acted("cpu.isa", f"ran the {processor.isa_name} kernels")
+        journal.acted("cpu.threads", f"ran kernels on {processor.threads} thread(s)")
+        if processor.multiplies_in_bf16 and any(map(_multiplies_floats, function)):
+            how = "" if processor.has_bf16 else ", emulated, as these kernels have no bfloat16 instruction"
+            journal.acted("cpu.matmul_precision", f"multiplied in bfloat16{how}")
+        return build_plan(function, processor)
