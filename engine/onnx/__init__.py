@@ -2,8 +2,9 @@
 
 from glowcfg.engine.ir import TensorSpec
 from glowcfg.engine.onnx.checking import import_route
+from glowcfg.engine.onnx.export import write_model
 from glowcfg.engine.onnx.known import ValuesNeeded
 from glowcfg.engine.onnx.loading import load_model
 from glowcfg.engine.onnx.model import Imported, Model
 
-__all__ = ["Imported", "Model", "TensorSpec", "ValuesNeeded", "import_route", "load_model"]
+__all__ = ["Imported", "Model", "TensorSpec", "ValuesNeeded", "import_route", "load_model", "write_model"]

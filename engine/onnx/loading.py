@@ -7,7 +7,8 @@ from onnx import ModelProto, ValueInfoProto, helper, numpy_helper, version_conve
 
 from glowcfg.engine import ir
 from glowcfg.engine.ir import Array, TensorSpec
-from glowcfg.engine.onnx import checking
+from glowcfg.engine.onnx import checking, glow_format
+from glowcfg.engine.onnx.glow_loading import load_glow_model
 from glowcfg.engine.onnx.graph import Decoder
 from glowcfg.engine.onnx.model import Model, StandardModel
 from glowcfg.engine.onnx.ordering import all_nodes
@@ -40,6 +41,8 @@ def load_model(source: Path | ModelProto, locate: Callable[[str], Path] | None =
 
 def _load(model: ModelProto, tensors: list[StoredTensor], files: DataFiles) -> Model:
     checking.check_outline(model)
+    if model.producer_name == glow_format.PRODUCER:
+        return load_glow_model(model, tensors, files)
     checking.normalize(model)
     checking.check_operators(model)
     arrays = _read_initializers(tensors, files)
