@@ -164,9 +164,27 @@ typedef struct {
     gc_type type; /* float32 or int64 */
 } gc_scatter;
 
+/* Checks `count` int64 lengths or offsets of bags, and writes the `count + 1` edges between the bags.
+ * After the last offset comes `index_count`. There is one unit. */
+typedef struct {
+    gc_ref bounds, edges;
+    int64_t count, index_count;
+    bool are_lengths;
+} gc_bag_edges;
+
+/* Sums the rows that each bag's indices name, times their optional weights, in float32. A unit is one bag.
+ * Values of 32 or 16 bits are floats. Those of 8, 4 or 2 stand for `scale * value + offset`, with a scale
+ * and an offset for each row, which lie `parameter_bytes` apart and need not be aligned. */
+typedef struct {
+    gc_ref table, scales, offsets, indices, edges, weights, output;
+    int64_t rows, row_bytes, parameter_bytes, width, index_count, output_stride;
+    int bits;
+    bool half_parameters, half_sums, mean;
+} gc_bags;
+
 typedef enum {
     GC_MAP, GC_PACK, GC_GEMM, GC_INTEGER_GEMM, GC_WINDOW, GC_REDUCE, GC_CUMULATIVE_SUM, GC_SOFTMAX,
-    GC_LAYER_NORM, GC_TOP_K, GC_GATHER, GC_SCATTER,
+    GC_LAYER_NORM, GC_TOP_K, GC_GATHER, GC_SCATTER, GC_BAG_EDGES, GC_BAGS,
     GC_VNNI_GEMM, GC_BF16_GEMM, /* these need extensions of AVX-512 */
     GC_KERNEL_COUNT
 } gc_kernel;
@@ -178,10 +196,12 @@ typedef struct {
     int64_t units, grain;
 } gc_step;
 
-typedef enum { GC_OK, GC_INDEX_OUT_OF_RANGE, GC_DIVISION_BY_ZERO } gc_status;
+typedef enum {
+    GC_OK, GC_INDEX_OUT_OF_RANGE, GC_OFFSET_OUT_OF_RANGE, GC_LENGTH_OUT_OF_RANGE, GC_DIVISION_BY_ZERO
+} gc_status;
 
 typedef struct {
-    int64_t step, index, size;
+    int64_t step, value, lowest, highest;
 } gc_fault;
 
 /* The register tile of an instruction set's matrix product. */

@@ -36,11 +36,12 @@ INLINE void *resolve(const run_state *run, gc_ref ref) {
 }
 
 /* Of several threads that fail at once, one gets to describe its fault. */
-INLINE void fail(run_state *run, gc_status status, int64_t index, int64_t size) {
+INLINE void fail(run_state *run, gc_status status, int64_t value, int64_t lowest, int64_t highest) {
     gc_status ok = GC_OK;
     if (atomic_compare_exchange_strong(&run->status, &ok, status)) {
-        run->fault->index = index;
-        run->fault->size = size;
+        run->fault->value = value;
+        run->fault->lowest = lowest;
+        run->fault->highest = highest;
     }
 }
 

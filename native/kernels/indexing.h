@@ -3,19 +3,30 @@
 
 #include "functions.h"
 
-#define LOOKAHEAD 8         /* slices that are fetched ahead of the one being copied */
-#define PREFETCHED_BYTES 512 /* of each; the processor follows a longer slice by itself */
+#define ROWS_AHEAD 16   /* rows that are on their way from memory while one is used */
+#define BYTES_AHEAD 512 /* of each; the processor follows a longer row by itself */
+
+/* A prefetch never faults, so the index need not have been checked. */
+INLINE void prefetch_row(const char *table, int64_t index, int64_t row_bytes) {
+    uintptr_t start = (uintptr_t)table + (uintptr_t)(index * row_bytes);
+    for (uintptr_t line = start & -64; line < start + smaller(row_bytes, BYTES_AHEAD); line += 64)
+        __builtin_prefetch((const void *)line);
+}
+
+/* The position that an index names, or -1 after reporting a bad one. */
+INLINE int64_t checked_index(run_state *run, int64_t index, int64_t size) {
+    if (index >= -size && index < size) return index < 0 ? index + size : index;
+    fail(run, GC_INDEX_OUT_OF_RANGE, index, -size, size - 1);
+    return -1;
+}
 
 /* The byte offset of the slice at the coordinates of `entry`, or -1 after reporting a bad one. */
 INLINE int64_t locate(const gc_lookup *lookup, const int64_t *indices, int64_t entry, run_state *run) {
     int64_t slice = 0;
     for (int64_t axis = 0; axis < lookup->depth; axis++) {
-        int64_t index = indices[entry * lookup->depth + axis], size = lookup->sizes[axis];
-        if (index < -size || index >= size) {
-            fail(run, GC_INDEX_OUT_OF_RANGE, index, size);
-            return -1;
-        }
-        slice = slice * size + (index < 0 ? index + size : index);
+        int64_t position = checked_index(run, indices[entry * lookup->depth + axis], lookup->sizes[axis]);
+        if (position < 0) return -1;
+        slice = slice * lookup->sizes[axis] + position;
     }
     return slice * lookup->slice_bytes;
 }
@@ -29,10 +40,8 @@ static void gather_kernel(const void *arguments, run_state *run, int64_t begin, 
     const char *block = (const char *)resolve(run, gather->data) + begin / lookup->count * block_bytes;
     char *output = resolve(run, gather->output);
     for (int64_t unit = begin; unit < end; unit++) {
-        if (lookup->depth == 1 && bytes >= 64 && entry + LOOKAHEAD < lookup->count) {
-            uintptr_t ahead = (uintptr_t)block + (uintptr_t)(indices[entry + LOOKAHEAD] * bytes); /* never faults */
-            for (int64_t at = 0; at < smaller(bytes, PREFETCHED_BYTES); at += 64) __builtin_prefetch((void *)(ahead + at));
-        }
+        if (lookup->depth == 1 && bytes >= 64 && entry + ROWS_AHEAD < lookup->count)
+            prefetch_row(block, indices[entry + ROWS_AHEAD], bytes);
         int64_t offset = locate(lookup, indices, entry, run);
         if (offset < 0) return;
         if (bytes == sizeof(float)) memcpy(output + unit * bytes, block + offset, sizeof(float));

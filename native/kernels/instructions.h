@@ -86,7 +86,7 @@ INLINE void activate(const gc_instruction *activation, float *values, int64_t n)
 /* The processor traps on a divisor of 0, and on the lowest integer over -1. */
 static int64_t integer_division(gc_op op, int64_t a, int64_t b, run_state *run) {
     if (b == 0) {
-        fail(run, GC_DIVISION_BY_ZERO, 0, 0);
+        fail(run, GC_DIVISION_BY_ZERO, 0, 0, 0);
         return 0;
     }
     int64_t quotient = b == -1 ? -a : a / b, remainder = a - quotient * b;

@@ -1,4 +1,5 @@
 /* Every kernel, compiled for the instruction set of the file that includes this. */
+#include "bags.h"
 #include "gemm.h"
 #include "indexing.h"
 #include "integer_gemm.h"
@@ -33,6 +34,8 @@ const kernel_table KERNEL_TABLE = {
         [GC_TOP_K] = top_k_kernel,
         [GC_GATHER] = gather_kernel,
         [GC_SCATTER] = scatter_kernel,
+        [GC_BAG_EDGES] = bag_edges_kernel,
+        [GC_BAGS] = bags_kernel,
         EXTENSION_KERNELS
     },
 };

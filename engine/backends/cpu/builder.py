@@ -26,7 +26,7 @@ Emitted: TypeAlias = View | tuple[View, ...] | None
 def emit(node: ir.Node, plan: "Builder", *operands: View) -> Emitted:
     """Adds a node's steps to the plan, and gives its result, or None if no kernel covers this node.
 
-    No result is empty here, and no operand either, except in the kinds that only move elements.
+    No result is empty here, and no operand either, except in joins and embedding bags.
     """
     return None
 
@@ -55,12 +55,12 @@ class Builder:
         self.steps: list[KernelStep | NumpyStep] = []
         self._derived: dict[tuple[View, str], View] = {}
 
-    def call(self, kernel: str, units: int, unit_work: int, **arguments: Any) -> None:
+    def call(self, kernel: str, units: int, unit_work: int, operations: int = 0, **arguments: Any) -> None:
         """Adds a step. `unit_work` is roughly how many elements one unit handles."""
         threads = self.processor.threads
         fair_share = -(-units // (threads * _TASKS_PER_THREAD))
         grain = units if threads == 1 else max(fair_share, -(-_TASK_WORK // unit_work))
-        self.steps.append(KernelStep(self.node, kernel, arguments, units, grain))
+        self.steps.append(KernelStep(self.node, kernel, arguments, units, grain, operations))
 
     def map(self, program: Sequence[Mapping[str, Any]], inputs: Sequence[View], output: View) -> None:
         """Adds a step that runs `gc_instruction`s on each element."""

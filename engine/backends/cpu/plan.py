@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
-from typing import Any
+from time import perf_counter
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from glowcfg.engine.backends.cpu import arena
 from glowcfg.engine.backends.cpu.processor import Processor, address_of
 from glowcfg.engine.backends.cpu.views import Buffer, View, Weight
 from glowcfg.engine.ir import Array
-from glowcfg.engine.reference import faults
+from glowcfg.engine.reference import embeddings, faults
 
 _ABSOLUTE, _ARENA, _FIRST_TENSOR = range(3)  # the bases of a run
 
@@ -39,6 +40,7 @@ class KernelStep:
     arguments: Mapping[str, Any]
     units: int
     grain: int
+    operations: int  # multiplications and additions, where the kernel is mostly those
 
     @property
     def views(self) -> Iterator[View]:
@@ -56,6 +58,22 @@ class NumpyStep:
     @property
     def views(self) -> Iterator[View]:
         yield from (*self.operands, *self.results)
+
+
+class StepCost(NamedTuple):
+    """What a profile says of a step, apart from its time."""
+
+    node: ir.Node
+    kernel: str
+    operations: int
+    nbytes: int  # of the memory that it may touch; of a table, that is all of it
+
+    @classmethod
+    def of(cls, step: KernelStep | NumpyStep) -> "StepCost":
+        nbytes = sum(min(view.size * view.dtype.itemsize, view.buffer.nbytes) for view in step.views)
+        if isinstance(step, NumpyStep):
+            return cls(step.node, "numpy", 0, nbytes)
+        return cls(step.node, step.kernel, step.operations, nbytes)
 
 
 def _views_in(argument: object) -> Iterator[View]:
@@ -77,6 +95,7 @@ class Plan:
         outputs: Mapping[str, View],
     ) -> None:
         self.numpy_nodes = [step.node for step in steps if isinstance(step, NumpyStep)]
+        self.steps = [StepCost.of(step) for step in steps]
         self._processor = processor
         self._inputs = list(enumerate(inputs, _FIRST_TENSOR))
         self._outputs = [
@@ -89,20 +108,37 @@ class Plan:
         self._fault = ffi.new("gc_fault *")
         self._held: list[object] = []  # all that the C structs point to
         self.arena_bytes = self._place_buffers(steps)
-        self._stages = list(self._link(steps))
+        self._linked = [self._link(step) for step in steps]
+        self._stages = list(self._stages_of(len(steps)))
 
     def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
         """The inputs must be aligned, in row-major order, and of the types that were compiled for."""
-        bases, outputs = self._bases, {}
         with self._processor.lock:
-            bases[_ARENA] = self._processor.arena_start
-            for base, name in self._inputs:
-                bases[base] = _pointer_to(inputs[name])
-            for base, name, dims, dtype in self._outputs:
-                output = outputs[name] = np.empty(dims, dtype)
-                bases[base] = _pointer_to(output)
+            outputs = self._bind(inputs)
             for stage in self._stages:
-                stage(bases, self._fault)
+                stage(self._bases, self._fault)
+        return outputs
+
+    def time_steps(self, inputs: Mapping[str, Array]) -> list[float]:
+        """Runs the plan one step at a time, and gives the seconds that each of `steps` took."""
+        stages, seconds = list(self._stages_of(1)), []
+        with self._processor.lock:
+            outputs = self._bind(inputs)
+            for stage in stages:
+                start = perf_counter()
+                stage(self._bases, self._fault)
+                seconds.append(perf_counter() - start)
+            del outputs  # they had to outlive the steps that write them
+        return seconds
+
+    def _bind(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
+        bases, outputs = self._bases, {}
+        bases[_ARENA] = self._processor.arena_start
+        for base, name in self._inputs:
+            bases[base] = _pointer_to(inputs[name])
+        for base, name, dims, dtype in self._outputs:
+            output = outputs[name] = np.empty(dims, dtype)
+            bases[base] = _pointer_to(output)
         return outputs
 
     def _place_buffers(self, steps: Sequence[KernelStep | NumpyStep]) -> int:
@@ -126,22 +162,24 @@ class Plan:
                     scratch[-1].append(buffer)
         return arena.place(scratch)
 
-    def _link(self, steps: Sequence[KernelStep | NumpyStep]) -> Iterator[Callable[[Any, Any], None]]:
-        for _, group in groupby(steps, type):
-            alike = list(group)
-            yield from (partial(_run_numpy, step) for step in alike if isinstance(step, NumpyStep))
-            if calls := [step for step in alike if isinstance(step, KernelStep)]:
-                structs = self._to_c(Structs("gc_step", [self._describe(step) for step in calls]))
-                yield partial(_run_kernels, self._processor, structs, [step.node for step in calls])
+    def _link(self, step: KernelStep | NumpyStep) -> Any:
+        if isinstance(step, NumpyStep):
+            return step
+        kernel = getattr(lib, f"GC_{step.kernel.upper()}")
+        return kernel, self._to_c(Structs(f"gc_{step.kernel}", [step.arguments])), step.units, step.grain
 
-    @staticmethod
-    def _describe(step: KernelStep) -> dict[str, Any]:
-        return {
-            "kernel": getattr(lib, f"GC_{step.kernel.upper()}"),
-            "arguments": Structs(f"gc_{step.kernel}", [step.arguments]),
-            "units": step.units,
-            "grain": step.grain,
-        }
+    def _stages_of(self, size: int) -> Iterator[Callable[[Any, Any], None]]:
+        """The calls that make a run. Each covers one NumPy step, or up to `size` kernel steps."""
+        numbered = enumerate(zip(self.steps, self._linked, strict=True))
+        for (is_numpy, _), group in groupby(
+            numbered, lambda each: (each[1][0].kernel == "numpy", each[0] // size)
+        ):
+            steps, linked = zip(*(each for _, each in group), strict=True)
+            if is_numpy:
+                yield from (partial(_run_numpy, step) for step in linked)
+            else:
+                nodes = [step.node for step in steps]
+                yield partial(_run_kernels, self._processor, ffi.new("gc_step[]", linked), nodes)
 
     def _to_c(self, argument: Any) -> Any:
         if isinstance(argument, View):
@@ -170,9 +208,14 @@ def _run_kernels(processor: Processor, steps: Any, nodes: Sequence[ir.Node], bas
     status = lib.gc_run(processor.isa, processor.pool, steps, len(nodes), bases, fault)
     if not status:
         return
-    if status == lib.GC_DIVISION_BY_ZERO:
-        raise faults.division_by_zero(nodes[fault.step])
-    raise faults.index_out_of_range(nodes[fault.step], fault.index, fault.size)
+    node = nodes[fault.step]
+    if status == lib.GC_INDEX_OUT_OF_RANGE:
+        raise faults.index_out_of_range(node, fault.value, fault.highest + 1)
+    if status == lib.GC_OFFSET_OUT_OF_RANGE:
+        raise embeddings.offset_out_of_range(node, fault.value, fault.lowest, fault.highest)
+    if status == lib.GC_LENGTH_OUT_OF_RANGE:
+        raise embeddings.length_out_of_range(node, fault.value, fault.highest)
+    raise faults.division_by_zero(node)
 
 
 def _run_numpy(step: NumpyStep, bases: Any, fault: Any) -> None:

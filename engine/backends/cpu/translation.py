@@ -41,7 +41,7 @@ def _result_of(node: ir.Node, plan: Builder, operands: list[Any]) -> Emitted:
         picked: View = operands[0][node.index]
         return picked
     types = node.infer_results() if isinstance(node, ir.MultiResult) else [node.type]
-    skips_empties = isinstance(node, ir.Concat | ir.InsertTensor | ir.Pad)
+    skips_empties = isinstance(node, ir.Concat | ir.InsertTensor | ir.Pad | ir.Bags | ir.SplitTables)
     is_empty = not any(each.size for each in types)
     has_work = not is_empty and (skips_empties or all(operand.type.size for operand in node.operands))
     if has_work and (emitted := emit(node, plan, *operands) or in_float32(node, plan, *operands)):

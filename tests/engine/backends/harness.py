@@ -50,7 +50,7 @@ class Graph:
         for node, array in self.values.items():
             assert inputs[node.name].tobytes() == array.tobytes(), "an input was written to"
         assert all(first[name].tobytes() == second[name].tobytes() for name in first), "runs differ"
-        return [first[name] for name in sorted(first)]
+        return [first[f"output{index}"] for index in range(len(first))]
 
     def check(self, processor, *roots, in_c=True, tolerance=2e-5):
         assert_close(self.run(self.function(*roots), processor, in_c=in_c), self.expected(*roots), tolerance)

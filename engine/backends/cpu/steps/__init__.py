@@ -1,5 +1,23 @@
 """How each kind of node becomes steps of a plan. Importing a module registers its kinds with `emit`."""
 
-from glowcfg.engine.backends.cpu.steps import elementwise, indexing, movement, products, reductions, windows
+from glowcfg.engine.backends.cpu.steps import (
+    elementwise,
+    embeddings,
+    indexing,
+    integers,
+    movement,
+    products,
+    reductions,
+    windows,
+)
 
-__all__ = ["elementwise", "indexing", "movement", "products", "reductions", "windows"]
+__all__ = [
+    "elementwise",
+    "embeddings",
+    "indexing",
+    "integers",
+    "movement",
+    "products",
+    "reductions",
+    "windows",
+]

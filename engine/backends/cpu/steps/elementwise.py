@@ -47,6 +47,8 @@ def as_real(plan: Builder, view: View, of_type: ir.Type) -> View:
 
 
 def stored_as(plan: Builder, real: View, of_type: ir.Type) -> View:
+    if of_type.kind is ir.ElemKind.FLOAT:
+        return real
     result = View.fresh(of_type.dtype, real.dims, shared_order([real]))
     plan.map(conversion(of_type.with_kind(ir.ElemKind.FLOAT), of_type), [real], result)
     return result
@@ -57,6 +59,14 @@ def in_float32(node: ir.Node, plan: Builder, *operands: View) -> View | None:
     if not (isinstance(node, ir.Computation) and is_carried(node.type)) or isinstance(node, ir.Elementwise):
         return None
     reals = [as_real(plan, view, each.type) for view, each in zip(operands, node.operands, strict=True)]
-    stand_ins = (ir.Touch(ir.Type(ir.ElemKind.of(view.dtype), view.dims)) for view in reals)
-    result = emit(replace(node, quantization=None).with_operands(*stand_ins), plan, *reals)
-    return stored_as(plan, result, node.type) if isinstance(result, View) else None
+    plain = replace(node, quantization=None).with_operands(*map(stand_in, reals))
+    return through_float32(plain, node.type, plan, reals)
+
+
+def stand_in(view: View) -> ir.Node:
+    return ir.Touch(ir.Type(ir.ElemKind.of(view.dtype), view.dims))
+
+
+def through_float32(plain: ir.Node, of_type: ir.Type, plan: Builder, reals: Sequence[View]) -> View | None:
+    result = emit(plain, plan, *reals)
+    return stored_as(plan, result, of_type) if isinstance(result, View) else None

@@ -39,6 +39,7 @@ class Factors(NamedTuple):
 class Call(NamedTuple):
     units: int
     unit_work: int
+    operations: int
     gemm: dict[str, Any]  # a `gc_gemm`, without its epilogue
 
 
@@ -67,7 +68,7 @@ def describe(plan: Builder, factors: Factors, *, in_blocks: bool = True) -> Call
         "columns_first": n * k > m * depth,  # threads then split the larger factor, and share the smaller
     }
     units = batches * pieces(m, rows) * pieces(n, columns)
-    return Call(units, pieces(rows * columns * k, _PRODUCTS_PER_ELEMENT), gemm)
+    return Call(units, pieces(rows * columns * k, _PRODUCTS_PER_ELEMENT), 2 * batches * m * n * k, gemm)
 
 
 def _block(processor: Processor, batches: int, m: int, n: int, k: int) -> tuple[int, int]:

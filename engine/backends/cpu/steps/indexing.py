@@ -40,7 +40,10 @@ def _gather(node: ir.Gather | ir.GatherND, plan: Builder, data: View, indices: V
     if isinstance(node, ir.Gather) and isinstance(node.indices, ir.Constant | ir.Splat) and indices.size == 1:
         return _single_slice(node, plan, data)
     axis, depth = (node.axis, 1) if isinstance(node, ir.Gather) else (0, indices.dims[-1])
-    result = View.fresh(data.dtype, node.dims)
+    return gathered(plan, data, indices, View.fresh(data.dtype, node.dims), axis, depth)
+
+
+def gathered(plan: Builder, data: View, indices: View, result: View, axis: int = 0, depth: int = 1) -> View:
     slice_size = prod(data.dims[axis + depth :])
     lookup = _lookup(plan, data, indices, axis, depth)
     plan.call(

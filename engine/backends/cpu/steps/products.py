@@ -81,11 +81,13 @@ def at_precision(plan: Builder, factor: View, groups: int = 1, *, in_words: bool
 
 def multiply(plan: Builder, factors: Factors, bias: View | None, epilogue: Epilogue) -> None:
     """The bias is [batch * n]. A residual lies in its buffer as the result does in its own."""
-    units, unit_work, gemm = describe(plan, factors)
+    units, unit_work, operations, gemm = describe(plan, factors)
+    in_pairs = factors.a.dtype == WORD
     plan.call(
-        "bf16_gemm" if factors.a.dtype == WORD else "gemm",
+        "bf16_gemm" if in_pairs else "gemm",
         units,
         unit_work,
+        operations * (2 if in_pairs else 1),
         **gemm,
         bias=bias and plan.dense(bias),
         residual=epilogue.residual and epilogue.residual.with_axes(*factors.c.axes, shift=factors.c.offset),

@@ -80,6 +80,7 @@ def fold_windows(
         "window",
         rows * -(-channels // columns),
         taps * min(channels, columns),
+        windows.size * (2 if weights else 1),
         input=windows,
         weights=weights and plan.dense(weights),
         bias=bias and plan.dense(bias),
