@@ -15,7 +15,7 @@ defaults:
   - runtime: default
   - pipeline: default
   - cpu: default
-  - preset: default
+  - preset: null
 
 generic:
   num_devices: 1

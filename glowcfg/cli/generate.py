@@ -26,7 +26,7 @@ def generated_files() -> dict[str, str]:
         ),
         "conf/glow.yaml": (
             "# For another Hydra program's defaults list. There, a key must exist to be overridden.\n"
-            f"# {NOTICE}\ndefaults:\n  - _self_\n{listed}  - preset: default\n\n{export(rows, 'yaml')}"
+            f"# {NOTICE}\ndefaults:\n  - _self_\n{listed}  - preset: null\n\n{export(rows, 'yaml')}"
         ),
         "conf/preset/default.yaml": "# No preset.\n",
         **{f"conf/{name}/default.yaml": _default_option(members) for name, members in groups.items()},

@@ -45,7 +45,7 @@ def yaml_text(text: str) -> str:
     escaped = re.sub(r"(\\*+)(\$\{)?", lambda found: f"{found[1] * 2}\\${{" if found[2] else found[0], text)
     if escaped.isprintable():
         return "'" + escaped.replace("'", "''") + "'"
-    return json.dumps(escaped)
+    return '"' + escaped.encode("unicode_escape").decode().replace('"', '\\"') + '"'
 
 
 def yaml_value(plain: object) -> str:

@@ -81,7 +81,11 @@ class _Resolver:
         value = expansion.expand(given) if isinstance(given, str) else [expansion.expand(it) for it in given]
         detail = ", ".join(filter(None, [entry.origin.detail, *dict.fromkeys(expansion.sources)]))
         origin = entry.origin._replace(detail=detail)
-        return _Resolved(Assignment(origin, checked(definition, value, origin)), expansion.size)
+        try:
+            return _Resolved(Assignment(origin, checked(definition, value, origin)), expansion.size)
+        except SettingsError as error:
+            sources = ", ".join(dict.fromkeys(expansion.sources))
+            raise SettingsError(f"{error} The value is {sources}." if sources else str(error)) from None
 
 
 class _Expansion:

@@ -1,5 +1,6 @@
 """Decides which files apply, and in what order. Hydra is imported only if there is something to compose."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -67,8 +68,11 @@ class Library:
             hint = did_you_mean(option[:100], options)
             if "," in option:
                 hint = f" To choose several, write {group}=[{abridge(option)}]."
-            elif option.startswith("{"):
+            if option.startswith("{"):
                 hint = f" To set its flags, write {group}.FLAG=VALUE."
+            elif ":" in option or "=" in option:
+                hint = " To set its flags, write `flag: value`, with a space after each colon."
+                option = re.split("[:=]", option)[0]  # the rest may be a secret
             listed = f"Its options are {', '.join(options)}."
             self.problems.add(entry.place, f"{group} has no option {abridge(repr(option))}.{hint} {listed}")
         return not missing

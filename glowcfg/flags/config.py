@@ -27,7 +27,20 @@ class _NoValue(SettingsError, AttributeError):
     """A flag was read that has no value."""
 
 
+class _Body(dict[str, object]):
+    """A class body, in which Python would let a second flag replace the first without a word."""
+
+    def __setitem__(self, name: str, member: object) -> None:
+        if isinstance(first := self.get(name), Statement) and isinstance(member, Statement):
+            raise SettingsError(f"{name} is defined twice: at {first.place}, and at {member.place}.")
+        super().__setitem__(name, member)
+
+
 class _Declarations(type):
+    @classmethod
+    def __prepare__(cls, name: str, bases: tuple[type, ...], /, **keywords: object) -> _Body:
+        return _Body()
+
     if not TYPE_CHECKING:  # which would take any attribute of the class for granted
 
         def __getattr__(cls, name):

@@ -1,0 +1,2 @@
+# The shared staging database.
+host: staging.internal
