@@ -1,16 +1,13 @@
 """The `pipeline` flags, checked and turned into what the optimizer works with."""
 
-from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
 from glowcfg.engine.passes import pipeline_file
+from glowcfg.engine.passes.driver import PASSES
 from glowcfg.engine.passes.names import (
     ALL,
-    FUSE_ACTIVATIONS,
-    GLOW_PASSES,
     LOWER,
-    QUANTIZE_CONSTANTS,
     spelling_in,
 )
 from glowcfg.engine.passes.pipeline import CompilationMode, DceMode, Entry, Pipeline
@@ -50,10 +47,12 @@ class Settings:
 
 
 def check_settings(config: GlowConfig, target: Target) -> Settings:
-    """Refuse misspelt passes and a bad pipeline file. It needs no model, so it can come first."""
-    known = (*GLOW_PASSES, FUSE_ACTIVATIONS, QUANTIZE_CONSTANTS, LOWER, *target.own_passes)
+    """Refuse misspelt passes and a bad pipeline file. It needs no model, so it can come first.
+
+    The result suits any target. Given to `optimize`, it keeps a later edit of the file from taking effect.
+    """
     problems = Problems()
-    listed = {flag: _passes_in(flag, config, known, problems) for flag in _LISTS}
+    listed = {flag: _passes_in(flag, config, problems) for flag in _LISTS}
     if spelling_in(config.pipeline.disable, LOWER):
         problems.add(None, f"pipeline.disable cannot hold {LOWER}: the {target.name} backend needs it.")
     problems.refuse()
@@ -62,13 +61,13 @@ def check_settings(config: GlowConfig, target: Target) -> Settings:
     return Settings(config.pipeline, main, listed)
 
 
-def _passes_in(flag: str, config: GlowConfig, known: Collection[str], problems: Problems) -> frozenset[str]:
+def _passes_in(flag: str, config: GlowConfig, problems: Problems) -> frozenset[str]:
     key, passes = f"pipeline.{flag}", set[str]()
     for written in getattr(config.pipeline, flag):
-        if name := spelling_in((*known, ALL), written):
-            passes.update(known if name == ALL else [name])
+        if name := spelling_in((*PASSES, ALL), written):
+            passes.update(PASSES if name == ALL else [name])
         else:
             shown = abridge(written)
-            hint = did_you_mean(shown, known) or " `glowcfg passes` lists them."
+            hint = did_you_mean(shown, PASSES) or " `glowcfg passes` lists them."
             problems.add(config.history(key)[-1].origin, f"{key}: there is no pass {shown}.{hint}")
     return frozenset(passes)

@@ -9,7 +9,7 @@ from glowcfg.engine.passes.manager import PassManager, PassRun
 from glowcfg.engine.passes.names import FUSE_ACTIVATIONS, LOWER, QUANTIZE_CONSTANTS
 from glowcfg.engine.passes.pipeline import Entry, Pipeline
 from glowcfg.engine.passes.pipeline_file import built_in
-from glowcfg.engine.passes.settings import check_settings
+from glowcfg.engine.passes.settings import Settings, check_settings
 from glowcfg.engine.passes.target import Target
 from glowcfg.flags.glow import GlowConfig
 
@@ -48,9 +48,15 @@ def own_stage(target: Target) -> Stage:
     return Stage(target.name, _of(*target.own_passes))
 
 
-def optimize(function: ir.Function, config: GlowConfig, target: Target, journal: Journal) -> list[PassRun]:
+def optimize(
+    function: ir.Function,
+    config: GlowConfig,
+    target: Target,
+    journal: Journal,
+    settings: Settings | None = None,
+) -> list[PassRun]:
     """Edit the function through Glow's stages. What is left has only standard kinds, which any tool reads."""
-    settings = check_settings(config, target)
+    settings = settings or check_settings(config, target)
     manager = PassManager(Context(function, config, journal, target), settings)
     manager.verify()
     for stage in common_stages(settings.main, config):
@@ -60,11 +66,17 @@ def optimize(function: ir.Function, config: GlowConfig, target: Target, journal:
     return manager.finish("compilation_log")
 
 
-def specialize(function: ir.Function, config: GlowConfig, target: Target, journal: Journal) -> list[PassRun]:
+def specialize(
+    function: ir.Function,
+    config: GlowConfig,
+    target: Target,
+    journal: Journal,
+    settings: Settings | None = None,
+) -> list[PassRun]:
     """Run the backend's own passes on a function that `optimize` has been through."""
     if not target.own_passes:
         return []
-    settings = check_settings(config, target)
+    settings = settings or check_settings(config, target)
     earlier = [entry for stage in common_stages(settings.main, config) for entry in stage.pipeline]
     manager = PassManager(Context(function, config, journal, target), settings, entries_before=len(earlier))
     manager.run(*own_stage(target))

@@ -96,7 +96,9 @@ def lower_log_softmax(node: ir.LogSoftMax) -> Node:
     # The sum less the largest element's 1, which would round away what the small ones add.
     is_largest = ir.ConvertTo(ir.CmpEQ(shifted, _like(node, 0)), node.type.kind)
     count = ir.BatchedReduceAdd(is_largest, axes)
-    rest = ir.Add(ir.BatchedReduceAdd(ir.Sub(ir.Exp(shifted), is_largest), axes), ir.Sub(count, _like(count, 1)))
+    rest = ir.Add(
+        ir.BatchedReduceAdd(ir.Sub(ir.Exp(shifted), is_largest), axes), ir.Sub(count, _like(count, 1))
+    )
     return ir.Sub(shifted, _restored(ir.Log1p(rest), axes, node.dims))
 
 

@@ -102,10 +102,11 @@ def sink_reshape_past_normalization(node: ir.BatchNormalization, context: Contex
 
 
 def _past_reshape(node: Node, context: Context) -> Node | None:
-    match node.operands:
-        case [ir.Reshape(source) as reshape] if context.has_one_use(reshape):
-            return ir.Reshape(node.with_operands(source), node.dims)
-    return None
+    """Reshapes that have met go on as one. Otherwise each node of a chain would pass each before it."""
+    source = node.operands[0]
+    while len(node.operands) == 1 and isinstance(source, ir.Reshape) and context.has_one_use(source):
+        source = source.input
+    return None if source is node.operands[0] else reshaped(node.with_operands(source), node.dims)
 
 
 @rewrite("SinkCode")

@@ -1,4 +1,3 @@
-
 import numpy as np
 
 from glowcfg.engine import ir
@@ -75,6 +74,7 @@ hoist.stays("a Slice without a Tanh", *halves, cut(a, 0, 0, 1), flags=splitting)
 reshapes = Cases("SinkReshapes")
 flat = R(a, 24)
 reshapes.fires("a chain", ir.Exp(ir.Relu(flat)), "Reshape(Exp(Relu(x)))")
+reshapes.fires("Reshapes that meet merge", ir.Exp(R(ir.Relu(flat), 6, 4)), "Reshape(Exp(Relu(x)))")
 reshapes.stays("two operands", ir.Add(flat, y(24)))
 reshapes.stays("SoftMax", ir.SoftMax(flat, 0))
 

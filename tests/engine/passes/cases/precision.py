@@ -1,4 +1,3 @@
-
 from glowcfg.engine import ir
 from glowcfg.engine.ir import ElemKind, FusedActivation
 from tests.engine.passes.cases.table import Cases
