@@ -2,50 +2,46 @@
 # Generated from the definitions in glowcfg/flags/glow by `python -m glowcfg.cli.generate`.
 # To make an option, copy this file and uncomment some flags.
 
-## Makes the pieces of a model-parallel split a multiple of this many elements. No effect yet in this version.
+## Makes the pieces of a model-parallel split a multiple of this many elements.
 ## (--glow_nnpi_model_parallel_split_alignment, int32)
 # model_parallel_split_alignment: 1
 
-## Splits large nodes into up to this many pieces. 0 defers to the backend option NNPINumParallelChunks. No
-## effect yet in this version. (--glow_nnpi_num_parallel_chunks, int32)
+## Splits large nodes into up to this many pieces. 0 defers to the backend option NNPINumParallelChunks.
+## (--glow_nnpi_num_parallel_chunks, int32)
 # num_parallel_chunks: 0
 
-## Lowers every BatchMatMul to MatMuls, even those that the device supports. No effect yet in this version.
+## Lowers every BatchMatMul to MatMuls, even those that the device supports.
 ## (--glow_nnpi_lower_all_batch_matmul, bool)
 # lower_all_batch_matmul: false
 
-## Lets the device take sparse-lengths sums over tables of one column. No effect yet in this version.
-## (--glow_nnpi_accept_unary_sls, bool)
+## Lets the device take sparse-lengths sums over tables of one column. (--glow_nnpi_accept_unary_sls, bool)
 # accept_unary_sls: false
 
-## Imports lookups whose lengths are all 1 as such, not as variable-length ones. No effect yet in this
-## version. (--glow_nnpi_specialize_all_one_sls, bool)
+## Imports lookups whose lengths are all 1 as such, not as variable-length ones.
+## (--glow_nnpi_specialize_all_one_sls, bool)
 # specialize_all_one_sls: false
 
-## Skips the device's own rewrites after lowering. No effect yet in this version.
-## (--glow_disable_nnpi_transforms, bool)
+## Skips the device's own rewrites after lowering. (--glow_disable_nnpi_transforms, bool)
 # disable_transforms: false
 
-## Runs nodes on the kernels in nnpi.injected_ia_op_kernel_path, where it has one for them. No effect yet in
-## this version. (--glow_enable_nnpi_custom_ia_kernels, bool)
+## Runs nodes on the kernels in nnpi.injected_ia_op_kernel_path, where it has one for them.
+## (--glow_enable_nnpi_custom_ia_kernels, bool)
 # enable_custom_ia_kernels: false
 
-## Runs nodes on the built-in DSP kernels, where there is one for them. No effect yet in this version.
+## Runs nodes on the built-in DSP kernels, where there is one for them.
 ## (--glow_enable_nnpi_custom_dsp_kernels, bool)
 # enable_custom_dsp_kernels: false
 
-## Writes the device compiler's output for each partition to a file. No effect yet in this version.
-## (--glow_dump_nnpi_compiler_data, bool)
+## Writes the device compiler's output for each partition to a file. (--glow_dump_nnpi_compiler_data, bool)
 # dump_compiler_data: false
 
-## Gives the device compiler a config file of its own for each partition. No effect yet in this version.
+## Gives the device compiler a config file of its own for each partition.
 ## (--glow_use_per_partition_icet_config, bool)
 # use_per_partition_icet_config: false
 
-## The shared library that holds custom IA kernels. Files cannot set it, since it runs code. No effect yet in
-## this version. (--glow_injected_ia_op_kernel_path, string, start-up only)
+## The shared library that holds custom IA kernels. Files cannot set it, since it runs code.
+## (--glow_injected_ia_op_kernel_path, string, start-up only)
 # injected_ia_op_kernel_path: ''
 
-## Writes the custom kernels that a network uses to files. No effect yet in this version.
-## (--glow_dump_custom_kernel_files, bool)
+## Writes the custom kernels that a network uses to files. (--glow_dump_custom_kernel_files, bool)
 # dump_custom_kernel_files: false

@@ -46,6 +46,6 @@
 ## (--glow_sparsenn_partitioning_concat_split_size, int32)
 # concat_split_size: 1
 
-## Lets a data-parallel split include a Reshape that changes the batch dimension. No effect yet in this
-## version. (--glow_sparsenn_parallelize_reshape_on_batch_dim, bool)
+## Lets a data-parallel split include a Reshape that changes the batch dimension.
+## (--glow_sparsenn_parallelize_reshape_on_batch_dim, bool)
 # parallelize_reshape_on_batch_dim: true

@@ -2,8 +2,12 @@
 
 from glowcfg.engine.backends.backend import Backend, DeviceKind, Executable, Hints, Performance
 from glowcfg.engine.backends.cpu import CpuBackend
+from glowcfg.engine.backends.habana import HabanaBackend
 from glowcfg.engine.backends.interpreter import InterpreterBackend
+from glowcfg.engine.backends.nnpi import NnpiBackend
 
-BACKENDS: dict[str, type[Backend]] = {each.kind.name: each for each in (CpuBackend, InterpreterBackend)}
+BACKENDS: dict[str, type[Backend]] = {
+    each.kind.name: each for each in (CpuBackend, InterpreterBackend, NnpiBackend, HabanaBackend)
+}
 
 __all__ = ["BACKENDS", "Backend", "DeviceKind", "Executable", "Hints", "Performance"]

@@ -1,0 +1,47 @@
+"""The emulated Habana card: float32 and 8-bit arithmetic, with no float16."""
+
+from functools import cached_property
+
+from glowcfg.engine import ir
+from glowcfg.engine.backends.accelerator import Accelerator, operators
+from glowcfg.engine.backends.backend import NO_HINTS, DeviceKind, Executable, Hints, Performance
+from glowcfg.engine.ir import ElemKind
+from glowcfg.engine.passes import Target
+
+_FLOAT = (ElemKind.FLOAT,)
+_REAL = (ElemKind.FLOAT, ElemKind.INT8Q)
+_NUMBERS = (*_REAL, ElemKind.INT32, ElemKind.INT64)
+_FUSED = (ElemKind.UINT8_FUSED,)
+_ALL = (*_NUMBERS, *_FUSED, ElemKind.INT32Q, ElemKind.UINT8, ElemKind.BOOL)
+
+
+class HabanaBackend(Accelerator):
+    kind = DeviceKind(
+        "Habana",
+        "runtime.habana_memory",
+        default_memory=7 * 2**30,
+        performance=Performance(sram_bytes=50 * 2**20, operations=0.45 * 2**40, dram_bandwidth=30 * 2**30),
+    )
+    element_kinds = _ALL
+    operators = operators(
+        (_ALL, "Save Splat Reshape Transpose Slice Concat Tile Gather"),
+        (_ALL, "ConvertTo Quantize Dequantize RescaleQuantized"),
+        (_NUMBERS, "Add Sub Mul Div Max Min Neg Abs Select CmpEQ CmpNEQ CmpLT CmpLTE ArgMax"),
+        (_NUMBERS, "BatchedReduceAdd BatchedReduceMax"),
+        (_REAL, "Convolution FullyConnected MatMul BatchMatMul MaxPool AvgPool BatchedAdd Relu"),
+        (_REAL, "Sigmoid Tanh SoftMax ChannelwiseQuantizedConvolution RowwiseQuantizedFullyConnected"),
+        (_FLOAT, "Exp Log Pow Sqrt Erf SparseLengthsSum SparseLengthsWeightedSum EmbeddingBag"),
+        (_FUSED, "FusedRowwiseQuantizedSparseLengthsSum FusedRowwiseQuantizedSparseLengthsWeightedSum"),
+        (_FUSED, "EmbeddingBagByteRowwiseOffsets"),
+    )
+
+    @cached_property
+    def target(self) -> Target:
+        return Target(self.kind.name, self.lacks, lambda _, activation: isinstance(activation, ir.Relu))
+
+    def compile(self, function: ir.Function, hints: Hints = NO_HINTS) -> Executable:
+        self.check(function)
+        return self.on_kernels(function.clone(function.name, ir.Module()))
+
+    def takes_partial(self, function: ir.Function, input: ir.Placeholder) -> bool:
+        return True

@@ -1,0 +1,148 @@
+"""The emulated NNPI card. A function is imported into the device's own network, and that is what runs."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+from glowcfg.engine import ir
+from glowcfg.engine.backends.accelerator import Accelerator
+from glowcfg.engine.backends.backend import NO_HINTS, DeviceKind, Executable, Hints
+from glowcfg.engine.backends.expansions import is_product
+from glowcfg.engine.backends.nnpi import dumps, support
+from glowcfg.engine.backends.nnpi.chunks import split_nodes
+from glowcfg.engine.backends.nnpi.custom import IaLibrary
+from glowcfg.engine.backends.nnpi.execution import LoadedNetwork
+from glowcfg.engine.backends.nnpi.importer import Importer
+from glowcfg.engine.backends.nnpi.options import CORES, Options
+from glowcfg.engine.backends.nnpi.transforms import JOINING_PASSES, TRANSFORMS, device_pipeline
+from glowcfg.engine.ir import Node
+from glowcfg.engine.passes import PassRun, Target, check_settings
+from glowcfg.engine.passes.driver import PASSES, Context
+from glowcfg.engine.passes.manager import PassManager
+from glowcfg.engine.passes.stages import common_stages
+
+
+class NnpiBackend(Accelerator):
+    kind = DeviceKind(
+        "NNPI", "runtime.nnpi_memory", 16 * 2**30, timeout_flag="runtime.nnpi_timeout_ms", cores=CORES
+    )
+    element_kinds = support.ELEMENT_KINDS
+    operators = support.OPERATORS
+
+    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+        super().__init__(*arguments, **keywords)
+        self.flags = self.config.nnpi
+        self.options = Options.read(self.config.generic.backend_options(), self.journal)
+        path = self.flags.injected_ia_op_kernel_path
+        self.library = IaLibrary(path) if path and self.flags.enable_custom_ia_kernels else None
+
+    @cached_property
+    def target(self) -> Target:
+        return Target(self.kind.name, lambda node: self.lacks(node) and not self._has_ia_kernel(node))
+
+    def _has_ia_kernel(self, node: Node) -> bool:
+        if not (self.library and node.operands):
+            return False
+        can_hold = all(each.type.kind in self.element_kinds for each in (node, *node.operands))
+        return can_hold and self.library.kernel_for(node.kind, node.operands[0].type.kind) is not None
+
+    def objection(self, node: Node) -> str | None:
+        if isinstance(node, ir.Storage):
+            return None
+        if self._has_ia_kernel(node):
+            return support.broken_tensor_limit(node)
+        if support.is_unary_sls(node) and not self.flags.accept_unary_sls:
+            return "it declines tables of one column, which are slow. Set nnpi.accept_unary_sls=true."
+        if support.is_ia_cast(node) and not self.flags.enable_custom_ia_kernels:
+            return support.ia_cast_objection(node)
+        limits = support.broken_tensor_limit, support.broken_operator_limit
+        return super().objection(node) or next(filter(None, (limit(node) for limit in limits)), None)
+
+    def check(self, function: ir.Function) -> None:
+        for node in function.in_order() if self.flags.disable_transforms else ():
+            if self.objection(node) and self.runs_if_lowered(node, super().needs_lowering):
+                raise ir.GraphError(
+                    f"the NNPI device cannot run {node.label} on {node.operands[0].type} unless its "
+                    "transforms lower it. Set nnpi.disable_transforms=false."
+                )
+        super().check(function)
+
+    def needs_lowering(self, node: Node) -> bool:
+        """The transforms see to the operators that the device has, but not at the node's precision."""
+        if isinstance(node, ir.Convolution) and not self._has_ia_kernel(node):
+            return support.is_dilated(node) or is_product(node)
+        is_transform = type(node) in self.operators
+        return super().needs_lowering(node) and not (is_transform and self.flags.disable_transforms)
+
+    def transform(self, function: ir.Function, *, parallelize: bool = True) -> list[PassRun]:
+        context = Context(function, self.config, self.journal, self.target)
+        settings = check_settings(self.config, self.target)
+        earlier = sum(len(stage.pipeline) for stage in common_stages(settings.main, self.config))
+        manager = PassManager(context, settings, entries_before=earlier)
+        pipeline = device_pipeline(settings.main)
+        runs = self._transforms(context)
+        manager.run(self.kind.name, pipeline)
+        runs.append(self.lower(function, self.needs_lowering))  # passes may make kinds that the device lacks
+        if parallelize and split_nodes(function, self.config, self.options):
+            manager.run("NNPI after splitting", pipeline.without(*JOINING_PASSES))
+            runs.append(self.lower(function, self.needs_lowering))
+        return [*runs[:-1], *manager.finish("NNPI_compilation_log"), runs[-1]]
+
+    def _transforms(self, context: Context) -> list[PassRun]:
+        function, products = context.function, context.function.of_kind(ir.BatchMatMul)
+        lowers_all = self.flags.lower_all_batch_matmul
+        if self.flags.disable_transforms:
+            if PASSES[TRANSFORMS].may_fire(context) or (lowers_all and products):
+                self.journal.acted("nnpi.disable_transforms", "left out the device's own rewrites")
+            return [self.lower(function, self.needs_lowering)]
+        if lowers_all and (count := sum(not self.objection(node) for node in products)):
+            self.journal.acted("nnpi.lower_all_batch_matmul", f"lowered {count} that the device supports")
+        return [
+            self.apply(function, [TRANSFORMS]),
+            self.lower(
+                function,
+                lambda node: self.needs_lowering(node) or (lowers_all and isinstance(node, ir.BatchMatMul)),
+            ),
+        ]
+
+    def compile(self, function: ir.Function, hints: Hints = NO_HINTS) -> LoadedNetwork:
+        self.check(function)
+        flags, options = self.flags, self.options
+        if flags.use_per_partition_icet_config:
+            options = options.for_partition(function.name)
+        network = Importer(flags, options, self.library).import_function(function)
+        network.cores = hints.cores or max(options["NNPI_IceCores"], 0) or CORES
+        loaded = LoadedNetwork(network, self.library, self.on_kernels)
+        if any(map(support.is_unary_sls, function)):
+            self.journal.acted("nnpi.accept_unary_sls", "took lookups in tables of one column")
+        if any(map(support.is_ia_cast, function)):
+            self.journal.acted("nnpi.enable_custom_ia_kernels", "took the casts that need an IA kernel")
+        dumps.log(network, options)
+        dumps.write_compiled(network, options, by_flag=flags.dump_compiler_data)
+        if flags.dump_custom_kernel_files:
+            dumps.write_custom_kernels(network, self.library, self.journal)
+        return loaded
+
+    def describe(self, executable: Executable) -> Mapping[str, Any] | None:
+        return executable.network.to_json() if isinstance(executable, LoadedNetwork) else None
+
+    def takes_partial(self, function: ir.Function, input: ir.Placeholder) -> bool:
+        """Only the indices and weights of lookups, which read no further than their bags reach."""
+        return all(
+            isinstance(user, ir.Bags)
+            and not isinstance(user, ir.RowwiseQuantizedSparseLengthsWeightedSum)
+            and input not in (user.data, user.bounds)
+            for user in function.users(input)
+        )
+
+    def memory_override(self) -> int | None:
+        kibibytes: int = self.options["NNPI_DeviceMemory"]
+        if kibibytes and not self.config.runtime.nnpi_memory:
+            self.options.acted("NNPI_DeviceMemory", f"gave the device {kibibytes:,} KiB")
+        return kibibytes * 1024 or None
+
+    def allows(self, transfer: str) -> bool:
+        key = f"NNPI_Disable{transfer.upper()}"
+        if self.options[key] and getattr(self.config.runtime, f"enable_{transfer}"):
+            self.options.acted(key, "copied tensors through the host")
+        return not self.options[key]

@@ -1,0 +1,57 @@
+"""The files and log lines that show a compiled network."""
+
+import json
+import logging
+
+from glowcfg.engine.backends.nnpi.custom import IaLibrary, dsp_listing
+from glowcfg.engine.backends.nnpi.network import Network
+from glowcfg.engine.backends.nnpi.options import Options
+from glowcfg.engine.journal import Journal, file_stem
+from glowcfg.flags.problems import printable
+
+_logger = logging.getLogger("glowcfg.nnpi")
+_LAYERS_LEVEL, _SUMMARY_LEVEL = 1, 2
+
+
+def log(network: Network, options: Options) -> None:
+    level = options["NNPI_CompilationLogLevel"]
+    for layer in network.layers if level <= _LAYERS_LEVEL else ():
+        what = f"{layer.type} {layer.operation}".rstrip()
+        _logger.info(
+            printable(f"{layer.name}: {what}({', '.join(layer.inputs)}) -> {', '.join(layer.outputs)}")
+        )
+    if level <= _SUMMARY_LEVEL:
+        _logger.info(
+            printable(f"{network.name}: {len(network.layers)} layers, {len(network.tensors)} tensors")
+        )
+        options.acted("NNPI_CompilationLogLevel", "logged the compiled network")
+
+
+def write_compiled(network: Network, options: Options, *, by_flag: bool) -> None:
+    """`by_flag` is `nnpi.dump_compiler_data`, which overrides the option's file name."""
+    journal, stem = options.journal, "icet_file" if by_flag else options["NNPI_CompiledFile"]
+    if not stem:
+        return
+    with journal.writing(f"{stem}_{file_stem(network.name)}") as stream:
+        stream.write(f"{json.dumps(network.to_json(), indent=1)}\n".encode())
+    if by_flag:
+        journal.acted("nnpi.dump_compiler_data", "wrote each partition's compiled network")
+    else:
+        options.acted("NNPI_CompiledFile", "wrote each partition's compiled network")
+
+
+def write_custom_kernels(network: Network, library: IaLibrary | None, journal: Journal) -> None:
+    stem, files = file_stem(network.name), {}
+    listings = dict.fromkeys(
+        dsp_listing(layer.operation, [network.tensors[name].type for name in layer.inputs])
+        for layer in network.layers
+        if layer.type == "custom_dsp"
+    )
+    if listings:
+        files[f"custom_dsp_kernels_{stem}.txt"] = "".join(listings).encode()
+    if library and network.extension_paths:
+        files[f"custom_ia_kernels_{stem}.so"] = library.image
+    for name, content in files.items():
+        with journal.writing(name) as stream:
+            stream.write(content)
+        journal.acted("nnpi.dump_custom_kernel_files", "wrote the custom kernels of each partition")
