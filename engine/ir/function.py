@@ -65,6 +65,7 @@ class Function:
         self.name = name
         self.module = module
         self.version = 0  # rises with every change
+        self.listeners: list[Callable[[Node, Node], None]] = []  # told of each replacement: old, then new
         self._users: dict[Node, dict[Node, None]] = {}  # dicts as ordered sets keep compilation repeatable
         self._by_kind: defaultdict[type[Node], dict[Node, None]] = defaultdict(dict)
         self._roots: dict[
@@ -153,6 +154,8 @@ class Function:
         """
         if new.type != old.type and not isinstance(old, Save):
             raise GraphError(f"{old.label} is {old.type}, and cannot be replaced by {new.type}")
+        for listener in self.listeners:
+            listener(old, new)
         users = list(self._users[old])  # taken first, since `new` may read `old`
         added = self._take_in(new)
         for user in users:

@@ -3,7 +3,7 @@
 import logging
 import time
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -53,6 +53,18 @@ class PassManager:
             else:
                 self._converge(entry)
 
+    def skip(self, pipeline: Pipeline) -> None:
+        """Count its entries, so that each later one has the same number in every compilation."""
+        self._entry += len(pipeline)
+
+    def settle_precision(self, step: Callable[[], bool]) -> bool:
+        """Take a step that is no pass, and report it like one if it changes the graph."""
+        self._stage, version, started = "precision", self._function.version, time.perf_counter()
+        answer = step()
+        if self._function.version != version:
+            self._record("SettlePrecision", {"settle_precision": 1}, version, started)
+        return answer
+
     def finish(self, log_name: str) -> list[PassRun]:
         """Verify what the passes have left, write the log if one is kept, and give every run."""
         if any(run.fired for run in self._runs[self._verified_runs :]):
@@ -94,20 +106,14 @@ class PassManager:
         if logs := self._asks("log", name, "logged the passes that it lists"):
             _logger.info("%d. %s starts on %d nodes (%s)", self._entry, name, self._size, self._stage)
         self._inspect(name, "before")
-        version, size, started = function.version, self._size, time.perf_counter()
+        version, started = function.version, time.perf_counter()
         try:
             fired = Counter[str]() if self._idle_at.get(name) == version else PASSES[name].run(self._context)
         except ir.GraphError as error:
             raise _broken_by(name, error) from error
-        seconds = time.perf_counter() - started
         if function.version == version:
             self._idle_at[name] = version
-        else:
-            self._size = function.count_kinds().total()
-        run = PassRun(name, self._stage, self._entry, dict(fired), size, self._size, seconds)
-        self._runs.append(run)
-        if self._log:
-            self._log.record(run.to_dict())
+        run = self._record(name, fired, version, started)
         if logs:
             outcome = ", ".join(f"{rule} x{count}" for rule, count in fired.items()) or "no change"
             _logger.info(
@@ -115,11 +121,21 @@ class PassManager:
                 run.entry,
                 name,
                 self._size,
-                seconds * 1e3,
+                run.seconds * 1e3,
                 outcome,
             )
         self._inspect(name, "after")
         return bool(fired)
+
+    def _record(self, name: str, fired: Mapping[str, int], version: int, started: float) -> PassRun:
+        seconds, size = time.perf_counter() - started, self._size
+        if self._function.version != version:
+            self._size = self._function.count_kinds().total()
+        run = PassRun(name, self._stage, self._entry, dict(fired), size, self._size, seconds)
+        self._runs.append(run)
+        if self._log:
+            self._log.record(run.to_dict())
+        return run
 
     def _inspect(self, name: str, when: str) -> None:
         if self._asks(f"dump_{when}", name, f"drew the graph {when} the passes that it lists"):
@@ -164,5 +180,6 @@ class PassManager:
 
 
 def _broken_by(name: str, error: ir.GraphError) -> ir.GraphError:
-    advice = "" if name == LOWER else f". To go without it, set pipeline.disable={name}."
+    can_go = name in PASSES and name != LOWER
+    advice = f". To go without it, set pipeline.disable={name}." if can_go else ""
     return ir.GraphError(f"the pass {name} broke the graph: {error}{advice}")

@@ -7,7 +7,7 @@ from glowcfg.engine.passes.names import GLOW_PASSES
 from glowcfg.engine.passes.pipeline import DceMode, Entry, Pipeline
 from glowcfg.engine.passes.pipeline_file import built_in
 from glowcfg.engine.passes.settings import Settings, check_settings
-from glowcfg.engine.passes.stages import common_stages, own_stage
+from glowcfg.engine.passes.stages import FP16, common_stages, own_stage
 from glowcfg.engine.passes.target import Target
 from glowcfg.flags.glow import GlowConfig
 
@@ -26,11 +26,11 @@ class Preview(NamedTuple):
 
 def preview(config: GlowConfig, target: Target) -> Preview:
     settings = check_settings(config, target)
-    running = {"fp16": _as_run(built_in("fp16"), 0, settings)}
+    running: dict[str, Pipeline] = {}
     stages, before = [], 0
     for name, pipeline in (*common_stages(settings.main, config), own_stage(target)):
         running[name] = kept = _as_run(pipeline, before, settings)
-        if kept:
+        if kept and (name != FP16 or config.fp16.convert_to_fp16):
             last = before + len(pipeline)
             numbers = f"{before + 1}-{last}" if len(pipeline) > 1 else str(last)
             stages.append(StagePreview(name, numbers, _summary(kept, running)))

@@ -1,5 +1,6 @@
 """The stages of optimisation, in Glow's order."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from glowcfg.engine import ir
@@ -12,6 +13,8 @@ from glowcfg.engine.passes.pipeline_file import built_in
 from glowcfg.engine.passes.settings import Settings, check_settings
 from glowcfg.engine.passes.target import Target
 from glowcfg.flags.glow import GlowConfig
+
+FP16 = "fp16"
 
 
 class Stage(NamedTuple):
@@ -34,7 +37,7 @@ def common_stages(main: Pipeline, config: GlowConfig) -> list[Stage]:
         Stage("fold", built_in("fold")),
         Stage("default", main),
         Stage("lower", _of(LOWER)),
-        # Precision is settled here: quantization, then conversion to float16 and the fp16 pipeline.
+        Stage(FP16, built_in("fp16")),  # precision is settled just before, and decides whether this runs
         Stage("after lowering", main),
         Stage("fuse", _of(FUSE_ACTIVATIONS, LOWER)),
         Stage("after fusing", main),
@@ -54,13 +57,21 @@ def optimize(
     target: Target,
     journal: Journal,
     settings: Settings | None = None,
+    precision: Callable[[], bool] = lambda: False,
 ) -> list[PassRun]:
-    """Edit the function through Glow's stages. What is left has only standard kinds, which any tool reads."""
+    """Edit the function through Glow's stages. What is left has only standard kinds, which any tool reads.
+
+    `precision` quantizes or converts the function after lowering, and says whether it now has float16 to
+    tidy. It is no optimisation, so no `pipeline` flag leaves it out.
+    """
     settings = settings or check_settings(config, target)
     manager = PassManager(Context(function, config, journal, target), settings)
     manager.verify()
     for stage in common_stages(settings.main, config):
-        manager.run(*stage)
+        if stage.name != FP16 or manager.settle_precision(precision):
+            manager.run(*stage)
+        else:
+            manager.skip(stage.pipeline)
     if settings.main != built_in("default") and config.pipeline.optimize:
         journal.acted("pipeline.file", f"ran its {len(settings.main)} entries as the main pipeline")
     return manager.finish("compilation_log")

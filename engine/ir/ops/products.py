@@ -1,7 +1,7 @@
 """Matrix products."""
 
 from glowcfg.engine.ir.node import Computation, Node, op
-from glowcfg.engine.ir.types import Type
+from glowcfg.engine.ir.types import ElemKind, Type
 
 
 def _product_type(node: Node, lhs: Node, rhs: Node, rank: int) -> Type:
@@ -13,9 +13,13 @@ def _product_type(node: Node, lhs: Node, rhs: Node, rank: int) -> Type:
 
 
 def require_bias(node: Node, bias: Node, result: Type) -> None:
-    """A bias has a value for each channel. A quantized node may keep it in a wider kind."""
+    """A bias has a value for each channel. A quantized or float16 node may keep it in a wider kind."""
     node.require(bias.dims == result.dims[-1:], f"the bias must have {result.dims[-1]} elements")
-    node.require(bias.type.kind is result.kind or result.kind.is_quantized, "the bias has the wrong type")
+    may_differ = result.kind.is_quantized or (result.kind, bias.type.kind) == (
+        ElemKind.FLOAT16,
+        ElemKind.FLOAT,
+    )
+    node.require(bias.type.kind is result.kind or may_differ, "the bias has the wrong type")
 
 
 @op

@@ -77,7 +77,7 @@ def _is_worth_folding(node: Node, operands: tuple[Node, ...]) -> bool:
 @rewrite("ConstantFold")
 def store_uniform_filter(node: ir.Filtered, context: Context) -> Node | None:
     """A convolution's Splat filter or bias becomes a Constant, which other passes can fold things into."""
-    weights = node.filter, node.bias
+    weights = node.operands[1:]
     if not any(isinstance(each, ir.Splat) for each in weights):
         return None
     stored = (reference.fold(each) if isinstance(each, ir.Splat) else each for each in weights)

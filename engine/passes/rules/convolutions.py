@@ -52,7 +52,7 @@ def recognise_dilation(node: ir.Transpose, context: Context) -> Node | None:
         case ir.Transpose(
             ir.Reshape(
                 ir.Transpose(
-                    ir.Convolution(ir.Transpose(ir.SpaceToDepth(source, block), (3, 1, 2, 0))) as conv,
+                    ir.Convolving(ir.Transpose(ir.SpaceToDepth(source, block), (3, 1, 2, 0))) as conv,
                     (3, 1, 2, 0),
                 ) as back
             ) as split,
@@ -74,7 +74,9 @@ def add_to_bias(node: ir.Add, context: Context) -> Node | None:
         if isinstance(conv, ir.ConvTranspose) and node.type.kind.is_float and context.has_one_use(conv):
             values = values_along(addend, node.type.rank - 1)
             if values is not None:
-                return replace(conv, bias=folded(ir.Add(conv.bias, ir.Constant.of(values))))
+                return replace(
+                    conv, bias=folded(ir.Add(conv.bias, ir.Constant.of(values, conv.bias.type.dtype)))
+                )
     return None
 
 

@@ -132,10 +132,10 @@ def scale_filter_instead(node: ir.BatchNormalization, context: Context) -> Node 
     if node.axis != node.type.rank - 1 or not line or not bias:
         return None
     with np.errstate(all="ignore"):
-        found = _constants(node.type.kind, line[0], bias[0] * line[0] + line[1])
-    if not found:
+        shifts = _constants(conv.bias.type.kind, bias[0] * line[0] + line[1])
+    if not shifts or not (factors := _constants(node.type.kind, line[0])):
         return None
-    filter = reference.fold(ir.Mul(conv.filter, spread(found[0], 0, conv.filter.dims)))
+    filter = reference.fold(ir.Mul(conv.filter, spread(factors[0], 0, conv.filter.dims)))
     if node.type.kind is ir.ElemKind.FLOAT16 and not np.isfinite(filter.array).all():
         return None  # a scaled weight can overflow where no result does
-    return replace(conv, filter=filter, bias=found[1])
+    return replace(conv, filter=filter, bias=shifts[0])

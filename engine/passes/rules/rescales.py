@@ -8,7 +8,7 @@ from glowcfg.engine.passes.matching import covers, either_way, if_same_type, uni
 from glowcfg.engine.passes.rules.conversions import fits_in
 from glowcfg.engine.reference.quantization import real_range
 
-_ARITHMETIC = (ir.Add, ir.Sub, ir.Mul, ir.Div, ir.Min, ir.MatMul, ir.Convolution, ir.FullyConnected)
+_ARITHMETIC = (ir.Add, ir.Sub, ir.Mul, ir.Div, ir.Min, ir.MatMul, ir.Convolving, ir.FullyConnected)
 
 
 def may_change_scales(context: Context) -> bool:
@@ -71,8 +71,11 @@ def read_before_rescale(node: ir.Computation | ir.Dequantize, context: Context) 
     for operand in node.operands:
         if not isinstance(operand, ir.RescaleQuantized) or not covers(operand.type, operand.input.type):
             continue
-        keeps_kind = operand.type.kind is operand.input.type.kind or isinstance(node, ir.Dequantize)
-        if keeps_kind and ranges_are_real(context) and may_change_scales(context):
+        if isinstance(node, ir.Dequantize):  # nothing rounds after it, so a coarser step would be missed
+            can_read = operand.type.scale <= operand.input.type.scale
+        else:
+            can_read = operand.type.kind is operand.input.type.kind
+        if can_read and ranges_are_real(context) and may_change_scales(context):
             return reading(node, operand, operand.input)
     return None
 

@@ -22,7 +22,10 @@ def test_replacing_redirects_users_and_erases_what_is_left():
 def test_a_replacement_may_read_the_node_that_it_replaces():
     function = function_of(ir.Neg(x(2)))
     [neg] = function.of_kind(ir.Neg)
+    heard = []
+    function.listeners.append(lambda old, new: heard.append((old.kind, new.kind)))
     function.replace(neg, ir.Abs(neg))
+    assert heard == [("Neg", "Abs")]
     assert shape_of(function) == "Abs(Neg(x))"
 
 

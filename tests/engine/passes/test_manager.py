@@ -76,6 +76,27 @@ def test_the_stages_run_in_glows_order(compiled):
     ]
 
 
+@pytest.mark.parametrize("converts", [True, False])
+def test_precision_is_settled_after_lowering_and_decides_on_the_fp16_pipeline(converts):
+    function = function_of(ir.Relu(x(2)))
+
+    def precision():
+        [lowered] = function.of_kind(ir.Max)
+        function.replace(lowered, ir.Clip(ir.Clip(lowered, 0, 9), 1, 8))
+        return converts
+
+    target = Target("test", lambda node: isinstance(node, ir.Relu))
+    runs = optimize(function, GlowConfig(), target, Journal(), precision=precision)
+    changes = [(run.stage, run.name, run.nodes_after) for run in runs if run.fired]
+    tidied_in = "fp16" if converts else "after lowering"
+    assert changes == [
+        ("lower", "Lower", 3),
+        ("precision", "SettlePrecision", 5),
+        (tidied_in, "OptimizeClips", 4),
+    ]
+    assert runs[-1].entry == 219
+
+
 def test_a_run_says_what_it_changed_and_cost(compiled):
     result = compiled(SANDWICH)
     [run] = [run.to_dict() for run in result.runs if run.fired]
@@ -254,8 +275,8 @@ def test_the_compilation_log_replays_to_the_final_graph(compiled, tmp_path):
     ("flags", "shape"),
     [
         ({}, "Abs(x)"),
-        ({"pipeline.stop_after": 215}, "Abs(x)"),
-        ({"pipeline.stop_after": 214}, "Relu(x)"),
+        ({"pipeline.stop_after": 220}, "Abs(x)"),
+        ({"pipeline.stop_after": 219}, "Relu(x)"),
         ({"pipeline.disable": "Own"}, "Relu(x)"),
         ({"pipeline.optimize": False}, "Relu(x)"),
     ],

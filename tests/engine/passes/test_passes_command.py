@@ -23,7 +23,7 @@ def passes(capsys):
         (["pipeline=none"], [0, 0, 0]),
         (["pipeline.disable=OptimizeReshape,OptimizeClips"], [45, 4, 7]),
         (["pipeline.mode=train"], [46, 5, 8]),
-        (["pipeline.stop_after=11"], [3, 5, 8]),
+        (["pipeline.stop_after=11"], [3, 0, 8]),
     ],
 )
 def test_json_has_the_pipelines_as_they_will_run(passes, settings, sizes):

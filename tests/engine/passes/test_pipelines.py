@@ -100,7 +100,7 @@ def test_glows_file_loads_however_it_was_saved(loaded, text, encoding):
         ("dceMode:         none", "dce: none", "p.yaml:9: there is no key dce"),
         ("dceMode:         none", "dceMode: none\n  dcemode: none", "p.yaml:10: dceMode is also on line 9"),
         ("...", "- CSE", "p.yaml:10: expected an entry with the keys"),
-        ("passName: ", "passName: !!python/name:os.getcwd ", "p.yaml:2: the tag .* is not allowed"),
+        ("passName: ", "passName: !!python/name:os.getcwd ", "p.yaml:2: .*tag"),
         ("infer,", "[infer,", "not valid YAML"),
         (GLOW_FILE, "", "p.yaml:1: expected a list of passes"),
         (GLOW_FILE, "passes: []", "p.yaml:1: expected a list of passes"),

@@ -114,6 +114,16 @@ padding.stays(
 )
 padding.stays("a MaxPool", ir.MaxPool(ir.Pad(image, margin), ir.Window.of((2, 2))))
 
+channelwise = ir.ChannelwiseQuantizedConvolution(
+    ir.Pad(q(1, 4, 4, 2, offset=9), margin),
+    ir.Constant(q(3, 2, 2, 2, scale=1).type, quantized_weights(3, 2, 2, 2).payload),
+    weights(3),
+    ir.Window.of((2, 2)),
+    scales=const([0.01, 0.002, 0.003]),
+    offsets=const([1, 2, 3], np.int32),
+)
+padding.fires("quantized by channel", channelwise, "ChannelwiseQuantizedConvolution(q, C, C, C, C)")
+
 small = Cases("OptimizeSmallConv")
 small.fires("strides", conv(image, kernel=4, strides=(2, 3)), CONV)
 small.fires("pads", conv(x(2, 1, 2, 2), kernel=3, pads=(1, 0, 1, 1)), CONV)
@@ -193,6 +203,8 @@ folding.fires("a ConvTranspose", batch_norm(upsampled), "ConvTranspose(x, C, C)"
 other = replace(plain, input=y(1, 4, 4, 2))
 folding.fires("a shared filter", (batch_norm(plain), other), f"{CONV}; Convolution(y, C, C)")
 folding.fires("float16", batch_norm(conv(x(1, 4, 4, 2, kind=ElemKind.FLOAT16))), CONV, error=0.1)
+wide_bias = replace(conv(x(1, 4, 4, 2, kind=ElemKind.FLOAT16)), bias=weights(3))
+folding.fires("float16 with a float32 bias", batch_norm(wide_bias), CONV, error=0.1)
 folding.fires("trap: float64", batch_norm(conv(x(1, 4, 4, 2, kind=ElemKind.FLOAT64))), CONV)
 folding.fires("an identity", identity, "x")
 folding.stays("nearly an identity", replace(identity, epsilon=0.5))
