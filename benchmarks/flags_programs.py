@@ -6,7 +6,7 @@ from pathlib import Path
 #: Each group's flags, with their defaults.
 Groups = dict[str, dict[str, object]]
 
-_ABSL_KINDS = {bool: "boolean", int: "integer", float: "float", str: "string", list: "list"}
+_ABSL_KINDS = {bool: "boolean", int: "integer", float: "float", list: "list"}
 
 
 def service_groups(flags: int, modules: int) -> Groups:
@@ -16,7 +16,7 @@ def service_groups(flags: int, modules: int) -> Groups:
 
 
 def write_glowcfg_application(folder: Path, flags: int, modules: int) -> Path:
-    """Half of its modules declare a group, and half define their flags singly. It has the option part0=tuned."""
+    """Half of its modules declare a group, and half define flags singly. It has the option part0=tuned."""
     groups = service_groups(flags, modules)
     declared = list(groups)[::2]
     for group, members in groups.items():
@@ -48,8 +48,8 @@ def write_glowcfg_application(folder: Path, flags: int, modules: int) -> Path:
 def write_absl_application(folder: Path, groups: Groups) -> Path:
     for group, members in groups.items():
         lines = [
-            f"flags.DEFINE_{_ABSL_KINDS[type(default)]}('{group}_{name}', {default!r}, 'A flag.')"
-            for name, default in members.items()
+            f"flags.DEFINE_{_ABSL_KINDS.get(type(it), 'string')}('{group}_{name}', {it!r}, 'A flag.')"
+            for name, it in members.items()
         ]
         _write(folder / f"{group}.py", ["from absl import flags", *lines])
     return _write(
@@ -57,7 +57,7 @@ def write_absl_application(folder: Path, groups: Groups) -> Path:
         [
             f"import {', '.join(groups)}",
             "from absl import app, flags",
-            "app.run(lambda argv: print({it: flags.FLAGS[it].value for it in flags.FLAGS if flags.FLAGS[it].present}))",
+            "app.run(lambda argv: print([it for it in flags.FLAGS if flags.FLAGS[it].present]))",
         ],
     )
 

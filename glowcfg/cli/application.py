@@ -194,6 +194,6 @@ def _parse(
             line, complete=not shares_help, known_only=known_only, options=["--help"]
         )
         if wanted and (surplus := wanted.surplus(line.positionals)):
-            raise SettingsError(composer.not_a_setting(surplus[0]))
+            raise SettingsError(composer.not_a_setting(line, surplus[0]))
     flags.install(composition.config)
     return composition.config, ["--help"] * shares_help + composition.rest if known_only else line.positionals

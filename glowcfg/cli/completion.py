@@ -111,6 +111,9 @@ if [[ $funcstack[1] == _@@program ]]; then @@function "$@"; else compdef @@funct
 """)
 
 _FISH = _Script(r"""# For ~/.config/fish/config.fish: @@program completion fish | source
+function @@{function}_files
+    complete -C "@@{function}_unknown $argv"  # fish offers files for a command that it does not know
+end
 function @@function
     set -l names @@names
     set -l values @@values
@@ -138,14 +141,14 @@ function @@function
     set -l previous (string escape --style=regex -- "$before")
     set -l offered (string replace -rf -- "^($command)?:$previous:" '' $following)
     if contains -- $before @@paths
-        __fish_complete_path $current
+        @@{function}_files $current
     else if test "$before" = explain
         printf '%s\n' $keys
     else if set -q offered[1]
         printf '%s\n' $offered
     else if string match -q -- '*=*' $current
         set -l name (string split -m1 -- = $current)
-        string match -- "$name[1]=*" $values; or printf "%s\n" $name[1]=(__fish_complete_path $name[2])
+        string match -- "$name[1]=*" $values; or printf "%s\n" $name[1]=(@@{function}_files $name[2])
     else
         set offered $names (string replace -rf -- "^$command:" '' $options)
         test -z "$command"; and set -a offered $commands
@@ -153,7 +156,7 @@ function @@function
             string match -- '-*' $offered
         else
             string match -v -- '-*' $offered
-            __fish_complete_path $current
+            @@{function}_files $current
         end
     end
 end

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from glowcfg.cli.command import Argument, Call, Command
-from glowcfg.cli.output import console, note, print_json
+from glowcfg.cli.output import console, note, print_file, print_json
 from glowcfg.errors import SettingsError
 from glowcfg.flags.config import Config
 from glowcfg.flags.problems import Problems, printable
@@ -78,7 +78,7 @@ def _c_header(call: Call[Config]) -> None:
         raise SettingsError("there are no flags to make a header from.")
     text = header([registry.flags[key] for key in dict.fromkeys(keys)])
     if call.options.out is None:
-        sys.stdout.write(text)
+        print_file(text)
     else:
         with replacing(Path(call.options.out)) as stream:
             stream.write(text.encode())

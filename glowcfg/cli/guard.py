@@ -1,5 +1,6 @@
 """How a program ends: with a message for a refusal, and quietly for Ctrl-C or a closed pipe."""
 
+import errno
 import os
 import sys
 import warnings
@@ -30,10 +31,14 @@ def quiet_endings() -> Iterator[None]:
         yield
     except KeyboardInterrupt:
         raise SystemExit(INTERRUPTED) from None
-    except BrokenPipeError:
+    except OSError as error:
+        if error.errno not in (errno.EPIPE, errno.ENOSPC):
+            raise
         # Python flushes standard output again as it exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        raise SystemExit(PIPE_CLOSED) from None
+        if error.errno == errno.ENOSPC:
+            note(f"cannot write {error.filename or 'the output'}: {error.strerror}.", "error")
+        raise SystemExit(PIPE_CLOSED if error.errno == errno.EPIPE else REFUSED) from None
 
 
 @contextmanager

@@ -1,12 +1,11 @@
 """The commands that show a program's settings. glowcfg has them, and so does every application."""
 
-import sys
 from argparse import Namespace
 from fnmatch import fnmatchcase
 from typing import Any
 
 from glowcfg.cli.command import Argument, Call, Command
-from glowcfg.cli.output import console, note, print_json
+from glowcfg.cli.output import console, note, print_file, print_json
 from glowcfg.composition.composer import Composition
 from glowcfg.composition.export import export
 from glowcfg.composition.folders import SearchPath
@@ -87,7 +86,7 @@ def _config(call: Call[Config]) -> None:
 
         views.draw_config(console(), rows)
     else:
-        sys.stdout.write(export(rows, call.options.format))
+        print_file(export(rows, call.options.format))
 
 
 def answer_hydra_options(asked: Namespace, composition: Composition[Config], search: SearchPath) -> int:

@@ -5,9 +5,8 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
-from importlib.util import find_spec
 
-from glowcfg.cli import catalog
+from glowcfg.cli import catalog, model_commands, passes_command
 from glowcfg.cli.guard import exiting_on_refusal, plain_warnings, quiet_endings
 from glowcfg.cli.output import note
 from glowcfg.cli.program import Program, run
@@ -20,9 +19,9 @@ DESCRIPTION = (
 
 
 def glowcfg_program() -> Program:
-    names = ("glowcfg.cli.model_commands", "glowcfg.cli.passes_command")
-    own = [command for name in names if find_spec(name) for command in import_module(name).COMMANDS]
-    commands = {command.name: command for command in (*catalog.COMMANDS, *own)}
+    # A later command replaces an earlier one of the same name.
+    listed = (*catalog.COMMANDS, *model_commands.COMMANDS, *passes_command.COMMANDS)
+    commands = {command.name: command for command in listed}
     return Program(Composer(GlowConfig, "glowcfg"), list(commands.values()), DESCRIPTION)
 
 

@@ -1,5 +1,7 @@
 """Standard output carries the result, and standard error everything else. Users' text stays text on both."""
 
+import errno
+import io
 import json
 import sys
 from collections.abc import Callable
@@ -19,7 +21,7 @@ def console(stderr: bool = False) -> "Console":
 
     class PipeAwareConsole(Console):
         def on_broken_pipe(self) -> None:
-            raise BrokenPipeError  # rich would exit with status 1, which means "they differ"
+            raise OSError(errno.EPIPE, "closed")  # rich would exit with 1, which means "they differ"
 
     return PipeAwareConsole(stderr=stderr, markup=False, emoji=False, highlight=False)
 
@@ -41,6 +43,19 @@ def table(*headings: str, right: tuple[str, ...] = ()) -> "Table":
     for heading in headings:
         drawn.add_column(heading, overflow="fold", justify="right" if heading in right else "left")
     return drawn
+
+
+def spell_out_unwritable() -> None:
+    """Has standard output escape what its encoding lacks, as standard error does, and not fail."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+
+
+def print_file(content: str) -> None:
+    """Prints what will be read back as a file, and so has to be UTF-8 whatever the terminal is."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
+    sys.stdout.write(content)
 
 
 def print_json(document: object) -> None:

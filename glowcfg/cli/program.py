@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, NoReturn
 
 from glowcfg.cli.command import Argument, Call, Command
+from glowcfg.cli.output import spell_out_unwritable
 from glowcfg.composition.command_line import CommandLine, Options, read_command_line
 from glowcfg.composition.composer import Composer
 from glowcfg.errors import Error, did_you_mean
@@ -58,6 +59,7 @@ def run(program: Program, line: CommandLine) -> int:
     """Carries out a line's command or general options, and returns the exit status."""
     from glowcfg.cli import helptext, inspection
 
+    spell_out_unwritable()
     composer, command = program.composer, program.command(line.command)
     if wants_help(line):
         if command:
@@ -98,7 +100,7 @@ def _run_command(program: Program, command: Command, line: CommandLine) -> int:
     else:
         config = composer.kind._assemble(composer.registry, {})
     if extra:
-        raise Error(composer.not_a_setting(extra[0]))
+        raise Error(composer.not_a_setting(line, extra[0]))
     return command.run(Call(options, config, composer, line, program.commands)) or 0
 
 
@@ -108,9 +110,11 @@ def _refuse_command(program: Program, line: CommandLine) -> NoReturn:
         listed = f"The commands are {', '.join(names)}."
         is_setting = program.composer.registry.find(first) or not first.replace("-", "_").isidentifier()
         mistake = f"there is no command {first}.{did_you_mean(first, names)}"
-        line.mistakes.append(f"{program.composer.not_a_setting(first) if is_setting else mistake} {listed}")
+        line.mistakes.append(
+            f"{program.composer.not_a_setting(line, first) if is_setting else mistake} {listed}"
+        )
     program.composer.compose(line, complete=False, options=options_of(GENERAL))
-    raise Error(program.composer.not_a_setting(first))
+    raise Error(program.composer.not_a_setting(line, first))
 
 
 class _Parser(argparse.ArgumentParser):

@@ -22,6 +22,9 @@ CHANGED = "bold yellow"
 
 def _print_lines(out: Console, lines: Sequence[Text]) -> None:
     """Prints without wrapping, so that a search of piped output finds a name or a path whole."""
+    if not out.is_terminal:  # there are no styles to draw, which is most of the time for thousands of flags
+        out.file.writelines(f"{line.plain}\n" for line in lines)
+        return
     for start in range(0, len(lines), 100):  # rich is slow on one long text, and on many short ones
         out.print(Text("\n").join(lines[start : start + 100]), soft_wrap=True)
 
@@ -50,7 +53,7 @@ def draw_flags(out: Console, rows: Sequence[Row], brief: bool = False) -> None:
     kinds = max(len(row.definition.type.name) for row in rows) + 2
     lines = [
         text(f"{'flag':{width}}{'type':{kinds}}value", "bold"),
-        text("─" * min(out.width, width + 32), "dim"),
+        text(("-" if out.options.ascii_only else "─") * min(out.width, width + 32), "dim"),
     ]
     for row in rows:
         it = row.definition

@@ -1,12 +1,13 @@
 """Applies the sources of settings in their order of strength."""
 
+import itertools
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Generic, NamedTuple, TypeVar
 
 from glowcfg.composition.command_line import SOURCE_OPTIONS, CommandLine, Word, read_command_line
-from glowcfg.composition.config_file import Layer, apply_layer
+from glowcfg.composition.config_file import Layer, apply_layer, has_defaults_list
 from glowcfg.composition.environment import apply_environment
 from glowcfg.composition.folders import SearchPath
 from glowcfg.composition.gflags_style import GflagsReader
@@ -54,7 +55,8 @@ class Composer(Generic[C]):
         self.folders = (*folders, *kind._folders)
 
     def search_path(self, line: CommandLine) -> SearchPath:
-        return SearchPath([*line.folders, *self.folders], self.registry.groups)
+        beside_files = [file.parent for file in line.files if has_defaults_list(file)]
+        return SearchPath([*line.folders, *self.folders, *beside_files], self.registry.groups)
 
     def settle(self, line: CommandLine) -> CommandLine:
         """Takes `a/b=c` for a path unless `a/b` is a group, which only the whole line can tell."""
@@ -72,7 +74,7 @@ class Composer(Generic[C]):
         line.mistakes += self.strays(line, line.positionals)
         config = self.compose(line, environ).config
         if line.positionals:
-            raise SettingsError(self.not_a_setting(line.positionals[0]))
+            raise SettingsError(self.not_a_setting(line, line.positionals[0]))
         return config
 
     def strays(self, line: CommandLine, arguments: Iterable[str]) -> list[str]:
@@ -82,9 +84,13 @@ class Composer(Generic[C]):
             for first, second in zip(line.words, line.words[1:], strict=False)
             if first.style == "gflags" and first.value is None and not self.registry.find(first.name)
         }
-        return [self.not_a_setting(argument) for argument in arguments if argument not in after_unknown]
+        return [self.not_a_setting(line, argument) for argument in arguments if argument not in after_unknown]
 
-    def not_a_setting(self, argument: str) -> str:
+    def not_a_setting(self, line: CommandLine, argument: str) -> str:
+        before = itertools.takewhile(lambda word: word.typed != (argument,), line.words)
+        for definition in filter(None, (self.registry.find(word.name or word.typed[0]) for word in before)):
+            if definition.secret:
+                return f"unexpected argument after {definition.key}. Quote a value that has spaces."
         hint = "A setting is group=option, group.flag=value or --name=value."
         if self.registry.find(argument.strip()) or argument in self.registry.groups:
             hint = f"Write {argument.strip()}=VALUE, with no spaces."

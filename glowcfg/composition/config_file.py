@@ -38,6 +38,13 @@ def load(path: Path) -> Document:
     return document
 
 
+def has_defaults_list(path: Path) -> bool:
+    try:
+        return path.is_file() and "defaults" in read_yaml(path).entries  # a pipe can only be read once
+    except (SettingsError, OSError):
+        return False  # composing will report it
+
+
 def package_of(document: Document, group: str = "") -> str:
     """Where a file's keys land, if its place in the search path would put them in `group`."""
     package = (document.package or "_group_").replace("_group_", group).replace("/", ".")

@@ -95,6 +95,10 @@ class Registry:
 
     def unknown(self, name: str, also: Iterable[str] = (), suggest: bool = True) -> str:
         """The refusal of a name, with the nearest known one in the same spelling."""
+        if ":" in name:  # what follows may be a secret
+            return (
+                f"there is no flag {abridge(name.partition(':')[0])}:... In YAML, a space follows the colon."
+            )
         shown = abridge(name if name.isascii() and " " not in name and name else ascii(name))
         return f"there is no flag {shown}.{self._suggestion(name[:100], also) if suggest else ''}"
 

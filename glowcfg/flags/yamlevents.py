@@ -58,12 +58,15 @@ class _Builder:
         line = _line(event)
         anchor, tag = getattr(event, "anchor", None), getattr(event, "tag", None)
         if tag is not None and tag not in _PLAIN_TAGS:
-            raise self.refusal(line, f"the tag {tag} is not allowed; a file of settings holds plain data.")
+            raise self.refusal(
+                line, "settings are plain data, with no tags. Quote text that starts with `!`."
+            )
         if isinstance(event, yaml.AliasEvent):
             node = self.anchors.get(str(anchor))
             if node is None:
-                fault = "refers to itself, in a cycle" if anchor in self.anchors else "has no anchor"
-                raise self.refusal(line, f"the alias *{anchor} {fault}.")
+                if anchor in self.anchors:
+                    raise self.refusal(line, f"the alias *{anchor} refers to itself, in a cycle.")
+                raise self.refusal(line, "this alias has no anchor. Quote text that starts with `*`.")
             self.check_limits(line, node.size, depth + node.depth)
             return node._replace(line=line)
         self.check_limits(line, 1, depth + (not isinstance(event, yaml.ScalarEvent)))

@@ -5,6 +5,7 @@ import pty
 import select
 import shutil
 import subprocess
+import sys
 
 import pytest
 
@@ -43,9 +44,9 @@ def type_into(command, lines, home):
     """Types each line once the shell has answered the one before."""
     terminal, device = pty.openpty()
     environ = {"TERM": "dumb" if "fish" in command[0] else "vt100", "HOME": str(home), "PATH": os.defpath}
-    shell = subprocess.Popen(
-        command, stdin=device, stdout=device, stderr=device, env=environ, start_new_session=True
-    )
+    # An interactive shell wants the terminal as its controlling one.
+    login = [sys.executable, "-c", "import os, sys; os.login_tty(0); os.execv(sys.argv[1], sys.argv[1:])"]
+    shell = subprocess.Popen([*login, *command], stdin=device, env=environ)
     try:
         for number, line in enumerate(lines):
             os.write(terminal, f"{line}\necho done-{number}''-done\n".encode())

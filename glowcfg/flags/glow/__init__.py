@@ -13,6 +13,7 @@ from glowcfg.flags.glow.nnpi import NnpiFlags
 from glowcfg.flags.glow.onnxifi import OnnxifiFlags
 from glowcfg.flags.glow.pending import NOTES
 from glowcfg.flags.glow.pipeline import PipelineFlags
+from glowcfg.flags.glow.quantization import QuantizationFlags
 from glowcfg.flags.glow.runtime import RuntimeFlags
 from glowcfg.flags.glow.sparsenn import SparseNNFlags
 from glowcfg.flags.glow.torch_glow import TorchGlowFlags
@@ -35,6 +36,7 @@ class GlowConfig(Config, conf=conf.__path__[0], notes=NOTES):
     onnxifi: OnnxifiFlags
     runtime: RuntimeFlags
     pipeline: PipelineFlags
+    quantization: QuantizationFlags
     cpu: CpuFlags
 
     @rule

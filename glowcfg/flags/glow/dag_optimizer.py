@@ -21,13 +21,13 @@ class DagOptimizerFlags(Group):
     )
     placement_tagging_algorithm: str = flag(
         "None",
-        "The DAG optimizer's placement algorithm. The word None chooses none.",
+        "How the DAG optimizer places nodes: EarliestFinish, EvenMemory, Pipeline or None.",
         name="glow_dag_optimizer_placement_tagging_algorithm",
         aliases=["DAGOptimizerPlacementTaggingAlgorithm"],
     )
     parallelization_tagging_algorithm: str = flag(
         "None",
-        "The DAG optimizer's parallelization algorithm. The word None chooses none.",
+        "How the DAG optimizer splits heavy nodes: Data, Model, Auto or None.",
         name="glow_dag_optimizer_parallelization_tagging_algorithm",
         aliases=["DAGOptimizerParallelizationTaggingAlgorithm"],
     )

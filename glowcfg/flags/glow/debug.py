@@ -21,7 +21,7 @@ class DebugFlags(Group):
     )
     log_partition: bool = flag(
         True,
-        "Logs each partition with its backend, devices and memory.",
+        "Logs each partition's backend, devices and memory, if the network is on several devices.",
         name="glow_log_partition",
         aliases=["LogPartition", "log-partition"],
     )
@@ -51,7 +51,7 @@ class DebugFlags(Group):
     )
     dump_graph_path: str = flag(
         "./",
-        "Where graph dumps are written.",
+        "The folder for graph dumps and backend JSON, or else a prefix of their names.",
         name="glow_dump_graph_path",
         aliases=["DumpGraphPath"],
     )

@@ -57,7 +57,7 @@ class GenericFlags(Group):
     )
     executor_threads: UInt64 = flag(
         10,
-        "Threads that hand each request's partitions to the devices.",
+        "Threads that take submitted requests through their partitions, one request at a time each.",
         name="glow_executor_threads",
         aliases=["ExecutorThreads"],
         writable=False,
@@ -65,7 +65,7 @@ class GenericFlags(Group):
     )
     delay_and_record_constant_modification: bool = flag(
         False,
-        "Folds constants only after partitioning, and records the folding in a saved DAG.",
+        "Keeps the passes from changing weights, folds them afterwards, and records that in a saved DAG.",
         name="glow_delay_and_record_constant_modification",
         aliases=["DelayAndRecordConstantModification"],
     )
@@ -103,7 +103,7 @@ class GenericFlags(Group):
     )
     skip_provisioning: bool = flag(
         False,
-        "Stops after partitioning and saving, without loading the network onto devices.",
+        "With onnxifi.save_dag, stops once the DAG is saved, without loading the network onto devices.",
         name="glow_skip_provisioning",
         aliases=["SkipProvisioning"],
     )
@@ -115,7 +115,7 @@ class GenericFlags(Group):
     )
     disable_free_compilation_resource: bool = flag(
         False,
-        "Keeps the host's copy of a compiled function after a device has loaded it.",
+        "Keeps the host's copy of the partitions once devices have loaded them, for Network.save_dag.",
         name="glow_disable_free_compilation_resource",
         aliases=["DisableFreeCompilationResource"],
     )

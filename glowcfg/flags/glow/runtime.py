@@ -102,3 +102,16 @@ class RuntimeFlags(Group):
         aliases=["NumCompilationThreads"],
         minimum=1,
     )
+    device_file: str = flag(
+        "",
+        "A YAML file, in Glow's format, that lists the host's devices. It replaces their count and kind.",
+        aliases=["load-device-configs"],
+    )
+    partition_file: str = flag(
+        "", "A YAML file that says which nodes form each partition, and on which devices."
+    )
+    max_plans: UInt32 = flag(
+        64,
+        "Most input shapes that a network keeps a plan for. The one that was used longest ago goes first.",
+        minimum=1,
+    )
