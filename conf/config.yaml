@@ -13,6 +13,7 @@ defaults:
   - onnxifi: default
   - runtime: default
   - pipeline: default
+  - quantization: default
   - cpu: default
   - _self_
   - preset: default

@@ -14,6 +14,7 @@ defaults:
   - onnxifi: default
   - runtime: default
   - pipeline: default
+  - quantization: default
   - cpu: default
   - preset: null
 
@@ -116,6 +117,9 @@ runtime:
   big_table_threshold_bytes: 104857600
   sanitize_inputs_percent: 0
   num_compilation_threads: 1
+  device_file: ''
+  partition_file: ''
+  max_plans: 64
 pipeline:
   optimize: true
   disable: []
@@ -128,6 +132,16 @@ pipeline:
   dump_before: []
   dump_after: []
   log: []
+quantization:
+  dump_profile: ''
+  histogram_bins: 1024
+  load_profile: ''
+  schema: asymmetric
+  calibration: minmax
+  channelwise: false
+  rowwise: false
+  keep_float: []
+  tables: float
 cpu:
   threads: 0
   isa: auto

@@ -1,0 +1,2 @@
+# Stores embedding tables in 8 bits a value.
+tables: int8

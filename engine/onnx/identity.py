@@ -1,0 +1,55 @@
+"""What a model is, whatever the shapes of its inputs: its operators by name, and a hash of it all."""
+
+import hashlib
+import zlib
+from collections.abc import Iterator
+
+import numpy as np
+from onnx import defs
+
+from glowcfg.engine.onnx.graph import Graph
+from glowcfg.engine.onnx.model import Model, StandardModel
+
+
+def is_standard_operator(op_type: str) -> bool:
+    return op_type.isascii() and defs.has(op_type)
+
+
+def operator_types(model: Model) -> dict[str, str]:
+    """The ONNX operator of each node, under the name that its typed nodes have among their origins."""
+    return dict(_operator_types(model.graph, "")) if isinstance(model, StandardModel) else {}
+
+
+def _operator_types(graph: Graph, prefix: str) -> Iterator[tuple[str, str]]:
+    for operator in graph.operators:
+        name = prefix + operator.name
+        yield name, operator.op_type
+        if isinstance(operator.meaning, Graph):
+            yield from _operator_types(operator.meaning, f"{name}/")
+        for value in operator.attributes.values():
+            if isinstance(value, Graph):
+                yield from _operator_types(value, prefix)
+
+
+def model_hash(model: Model) -> int:
+    """64 bits that depend on the nodes and weights, but not on declared shapes, metadata or the file."""
+    described = _described(getattr(model, "graph", None), {})
+    return int.from_bytes(hashlib.blake2b(described.encode(), digest_size=8).digest())
+
+
+def _described(value: object, graphs: dict[int, str]) -> str:
+    if isinstance(value, np.ndarray):
+        checksum = zlib.crc32(np.ascontiguousarray(value).reshape(-1).view(np.uint8).data)
+        return f"{value.dtype.name}{value.shape}{checksum}"
+    if not isinstance(value, Graph):
+        return ascii(value)
+    if id(value) not in graphs:  # a local function is one graph, however often it is called
+        parts = [(name, _described(payload.array, graphs)) for name, payload in value.weights.items()]
+        for each in value.operators:
+            body = {"": each.meaning} if isinstance(each.meaning, Graph) else {}
+            attributes = sorted(
+                (key, _described(item, graphs)) for key, item in (each.attributes | body).items()
+            )
+            parts.append((each.name, ascii((each.op_type, each.inputs, each.outputs, attributes))))
+        graphs[id(value)] = hashlib.blake2b(ascii(sorted(parts)).encode()).hexdigest()
+    return graphs[id(value)]

@@ -1,0 +1,81 @@
+"""Recording the values that a model's tensors take, and reading their ranges back."""
+
+import threading
+from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
+
+from glowcfg.engine import ir, reference
+from glowcfg.engine.ir import Array, Node
+from glowcfg.engine.journal import Journal
+from glowcfg.engine.precision import profile_file
+from glowcfg.engine.precision.histograms import Histogram
+from glowcfg.engine.precision.profile_file import HOW_TO_MAKE, Profile
+from glowcfg.engine.precision.rebuilding import counted
+from glowcfg.engine.precision.tensor_names import name_tensors
+from glowcfg.errors import SettingsError
+from glowcfg.flags.glow.quantization import QuantizationFlags
+
+
+class Profiler:
+    """Runs the unoptimised graph in NumPy, so that every tensor of the model is there to be seen."""
+
+    def __init__(self, model_hash: int, bins: int) -> None:
+        self._model_hash, self._bins = model_hash, bins
+        self._histograms: dict[str, Histogram] = {}
+        self._lock = threading.Lock()
+        self.batches = 0
+
+    def observe(self, function: ir.Function, inputs: Mapping[str, Array]) -> None:
+        """Take in one batch, or none of it if it fails. `function` is as the importer left it."""
+        names, order = name_tensors(function), ir.post_order(function.saves)
+        uses = Counter(operand for node in order for operand in node.operands)
+        values: dict[Node, Array] = {}
+        with self._lock:
+            histograms = dict(self._histograms)
+            for node in order:
+                if isinstance(node, ir.Placeholder):
+                    values[node] = inputs[node.name]
+                else:
+                    values[node] = reference.evaluate(node, *(values[each] for each in node.operands))
+                name = names.get(node)
+                if name and (histogram := Histogram.of(values[node], self._bins, histograms.get(name))):
+                    histograms[name] = histogram
+                for operand in node.operands:
+                    uses[operand] -= 1
+                    if not uses[operand]:
+                        del values[operand]
+            self._histograms = histograms
+            self.batches += 1
+
+    def write(self, name: str, journal: Journal) -> None:
+        with self._lock, journal.writing(name) as stream:
+            stream.write(profile_file.dumps(Profile(self._model_hash, self._histograms)).encode())
+        tensors, runs = counted(len(self._histograms), "tensor"), counted(self.batches, "run")
+        journal.acted("quantization.dump_profile", f"wrote the ranges of {tensors} over {runs}")
+        journal.acted("quantization.histogram_bins", f"counted values in {counted(self._bins, 'bin')}")
+
+
+class Ranges:
+    """The calibrated range of each tensor in a profile."""
+
+    def __init__(self, flags: QuantizationFlags, journal: Journal) -> None:
+        self.path = Path(flags.load_profile).expanduser()
+        self._profile = profile_file.load(self.path)
+        self._narrows, self._journal = flags.calibration == "kl", journal
+        self._known: dict[str, tuple[float, float]] = {}
+
+    def require_model(self, model_hash: int) -> None:
+        if self._profile.model_hash != model_hash:
+            raise SettingsError(
+                f"{self.path} is the profile of another model, or of other weights: its hash is "
+                f"0x{self._profile.model_hash:016X}, and this model's is 0x{model_hash:016X}. {HOW_TO_MAKE}"
+            )
+
+    def of(self, name: str) -> tuple[float, float] | None:
+        if name not in self._known and (histogram := self._profile.histograms.get(name)):
+            whole = histogram.low, histogram.high
+            self._known[name] = histogram.least_divergent_range() if self._narrows else whole
+            if self._known[name] != whole:
+                self._journal.acted("quantization.calibration", "narrowed ranges by KL divergence")
+        return self._known.get(name)

@@ -1,0 +1,67 @@
+"""Finding the nodes that a flag lists, by the names that the model, a report or a message gives them."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+
+from glowcfg.engine import ir
+from glowcfg.engine.ir import Node
+from glowcfg.engine.onnx.identity import is_standard_operator
+from glowcfg.engine.precision.rebuilding import VIEWS
+from glowcfg.errors import SettingsError, did_you_mean
+from glowcfg.flags.definition import abridge
+
+
+class ModelNames:
+    """What the names and kinds of a function stood for when it was imported, before any pass merged them."""
+
+    def __init__(self, function: ir.Function, operator_types: Mapping[str, str]) -> None:
+        #: The model's nodes that do arithmetic, as opposed to those that only move elements.
+        self.computing = {name for node in function.of_kind(ir.Computation) for name in node.origins}
+        self._by_name = {name: {name} for name in operator_types}
+        self._by_kind: defaultdict[str, set[str]] = defaultdict(set)
+        for name, operator_type in operator_types.items():
+            self._by_kind[operator_type].add(name)
+        for node in function:
+            self._by_name.update({name: {name} for name in node.origins})
+            if isinstance(node, ir.Computation) and node.name in node.origins:
+                self._by_kind[node.kind].add(node.name)
+        for node in function.of_kind(ir.Storage):
+            self._by_name.setdefault(node.name, set()).update(_readers(function, node))
+
+    def select(self, function: ir.Function, key: str, words: Sequence[str]) -> set[Node]:
+        """The nodes that the words of the flag `key` mean. A weight or an input means those that read it."""
+        origins: set[str] = set()
+        chosen: set[Node] = set()
+        for word in words:
+            folded = word.lower()
+            model_kinds = [names for kind, names in self._by_kind.items() if kind.lower() == folded]
+            kinds = [kind for name, kind in ir.KINDS.items() if name.lower() == folded]
+            origins.update(self._by_name.get(word, ()), *model_kinds)
+            chosen.update(node for node in function.of_kind(*kinds) if type(node) in kinds)
+            if word in self._by_name:
+                continue
+            if node := function.find(word):
+                chosen.add(node)
+                origins.update(_readers(function, node) if isinstance(node, ir.Storage) else ())
+            elif not (model_kinds or kinds or is_standard_operator(word)):
+                known = [*self._by_name, *self._by_kind, *(node.kind for node in function)]
+                advice = did_you_mean(word, known) or " `glowcfg compile` lists its kinds."
+                raise SettingsError(f"{key}: the model has no node or kind of node {abridge(word)}.{advice}")
+        # What only moves or fills in a chosen node's operands and results is part of that node.
+        owners = {node.origins[0] for node in chosen if node.origins and isinstance(node, ir.Computation)}
+        return chosen | {
+            node
+            for node in function
+            if not origins.isdisjoint(node.origins)
+            or not (isinstance(node, ir.Computation) or owners.isdisjoint(node.origins))
+        }
+
+
+def _readers(function: ir.Function, storage: Node) -> Iterator[str]:
+    """The model's nodes that read `storage`, as it is or rearranged."""
+    views = [storage]
+    for view in views:
+        for user in function.users(view):
+            yield from user.origins[:1]
+            if isinstance(user, VIEWS):
+                views.append(user)

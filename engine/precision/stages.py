@@ -1,0 +1,136 @@
+"""When each change of precision happens: on loading, after lowering, and before a backend takes over."""
+
+from collections.abc import Callable, Mapping
+from functools import cached_property, partial
+
+from glowcfg.engine import ir
+from glowcfg.engine.ir import Array, Node
+from glowcfg.engine.journal import Journal
+from glowcfg.engine.onnx import Model, identity
+from glowcfg.engine.precision import retyping, tables
+from glowcfg.engine.precision.dummies import Dummies
+from glowcfg.engine.precision.fp16 import convert_to_fp16
+from glowcfg.engine.precision.profiling import Profiler, Ranges
+from glowcfg.engine.precision.quantizer import Quantizer
+from glowcfg.engine.precision.rebuilding import counted
+from glowcfg.engine.precision.selection import ModelNames
+from glowcfg.engine.precision.tensor_names import TensorNames
+from glowcfg.engine.precision.weights import Weights
+from glowcfg.errors import SettingsError
+from glowcfg.flags.glow import GlowConfig
+
+CLIPPED_RANGES_KEY = "GlowLoader_clipQuantRangeToFP16"
+
+
+def _check_settings(config: GlowConfig) -> None:
+    fp16, quantization = config.fp16, config.quantization
+    if fp16.clip_quant_range_to_fp16 and not fp16.convert_to_fp16:
+        raise SettingsError(
+            "fp16.clip_quant_range_to_fp16 needs fp16.convert_to_fp16. Also set fp16=convert."
+        )
+    others = {
+        "fp16.convert_to_fp16": fp16.convert_to_fp16,
+        "quantization.load_profile": quantization.load_profile,
+    }
+    for key, value in others.items():
+        if quantization.dump_profile and value:
+            raise SettingsError(
+                f"quantization.dump_profile records a model in float32, so it cannot be combined with {key}. "
+                "Write the profile in a run of its own."
+            )
+
+
+class Precision:
+    """What the precision flags need to know of one model. It serves the plans for all its input shapes."""
+
+    def __init__(self, model: Model, config: GlowConfig, journal: Journal) -> None:
+        _check_settings(config)
+        self.model, self.config, self.journal = model, config, journal
+        flags = config.quantization
+        self.weights = Weights(flags.schema)
+        self.profiler = (
+            Profiler(identity.model_hash(model), flags.histogram_bins) if flags.dump_profile else None
+        )
+        self.ranges = Ranges(flags, journal) if flags.load_profile else None
+        if self.ranges:
+            self.ranges.require_model(identity.model_hash(model))
+
+    @cached_property
+    def operator_types(self) -> Mapping[str, str]:
+        return identity.operator_types(self.model)
+
+    def begin(self, function: ir.Function) -> "Conversion":
+        """Take on a function that has just been imported."""
+        return Conversion(self, function)
+
+
+class Conversion:
+    """One function's way through the precision flags: `settle` after lowering, and `finish` at the end."""
+
+    def __init__(self, precision: Precision, function: ir.Function) -> None:
+        self._precision, self._function = precision, function
+        self._config, self._journal = config, _ = precision.config, precision.journal
+        metadata = precision.model.metadata
+        self._clips_ranges = config.fp16.clip_quant_range_to_fp16 or metadata.get(CLIPPED_RANGES_KEY) == "1"
+        self._dummies = Dummies()
+        Dummies.from_metadata(metadata).restore(function)
+        #: If a profile is being made: to be called with the inputs of each run.
+        self.observer: Callable[[Mapping[str, Array]], None] | None = None
+        if precision.profiler:
+            self.observer = partial(self._observe, precision.profiler, function.clone("loaded", ir.Module()))
+        self._adjust_types()
+        selects = config.fp16.convert_to_fp16 or config.quantization.keep_float
+        self._model_names = ModelNames(function, precision.operator_types) if selects else None
+        self._tensor_names = TensorNames(function) if precision.ranges else None
+
+    @property
+    def metadata(self) -> dict[str, str]:
+        """What a copy of the function that is saved before `finish` must carry to load as it was."""
+        return self._dummies.metadata | ({CLIPPED_RANGES_KEY: "1"} if self._clips_ranges else {})
+
+    def settle(self) -> bool:
+        """Quantize, then convert to float16, as the flags say. Returns whether the fp16 pipeline is due."""
+        function, config, journal, precision = self._function, self._config, self._journal, self._precision
+        keep_float = partial(self._select, "quantization.keep_float", config.quantization.keep_float)
+        keep_fp32 = partial(self._select, "fp16.keep_fp32", config.fp16.keep_fp32)
+        if config.quantization.tables != "float":
+            tables.quantize_tables(function, config, keep_float(), journal)
+        if precision.ranges and self._tensor_names:
+            quantizer = Quantizer(function, self._tensor_names, precision.ranges, precision.weights, config)
+            quantizer.run(keep_float(), journal)
+            function.listeners.remove(self._tensor_names.pass_on)
+            self._adjust_types()
+        if config.fp16.convert_to_fp16 and self._model_names:
+            if config.fp16.convert_fused_scale_offset_to_fp16:
+                tables.narrow_pairs(function, keep_fp32(), journal)
+            convert_to_fp16(function, config.fp16, keep_fp32(), self._model_names.computing, journal)
+        tables.settle_accumulation(function, config.fp16.force_sls_to_fp16_accum, journal)
+        if config.fp32.convert_fused_scale_offset_to_fp32:
+            tables.widen_pairs(function, journal)
+        return config.fp16.convert_to_fp16
+
+    def finish(self) -> None:
+        """Put the real scales and offsets back in place of any stand-ins, so that the function can run."""
+        self._dummies.restore(self._function)
+
+    def _select(self, key: str, words: tuple[str, ...]) -> set[Node]:
+        return self._model_names.select(self._function, key, words) if self._model_names and words else set()
+
+    def _adjust_types(self) -> None:
+        function, config, acted = self._function, self._config, self._journal.acted
+        if self._clips_ranges and (count := retyping.retype(function, retyping.within_float16)):
+            effect = f"narrowed {counted(count, 'quantized type')} to float16's range"
+            acted("fp16.clip_quant_range_to_fp16", effect)
+        if config.fp16.clip_zero_scale_fp16 and (
+            count := retyping.retype(function, retyping.with_usable_scale)
+        ):
+            acted("fp16.clip_zero_scale_fp16", f"raised the scale of {counted(count, 'tensor')} to 1/65504")
+        if config.generic.use_tracked_dummy_quant_params:
+            self._dummies.substitute(function)
+            if count := len(self._dummies):
+                effect = f"optimised with stand-ins for {counted(count, 'quantized type')}"
+                acted("generic.use_tracked_dummy_quant_params", effect)
+
+    def _observe(self, profiler: Profiler, loaded: ir.Function, inputs: Mapping[str, Array]) -> None:
+        profiler.observe(loaded, inputs)
+        profiler.write(self._config.quantization.dump_profile, self._journal)

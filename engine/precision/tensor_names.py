@@ -1,0 +1,58 @@
+"""The names that a profile gives to values, which hold for any input shape, pipeline and backend."""
+
+from glowcfg.engine import ir
+from glowcfg.engine.ir import Node
+
+_REORDERING = (ir.Reshape, ir.Transpose, ir.Broadcast, ir.Tile)  # these have just their operand's values
+
+
+def name_tensors(function: ir.Function) -> dict[Node, str]:
+    """Names for the float32 values of a newly imported function that depend on its inputs.
+
+    A model's node gives `NODE:0`. If it takes several steps, the others are `NODE/KIND:0`.
+    """
+    varying: dict[Node, None] = dict.fromkeys(function.inputs)
+    for node in function.in_order():
+        if any(operand in varying for operand in node.operands):
+            varying[node] = None
+    skipped = (*_REORDERING, ir.Save, ir.MultiResult)
+    nodes = [
+        node for node in varying if node.type.kind is ir.ElemKind.FLOAT and not isinstance(node, skipped)
+    ]
+    by_rank = sorted(nodes, key=lambda node: isinstance(node, ir.Computation))
+    main_kinds = {_owner(node): node.kind for node in by_rank}
+    names = {}
+    for node in nodes:
+        step = "" if main_kinds[_owner(node)] == node.kind else f"/{node.kind}"
+        names[node] = f"{_owner(node)}{step}:{node.index if isinstance(node, ir.Result) else 0}"
+    return names
+
+
+def _owner(node: Node) -> str:
+    return node.name if isinstance(node, ir.Placeholder) or not node.origins else node.origins[0]
+
+
+def _beneath_reordering(node: Node) -> Node:
+    while isinstance(node, _REORDERING):
+        node = node.input
+    return node
+
+
+class TensorNames:
+    """Follows the names as passes replace each value by an equal one."""
+
+    def __init__(self, function: ir.Function) -> None:
+        self._names = name_tensors(function)
+        function.listeners.append(self.pass_on)
+
+    def of(self, node: Node) -> str | None:
+        """The name of a tensor among whose values are all those of `node`."""
+        return self._names.get(_beneath_reordering(node))
+
+    def pass_on(self, old: Node, new: Node) -> None:
+        if name := self.of(old):
+            heirs = [_beneath_reordering(new)]
+            for heir in heirs:
+                if heir not in self._names:
+                    self._names[heir] = name
+                    heirs += map(_beneath_reordering, heir.inputs if isinstance(heir, ir.Concat) else ())
