@@ -64,7 +64,7 @@ typedef struct {
 typedef struct {
     gc_ref source, packed;
     int64_t k, n, column_stride;
-    const int64_t *batches, *rows;
+    const int64_t *batches, *rows; /* no rows means that they are adjacent */
 } gc_pack;
 
 /* For each batch: c = activation(a * b + bias + residual).
@@ -108,6 +108,19 @@ typedef struct {
     const int64_t *rows, *taps;
     gc_instruction activation;
 } gc_window;
+
+/* Transforms squares of a dense image into points, or points into squares of the convolution's result.
+ * Squares are `size` apart, and the first starts `top` and `left` before the image. The channels are a
+ * multiple of 16. A unit is one square. A result that is not finite is a fault, since the transforms would
+ * spread it to outputs that it should not reach. */
+typedef struct {
+    gc_ref image, points, bias, residual;
+    int size; /* 2 or 4 */
+    bool is_output;
+    int64_t height, width, channels, top, left, squares_down, squares_across, first_square;
+    int64_t square_stride, point_stride;
+    gc_instruction activation;
+} gc_winograd;
 
 /* The kernels below work on contiguous lines of `length` elements, and a unit is one line. */
 
@@ -184,7 +197,7 @@ typedef struct {
 
 typedef enum {
     GC_MAP, GC_PACK, GC_GEMM, GC_INTEGER_GEMM, GC_WINDOW, GC_REDUCE, GC_CUMULATIVE_SUM, GC_SOFTMAX,
-    GC_LAYER_NORM, GC_TOP_K, GC_GATHER, GC_SCATTER, GC_BAG_EDGES, GC_BAGS,
+    GC_LAYER_NORM, GC_TOP_K, GC_GATHER, GC_SCATTER, GC_BAG_EDGES, GC_BAGS, GC_WINOGRAD,
     GC_VNNI_GEMM, GC_BF16_GEMM, /* these need extensions of AVX-512 */
     GC_KERNEL_COUNT
 } gc_kernel;
@@ -197,7 +210,8 @@ typedef struct {
 } gc_step;
 
 typedef enum {
-    GC_OK, GC_INDEX_OUT_OF_RANGE, GC_OFFSET_OUT_OF_RANGE, GC_LENGTH_OUT_OF_RANGE, GC_DIVISION_BY_ZERO
+    GC_OK, GC_INDEX_OUT_OF_RANGE, GC_OFFSET_OUT_OF_RANGE, GC_LENGTH_OUT_OF_RANGE, GC_DIVISION_BY_ZERO,
+    GC_NOT_FINITE,
 } gc_status;
 
 typedef struct {

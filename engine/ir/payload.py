@@ -4,7 +4,7 @@ import hashlib
 import os
 from collections.abc import Callable, Sequence
 
-from glowcfg.engine.ir.types import Array
+from glowcfg.engine.ir.types import Array, Dims
 
 SMALL_BYTES = 16 * 1024
 _MAX_RECIPE_STEPS = 32
@@ -22,17 +22,22 @@ class Payload:
     shape, which is how those plans share their packed weights.
     """
 
-    __slots__ = ("_array", "_compute", "_sources", "_steps", "key", "owned")
+    __slots__ = ("_array", "_compute", "_reload", "_sources", "_steps", "key", "owned", "transposes")
 
     key: bytes
     owned: bool  # nothing else sees the array, so it may be written in place
+    transposes: "tuple[Payload, Dims] | None"  # the source and the shuffle, if the recipe is just that
     _array: Array | None
     _compute: Callable[..., Array]
     _sources: Sequence["Payload"]
     _steps: int
 
-    def __init__(self, array: Array, *, owned: bool = False) -> None:
-        self._array, self._steps, self.owned = array, 0, owned
+    def __init__(
+        self, array: Array, *, owned: bool = False, reload: Callable[[], Array] | None = None
+    ) -> None:
+        """`reload` reads the array again from where it came from, which lets `release` drop it."""
+        self._array, self._sources, self._steps, self.owned, self._reload = array, (), 0, owned, reload
+        self.transposes = None
         if array.nbytes <= SMALL_BYTES:
             self.key = _digest(f"{array.dtype.name}{array.shape}".encode(), array.tobytes())
         else:
@@ -50,6 +55,7 @@ class Payload:
         derived = cls.__new__(cls)
         derived.key = _digest(recipe.encode(), *(source.key for source in sources))
         derived.owned, derived._array, derived._compute, derived._sources = False, None, compute, sources
+        derived._reload = derived.transposes = None
         derived._steps = 1 + sum(source._steps for source in sources)
         if derived._steps > _MAX_RECIPE_STEPS:
             derived._array, derived._sources, derived._steps = derived.array, (), 0
@@ -69,6 +75,13 @@ class Payload:
         view = array.view()
         view.flags.writeable = False
         return view
+
+    def release(self) -> None:
+        """Free what can be read again, here or in the sources. A backend calls this once it has packed a weight."""
+        if self._reload:
+            self._array, self._compute = None, self._reload
+        for source in self._sources:
+            source.release()
 
     def writable(self) -> tuple["Payload", Array]:
         """A payload that may be written, and its array: this one's if it is owned, or else a copy."""

@@ -85,7 +85,10 @@ def _derive(node: ir.Node, payloads: Mapping[ir.Node, ir.Payload]) -> ir.Payload
     detached = producer.with_operands(*map(ir.Touch, types)).named(producer.name, producer.origins)
     recipe = repr((producer.kind, producer.attributes, types, index))
     sources = [payloads[operand] for operand in producer.operands]
-    return ir.Payload.derive(recipe, partial(_evaluate_one, detached, index), sources, node.type.nbytes)
+    payload = ir.Payload.derive(recipe, partial(_evaluate_one, detached, index), sources, node.type.nbytes)
+    if isinstance(node, ir.Transpose) and not payload.is_stored:
+        payload.transposes = sources[0], node.shuffle
+    return payload
 
 
 def _evaluate_one(node: ir.Node, index: int | None, *operands: Array) -> Any:

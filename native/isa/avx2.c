@@ -23,6 +23,11 @@ INLINE hvec to_float16(vec x) { return (hvec)_mm256_cvtps_ph(x, _MM_FROUND_TO_NE
 INLINE ivec widen_bytes(bvec x) { return (ivec)_mm256_cvtepu8_epi32(_mm_cvtsi64_si128((long long)x)); }
 INLINE ivec multiply_pairs(ivec a, ivec b) { return (ivec)_mm256_madd_epi16((__m256i)a, (__m256i)b); }
 
+INLINE vec interleave(vec a, vec b, bool upper) {
+    vec low = _mm256_unpacklo_ps(a, b), high = _mm256_unpackhi_ps(a, b);
+    return upper ? _mm256_permute2f128_ps(low, high, 0x31) : _mm256_permute2f128_ps(low, high, 0x20);
+}
+
 INLINE bvec low_bytes(ivec x) {
     __m256i low = (__m256i)(x & 0xff);
     __m128i shorts = _mm_packus_epi32(_mm256_castsi256_si128(low), _mm256_extracti128_si256(low, 1));

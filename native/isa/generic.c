@@ -21,6 +21,10 @@ INLINE vec at_most(vec x, vec high) { return choose(x > high, high, x); }
 INLINE vec square_root(vec x) { return (vec){sqrtf(x[0]), sqrtf(x[1]), sqrtf(x[2]), sqrtf(x[3])}; }
 INLINE vec times_two_to(vec x, vec exponent) { return scale_by_bits(x, exponent); }
 
+INLINE vec interleave(vec a, vec b, bool upper) {
+    return upper ? (vec){a[2], b[2], a[3], b[3]} : (vec){a[0], b[0], a[1], b[1]};
+}
+
 /* From 2^23 up a float has no fraction, so adding that much rounds one away. */
 INLINE vec round_even(vec x) {
     vec size = absolute(x);

@@ -1,5 +1,5 @@
 /* Mathematical functions of a vector. NaN and infinity go through as they do in libm.
- * The coefficients are minimax fits; each result is within 5e-7 of the true one, relatively. */
+ * The coefficients are minimax fits; each result is within 5e-7 of the true one, relatively, unless it says not. */
 #pragma once
 
 #include "vector.h"
@@ -71,7 +71,18 @@ INLINE vec hyperbolic_tangent(vec x) {
 
 INLINE vec sigmoid(vec x) { return 1 / (1 + exponential(-x)); }
 INLINE vec hard_swish(vec x) { return x * clip(multiply_add(x, splat(1.0f / 6), splat(0.5f)), 0, 1); }
-INLINE vec gelu(vec x) { return 0.5f * x * (1 + error_function(x * (float)M_SQRT1_2)); }
+
+/* From the logarithm of the normal distribution's tail, since 1 + erf would cancel there.
+ * The relative error is 1e-6 down to -2, and 2e-5 at -4. */
+INLINE vec gelu(vec x) {
+    static const float log2_tail[] = {2.64159699e-08f, -8.45272666e-07f, 9.2890732e-06f, -1.56386668e-05f,
+                                      -0.000626502209f, 0.0078257136f, -0.0531248078f, -0.458964407f,
+                                      -1.15113699f, -1};
+    static const float power[] = {0.00132647506f, 0.00967152044f, 0.0555073358f, 0.240222424f, 0.693147004f, 1};
+    vec exponent = polynomial(at_most(absolute(x), splat(10)), log2_tail, COUNT(log2_tail));
+    vec whole = round_even(exponent), tail = times_two_to(polynomial(exponent - whole, power, COUNT(power)), whole);
+    return x * choose(x > 0, 1 - tail, choose(x > -10, tail, splat(0)));
+}
 
 INLINE vec gelu_tanh(vec x) {
     vec cubic = x * multiply_add(x * x, splat(0.044715f), splat(1));

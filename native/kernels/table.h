@@ -7,6 +7,7 @@
 #include "map.h"
 #include "pack.h"
 #include "window.h"
+#include "winograd.h"
 
 /* Bytes are widened to 16 bits first, as the instruction that multiplies them directly would saturate. */
 INLINE vec add_byte_products(vec a, vec b, vec sum) {
@@ -36,6 +37,7 @@ const kernel_table KERNEL_TABLE = {
         [GC_SCATTER] = scatter_kernel,
         [GC_BAG_EDGES] = bag_edges_kernel,
         [GC_BAGS] = bags_kernel,
+        [GC_WINOGRAD] = winograd_kernel,
         EXTENSION_KERNELS
     },
 };

@@ -24,6 +24,7 @@ INLINE vec at_most(vec x, vec high);
 INLINE vec square_root(vec x);
 INLINE vec round_even(vec x);
 INLINE vec times_two_to(vec x, vec exponent); /* a whole exponent, of at most 250 either way */
+INLINE vec interleave(vec a, vec b, bool upper); /* their lower or upper halves, a lane of each in turn */
 INLINE vec from_float16(hvec x);
 INLINE hvec to_float16(vec x);
 INLINE ivec widen_bytes(bvec x);

@@ -2,7 +2,7 @@
 
 from glowcfg.engine import ir
 from glowcfg.engine.backends.backend import NO_HINTS, Backend, DeviceKind, Hints
-from glowcfg.engine.backends.cpu import fusion, recognition, steps  # noqa: F401  (these register themselves)
+from glowcfg.engine.backends.cpu import fusion, recognition, steps, winograd  # noqa: F401  (they register)
 from glowcfg.engine.backends.cpu.fused import FusedProduct
 from glowcfg.engine.backends.cpu.plan import Plan
 from glowcfg.engine.backends.cpu.translation import build_plan
@@ -13,6 +13,7 @@ OWN_PASSES = (
     "FuseLayerNormalization",
     "FuseGelu",
     "ExpandPowers",
+    "UseWinograd",
     "FuseEpilogue",
     "FuseElementwise",
 )
@@ -33,7 +34,7 @@ def _lowers(node: ir.Node) -> bool:
 
 
 def _fuses_activation(node: ir.Node, activation: ir.Node) -> bool:
-    return node.type.kind is ir.ElemKind.FLOAT
+    return node.type.kind is ir.ElemKind.FLOAT or node.type.kind in ir.BYTE_KINDS
 
 
 def _multiplies_floats(node: ir.Node) -> bool:
@@ -42,7 +43,7 @@ def _multiplies_floats(node: ir.Node) -> bool:
 
 
 class CpuBackend(Backend):
-    kind = DeviceKind("CPU", "runtime.cpu_memory")
+    kind = DeviceKind("CPU", "runtime.cpu_memory", shares_memory=True)
     target = Target(kind.name, _lowers, _fuses_activation, OWN_PASSES)
 
     def compile(self, function: ir.Function, hints: Hints = NO_HINTS) -> Plan:

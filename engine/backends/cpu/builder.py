@@ -14,6 +14,7 @@ from glowcfg.engine.backends.cpu.plan import KernelStep, NumpyStep, Plan, Struct
 from glowcfg.engine.backends.cpu.processor import Processor, aligned_bytes
 from glowcfg.engine.backends.cpu.views import View, Weight
 from glowcfg.engine.ir import Array, Dims
+from glowcfg.engine.passes.building import inverse, permuted
 
 _TASK_WORK = 8192  # elements; with fewer, handing a task to another thread costs more than it saves
 _TASKS_PER_THREAD = 8  # enough for the threads to finish together when one is held up
@@ -32,7 +33,12 @@ def emit(node: ir.Node, plan: "Builder", *operands: View) -> Emitted:
 
 
 def constant(payload: ir.Payload, of_type: ir.Type) -> View:
-    weight = Weight(of_type.nbytes, key=payload.key, load=lambda: payload.array)
+    if payload.transposes:  # packing reads any order, so the transposed form need never exist
+        source, shuffle = payload.transposes
+        return constant(source, of_type.with_dims(*permuted(of_type.dims, inverse(shuffle)))).transposed(
+            shuffle
+        )
+    weight = Weight(of_type.nbytes, key=payload.key, load=lambda: payload.array, release=payload.release)
     return View.whole(weight, of_type.dtype, of_type.dims)
 
 
@@ -49,8 +55,9 @@ def filled(of_type: ir.Type, value: float) -> View:
 
 
 class Builder:
-    def __init__(self, processor: Processor, node: ir.Node) -> None:
+    def __init__(self, processor: Processor, node: ir.Node, *, is_fallback: bool = False) -> None:
         self.processor = processor
+        self.is_fallback = is_fallback  # then no kernel may need finite values
         self.node = node  # the one whose steps are being added
         self.steps: list[KernelStep | NumpyStep] = []
         self._derived: dict[tuple[View, str], View] = {}
@@ -107,15 +114,20 @@ class Builder:
             return self._derived[source, recipe]
         if isinstance(source.buffer, Weight) and not source.repeats:
             key = recipe, source.buffer.key, source.dtype, source.axes, source.offset
-            load = partial(_fill_once, self.processor, self.node, target, fill)
+            load = partial(_fill_once, self.processor, self.node, source.buffer, target, fill)
             target = replace(target, buffer=Weight(target.buffer.nbytes, key=key, load=load))
         else:
             fill(self)
         self._derived[source, recipe] = target
         return target
 
-    def finish(self, inputs: Mapping[str, View], outputs: Mapping[str, View]) -> Plan:
-        plan = Plan(self.processor, self.steps, inputs, outputs)
+    def finish(
+        self,
+        inputs: Mapping[str, View],
+        outputs: Mapping[str, View],
+        fallback: Callable[[], Plan] | None = None,
+    ) -> Plan:
+        plan = Plan(self.processor, self.steps, inputs, outputs, fallback)
         self.processor.reserve_arena(plan.arena_bytes)
         return plan
 
@@ -133,10 +145,13 @@ class Builder:
         }
 
 
-def _fill_once(processor: Processor, node: ir.Node, target: View, fill: Callable[[Builder], object]) -> Array:
+def _fill_once(
+    processor: Processor, node: ir.Node, source: Weight, target: View, fill: Callable[[Builder], object]
+) -> Array:
     plan, memory = Builder(processor, node), aligned_bytes(target.buffer.nbytes)
     fill(plan)
     plan.finish({"target": target}, {}).run({"target": memory})
+    source.release()
     return memory
 
 

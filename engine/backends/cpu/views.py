@@ -32,6 +32,7 @@ class Weight(Buffer):
 
     key: Hashable
     load: Callable[[], Array]
+    release: Callable[[], None] = lambda: None  # says that another form has been made of it
 
 
 def joined(runs: Iterable[Run]) -> Axis:

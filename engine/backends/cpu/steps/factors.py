@@ -99,7 +99,7 @@ def _packed(plan: Builder, b: View) -> View:
             n=n,
             column_stride=source.strides[2],
             batches=offsets(source.axes[0]),
-            rows=offsets(source.axes[1]),
+            rows=None if source.axes[1] == ((k, 1),) else offsets(source.axes[1]),
         )
 
     return plan.derive(source, "packed", packed, pack)

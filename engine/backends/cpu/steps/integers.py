@@ -53,7 +53,7 @@ def _multiply(
 def _corrections(
     plan: Builder, factors: Factors, depth: int, a_offset: View | None, b_offsets: View | None
 ) -> dict[str, Any]:
-    """What the kernel needs to take the offsets off its sums. Each run of `depth` bytes is padded to words."""
+    """What takes the offsets off the sums. Each run of `depth` bytes has been padded to words."""
     a, b, c = factors
     (batches, m, k), n = a.dims, c.dims[2]
     run = _words(plan, literal(np.ones((1, depth)), _SIGNED), _SIGNED)

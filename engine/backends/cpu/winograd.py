@@ -1,0 +1,131 @@
+"""Winograd's 3x3 convolution: the pass that chooses it, and its steps. See `native/kernels/winograd.h`."""
+
+from dataclasses import field
+from functools import partial
+from math import prod
+
+import numpy as np
+
+from glowcfg.engine import ir
+from glowcfg.engine.backends.cpu.builder import Builder, literal
+from glowcfg.engine.backends.cpu.instructions import own_activation
+from glowcfg.engine.backends.cpu.recognition import is_float32
+from glowcfg.engine.backends.cpu.steps.factors import Factors, flipped, pieces
+from glowcfg.engine.backends.cpu.steps.products import Epilogue, emit_product, multiply
+from glowcfg.engine.backends.cpu.views import View
+from glowcfg.engine.ir import Array
+from glowcfg.engine.passes.driver import Context, rewrite
+
+_POINTS = {2: (0, 1, -1), 4: (0, 0.625, -0.625, 1.5, -1.5)}  # by the size of a square
+_WIDEST_VECTOR = 16
+_SCRATCH_FLOATS = 1024 * 1024  # a larger image is taken in parts, which stay in the cache
+
+# Costs, in multiply-adds.
+_READING_A_WEIGHT = 16  # from main memory, which overlaps with the work on it
+_TRANSFORMING_A_VALUE = 12
+_WORTHWHILE_SHARE = 0.8
+
+
+@ir.op
+class WinogradConvolution(ir.Convolution):
+    size: int = field(kw_only=True)  # of a square of outputs
+
+
+def _squares(node: ir.Node, size: int) -> tuple[int, int, int]:
+    batch, height, width, _ = node.dims
+    return batch, pieces(height, size), pieces(width, size)
+
+
+def _cost(node: ir.Convolution, size: int) -> int:
+    squares, inputs, outputs = prod(_squares(node, size)), node.input.dims[-1], node.dims[-1]
+    products = inputs * outputs * max(squares, _READING_A_WEIGHT)
+    return (size + 2) ** 2 * (products + squares * (inputs + outputs) * _TRANSFORMING_A_VALUE)
+
+
+@rewrite("UseWinograd")
+def choose_winograd(node: ir.Convolution, context: Context) -> ir.Node | None:
+    """A plain 3x3 convolution with many channels needs up to four times fewer multiplications this way."""
+    is_plain = node.window == ir.Window.of((3, 3), pads=node.window.pads) and node.group == 1
+    if type(node) is not ir.Convolution or not is_plain or not isinstance(node.filter, ir.Constant):
+        return None
+    if not all(map(is_float32, (node, node.input))) or context.config.cpu.matmul_precision != "fp32":
+        return None
+    if node.input.dims[-1] % _WIDEST_VECTOR or node.dims[-1] % _WIDEST_VECTOR:
+        return None
+    size = min(_POINTS, key=partial(_cost, node))
+    direct = node.filter.type.size * max(prod(node.dims[:-1]), _READING_A_WEIGHT)
+    if _cost(node, size) > _WORTHWHILE_SHARE * direct:
+        return None
+    return WinogradConvolution(node.input, filter=node.filter, bias=node.bias, **node.attributes, size=size)
+
+
+def _filter_transform(size: int) -> Array:
+    """[points, 9]: evaluates a filter at each point, over the point's Lagrange denominator."""
+    points = _POINTS[size]
+    rows = [np.power(at, range(3)) / prod(at - other for other in points if other != at) for at in points]
+    line = np.array([*rows, [0, 0, 1]])
+    return np.kron(line, line)
+
+
+def _transformed(plan: Builder, filter: View, size: int) -> View:
+    """[points, input channels, output channels]."""
+    outputs, _, _, inputs = filter.dims
+    matrix = literal(_filter_transform(size), filter.dtype)
+    target = View.fresh(filter.dtype, (outputs, matrix.dims[0], inputs))
+    factors = Factors(matrix.broadcast((outputs, *matrix.dims)), filter.grouped([0], [1, 2], [3]), target)
+    fill = partial(multiply, factors=factors, bias=None, epilogue=Epilogue())
+    return flipped(plan.derive(filter, f"Winograd {size}", target, fill).transposed((1, 0, 2)))
+
+
+@emit_product.register
+def _convolution(
+    node: WinogradConvolution, plan: Builder, epilogue: Epilogue, image: View, filter: View, bias: View
+) -> View:
+    if plan.is_fallback:
+        return emit_product.dispatch(ir.Convolution)(node, plan, epilogue, image, filter, bias)
+    batch, down, across = _squares(node, node.size)
+    image, weights = plan.dense(image), _transformed(plan, filter, node.size)
+    (count, inputs, outputs), total = weights.dims, batch * down * across
+    result = View.fresh(node.type.dtype, node.dims)
+    top, left = node.window.pads[:2]
+
+    def scratch(squares: int, channels: int) -> View:
+        # The spare vector keeps a square's points from all falling into the same cache sets.
+        spaced = View.fresh(result.dtype, (squares, count, channels + _WIDEST_VECTOR))
+        return spaced.sliced((0, 0, 0), (squares, count, channels))
+
+    def transform(first: int, points: View, image: View, **details: object) -> None:
+        squares, _, channels = points.dims
+        plan.call(
+            "winograd",
+            squares,
+            2 * count * channels,
+            image=image,
+            points=points,
+            size=node.size,
+            height=image.dims[1],
+            width=image.dims[2],
+            channels=channels,
+            squares_down=down,
+            squares_across=across,
+            first_square=first,
+            square_stride=points.strides[0],
+            point_stride=points.strides[1],
+            **details,
+        )
+
+    part = pieces(
+        total, pieces(total, max(_SCRATCH_FLOATS // (count * (inputs + outputs)), 4 * _READING_A_WEIGHT))
+    )
+    for first in range(0, total, part):
+        before, after = (scratch(min(part, total - first), channels) for channels in (inputs, outputs))
+        transform(first, before, image, top=top, left=left)
+        multiply(
+            plan,
+            Factors(before.transposed((1, 0, 2)), weights, after.transposed((1, 0, 2))),
+            None,
+            Epilogue(),
+        )
+        finishing = {"residual": epilogue.residual, "activation": epilogue.activation or own_activation(node)}
+        transform(first, after, result, is_output=True, bias=plan.dense(bias), **finishing)
+    return result
