@@ -18,7 +18,7 @@ from onnx import (
 )
 
 from glowcfg.engine import ir
-from glowcfg.engine.onnx.operators import converter_for
+from glowcfg.engine.onnx.operators import converter_for, vendor_converter
 from glowcfg.engine.onnx.ordering import all_nodes, node_name, sort_nodes, subgraphs
 from glowcfg.engine.onnx.schemas import canonical_domain, find_schema, has_body, opsets_of
 from glowcfg.errors import ModelError
@@ -78,7 +78,9 @@ def check_operators(model: ModelProto) -> None:
             key = (node.domain, node.op_type, node.overload)
             if function := uncalled.pop(key, None):
                 pending.append((function.node, opsets | opsets_of(function)))
-            elif key not in local and not import_route(find_schema(node.domain, node.op_type, opsets)):
+            elif key in local or vendor_converter(node.domain, node.op_type):
+                continue
+            elif not import_route(find_schema(node.domain, node.op_type, opsets)):
                 unsupported[_describe(node, opsets)].append(node.name)
     if unsupported:
         lines = [f"  {operator}: {_list_nodes(names)}" for operator, names in sorted(unsupported.items())]

@@ -10,7 +10,7 @@ from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, defs, hel
 
 from glowcfg.engine import ir
 from glowcfg.engine.ir import Array
-from glowcfg.engine.onnx.operators import Converter, converter_for
+from glowcfg.engine.onnx.operators import Converter, converter_for, vendor_converter
 from glowcfg.engine.onnx.ordering import node_name
 from glowcfg.engine.onnx.schemas import default_attributes, find_schema, function_body, has_body, opsets_of
 from glowcfg.engine.onnx.tensors import DataFiles, StoredTensor, read_sparse_tensor, read_tensor
@@ -121,6 +121,8 @@ class Decoder:
             if instance not in self.instances:
                 self.instances[instance] = self.function(self.functions[key], given)
             return Operator(*wiring, {}, 0, self.instances[instance])
+        if converter := vendor_converter(node.domain, node.op_type):
+            return Operator(*wiring, {name: self._value(each) for name, each in given.items()}, 1, converter)
         schema = find_schema(node.domain, node.op_type, self.opsets)
         if schema and (converter := converter_for(schema)):
             attributes = {

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 import numpy as np
 from onnx import defs
 
+from glowcfg.engine import ir
+from glowcfg.engine.onnx.glow_loading import GlowModel
 from glowcfg.engine.onnx.graph import Graph
 from glowcfg.engine.onnx.model import Model, StandardModel
 
@@ -33,7 +35,11 @@ def _operator_types(graph: Graph, prefix: str) -> Iterator[tuple[str, str]]:
 
 def model_hash(model: Model) -> int:
     """64 bits that depend on the nodes and weights, but not on declared shapes, metadata or the file."""
-    described = _described(getattr(model, "graph", None), {})
+    if isinstance(model, GlowModel):
+        weights = sorted(_described(each.array, {}) for each in model.original.of_kind(ir.Constant))
+        described = ascii((ir.graph_hash(model.original), weights))
+    else:
+        described = _described(model.graph if isinstance(model, StandardModel) else model.name, {})
     return int.from_bytes(hashlib.blake2b(described.encode(), digest_size=8).digest())
 
 

@@ -103,6 +103,8 @@ class Importer:
         self, operator: Operator, name: str, operands: list[Value | None], results: Sequence[Value | None]
     ) -> Sequence[Value | None]:
         """Fold small results of integers and of shapes. Arithmetic on weights is left to the passes."""
+        if operator.op_type == "DequantizeLinear":  # the node that reads a weight may want its integers
+            return results
         given = [each for each in operands if each is not None]
         constants = [each for each in given if isinstance(each, ir.Constant | ir.Splat)]
         from_shapes = (each in self._from_shapes or not each.type.kind.is_float for each in constants)

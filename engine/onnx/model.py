@@ -8,6 +8,7 @@ from glowcfg.engine import ir
 from glowcfg.engine.ir import Array, TensorSpec
 from glowcfg.engine.onnx.graph import Graph
 from glowcfg.engine.onnx.importer import Importer
+from glowcfg.engine.onnx.operators.bags import recognise_bags
 from glowcfg.errors import InputError, ModelError
 
 
@@ -50,4 +51,5 @@ class StandardModel(Model):
             if not isinstance(result, ir.Node):
                 raise ModelError(f"output '{name}' is not a tensor")
             function.save(result, name)
+        recognise_bags(function)
         return Imported(function, tuple(name for name in inputs if name in importer.known.deciding))

@@ -120,7 +120,7 @@ def _profile(documents: list[Node]) -> Profile:
         values = np.array([_number(each) for each in _items(counts, "counts")])
         if (values < 0).any():
             raise _Mistake(counts.line, "a count in the Histogram is negative.")
-        histograms[_text(name)] = Histogram(*np.float32([_number(low), _number(high)]).tolist(), values)
+        histograms[_text(name)] = Histogram(_number(low), _number(high), values)
     return Profile(int(_text(hash), 0), histograms)
 
 

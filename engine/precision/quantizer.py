@@ -6,6 +6,7 @@ never rounded just to be added or moved.
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from typing import Any
 
 from glowcfg.engine import ir, reference
 from glowcfg.engine.ir import ElemKind, Node, Quantization
@@ -118,7 +119,7 @@ class Quantizer:
         if isinstance(node, ir.Convolution) and self._flags.channelwise:
             self._counts["channelwise"] += 1
             steps, scales, offsets = self._weights.by_channel(weights)
-            attributes = node.attributes | {"quantization": quantization}
+            attributes: dict[str, Any] = node.attributes | {"quantization": quantization}
             return ir.ChannelwiseQuantizedConvolution(
                 input, steps, bias, scales=scales, offsets=offsets, **attributes
             )

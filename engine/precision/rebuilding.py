@@ -21,6 +21,9 @@ def rebuild(function: ir.Function, convert: Callable[[Node, Sequence[Node]], Nod
         converted[node] = convert(node, [converted[operand] for operand in node.operands])
     if all(converted[save] is save for save in saves):
         return
+    for old, new in converted.items():
+        for listener in function.listeners if new is not old else ():
+            listener(old, new)
     for root in (*function.unused(), *saves):  # first, so that the new nodes can have the old ones' names
         function.erase(root)
     for save in saves:

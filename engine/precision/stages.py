@@ -97,8 +97,8 @@ class Conversion:
             tables.quantize_tables(function, config, keep_float(), journal)
         if precision.ranges and self._tensor_names:
             quantizer = Quantizer(function, self._tensor_names, precision.ranges, precision.weights, config)
-            quantizer.run(keep_float(), journal)
             function.listeners.remove(self._tensor_names.pass_on)
+            quantizer.run(keep_float(), journal)
             self._adjust_types()
         if config.fp16.convert_to_fp16 and self._model_names:
             if config.fp16.convert_fused_scale_offset_to_fp16:

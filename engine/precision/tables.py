@@ -1,6 +1,6 @@
 """Embedding tables: quantizing them by row, and the flags that act on tables so quantized."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import partial
 
@@ -15,6 +15,11 @@ from glowcfg.flags.glow import GlowConfig
 
 _NARROWER = {ElemKind.UINT8_FUSED: ElemKind.UINT8_FUSED_FP16}
 _WIDER = {ElemKind.UINT8_FUSED_FP16: ElemKind.UINT8_FUSED, ElemKind.UINT4_FUSED_FP16: ElemKind.UINT4_FUSED}
+_FUSED_KINDS: dict[type[Node], Callable[..., Node]] = {
+    ir.SparseLengthsSum: ir.FusedRowwiseQuantizedSparseLengthsSum,
+    ir.SparseLengthsWeightedSum: ir.FusedRowwiseQuantizedSparseLengthsWeightedSum,
+    ir.EmbeddingBag: ir.EmbeddingBagByteRowwiseOffsets,
+}
 _WIDENING = "fp32.convert_fused_scale_offset_to_fp32"
 
 
@@ -68,11 +73,7 @@ def _looks_up(node: Node, table: Node) -> bool:
 def _fused_lookup(node: Node, table: ir.Constant) -> Node:
     kind, operands = node.type.kind, node.operands[1:]
     if isinstance(node, ir.Bags):
-        fused = {
-            ir.SparseLengthsSum: ir.FusedRowwiseQuantizedSparseLengthsSum,
-            ir.SparseLengthsWeightedSum: ir.FusedRowwiseQuantizedSparseLengthsWeightedSum,
-            ir.EmbeddingBag: ir.EmbeddingBagByteRowwiseOffsets,
-        }[type(node)]
+        fused = _FUSED_KINDS[type(node)]
         return succeeding(node, fused(table, *operands, **node.attributes, to=kind))
     count = operands[0].type.size
     indices = serving(node, ir.Reshape(operands[0], (count,)))

@@ -3,11 +3,11 @@
 from typing import BinaryIO
 
 from glowcfg.engine import ir
-from glowcfg.engine.onnx.export import custom, elementwise, structured
+from glowcfg.engine.onnx.export import custom, elementwise, embeddings, quantized, structured
 from glowcfg.engine.onnx.export.standard import standard_model
 from glowcfg.errors import ModelError
 
-__all__ = ["elementwise", "structured", "write_model"]
+__all__ = ["elementwise", "embeddings", "quantized", "structured", "write_model"]
 
 _MAX_BYTES = 2**31 - 1  # of any protobuf message
 

@@ -4,8 +4,10 @@ from glowcfg.engine.onnx.operators import (
     control,
     elementwise,
     indexing,
+    microsoft,
     normalization,
     products,
+    quantization,
     recurrent,
     reductions,
     resizing,
@@ -15,7 +17,7 @@ from glowcfg.engine.onnx.operators import (
     signals,
     windows,
 )
-from glowcfg.engine.onnx.operators.registry import Call, Converter, Value, converter_for
+from glowcfg.engine.onnx.operators.registry import Call, Converter, Value, converter_for, vendor_converter
 
 __all__ = [
     "Call",
@@ -25,8 +27,10 @@ __all__ = [
     "converter_for",
     "elementwise",
     "indexing",
+    "microsoft",
     "normalization",
     "products",
+    "quantization",
     "recurrent",
     "reductions",
     "resizing",
@@ -34,5 +38,6 @@ __all__ = [
     "selection",
     "shapes",
     "signals",
+    "vendor_converter",
     "windows",
 ]

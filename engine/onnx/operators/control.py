@@ -6,7 +6,7 @@ import numpy as np
 
 from glowcfg.engine import ir
 from glowcfg.engine.ir import Dims, Node
-from glowcfg.engine.onnx.operators import build
+from glowcfg.engine.onnx.operators import bag_loops, build
 from glowcfg.engine.onnx.operators.build import axis_of
 from glowcfg.engine.onnx.operators.registry import Call, Tensors, Value, converts, require
 
@@ -23,6 +23,8 @@ def branch(call: Call, condition: Node, *, then_branch: Any, else_branch: Any) -
 def loop(
     call: Call, limit: Node | None = None, condition: Node | None = None, *initial: Value, body: Any
 ) -> list[Value]:
+    if bags := bag_loops.pooled_bags(call, limit, condition, initial, body):
+        return bags
     trips = None if limit is None else call.scalar(limit)
     proceed = condition or ir.Constant.of(True)
     carried = list(initial)
@@ -158,6 +160,8 @@ def split_to_sequence(call: Call, x: Node, split: Node | None = None, *, axis: i
 @converts("ConcatFromSequence")
 def concat_from_sequence(call: Call, tensors: Tensors, *, axis: int, new_axis: int) -> Node:
     require(tensors, "the sequence is empty")
+    if axis == new_axis == 0 and (whole := bag_loops.rejoined(tensors)):
+        return whole
     return (build.stack if new_axis else build.concat)(
         tensors, axis_of(axis, tensors[0].type.rank + new_axis)
     )

@@ -1,0 +1,157 @@
+"""The operators of the domain com.microsoft that ONNX Runtime's quantizer writes."""
+
+import inspect
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+from glowcfg.engine import ir
+from glowcfg.engine.ir import Dims, Node
+from glowcfg.engine.onnx.operators import build, windows
+from glowcfg.engine.onnx.operators.quantization import (
+    dequantize_linear,
+    quantize_linear,
+    real,
+    real_bias,
+    stored,
+)
+from glowcfg.engine.onnx.operators.registry import Call, Converter, converts, require
+from glowcfg.errors import ModelError
+
+
+def _converts(op_type: str) -> Callable[[Converter], Converter]:
+    """onnx has no schema to check these nodes against, so the converter's own signature serves as one."""
+
+    def register(converter: Converter) -> Converter:
+        signature = inspect.signature(converter)
+
+        @wraps(converter)
+        def checked(*operands: Any, **attributes: Any) -> Any:
+            try:
+                for name, value in signature.bind(*operands, **attributes).arguments.items():
+                    if signature.parameters[name].annotation is Node and not isinstance(value, Node):
+                        raise ModelError(f"its input '{name}' is missing")
+                return converter(*operands, **attributes)
+            except TypeError as error:
+                raise ModelError(f"its inputs or attributes are not this operator's: {error}") from None
+
+        return converts(f"com.microsoft.{op_type}")(checked)
+
+    return register
+
+
+def _unary(function: Callable[..., Node]) -> Converter:
+    def convert(
+        call: Call,
+        x: Node,
+        scale: Node,
+        zero: Node | None,
+        y_scale: Node,
+        y_zero: Node | None = None,
+        **given: Any,
+    ) -> Node:
+        return stored(call, function(call, real(call, x, scale, zero), **given), y_scale, y_zero, x)
+
+    return convert
+
+
+def _binary(kind: type[ir.Binary]) -> Converter:
+    def convert(
+        call: Call,
+        a: Node,
+        a_scale: Node,
+        a_zero: Node | None,
+        b: Node,
+        b_scale: Node,
+        b_zero: Node | None,
+        y_scale: Node,
+        y_zero: Node | None = None,
+    ) -> Node:
+        y = build.binary(kind, real(call, a, a_scale, a_zero), real(call, b, b_scale, b_zero))
+        return stored(call, y, y_scale, y_zero, a)
+
+    return convert
+
+
+def _in_layout(pool: Callable[..., Node], call: Call, x: Node, channels_last: int, **geometry: Any) -> Node:
+    y = pool(call, build.move_axis(x, -1, 1) if channels_last else x, **geometry)
+    return build.move_axis(y, 1, -1) if channels_last else y
+
+
+def _global_average(call: Call, x: Node, *, channels_last: int = 0) -> Node:
+    return _in_layout(windows.global_average_pool, call, x, channels_last)
+
+
+def _average(call: Call, x: Node, *, kernel_shape: Dims, channels_last: int = 0, **given: Any) -> Node:
+    geometry = {"auto_pad": "NOTSET", "count_include_pad": 0, "kernel_shape": kernel_shape} | given
+    return _in_layout(windows.average_pool, call, x, channels_last, **geometry)
+
+
+def _softmax(call: Call, x: Node, *, opset: int, axis: int = -1) -> Node:
+    axis = build.axis_of(axis, x.type.rank)
+    return (
+        ir.SoftMax(x, axis) if opset >= 13 else build.reshape(ir.SoftMax(build.flatten(x, axis), 1), *x.dims)
+    )
+
+
+_converts("QuantizeLinear")(quantize_linear)
+_converts("DequantizeLinear")(dequantize_linear)
+_converts("QLinearAdd")(_binary(ir.Add))
+_converts("QLinearMul")(_binary(ir.Mul))
+_converts("QLinearSigmoid")(_unary(lambda call, x: ir.Sigmoid(x)))
+_converts("QLinearLeakyRelu")(_unary(lambda call, x, alpha=0.01: ir.LeakyRelu(x, float(alpha))))
+_converts("QLinearGlobalAveragePool")(_unary(_global_average))
+_converts("QLinearAveragePool")(_unary(_average))
+_converts("QLinearSoftmax")(_unary(_softmax))
+
+
+def _reals(call: Call, operands: tuple[Node, ...]) -> list[Node]:
+    require(
+        operands and len(operands) % 3 == 0 and all(operands), "each input needs a scale and a zero point"
+    )
+    return [real(call, *triple) for triple in zip(operands[::3], operands[1::3], operands[2::3], strict=True)]
+
+
+@_converts("QLinearConcat")
+def linear_concat(call: Call, y_scale: Node, y_zero: Node, first: Node, *rest: Any, axis: int) -> Node:
+    y = build.concat(_reals(call, (first, *rest)), build.axis_of(axis, first.type.rank))
+    return stored(call, y, y_scale, y_zero, first)
+
+
+@_converts("QLinearWhere")
+def linear_where(call: Call, condition: Node, *operands: Any) -> Node:
+    *branches, y_scale, y_zero = operands
+    require(len(branches) == 6 and y_scale, "expected two inputs and the result, with scales and zero points")
+    return stored(call, build.where(condition, *_reals(call, tuple(branches))), y_scale, y_zero, branches[0])
+
+
+@_converts("QGemm")
+def linear_gemm(
+    call: Call,
+    a: Node,
+    a_scale: Node,
+    a_zero: Node | None,
+    b: Node,
+    b_scale: Node,
+    b_zero: Node | None = None,
+    c: Node | None = None,
+    y_scale: Node | None = None,
+    y_zero: Node | None = None,
+    *,
+    alpha: float = 1,
+    transA: int = 0,
+    transB: int = 0,
+) -> Node:
+    require(a.type.rank == b.type.rank == 2, "the factors must be matrices")
+    if alpha != 1:  # it scales the bias too, as a change of one factor's scale does
+        value = build.uniform_value(a_scale)
+        a_scale = build.mul(a_scale, alpha) if value is None else build.full(a_scale, value * alpha)
+    lhs, rhs = real(call, a, a_scale, a_zero), real(call, b, b_scale, b_zero, axis=1 - bool(transB))
+    lhs, rhs = (ir.Transpose(x, (1, 0)) if flips else x for x, flips in ((lhs, transA), (rhs, transB)))
+    bias = real_bias(c, a_scale, b_scale) if c else build.full(lhs, 0, rhs.dims[1:])
+    y: Node
+    if bias.dims in (rhs.dims[1:], (1, rhs.dims[1])):
+        y = ir.FullyConnected(lhs, rhs, build.reshape(bias, rhs.dims[1]))
+    else:
+        y = build.add(ir.MatMul(lhs, rhs), bias)
+    return stored(call, y, y_scale, y_zero, a) if y_scale else y
