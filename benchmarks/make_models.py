@@ -164,6 +164,7 @@ RECIPES = {
         "google-t5/t5-small",
         {"input_ids": tokens(32000, 24), "decoder_input_ids": tokens(32000, 9)},
         DYNAMO,
+        loading=EAGER,
         use_cache=False,
     ),
     "dinov2": published("AutoModel", "facebook/dinov2-small", IMAGE, TORCHSCRIPT, output="last_hidden_state"),

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping
 
+from google.protobuf.message import Message
 from onnx import (
     IR_VERSION,
     FunctionProto,
@@ -14,6 +15,7 @@ from onnx import (
     checker,
     defs,
     helper,
+    printer,
     shape_inference,
 )
 
@@ -24,6 +26,7 @@ from glowcfg.engine.onnx.schemas import canonical_domain, find_schema, has_body,
 from glowcfg.errors import ModelError
 
 _NAMES_SHOWN = 10
+_ONNX_ERRORS = (checker.ValidationError, shape_inference.InferenceError, ValueError, RuntimeError, IndexError)
 
 
 def check_outline(model: ModelProto) -> None:
@@ -40,6 +43,19 @@ def check_outline(model: ModelProto) -> None:
             raise ModelError(f"it uses opset {opset}, and the newest known is {newest}; export it for that")
         if not all(0 < each.version < 2**31 for each in owner.opset_import):
             raise ModelError("the version of one of its opsets is out of range")
+
+
+def check_text(*messages: Message) -> None:
+    """Protobuf gives bytes in place of a string that is not UTF-8, which nothing further on expects."""
+    pending = list(messages)
+    while pending:
+        for field, value in pending.pop().ListFields():
+            if field.type == field.TYPE_MESSAGE:
+                pending += [value] if isinstance(value, Message) else value
+            elif field.type == field.TYPE_STRING and field.name != "doc_string":
+                for each in [value] if isinstance(value, str | bytes) else value:
+                    if isinstance(each, bytes):
+                        raise ModelError(f"the {field.name} {each[:80]!r} is not UTF-8: the model is damaged")
 
 
 def _opset_owners(model: ModelProto) -> list[ModelProto | FunctionProto]:
@@ -111,29 +127,52 @@ def _list_nodes(names: list[str]) -> str:
 
 
 def check_structure(model: ModelProto) -> None:
-    """Run onnx's checker, which insists on a rank and a type for each input and output, while we do not."""
-    ends = (*model.graph.input, *model.graph.output)
-    declared = [each.SerializeToString() for each in ends]
-    for each in ends:
-        each.type.CopyFrom(helper.make_tensor_type_proto(TensorProto.FLOAT, []))
+    """Run onnx's checker, on a copy without what it refuses and runtimes accept."""
+    copy = ModelProto()
+    copy.CopyFrom(model)
+    for end in (*copy.graph.input, *copy.graph.output):  # these may lack a rank or a type
+        end.type.CopyFrom(helper.make_tensor_type_proto(TensorProto.FLOAT, []))
+    if 18 <= opsets_of(copy).get("", 0) < 21:  # ONNX has since withdrawn this version of the operator
+        copy.opset_import.add(domain="withdrawn", version=1)
+        for node in all_nodes(copy.graph.node):
+            node.domain = "withdrawn" if node.op_type == "GroupNormalization" else node.domain
     try:
-        checker.check_model(model, skip_opset_compatibility_check=True, check_external_data_files=False)
-    except (checker.ValidationError, shape_inference.InferenceError, ValueError) as error:
+        checker.check_model(copy, skip_opset_compatibility_check=True)
+    except _ONNX_ERRORS as error:
         raise ModelError(f"it is not valid ONNX: {plain_words(error)}") from None
-    for each, original in zip(ends, declared, strict=True):
-        each.ParseFromString(original)
 
 
 def check_types(model: ModelProto) -> None:
     """Check element types, and shapes as far as they are declared. An untyped output is given its type."""
     try:
         inferred = shape_inference.infer_shapes(model, check_type=True, strict_mode=True)
-    except (checker.ValidationError, shape_inference.InferenceError, ValueError, RuntimeError) as error:
+    except _ONNX_ERRORS as error:
         first = plain_words(str(error).strip().partition("\n")[0])  # the rest follow from it
-        raise ModelError(f"its types or shapes do not agree: {first}") from None
+        raise ModelError(
+            f"its types or shapes do not agree: {first}{_inputs_of_culprit(model, first)}"
+        ) from None
     for output, typed in zip(model.graph.output, inferred.graph.output, strict=True):
         if not output.type.tensor_type.elem_type:
             output.type.CopyFrom(typed.type)
+
+
+def _inputs_of_culprit(model: ModelProto, complaint: str) -> str:
+    """The types that onnx's message leaves out, as far as they are known."""
+    try:
+        graph = shape_inference.infer_shapes(model).graph
+    except _ONNX_ERRORS:
+        return ""
+    types = {
+        each.name: helper.make_tensor_type_proto(each.data_type, each.dims) for each in graph.initializer
+    }
+    types |= {each.name: each.type for each in (*graph.value_info, *graph.output, *graph.input)}
+    for node in graph.node:
+        if complaint.startswith(f"node '{node.name}' ({node.op_type})") and node.input:
+            found = (
+                printer.to_text(types[name]) if name in types else "unknown" for name in node.input if name
+            )
+            return f"; its inputs are {', '.join(found)}"
+    return ""
 
 
 def plain_words(error: object) -> str:

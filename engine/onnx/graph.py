@@ -14,6 +14,7 @@ from glowcfg.engine.onnx.operators import Converter, converter_for, vendor_conve
 from glowcfg.engine.onnx.ordering import node_name
 from glowcfg.engine.onnx.schemas import default_attributes, find_schema, function_body, has_body, opsets_of
 from glowcfg.engine.onnx.tensors import DataFiles, StoredTensor, read_sparse_tensor, read_tensor
+from glowcfg.engine.onnx.weights import Weight
 from glowcfg.errors import ModelError
 
 
@@ -36,7 +37,7 @@ class Graph:
 
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
-    weights: dict[str, ir.Payload]  # initializers, and the values of Constant nodes
+    weights: dict[str, Weight]  # initializers, and the values of Constant nodes
     operators: list[Operator]
 
     @cached_property
@@ -66,15 +67,14 @@ class Decoder:
     """Turns checked and sorted messages into graphs."""
 
     opsets: Mapping[str, int]
-    files: DataFiles = field(default_factory=DataFiles)
     functions: Mapping[tuple[str, str, str], FunctionProto] = field(default_factory=dict)
     arguments: Mapping[str, AttributeProto] = field(default_factory=dict)  # of the enclosing function
     instances: dict[object, Graph] = field(default_factory=dict)  # of local functions, shared among callers
 
     def graph(self, graph: GraphProto) -> Graph:
-        arrays = {each.name: read_tensor(StoredTensor(each), self.files) for each in graph.initializer}
+        arrays = {each.name: read_tensor(StoredTensor(each), DataFiles()) for each in graph.initializer}
         arrays |= {
-            each.values.name: read_sparse_tensor(each, self.files) for each in graph.sparse_initializer
+            each.values.name: read_sparse_tensor(each, DataFiles()) for each in graph.sparse_initializer
         }
         inputs, outputs = ([each.name for each in ends] for ends in (graph.input, graph.output))
         return self._body(graph.node, inputs, outputs, arrays)
@@ -82,7 +82,7 @@ class Decoder:
     def function(self, function: FunctionProto, arguments: Mapping[str, AttributeProto]) -> Graph:
         arguments = {**{each.name: each for each in function.attribute_proto}, **arguments}
         opsets = {**self.opsets, **opsets_of(function)}
-        inside = Decoder(opsets, self.files, self.functions, arguments, self.instances)
+        inside = Decoder(opsets, self.functions, arguments, self.instances)
         return inside._body(function.node, function.input, function.output, {})
 
     def _body(
@@ -101,7 +101,7 @@ class Decoder:
                     operators.append(self._operator(node))
             except ModelError as error:
                 raise ModelError(f"node '{node_name(node)}' ({node.op_type}): {error}") from None
-        weights = {name: ir.Payload(array) for name, array in arrays.items()}
+        weights = {name: Weight.of(array) for name, array in arrays.items()}
         return Graph(tuple(inputs), tuple(outputs), weights, operators)
 
     def _constant(self, node: NodeProto) -> Array:
@@ -152,9 +152,9 @@ class Decoder:
     def _value(self, attribute: AttributeProto) -> Any:
         match attribute.type:
             case AttributeProto.TENSOR:
-                return read_tensor(StoredTensor(attribute.t), self.files)
+                return read_tensor(StoredTensor(attribute.t), DataFiles())
             case AttributeProto.SPARSE_TENSOR:
-                return read_sparse_tensor(attribute.sparse_tensor, self.files)
+                return read_sparse_tensor(attribute.sparse_tensor, DataFiles())
             case AttributeProto.GRAPH:
                 return self.graph(attribute.g)
             case AttributeProto.STRING:

@@ -50,7 +50,7 @@ def _described(value: object, graphs: dict[int, str]) -> str:
     if not isinstance(value, Graph):
         return ascii(value)
     if id(value) not in graphs:  # a local function is one graph, however often it is called
-        parts = [(name, _described(payload.array, graphs)) for name, payload in value.weights.items()]
+        parts = [(name, _described(each.payload.array, graphs)) for name, each in value.weights.items()]
         for each in value.operators:
             body = {"": each.meaning} if isinstance(each.meaning, Graph) else {}
             attributes = sorted(

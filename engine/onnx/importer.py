@@ -14,6 +14,9 @@ from glowcfg.engine.onnx.known import KnownValues
 from glowcfg.engine.onnx.operators import Call, Value
 from glowcfg.errors import ModelError
 
+# What a converter raises on ranks, sizes and function arguments that onnx's checker could not know.
+_UNSUITED = (ArithmeticError, AttributeError, LookupError, MemoryError, TypeError, ValueError)
+
 
 class _NamedError(ModelError):
     """An error that already names its node."""
@@ -41,16 +44,16 @@ class Importer:
         if max(self._imported, graph.size) > ir.MAX_NODES:
             raise ModelError(f"the graph unrolls to more than {ir.MAX_NODES:,} nodes, which is the limit")
         values = scope.values
-        values.update({name: self._constant(name, payload) for name, payload in graph.weights.items()})
+        values.update({name: self._constant(name, *weight) for name, weight in graph.weights.items()})
         values.update(inputs)
         for operator in graph.operators:
             results = self._import(operator, scope)
             values.update(zip(operator.outputs, results, strict=False))
         return [values.get(name) for name in graph.outputs]
 
-    def _constant(self, name: str, payload: ir.Payload) -> ir.Constant:
+    def _constant(self, name: str, type: ir.Type, payload: ir.Payload) -> ir.Constant:
         if payload not in self._constants:
-            self._constants[payload] = ir.Constant(ir.Type.of(payload.array), payload).named(name)
+            self._constants[payload] = ir.Constant(type, payload).named(name)
         return self._constants[payload]
 
     def _import(self, operator: Operator, scope: _Scope) -> Sequence[Value | None]:
@@ -64,8 +67,7 @@ class Importer:
             return self._fold_shape_arithmetic(operator, name, operands, results)
         except _NamedError:
             raise
-        except (ModelError, ValueError, LookupError, ArithmeticError, MemoryError) as error:
-            # Python's own errors come from ranks and sizes that onnx's checker could not know.
+        except (ModelError, *_UNSUITED) as error:
             reason = str(error) if isinstance(error, ModelError) else f"its operands do not suit it ({error})"
             if scope.owner:
                 raise ModelError(reason) from error

@@ -3,10 +3,9 @@
 from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 
-from onnx import ModelProto, ValueInfoProto, helper, numpy_helper, version_converter
+from onnx import ModelProto, ValueInfoProto, version_converter
 
-from glowcfg.engine import ir
-from glowcfg.engine.ir import Array, TensorSpec
+from glowcfg.engine.ir import TensorSpec
 from glowcfg.engine.onnx import checking, glow_format
 from glowcfg.engine.onnx.glow_loading import load_glow_model
 from glowcfg.engine.onnx.graph import Decoder
@@ -14,11 +13,11 @@ from glowcfg.engine.onnx.model import Model, StandardModel
 from glowcfg.engine.onnx.ordering import all_nodes
 from glowcfg.engine.onnx.reading import read_file, split_message
 from glowcfg.engine.onnx.schemas import find_schema, opsets_of
-from glowcfg.engine.onnx.tensors import DataFiles, StoredTensor, element_code, element_kind, read_tensor
+from glowcfg.engine.onnx.tensors import DataFiles, StoredTensor, element_kind
+from glowcfg.engine.onnx.weights import stand_in_for, take_weights
 from glowcfg.errors import ModelError
 
 OLDEST_OPSET = 7
-_INLINE_BYTES = 1024  # enough for any shape, which onnx's inference reads
 
 
 def load_model(source: Path | ModelProto, locate: Callable[[str], Path] | None = None) -> Model:
@@ -41,41 +40,22 @@ def load_model(source: Path | ModelProto, locate: Callable[[str], Path] | None =
 
 def _load(model: ModelProto, tensors: list[StoredTensor], files: DataFiles) -> Model:
     checking.check_outline(model)
+    checking.check_text(model)
     if model.producer_name == glow_format.PRODUCER:
         return load_glow_model(model, tensors, files)
     checking.normalize(model)
     checking.check_operators(model)
-    arrays = _read_initializers(tensors, files)
-    inputs = _specs("input", model.graph.input, optional=arrays)
-    _stand_in_for(arrays, model)
+    weights = take_weights(model, tensors, files)
+    inputs = _specs("input", model.graph.input, optional=weights)
+    stand_in_for(weights, model)
     checking.check_structure(model)
     model = _upgraded(model)
     checking.check_types(model)
     outputs = _specs("output", model.graph.output)
-    graph = Decoder(opsets_of(model), files, checking.local_functions(model)).graph(model.graph)
-    graph.weights.update({name: ir.Payload(array) for name, array in arrays.items()})
+    graph = Decoder(opsets_of(model), checking.local_functions(model)).graph(model.graph)
+    graph.weights.update(weights)
     metadata = {each.key: each.value for each in model.metadata_props}
     return StandardModel(model.graph.name, inputs, outputs, metadata, graph)
-
-
-def _read_initializers(tensors: list[StoredTensor], files: DataFiles) -> dict[str, Array]:
-    arrays = {}
-    for tensor in tensors:
-        if tensor.proto.name in arrays:
-            raise ModelError(f"two initializers are named '{tensor.proto.name}'")
-        arrays[tensor.proto.name] = read_tensor(tensor, files)
-    return arrays
-
-
-def _stand_in_for(arrays: dict[str, Array], model: ModelProto) -> None:
-    """Declare the large weights as inputs, so that onnx's checks need no copy of them."""
-    declared = {each.name for each in model.graph.input}
-    for name, array in arrays.items():
-        if array.nbytes <= _INLINE_BYTES:
-            model.graph.initializer.append(numpy_helper.from_array(array, name))
-        elif name not in declared:
-            code = element_code(ir.ElemKind.of(array.dtype))
-            model.graph.input.append(helper.make_tensor_value_info(name, code, array.shape))
 
 
 def _specs(

@@ -3,7 +3,7 @@
 import re
 import zipfile
 import zlib
-from io import BufferedReader, BytesIO
+from io import BufferedReader, BytesIO, TextIOWrapper
 from pathlib import Path
 from typing import BinaryIO, TypeVar
 
@@ -11,6 +11,7 @@ from google.protobuf import text_format
 from google.protobuf.message import DecodeError
 from onnx import GraphProto, ModelProto, checker, parser
 
+from glowcfg.engine.onnx.rereading import KeptFile
 from glowcfg.engine.onnx.tensors import StoredTensor
 from glowcfg.engine.onnx.wire import Truncated, split_model
 from glowcfg.errors import ModelError
@@ -37,7 +38,9 @@ def read_file(path: Path) -> tuple[ModelProto, list[StoredTensor]]:
                 return _parse_binary(BytesIO(_unzip(stream)))
             if path.suffix.lower() in _TEXT_SUFFIXES:
                 return split_message(_parse_text(stream.read()))
-            return _parse_binary(stream if stream.seekable() else BytesIO(stream.read()))
+            if not stream.seekable():
+                return _parse_binary(BytesIO(stream.read()))
+            return _parse_binary(stream, KeptFile(path, stream.fileno()))
     except OSError as error:
         raise ModelError(f"it cannot be read: {error.strerror}") from None
 
@@ -79,9 +82,9 @@ def _unzip(stream: BinaryIO) -> bytes:
         raise ModelError(f"it is a zip archive that is truncated or damaged: {error}") from None
 
 
-def _parse_binary(stream: BinaryIO) -> tuple[ModelProto, list[StoredTensor]]:
+def _parse_binary(stream: BinaryIO, file: KeptFile | None = None) -> tuple[ModelProto, list[StoredTensor]]:
     try:
-        return split_model(stream)
+        return split_model(stream, file)
     except Truncated:
         raise ModelError(
             "the file ends in the middle of its data: it is truncated, or is not an ONNX model; "
@@ -96,7 +99,7 @@ def _parse_binary(stream: BinaryIO) -> tuple[ModelProto, list[StoredTensor]]:
 def _parse_text(data: bytes) -> ModelProto:
     """Glow writes protobuf's text syntax under the extension that onnx uses for its own."""
     try:
-        text = data.decode("utf-8-sig")
+        text = TextIOWrapper(BytesIO(data), "utf-8-sig").read()
     except UnicodeDecodeError:
         raise ModelError(
             "it is not UTF-8 text; save it as UTF-8 or, if it is binary, name it .onnx"

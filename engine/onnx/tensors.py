@@ -11,6 +11,7 @@ from onnx import SparseTensorProto, TensorProto, checker, external_data_helper, 
 from glowcfg.engine import ir
 from glowcfg.engine.ir import Array
 from glowcfg.engine.onnx.known import require_affordable
+from glowcfg.engine.onnx.rereading import KeptFile
 from glowcfg.errors import ModelError
 
 _PLAIN_KINDS = (kind for kind in ir.ElemKind if ir.ElemKind.of(kind.dtype) is kind)
@@ -20,6 +21,8 @@ _KINDS: dict[int, ir.ElemKind] = {helper.np_dtype_to_tensor_dtype(kind.dtype): k
 class StoredTensor(NamedTuple):
     proto: TensorProto
     raw: Array | None = None  # the bytes of `raw_data`, if they were kept out of the message
+    file: KeptFile | None = None  # where they can be read again
+    offset: int = 0
 
 
 class DataFiles(NamedTuple):
@@ -45,19 +48,19 @@ def element_code(kind: ir.ElemKind) -> int:
 
 def read_tensor(tensor: StoredTensor, files: DataFiles) -> Array:
     try:
-        return _read(*tensor, files)
-    except (ModelError, ValueError) as error:
+        return _read(tensor.proto, tensor.raw, files)
+    except (ModelError, TypeError, ValueError) as error:
         raise ModelError(f"tensor '{tensor.proto.name}': {error}") from None
 
 
 def read_sparse_tensor(sparse: SparseTensorProto, files: DataFiles) -> Array:
     values, indices = (read_tensor(StoredTensor(each), files) for each in (sparse.values, sparse.indices))
     require_affordable(ir.Type.of(values).with_dims(*sparse.dims))
-    dense = np.zeros(tuple(sparse.dims), values.dtype)
-    if indices.ndim == 1:
-        dense.flat[indices] = values
-    else:
-        dense[tuple(indices.T)] = values
+    try:
+        dense = np.zeros(tuple(sparse.dims), values.dtype)
+        dense[np.unravel_index(indices, dense.shape) if indices.ndim == 1 else tuple(indices.T)] = values
+    except (IndexError, TypeError, ValueError) as error:
+        raise ModelError(f"sparse tensor '{sparse.values.name}': {error}") from None
     return dense
 
 
@@ -81,22 +84,32 @@ def _read(proto: TensorProto, raw: Array | None, files: DataFiles) -> Array:
     return raw.view(type.dtype).reshape(type.dims)
 
 
-def _read_external(proto: TensorProto, files: DataFiles) -> Array:
-    entries = {entry.key: entry.value for entry in proto.external_data}
-    folder, location = files.folder, entries.get("location", "")
+def external_path(proto: TensorProto, files: DataFiles) -> Path:
+    folder, location = _external_place(proto, files)
+    return folder / location
+
+
+def _external_place(proto: TensorProto, files: DataFiles) -> tuple[Path, str]:
+    """A folder, and the place in it of the tensor's file."""
+    location = {entry.key: entry.value for entry in proto.external_data}.get("location", "")
     if Path(location).is_absolute() or ".." in Path(location).parts:
         raise ModelError(
             f"its data is in '{location}', outside the model's folder; expected a path inside it"
         )
     if files.locate:
         found = files.locate(location).resolve()
-        folder, entries["location"] = found.parent, found.name
-    if folder is None:
+        return found.parent, found.name
+    if files.folder is None:
         raise ModelError(f"its data is in '{location}'; pass the model's path, so that this can be found")
+    return files.folder, location
+
+
+def _read_external(proto: TensorProto, files: DataFiles) -> Array:
+    folder, location = _external_place(proto, files)
     # Asked for as plain bytes, so that the caller can compare the count with the shape.
     request = TensorProto(name=proto.name, data_location=TensorProto.EXTERNAL)
-    for key, value in entries.items():
-        request.external_data.add(key=key, value=value)
+    for entry in proto.external_data:
+        request.external_data.add(key=entry.key, value=location if entry.key == "location" else entry.value)
     try:
         external_data_helper.load_external_data_for_tensor(request, str(folder))
     except (checker.ValidationError, OSError, ValueError) as error:

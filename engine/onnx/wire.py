@@ -12,6 +12,7 @@ from google.protobuf.message import DecodeError
 from onnx import GraphProto, ModelProto, TensorProto
 
 from glowcfg.engine.ir import Array
+from glowcfg.engine.onnx.rereading import KeptFile
 from glowcfg.engine.onnx.tensors import StoredTensor
 
 _VARINT, _DELIMITED = 0, 2
@@ -22,17 +23,18 @@ class Truncated(DecodeError):
     """A field runs past the end of the file."""
 
 
-def split_model(stream: BinaryIO) -> tuple[ModelProto, list[StoredTensor]]:
+def split_model(stream: BinaryIO, file: KeptFile | None = None) -> tuple[ModelProto, list[StoredTensor]]:
     """The model without its main graph's initializers, and those."""
     size = stream.seek(0, SEEK_END)
     stream.seek(0)
     model, tensors = ModelProto(), []
     for graph_end in _merge_except(model, ModelProto.GRAPH_FIELD_NUMBER, stream, size):
         for tensor_end in _merge_except(model.graph, GraphProto.INITIALIZER_FIELD_NUMBER, stream, graph_end):
-            header, raw = TensorProto(), None
+            header, raw, offset = TensorProto(), None, 0
             for raw_end in _merge_except(header, TensorProto.RAW_DATA_FIELD_NUMBER, stream, tensor_end):
-                raw = _read_array(stream, raw_end - stream.tell())
-            tensors.append(StoredTensor(header, raw))
+                offset = stream.tell()
+                raw = _read_array(stream, raw_end - offset)
+            tensors.append(StoredTensor(header, raw, file, offset))
     return model, tensors
 
 

@@ -1,6 +1,7 @@
 """Nodes that work across elements, in standard operators."""
 
 from math import prod
+from typing import Any
 
 import numpy as np
 from onnx import numpy_helper
@@ -13,6 +14,8 @@ from glowcfg.engine.onnx.operators.indexing import SCATTER_MODES
 from glowcfg.engine.onnx.operators.reductions import REDUCTIONS
 from glowcfg.engine.reference.movement import sample_positions
 from glowcfg.engine.reference.quantization import stored
+from glowcfg.engine.reference.reductions import extremes
+from glowcfg.engine.reference.windows import averaged_counts
 
 _REDUCTION_NAMES = {kind: name for name, kind in REDUCTIONS.items()}
 _SCATTER_NAMES = {mode: name for name, mode in SCATTER_MODES.items()}
@@ -263,18 +266,23 @@ def _transposed_convolution(node: ir.ConvTranspose, out: Writer, x: str, filter:
 
 @emit.register
 def _pool(node: ir.MaxPool | ir.AvgPool, out: Writer, x: str) -> str:
-    window, image = node.window, _channels_first(out, x, node)
-    if isinstance(node, ir.AvgPool):
-        y = out.op(
-            "AveragePool",
-            image,
-            pads=window.pads,
-            count_include_pad=int(node.count_pads),
-            **_geometry(window),
+    window, is_mean = node.window, isinstance(node, ir.AvgPool)
+    op_type = "AveragePool" if is_mean else "MaxPool"
+    attributes: dict[str, Any] = _geometry(window)
+    fits = all(pad < size for pad, size in zip(window.pads, window.kernels * 2, strict=True))
+    if fits:
+        attributes["pads"] = window.pads
+        if isinstance(node, ir.AvgPool):
+            attributes["count_include_pad"] = int(node.count_pads)
+    else:  # ONNX Runtime refuses padding as wide as the kernel
+        margins = out.constant(np.transpose([(0, 0), *window.margins, (0, 0)]).ravel())
+        x = out.op(
+            "Pad", x, margins, out.number(0 if is_mean else extremes(working_kind(node.type).dtype)[0], node)
         )
-    else:
-        y = out.op("MaxPool", image, pads=window.pads, **_geometry(window))
-    return _channels_last(out, y, node)
+    y = _channels_last(out, out.op(op_type, _channels_first(out, x, node), **attributes), node)
+    if isinstance(node, ir.AvgPool) and not fits:
+        return out.op("Div", y, out.number(averaged_counts(node) / window.taps, node))
+    return y
 
 
 @emit.register

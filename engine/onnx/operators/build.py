@@ -88,7 +88,10 @@ def common_dims(*shapes: Dims) -> Dims:
     for sizes in zip(*((1,) * (rank - len(shape)) + shape for shape in shapes), strict=True):
         larger = set(sizes) - {1}
         if len(larger) > 1:
-            require(False, f"the shapes {' and '.join(str(list(each)) for each in shapes)} do not broadcast")
+            require(
+                False,
+                f"the shapes {' and '.join(str(list(each)) for each in shapes if each)} do not broadcast",
+            )
         dims.append(larger.pop() if larger else 1)
     return tuple(dims)
 

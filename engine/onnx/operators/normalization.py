@@ -71,10 +71,14 @@ def group_normalization(
 ) -> Node:
     batch, channels = x.dims[:2]
     require(num_groups > 0 and channels % num_groups == 0, f"{num_groups} groups must divide the channels")
-    require(scale.dims == bias.dims == (channels,), f"the scale and bias must have {channels} elements")
+    count = num_groups if call.version == 18 else channels  # at first, these were for each group
+    require(scale.dims == bias.dims == (count,), f"the scale and bias must have {count} elements")
     groups = reshape(x, batch, num_groups, prod(x.dims[1:]) // num_groups)
-    normal = reshape(_standardized(groups, 2, epsilon), *x.dims)
-    return add(mul(normal, along(scale, 1, x.type.rank)), along(bias, 1, x.type.rank))
+    normal = _standardized(groups, 2, epsilon)
+    normal = reshape(normal, *x.dims) if count == channels else normal
+    return reshape(
+        add(mul(normal, along(scale, 1, normal.type.rank)), along(bias, 1, normal.type.rank)), *x.dims
+    )
 
 
 @converts("BatchNormalization")
