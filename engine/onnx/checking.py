@@ -12,10 +12,10 @@ from onnx import (
     ModelProto,
     NodeProto,
     TensorProto,
+    TypeProto,
     checker,
     defs,
     helper,
-    printer,
     shape_inference,
 )
 
@@ -168,11 +168,20 @@ def _inputs_of_culprit(model: ModelProto, complaint: str) -> str:
     types |= {each.name: each.type for each in (*graph.value_info, *graph.output, *graph.input)}
     for node in graph.node:
         if complaint.startswith(f"node '{node.name}' ({node.op_type})") and node.input:
-            found = (
-                printer.to_text(types[name]) if name in types else "unknown" for name in node.input if name
-            )
+            found = (_type_text(types.get(name, TypeProto())) for name in node.input if name)
             return f"; its inputs are {', '.join(found)}"
     return ""
+
+
+def _type_text(type: TypeProto) -> str:
+    tensor = type.tensor_type
+    if tensor.elem_type not in helper.get_all_tensor_dtypes():
+        return "unknown"
+    dims = [
+        each.dim_value if each.HasField("dim_value") else each.dim_param or "?" for each in tensor.shape.dim
+    ]
+    dtype = helper.tensor_dtype_to_np_dtype(tensor.elem_type)
+    return str(ir.TensorSpec("", dtype, tuple(dims) if tensor.HasField("shape") else None))
 
 
 def plain_words(error: object) -> str:

@@ -44,10 +44,10 @@ _SIGNIFIER = re.compile(r"\$(\w+):([^$]*)")
 
 @cache
 def portable_kinds() -> dict[str, type[ir.Node]]:
-    """The operations of the typed graph itself, as opposed to a backend's."""
-    return {
-        name: kind for name, kind in ir.KINDS.items() if kind.__module__.startswith(f"{ir.__name__}.ops.")
-    }
+    """The operations of the typed graph itself, without their base classes or a backend's own."""
+    kinds = [kind for kind in ir.KINDS.values() if kind.__module__.startswith(f"{ir.__name__}.ops.")]
+    bases = {base for kind in kinds for base in kind.__bases__}
+    return {kind.__name__: kind for kind in kinds if kind not in bases}
 
 
 def result_types(node: ir.Node) -> tuple[ir.Type, ...]:

@@ -115,8 +115,7 @@ def _constant(tensor: StoredTensor, files: DataFiles) -> ir.Constant:
 
 def _operation(proto: NodeProto, operands: list[ir.Node]) -> list[ir.Node]:
     kind = glow.portable_kinds().get(proto.op_type.removeprefix("Glow_"))
-    # A kind that others extend is only a base class.
-    if kind is None or kind.__subclasses__() or not proto.op_type.startswith("Glow_"):
+    if kind is None or not proto.op_type.startswith("Glow_"):
         raise ModelError("this operator is not supported")
     written = {each.name: glow.read_attribute(each) for each in proto.attribute}
     arguments: dict[str, Any] = glow.read_members(kind, written)

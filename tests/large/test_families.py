@@ -50,7 +50,7 @@ def give_weights(model, rng):
         name, shape = node.output[0], tuple(shapes[node.input[0]])
         values = rng.standard_normal(shape, dtype=np.float32)
         if name in filters:
-            values *= np.float32(np.sqrt(1.5 / (prod(shape[1:]) if shape[0] > 1 else shape[-1])))
+            values *= np.float32(np.sqrt(2 / (prod(shape[1:]) if shape[0] > 1 else shape[-1])))
         else:
             values = 1 + np.tanh(values) / 4 if name in variances | scales else values / 20
         graph.initializer.append(numpy_helper.from_array(values, name))

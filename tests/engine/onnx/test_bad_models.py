@@ -94,7 +94,8 @@ def test_unsupported_operators_are_found_in_subgraphs_and_called_functions():
             y = If(c) <then_branch = a () => (float[2] t) { [inner] t = test.Foo(x) },
                        else_branch = b () => (float[2] e) { e = test.Local(x) }>
         }
-        <domain: "test", opset_import: ["": 21]> Local (a) => (b) { noise = RandomNormalLike(a) b = Add(a, noise) }
+        <domain: "test", opset_import: ["": 21]>
+        Local (a) => (b) { noise = RandomNormalLike(a) b = Add(a, noise) }
         <domain: "test", opset_import: ["": 21]> Unused (a) => (b) { b = RandomUniformLike(a) }""")
     )
     assert re.findall(r"\n  (.*)", message) == [
@@ -116,7 +117,7 @@ def test_unsupported_operators_are_found_in_subgraphs_and_called_functions():
         ("(float[2] x) => (float[2] y) { [r] y = Relu(x, x) }", ["node 'r'"]),
         (
             "(float[2] x, float[3] z) => (float[3] y) { [sum] y = Add(x, z) }",
-            ["node 'sum' (Add)", "float[2], float[3]"],
+            ["node 'sum' (Add)", "float32[2], float32[3]"],
         ),
         ("(float[2] x, int64[2] z) => (float[2] y) { [sum] y = Add(x, z) }", ["node 'sum' (Add)", "int64"]),
         ("(int64[2] x) => (int64[2] y) { [root] y = Sqrt(x) }", ["node 'root' (Sqrt)", "int64"]),
@@ -135,7 +136,8 @@ def test_unsupported_operators_are_found_in_subgraphs_and_called_functions():
             ["huge"],
         ),
         (
-            "() => (int64[?] y) <int64 a = {0}, int64 b = {1000000000000}, int64 c = {1}> { y = Range(a, b, c) }",
+            "() => (int64[?] y) <int64 a = {0}, int64 b = {1000000000000}, int64 c = {1}>"
+            "{ y = Range(a, b, c) }",
             ["node 'y' (Range)", "limit"],
         ),
         ("(string[2] x) => (string[2] y) { y = Identity(x) }", ["input 'x'", "string"]),
@@ -225,7 +227,7 @@ def test_an_endless_loop():
 def test_functions_that_call_themselves_or_inline_past_the_limit():
     header = '<domain: "test", opset_import: ["": 21, "test": 1]>'
     graph = "g (float[2] x) => (float[2] y) { y = test.F0(x) }"
-    with pytest.raises(glowcfg.Error, match="(?i)recurs|cycle"):
+    with pytest.raises(glowcfg.Error, match=r"(?i)recurs|cycle"):
         load_model(parse(f"{graph} {header} F0 (a) => (b) {{ b = test.F0(a) }}"))
     doubling = (
         f"{header} F{n} (a) => (c) {{ b = test.F{n + 1}(a) c = test.F{n + 1}(b) }}" for n in range(40)

@@ -97,7 +97,8 @@ def test_values_that_could_decide_nothing_are_not_baked_in():
 def test_an_initializer_that_is_an_input_may_be_overridden():
     network = compiled(
         parse(
-            "g (float[2] x, float[1] w = {2}, int64[2] s = {1, 2}) => (float[?, ?] y) { t = Mul(x, w) y = Reshape(t, s) }"
+            "g (float[2] x, float[1] w = {2}, int64[2] s = {1, 2}) => (float[?, ?] y)"
+            "{ t = Mul(x, w) y = Reshape(t, s) }"
         )
     )
     x = {"x": floats(1, 2)}
@@ -108,7 +109,8 @@ def test_an_initializer_that_is_an_input_may_be_overridden():
 
 def test_outputs_that_are_inputs_weights_or_each_other():
     model = parse(
-        "g (float[2] x) => (float[2] x, float[1] w, float[2] a, float[2] b) <float[1] w = {7}> { a = Neg(x) b = Identity(a) }"
+        "g (float[2] x) => (float[2] x, float[1] w, float[2] a, float[2] b) <float[1] w = {7}>"
+        "{ a = Neg(x) b = Identity(a) }"
     )
     assert [each.tolist() for each in run(model, {"x": floats(1, 2)})] == [[1, 2], [7], [-1, -2], [-1, -2]]
 
@@ -142,7 +144,9 @@ def test_local_functions_nest_and_take_attributes_defaults_and_their_own_opset()
         c = test.Twice <outer = 0.5> (x)
     }
     <domain: "test", opset_import: ["": 21]>
-    Leak <slope: float = 0.125> (a, limit) => (c) { b = LeakyRelu <alpha: float = @slope> (a) c = Clip(b, limit) }
+    Leak <slope: float = 0.125> (a, limit) => (c) {
+        b = LeakyRelu <alpha: float = @slope> (a) c = Clip(b, limit)
+    }
     <domain: "test", opset_import: ["test": 1]>
     Twice <outer> (a) => (c) { b = test.Leak <slope: float = @outer> (a) c = test.Leak(b) }""")
     assert [each.flat[0] for each in run(model, {"x": np.full((1, 2, 2), -16, np.float32)})] == [-4, -2, -1]
@@ -191,7 +195,8 @@ def test_operators_of_old_opsets_and_at_their_edges(op_type, operands, options):
 
 def test_opsets_before_7_are_upgraded():
     model = parse(
-        "g (float[2, 3] x) => (float[2, 3] y) <float[2] w = {1, 2}> { y = Add <broadcast = 1, axis = 0> (x, w) }",
+        "g (float[2, 3] x) => (float[2, 3] y) <float[2] w = {1, 2}>"
+        "{ y = Add <broadcast = 1, axis = 0> (x, w) }",
         6,
     )
     assert run(model, {"x": np.zeros((2, 3), np.float32)})[0].tolist() == [[1, 1, 1], [2, 2, 2]]
@@ -221,7 +226,8 @@ def test_a_branch_on_a_shape_is_settled_without_values():
 def test_a_loop_that_ends_on_a_value(start, final, trail):
     model = parse("""g (float x) => (float y, float[?] all) <float limit = {20}> {
         go = Less(x, limit)
-        y, all = Loop("", go, x) <body = b (int64 i, bool c, float a) => (bool more, float twice, float kept) {
+        y, all = Loop("", go, x) <body = b (int64 i, bool c, float a) =>
+        (bool more, float twice, float kept) {
             twice = Add(a, a)
             kept = Identity(twice)
             more = Less(twice, limit)
@@ -240,7 +246,8 @@ def test_a_scan_backward_along_another_axis():
 
 
 def test_sequences_inside_a_model():
-    model = parse("""g (float[5, 2] x) => (float[?, 2] y, int64 n) <int64 two = {2}, int64 last = {-1}, int64 zero = {0}> {
+    model = parse("""g (float[5, 2] x) => (float[?, 2] y, int64 n)
+    <int64 two = {2}, int64 last = {-1}, int64 zero = {0}> {
         parts = SplitToSequence(x, two)
         end = SequenceAt(parts, last)
         fewer = SequenceErase(parts)
@@ -264,7 +271,8 @@ def test_a_recurrent_batch_may_come_first():
 
 @pytest.mark.parametrize(("summed", "kept_whole"), [("x_axis", True), ("other_axis", False)])
 def test_a_written_out_log_softmax_becomes_one_node(summed, kept_whole):
-    model = parse(f"""g (float[2, 2] x) => (float[2, 2] y) <int64[1] x_axis = {{1}}, int64[1] other_axis = {{0}}> {{
+    model = parse(f"""g (float[2, 2] x) => (float[2, 2] y)
+    <int64[1] x_axis = {{1}}, int64[1] other_axis = {{0}}> {{
         peak = ReduceMax(x, x_axis)
         shifted = Sub(x, peak)
         powers = Exp(shifted)
