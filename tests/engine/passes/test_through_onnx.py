@@ -1,0 +1,57 @@
+"""Pipelines, from an ONNX model to each backend's outputs."""
+
+import numpy as np
+import onnx.parser
+import pytest
+
+import glowcfg
+from glowcfg.engine.passes.names import GLOW_PASSES
+from glowcfg.engine.passes.pipeline import DceMode, Entry, Pipeline
+from glowcfg.engine.passes.pipeline_file import dumps
+
+MODELS = {
+    "zero padding wins a max pool": (
+        """(float[1,1,2,2] x) => (float[1,1,2,2] y) <int64[8] pads = {0,0,1,1,0,0,1,1}> {
+            padded = Pad(x, pads)
+            y = MaxPool<kernel_shape=[2,2], strides=[2,2]>(padded) }""",
+        [[[[-1, -2], [-3, -4]]]],
+        [[[[0, 0], [0, 0]]]],
+    ),
+    "a product with zero keeps NaN": (
+        "(float[3] x) => (float[3] y) <float zero = {0}> { y = Mul(x, zero) }",
+        [np.nan, np.inf, 1],
+        [np.nan, np.nan, 0],
+    ),
+    "casts at the boundary round, and the caller's types stay": (
+        """(float[2] x) => (float[2] y) {
+            half = Cast<to=10>(x)
+            negated = Neg(half)
+            y = Cast<to=1>(negated) }""",
+        [2049, 1e6],
+        [-2048, -np.inf],
+    ),
+    "quantizing rounds and saturates": (
+        """(float[3] x) => (float[3] y) <float scale = {0.5}, uint8 zero = {0}> {
+            steps = QuantizeLinear(x, scale, zero)
+            y = DequantizeLinear(steps, scale, zero) }""",
+        [-3, 1.2, 999],
+        [0, 1, 127.5],
+    ),
+}
+
+
+@pytest.mark.parametrize("backend", ["CPU", "Interpreter"])
+@pytest.mark.parametrize("pipeline", ["default", "none", "every pass"])
+@pytest.mark.parametrize("name", MODELS)
+def test_no_selection_of_passes_changes_the_result(name, pipeline, backend, tmp_path):
+    setting = f"pipeline={pipeline}"
+    if pipeline == "every pass":
+        entries = tuple(Entry(each, dce=DceMode.NONE) for each in GLOW_PASSES)
+        (tmp_path / "all.yaml").write_text(dumps(Pipeline(entries)))
+        setting = f"pipeline.file={tmp_path / 'all.yaml'}"
+    graph, given, expected = MODELS[name]
+    model = onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": 17]> model {graph}')
+    network = glowcfg.compile(model, glowcfg.compose([setting, f"onnxifi.backend_name={backend}"]))
+    np.testing.assert_array_equal(
+        network.run({"x": np.float32(given)})["y"], np.float32(expected), strict=True
+    )
