@@ -19,7 +19,7 @@ from glowcfg.flags.glow import GlowConfig
 Operators: TypeAlias = Mapping[type[Node], Collection[ElemKind]]
 """For each kind of node that a device has, the element kinds that its data may be."""
 
-USE_A_CPU = "Set onnxifi.backend_name=CPU, or add a CPU device to the host."
+USE_A_CPU = "Set onnxifi.backend_name=CPU, or list a CPU device too in runtime.device_file."
 
 
 def operators(*rows: tuple[Collection[ElemKind], str]) -> Operators:
@@ -37,9 +37,7 @@ def element_name(kind: ElemKind) -> str:
 
 
 def _stand_in(node: Node) -> Node:
-    return (
-        ir.Constant(node.type, node.payload) if isinstance(node, ir.Constant) else ir.Placeholder(node.type)
-    )
+    return ir.Placeholder(node.type) if node.operands else node.with_operands()
 
 
 class Accelerator(Backend):
@@ -83,7 +81,13 @@ class Accelerator(Backend):
     def refusal(self, node: Node) -> str | None:
         """A node counts as supported if all that `transform` would lower it to is."""
         reason = self.objection(node)
-        return None if reason and self.runs_if_lowered(node, self.needs_lowering) else reason
+        if not reason or self.runs_if_lowered(node, self.needs_lowering):
+            return None
+        return self.explained(node, reason)
+
+    def explained(self, node: Node, objection: str) -> str:
+        """What to tell the user of an objection that stands."""
+        return objection
 
     def runs_if_lowered(self, node: Node, lowers: Callable[[Node], bool]) -> bool:
         if isinstance(node, ir.Save | ir.Result | ir.MultiResult):
@@ -96,6 +100,7 @@ class Accelerator(Backend):
     def check(self, function: ir.Function) -> None:
         for node in function.in_order():
             if reason := self.objection(node):
+                reason = self.explained(node, reason)
                 raise ir.GraphError(f"the {self.kind.name} device cannot run {node.label}: {reason}")
 
     def transform(self, function: ir.Function, *, parallelize: bool = True) -> list[PassRun]:

@@ -1,4 +1,4 @@
-"""Exact rewrites into the few kinds that accelerators have. They go on from where Glow's lowerings stop."""
+"""Rewrites into the few kinds that accelerators have. They go on from where Glow's lowerings stop."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -49,6 +49,29 @@ def touch_as_zeros(node: ir.Touch) -> Node:
 @expansion
 def reciprocal_as_division(node: ir.Reciprocal) -> Node | None:
     return ir.Div(ir.Splat(node.type, 1), node.input) if node.type.kind.is_float else None
+
+
+@expansion
+def expm1_without_cancellation(node: ir.Expm1) -> Node | None:
+    """exp(x) - 1 is tanh(x / 2) * (exp(x) + 1). ELU and SELU are built on it."""
+    if not node.type.kind.is_float:
+        return None
+    x = converted(node.input, ElemKind.FLOAT)
+    half, one = ir.Splat(x.type, 0.5), ir.Splat(x.type, 1)
+    return converted(ir.Mul(ir.Tanh(ir.Mul(x, half)), ir.Add(ir.Exp(x), one)), node.type.kind)
+
+
+@expansion
+def log1p_without_cancellation(node: ir.Log1p) -> Node | None:
+    """log(1 + x), times the factor by which rounding 1 + x changed x. LogSoftMax is built on it."""
+    if not node.type.kind.is_float:
+        return None
+    x = converted(node.input, ElemKind.FLOAT)
+    one = ir.Splat(x.type, 1)
+    total = ir.Add(x, one)
+    logarithm, kept = ir.Log(total), ir.Sub(total, one)
+    corrected = ir.Select(ir.CmpEQ(kept, x), logarithm, ir.Mul(logarithm, ir.Div(x, kept)))
+    return converted(ir.Select(ir.CmpEQ(total, one), x, corrected), node.type.kind)
 
 
 @expansion

@@ -58,14 +58,11 @@ class NnpiBackend(Accelerator):
         limits = support.broken_tensor_limit, support.broken_operator_limit
         return super().objection(node) or next(filter(None, (limit(node) for limit in limits)), None)
 
-    def check(self, function: ir.Function) -> None:
-        for node in function.in_order() if self.flags.disable_transforms else ():
-            if self.objection(node) and self.runs_if_lowered(node, super().needs_lowering):
-                raise ir.GraphError(
-                    f"the NNPI device cannot run {node.label} on {node.operands[0].type} unless its "
-                    "transforms lower it. Set nnpi.disable_transforms=false."
-                )
-        super().check(function)
+    def explained(self, node: Node, objection: str) -> str:
+        if not (self.flags.disable_transforms and self.runs_if_lowered(node, super().needs_lowering)):
+            return objection
+        self.journal.acted("nnpi.disable_transforms", "kept the device from taking nodes that it would lower")
+        return f"only its transforms lower one on {node.operands[0].type}. Set nnpi.disable_transforms=false."
 
     def needs_lowering(self, node: Node) -> bool:
         """The transforms see to the operators that the device has, but not at the node's precision."""
