@@ -6,6 +6,9 @@
 
 #define GC_MAX_RANK 32
 #define GC_MAX_SLOTS 32
+#define GC_WINDOW_CHANNELS 1024
+#define GC_ATTENTION_SCORES 40960
+#define GC_ATTENTION_ROWS 48
 
 typedef enum { GC_ISA_GENERIC, GC_ISA_AVX2, GC_ISA_AVX512 } gc_isa;
 
@@ -59,6 +62,14 @@ typedef struct {
     gc_view output;
 } gc_map;
 
+/* Copies words from matrices whose columns are contiguous to matrices whose rows are.
+ * A unit is a vector's worth of one matrix's rows. */
+typedef struct {
+    gc_ref source, target;
+    int64_t rows, columns, column_stride, row_stride; /* of the source, and of the target */
+    const int64_t *source_batches, *target_batches;
+} gc_transpose;
+
 /* Lays out each [k, n] matrix as `gc_gemm` reads it: in panels of `gc_tile.columns`, with the last
  * padded to whole vectors. A unit is one panel. */
 typedef struct {
@@ -98,14 +109,26 @@ typedef struct {
 
 typedef gc_integer_gemm gc_vnni_gemm;
 
-/* Pools, depthwise convolutions and reductions over outer axes:
- * output[row, c] = activation(scales[row] * fold(input[rows[row] + taps[t] + c] * weights[t, c]) + bias[c]).
- * The scales, weights and bias are optional. A unit is one row's block of `gc_tile.columns` channels. */
+/* softmax(queries * keys * scale + mask) * values, with an optional mask whose lines are contiguous.
+ * The kernel holds the scores of `rows` queries itself, as the result of the first product and the left factor
+ * of the second. A unit is one such block of one batch, and each product must be one unit for each batch. */
+typedef struct {
+    gc_gemm scoring, mixing;
+    gc_ref mask;
+    const int64_t *mask_batches, *mask_rows;
+    int64_t rows;
+    float scale;
+} gc_attention;
+
+/* Pools, depthwise convolutions and reductions over outer axes. A row folds `input[rows[row] + taps[t] + c]`
+ * over the taps `t` of its set, which starts at `set_starts[sets[row]]` and ends where the next set starts.
+ * Either each term is multiplied by `weights[weight_taps[t] + c]` and `bias[c]` is added, or the total is
+ * multiplied by the optional `scales[row]`. A unit is one row of a block of GC_WINDOW_CHANNELS channels. */
 typedef struct {
     gc_ref input, weights, bias, scales, output;
     gc_op fold; /* add, multiply, maximum or minimum */
-    int64_t channels, tap_count;
-    const int64_t *rows, *taps;
+    int64_t channels, row_count;
+    const int64_t *rows, *sets, *set_starts, *taps, *weight_taps;
     gc_instruction activation;
 } gc_window;
 
@@ -197,7 +220,8 @@ typedef struct {
 
 typedef enum {
     GC_MAP, GC_PACK, GC_GEMM, GC_INTEGER_GEMM, GC_WINDOW, GC_REDUCE, GC_CUMULATIVE_SUM, GC_SOFTMAX,
-    GC_LAYER_NORM, GC_TOP_K, GC_GATHER, GC_SCATTER, GC_BAG_EDGES, GC_BAGS, GC_WINOGRAD,
+    GC_LAYER_NORM, GC_TOP_K, GC_GATHER, GC_SCATTER, GC_BAG_EDGES, GC_BAGS,
+    GC_WINOGRAD, GC_ATTENTION, GC_TRANSPOSE,
     GC_VNNI_GEMM, GC_BF16_GEMM, /* these need extensions of AVX-512 */
     GC_KERNEL_COUNT
 } gc_kernel;

@@ -77,7 +77,7 @@ class Payload:
         return view
 
     def release(self) -> None:
-        """Free what can be read again, here or in the sources. A backend calls this once it has packed a weight."""
+        """Free what can be read again, here or in the sources. A backend does so after packing a weight."""
         if self._reload:
             self._array, self._compute = None, self._reload
         for source in self._sources:

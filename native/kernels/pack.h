@@ -1,10 +1,12 @@
-/* Lays out the right factor of a product. It only moves words, so it serves each type of product. */
+/* Lays out the right factor of a product, and transposes. These only move words, of any type. */
 #pragma once
 
 #include "tiles.h"
 
-/* Each round moves one bit of the row's number into the lane's, so log2(LANES) of them transpose. */
-INLINE void transpose(vec x[LANES]) {
+/* A square, of which `lines` lines of `length` words remain, and the rest is zeros.
+ * Each round moves one bit of the line's number into the lane's, so log2(LANES) of them transpose it. */
+INLINE void load_transposed(vec x[LANES], const float *source, int64_t stride, int64_t lines, int64_t length) {
+    UNROLLED for (int i = 0; i < LANES; i++) x[i] = i < lines ? load_up_to(source + i * stride, length) : splat(0);
     UNROLLED for (int round = 1; round < LANES; round *= 2) {
         vec mixed[LANES];
         UNROLLED for (int i = 0; i < LANES; i++) mixed[i] = interleave(x[i / 2], x[i / 2 + LANES / 2], i % 2);
@@ -12,13 +14,27 @@ INLINE void transpose(vec x[LANES]) {
     }
 }
 
+static void transpose_kernel(const void *arguments, run_state *run, int64_t begin, int64_t end) {
+    const gc_transpose job = *(const gc_transpose *)arguments;
+    for (int64_t unit = begin, blocks = divide_up(job.rows, LANES); unit < end; unit++) {
+        int64_t batch = unit / blocks, row = unit % blocks * LANES;
+        const float *source = (float *)resolve(run, job.source) + job.source_batches[batch] + row;
+        float *target = (float *)resolve(run, job.target) + job.target_batches[batch] + row * job.row_stride;
+        for (int64_t column = 0; column < job.columns; column += LANES) {
+            vec x[LANES];
+            load_transposed(x, source + column * job.column_stride, job.column_stride, job.columns - column,
+                            job.rows - row);
+            UNROLLED for (int i = 0; i < LANES; i++)
+                if (row + i < job.rows) store_up_to(target + i * job.row_stride + column, x[i], job.columns - column);
+        }
+    }
+}
+
 /* A vector's worth of columns, each of which is contiguous. */
 INLINE void pack_columns(const gc_pack *pack, float *packed, int64_t width, const float *source, int64_t used) {
     for (int64_t k = 0; k < pack->k; k += LANES) {
         vec x[LANES];
-        UNROLLED for (int j = 0; j < LANES; j++)
-            x[j] = j < used ? load_up_to(source + j * pack->column_stride + k, pack->k - k) : splat(0);
-        transpose(x);
+        load_transposed(x, source + k, pack->column_stride, used, pack->k - k);
         UNROLLED for (int i = 0; i < LANES; i++)
             if (k + i < pack->k) store(packed + (k + i) * width, x[i]);
     }

@@ -1,4 +1,5 @@
 /* Every kernel, compiled for the instruction set of the file that includes this. */
+#include "attention.h"
 #include "bags.h"
 #include "gemm.h"
 #include "indexing.h"
@@ -38,6 +39,8 @@ const kernel_table KERNEL_TABLE = {
         [GC_BAG_EDGES] = bag_edges_kernel,
         [GC_BAGS] = bags_kernel,
         [GC_WINOGRAD] = winograd_kernel,
+        [GC_ATTENTION] = attention_kernel,
+        [GC_TRANSPOSE] = transpose_kernel,
         EXTENSION_KERNELS
     },
 };

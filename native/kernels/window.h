@@ -3,59 +3,79 @@
 
 #include "instructions.h"
 
+#define ROWS_AT_ONCE 4    /* neighbours that have the same taps share each load of a weight */
 #define TAPS_PER_PART 128 /* long sums are taken in parts, so that small terms are not lost */
 
-/* One block of channels. `fold`, `weighted` and, for a whole block, `count` are constants at each call. */
-INLINE void fold_taps(gc_op fold, bool weighted, int64_t count, const gc_window *window, const float *input,
-                      const float *weights, vec totals[TILE_VECTORS]) {
-    UNROLLED for (int j = 0; j < TILE_VECTORS; j++) totals[j] = identity_of(fold);
-    for (int64_t first = 0; first < window->tap_count; first += TAPS_PER_PART) {
-        vec parts[TILE_VECTORS];
-        UNROLLED for (int j = 0; j < TILE_VECTORS; j++) parts[j] = identity_of(fold);
-        for (int64_t tap = first; tap < smaller(first + TAPS_PER_PART, window->tap_count); tap++) {
+/* `count` channels of some rows. The first three arguments are constants at each call, as is a full `count`. */
+INLINE void fold_tile(gc_op fold, bool weighted, int rows, int64_t count, const gc_window *window,
+                      const run_state *run, int64_t row, int64_t channel) {
+    const float *input = (float *)resolve(run, window->input) + channel;
+    const float *weights = resolve(run, window->weights), *bias = resolve(run, window->bias);
+    const float *scales = resolve(run, window->scales);
+    float *output = (float *)resolve(run, window->output) + row * window->channels + channel;
+    int64_t tap = window->set_starts[window->sets[row]], end = window->set_starts[window->sets[row] + 1];
+    int vectors = (int)divide_up(count, LANES);
+    bool is_first = true;
+    do {
+        vec parts[ROWS_AT_ONCE][TILE_VECTORS];
+        UNROLLED for (int i = 0; i < rows; i++)
+            UNROLLED for (int j = 0; j < TILE_VECTORS; j++) parts[i][j] = identity_of(fold);
+        for (int64_t part_end = smaller(tap + TAPS_PER_PART, end); tap < part_end; tap++) {
             UNROLLED for (int j = 0; j < TILE_VECTORS; j++) {
+                if (j >= vectors) break;
                 int64_t at = j * LANES, left = count - at;
-                if (left <= 0) break;
-                vec x = load_up_to(input + window->taps[tap] + at, left);
-                if (weighted) parts[j] = multiply_add(x, load_up_to(weights + tap * window->channels + at, left), parts[j]);
-                else parts[j] = combine(fold, parts[j], x);
+                vec weight = weighted ? load_up_to(weights + window->weight_taps[tap] + channel + at, left) : splat(1);
+                UNROLLED for (int i = 0; i < rows; i++) {
+                    vec x = load_up_to(input + (window->rows[row + i] + window->taps[tap] + at), left);
+                    parts[i][j] = weighted ? multiply_add(x, weight, parts[i][j]) : combine(fold, parts[i][j], x);
+                }
             }
         }
-        UNROLLED for (int j = 0; j < TILE_VECTORS; j++) totals[j] = combine(fold, totals[j], parts[j]);
-    }
+        UNROLLED for (int j = 0; j < TILE_VECTORS; j++) {
+            if (j >= vectors) break;
+            int64_t at = j * LANES, left = count - at;
+            UNROLLED for (int i = 0; i < rows; i++) {
+                float *target = output + i * window->channels + at;
+                vec total = is_first ? parts[i][j] : combine(fold, parts[i][j], load_up_to(target, left));
+                if (tap == end && weighted) total += load_up_to(bias + channel + at, left);
+                else if (tap == end && scales) total *= scales[row + i];
+                store_up_to(target, total, left);
+            }
+        }
+        is_first = false;
+    } while (tap < end);
 }
 
-INLINE void fold_windows(gc_op fold, bool weighted, const gc_window *window, const run_state *run, int64_t begin,
-                         int64_t end) {
-    const float *input = resolve(run, window->input), *weights = resolve(run, window->weights);
-    const float *bias = resolve(run, window->bias), *scales = resolve(run, window->scales);
-    float *output = resolve(run, window->output);
-    int64_t channels = window->channels, blocks = divide_up(channels, TILE_COLUMNS);
-    int64_t row = begin / blocks, channel = begin % blocks * TILE_COLUMNS;
-    float *first_output = output + row * channels + channel, *next_output = first_output;
-    for (int64_t unit = begin; unit < end; unit++) {
-        int64_t count = smaller(TILE_COLUMNS, channels - channel);
-        const float *source = input + window->rows[row] + channel, *filter = weighted ? weights + channel : NULL;
-        vec totals[TILE_VECTORS];
-        if (count == TILE_COLUMNS) fold_taps(fold, weighted, TILE_COLUMNS, window, source, filter, totals);
-        else fold_taps(fold, weighted, count, window, source, filter, totals);
-        UNROLLED for (int j = 0; j < TILE_VECTORS; j++) {
-            int64_t at = j * LANES, left = count - at;
-            if (left <= 0) break;
-            vec total = scales ? totals[j] * scales[row] : totals[j];
-            store_up_to(next_output + at, bias ? total + load_up_to(bias + channel + at, left) : total, left);
-        }
-        next_output += count;
-        if ((channel += count) == channels) channel = 0, row++;
+INLINE void fold_rows(gc_op fold, bool weighted, int rows, const gc_window *window, const run_state *run,
+                      int64_t row, int64_t first, int64_t end) {
+    int64_t channel = first;
+    for (; channel + TILE_COLUMNS <= end; channel += TILE_COLUMNS)
+        fold_tile(fold, weighted, rows, TILE_COLUMNS, window, run, row, channel);
+    for (; channel + LANES <= end; channel += LANES) fold_tile(fold, weighted, rows, LANES, window, run, row, channel);
+    if (channel < end) fold_tile(fold, weighted, rows, smaller(end - channel, LANES - 1), window, run, row, channel);
+    float *output = (float *)resolve(run, window->output) + row * window->channels + first;
+    if (end - first == window->channels) activate(&window->activation, output, rows * window->channels);
+    else for (int i = 0; i < rows; i++) activate(&window->activation, output + i * window->channels, end - first);
+}
+
+INLINE void fold_units(gc_op fold, bool weighted, const gc_window *window, const run_state *run, int64_t unit,
+                       int64_t end) {
+    while (unit < end) {
+        int64_t row = unit % window->row_count, first = unit / window->row_count * GC_WINDOW_CHANNELS;
+        int64_t last = smaller(first + GC_WINDOW_CHANNELS, window->channels);
+        bool together = smaller(end - unit, window->row_count - row) >= ROWS_AT_ONCE;
+        for (int i = 1; i < ROWS_AT_ONCE; i++) together = together && window->sets[row + i] == window->sets[row];
+        if (together) fold_rows(fold, weighted, ROWS_AT_ONCE, window, run, row, first, last);
+        else fold_rows(fold, weighted, 1, window, run, row, first, last);
+        unit += together ? ROWS_AT_ONCE : 1;
     }
-    activate(&window->activation, first_output, next_output - first_output);
 }
 
 static void window_kernel(const void *arguments, run_state *run, int64_t begin, int64_t end) {
-    const gc_window *window = arguments;
-    if (resolve(run, window->weights)) fold_windows(GC_OP_ADD, true, window, run, begin, end);
-    else if (window->fold == GC_OP_ADD) fold_windows(GC_OP_ADD, false, window, run, begin, end);
-    else if (window->fold == GC_OP_MUL) fold_windows(GC_OP_MUL, false, window, run, begin, end);
-    else if (window->fold == GC_OP_MAX) fold_windows(GC_OP_MAX, false, window, run, begin, end);
-    else fold_windows(GC_OP_MIN, false, window, run, begin, end);
+    const gc_window window = *(const gc_window *)arguments; /* a copy, which no store can be taken to change */
+    if (resolve(run, window.weights)) fold_units(GC_OP_ADD, true, &window, run, begin, end);
+    else if (window.fold == GC_OP_ADD) fold_units(GC_OP_ADD, false, &window, run, begin, end);
+    else if (window.fold == GC_OP_MUL) fold_units(GC_OP_MUL, false, &window, run, begin, end);
+    else if (window.fold == GC_OP_MAX) fold_units(GC_OP_MAX, false, &window, run, begin, end);
+    else fold_units(GC_OP_MIN, false, &window, run, begin, end);
 }

@@ -2,7 +2,7 @@
 
 from glowcfg.engine import ir
 from glowcfg.engine.backends.backend import NO_HINTS, Backend, DeviceKind, Hints
-from glowcfg.engine.backends.cpu import fusion, recognition, steps, winograd  # noqa: F401  (they register)
+from glowcfg.engine.backends.cpu import attention, fusion, recognition, steps, winograd  # noqa: F401
 from glowcfg.engine.backends.cpu.fused import FusedProduct
 from glowcfg.engine.backends.cpu.plan import Plan
 from glowcfg.engine.backends.cpu.translation import build_plan
@@ -12,6 +12,8 @@ OWN_PASSES = (
     "FuseBias",
     "FuseLayerNormalization",
     "FuseGelu",
+    "FuseSwish",
+    "FuseAttention",
     "ExpandPowers",
     "UseWinograd",
     "FuseEpilogue",

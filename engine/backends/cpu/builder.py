@@ -12,7 +12,7 @@ from glowcfg._native import lib
 from glowcfg.engine import ir, reference
 from glowcfg.engine.backends.cpu.plan import KernelStep, NumpyStep, Plan, Structs
 from glowcfg.engine.backends.cpu.processor import Processor, aligned_bytes
-from glowcfg.engine.backends.cpu.views import View, Weight
+from glowcfg.engine.backends.cpu.views import View, Weight, offsets
 from glowcfg.engine.ir import Array, Dims
 from glowcfg.engine.passes.building import inverse, permuted
 
@@ -71,7 +71,7 @@ class Builder:
 
     def map(self, program: Sequence[Mapping[str, Any]], inputs: Sequence[View], output: View) -> None:
         """Adds a step that runs `gc_instruction`s on each element."""
-        if not output.size:
+        if not output.size or (not program and self._transpose(inputs[0], output)):
             return
         order = _walking_order(output, inputs)
         self.call(
@@ -88,6 +88,31 @@ class Builder:
     def copy(self, source: View, target: View) -> View:
         self.map([], [source], target)
         return target
+
+    def _transpose(self, source: View, target: View) -> bool:
+        """Adds a copy that works in squares, if each side is contiguous along a long axis of its own."""
+        down, across = (_long_contiguous_axis(view) for view in (source, target))
+        if down is None or across is None or down == across or source.dtype.itemsize != 4:
+            return False
+        rest = [axis for axis in range(len(source.axes)) if axis not in (down, across)]
+        source, target = (view.grouped(rest, [down], [across]) for view in (source, target))
+        if len(source.axes[2]) > 1 or len(target.axes[1]) > 1:
+            return False
+        (batches, rows, columns), lanes = source.dims, self.processor.tile.lanes
+        self.call(
+            "transpose",
+            batches * -(-rows // lanes),
+            lanes * columns,
+            source=source,
+            target=target,
+            rows=rows,
+            columns=columns,
+            column_stride=source.strides[2],
+            row_stride=target.strides[1],
+            source_batches=offsets(source.axes[0]),
+            target_batches=offsets(target.axes[0]),
+        )
+        return True
 
     def dense(self, view: View) -> View:
         """The same tensor in row-major order, copied only if it must be."""
@@ -153,6 +178,11 @@ def _fill_once(
     plan.finish({"target": target}, {}).run({"target": memory})
     source.release()
     return memory
+
+
+def _long_contiguous_axis(view: View) -> int | None:
+    fitting = (len(axis) == 1 and axis[0][1] == 1 and axis[0][0] >= _SHORT_LINE for axis in view.axes)
+    return next((axis for axis, fits in enumerate(fitting) if fits), None)
 
 
 def _walking_order(output: View, inputs: Sequence[View]) -> Dims:

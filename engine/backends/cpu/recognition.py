@@ -1,4 +1,4 @@
-"""Passes that recognise what exporters spell out: a bias, a layer normalisation, a GELU, a small power."""
+"""Passes that recognise what exporters spell out: a bias, a layer normalisation, an activation."""
 
 import math
 from collections import Counter
@@ -164,6 +164,15 @@ def recognise_gelu(node: ir.Mul, context: Context) -> Node | None:
                 return ir.Gelu(x)
             if isinstance(curve, ir.Tanh) and _is_tanh_argument(curve.input, x):
                 return ir.Gelu(x, approximate=True)
+    return None
+
+
+@rewrite("FuseSwish")
+def recognise_swish(node: ir.Mul, context: Context) -> Node | None:
+    """x * sigmoid(x)."""
+    for x, gate in either_way(node):
+        if isinstance(gate, ir.Sigmoid) and gate.input is x and is_float32(x) and context.has_one_use(gate):
+            return ir.Swish(x)
     return None
 
 

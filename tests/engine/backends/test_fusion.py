@@ -208,3 +208,38 @@ def test_winograd_spreads_no_nan_or_infinity_beyond_the_window(processor, value)
     root = convolution(graph, image.shape, 64, image=graph.given(image))
     assert np.isfinite(graph.expected(root)[0]).all(axis=-1).sum() == 20 * 20 - 6
     assert specialized(graph, processor, "UseWinograd", root).of_kind(WinogradConvolution)
+
+
+def test_swish_is_recognised_only_of_one_value(graph, processor):
+    x = graph.input(50)
+    roots = ir.Mul(ir.Sigmoid(x), x), ir.Mul(ir.Sigmoid(x), graph.input(50))
+    counts = kinds(specialized(graph, processor, "FuseSwish", *roots))
+    assert (counts["Swish"], counts["Mul"]) == (1, 1)
+
+
+def attention(graph, queries, keys, scale=None, mask=None, axis=3):
+    """Gives the result and the weights, for 2 sentences of 3 heads."""
+    scores = ir.BatchMatMul(graph.input(6, queries, 9), ir.Transpose(graph.input(6, keys, 9), (0, 2, 1)))
+    logits = ir.Reshape(scores, (2, 3, queries, keys))
+    logits = scale(logits, number(logits, 3)) if scale else logits
+    logits = ir.Add(ir.Broadcast(mask, logits.dims), logits) if mask else logits
+    weights = ir.SoftMax(logits, axis)
+    return ir.BatchMatMul(ir.Reshape(weights, scores.dims), graph.input(6, keys, 21)), weights
+
+
+@pytest.mark.parametrize(("queries", "keys"), [(1, 1), (5, 37), (101, 130), (20, 6000)])
+@pytest.mark.parametrize("scale", [None, ir.Mul, ir.Div])
+def test_attention(graph, processor, queries, keys, scale):
+    hidden = np.where(graph.random.random((2, 1, 1, keys)) < 0.3, -np.inf, 0)
+    masks = None, graph.given(hidden, np.float32), graph.constant(queries, keys), graph.input(queries, 1)
+    roots = [attention(graph, queries, keys, scale, mask)[0] for mask in masks]
+    counts = kinds(specialized(graph, processor, "FuseAttention", *roots))
+    assert (counts["FusedAttention"], counts["SoftMax"], counts["BatchMatMul"]) == (4, 0, 0)
+
+
+def test_near_misses_of_attention(graph, processor):
+    others = attention(graph, 8, 8, axis=2), attention(graph, 8, 8, ir.Pow), attention(graph, 1, 7000)
+    roots = [*attention(graph, 8, 8), *(result for result, _ in others)]
+    assert "FusedAttention" not in kinds(
+        specialized(graph, processor, "FuseAttention", *roots, tolerance=1e-3)
+    )

@@ -110,3 +110,10 @@ def test_threads_do_not_change_a_bit(graph):
     function = graph.function(ir.SoftMax(product, 1), ir.BatchedReduceAdd(product, (0,)))
     results = [graph.run(function, Processor(threads=threads)) for threads in (1, 2, 7)]
     assert len({b"".join(each.tobytes() for each in outputs) for outputs in results}) == 1
+
+
+@pytest.mark.parametrize("dims", [(8, 1, 8), (17, 3, 33), (100, 2, 47)])
+def test_transposing_copies(graph, processor, dims):
+    transposed = ir.Transpose(graph.input(*dims, dtype=np.int32), (2, 1, 0))
+    assert [step.kernel for step in build_plan(graph.function(transposed), processor).steps] == ["transpose"]
+    graph.check(processor, transposed)

@@ -104,3 +104,13 @@ def test_pools(processor, seed):
 def test_max_pool_keeps_nan(graph, processor):
     image = graph.given(np.reshape([1, np.nan, 2, 3, 4, 5], (1, 6, 1)), np.float32)
     graph.check(processor, ir.MaxPool(image, ir.Window.of((2,))))
+
+
+def test_padding_costs_a_pool_no_memory(graph, processor):
+    image = graph.input(1, 7, 7, 1280)
+    pool = ir.AvgPool(image, ir.Window.of((1280, 1280), (1280, 1280), (0, 0, 1273, 1273)), count_pads=False)
+    [result], [mean] = (
+        graph.run(graph.function(pool), processor),
+        graph.expected(ir.BatchedReduceMean(image, (1, 2))),
+    )
+    np.testing.assert_allclose(result.ravel(), mean.ravel(), atol=1e-6)

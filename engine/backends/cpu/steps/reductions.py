@@ -9,7 +9,7 @@ from glowcfg.engine import ir
 from glowcfg.engine.backends.cpu.builder import Builder, emit, literal
 from glowcfg.engine.backends.cpu.instructions import C_TYPES
 from glowcfg.engine.backends.cpu.steps.elementwise import converted
-from glowcfg.engine.backends.cpu.steps.windows import fold_windows
+from glowcfg.engine.backends.cpu.steps.folds import Taps, fold
 from glowcfg.engine.backends.cpu.views import View
 from glowcfg.engine.ir import Dims, ElemKind
 from glowcfg.engine.passes.building import inverse
@@ -36,8 +36,8 @@ def with_last(rank: int, *axes: int) -> Dims:
 
 @emit.register
 def _reduce(node: ir.Reduction, plan: Builder, x: View) -> View | None:
-    kind, fold = working_kind(node.input), _FOLDS.get(type(node))
-    if kind is None or fold is None:
+    kind, op = working_kind(node.input), _FOLDS.get(type(node))
+    if kind is None or op is None:
         return None
     length = prod(x.dims[axis] for axis in node.axes)
     divisor = length if isinstance(node, ir.BatchedReduceMean) else 1
@@ -49,10 +49,11 @@ def _reduce(node: ir.Reduction, plan: Builder, x: View) -> View | None:
         order = with_last(len(kept), kept.index(adjacent[0]))
         windows = x.grouped([kept[axis] for axis in order[:-1]], node.axes, adjacent[:1])
         scales = literal(np.full(windows.dims[0], 1 / divisor), x.dtype) if divisor > 1 else None
-        return fold_windows(plan, windows, View.fresh(x.dtype, node.dims, order), fold, scales=scales)
+        result = View.fresh(x.dtype, node.dims, order)
+        return fold(plan, windows, Taps.of_axes(windows), result, windows.dims[2], op, scales=scales)
     lines = converted(plan, x.grouped(kept, node.axes), kind)
     result = View.fresh(kind.dtype, node.dims)
-    arguments = {"type": C_TYPES[kind], "fold": fold, "length": length, "divisor": divisor}
+    arguments = {"type": C_TYPES[kind], "fold": op, "length": length, "divisor": divisor}
     plan.call("reduce", result.size, length, input=lines, output=result, **arguments)
     return converted(plan, result, node.type.kind)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import product
-from math import gcd, inf
+from math import gcd
 from typing import NamedTuple
 
 import numpy as np
@@ -10,19 +10,21 @@ import numpy as np
 from glowcfg._native import lib
 from glowcfg.engine import ir
 from glowcfg.engine.backends.cpu.builder import Builder, emit, literal
-from glowcfg.engine.backends.cpu.instructions import Instruction, own_activation
+from glowcfg.engine.backends.cpu.instructions import own_activation
 from glowcfg.engine.backends.cpu.steps.factors import Factors, flipped
+from glowcfg.engine.backends.cpu.steps.folds import Taps, fold
 from glowcfg.engine.backends.cpu.steps.movement import padded
 from glowcfg.engine.backends.cpu.steps.products import Epilogue, at_precision, emit_product, multiply
-from glowcfg.engine.backends.cpu.views import View, offsets
-from glowcfg.engine.reference.windows import averaged_counts
+from glowcfg.engine.backends.cpu.views import View
 
 
 def is_depthwise(node: ir.Node) -> bool:
     return isinstance(node, ir.Convolving) and 1 < node.group == node.dims[-1] == node.input.dims[-1]
 
 
-def _channels_last(plan: Builder, image: View, margins: Sequence[tuple[int, int]], value: float = 0) -> View:
+def _channels_last(
+    plan: Builder, image: View, margins: Sequence[tuple[int, int]] = (), value: int = 0
+) -> View:
     """The padded image, with one stride for each axis and its channels adjacent."""
     if any(map(any, margins)):
         return padded(plan, image, [(0, 0), *margins, (0, 0)], literal(value, image.dtype))
@@ -62,40 +64,6 @@ def convolution_factors(
     return _factors(plan, _windows(image, result.dims[1:-1], window, groups), filter, result)
 
 
-def fold_windows(
-    plan: Builder,
-    windows: View,
-    result: View,
-    fold: int,
-    *,
-    weights: View | None = None,
-    bias: View | None = None,
-    scales: View | None = None,
-    activation: Instruction | None = None,
-) -> View:
-    """Folds the taps of [rows, taps, channels], whose channels are adjacent, into a dense result."""
-    rows, taps, channels = windows.dims
-    columns = plan.processor.tile.columns
-    plan.call(
-        "window",
-        rows * -(-channels // columns),
-        taps * min(channels, columns),
-        windows.size * (2 if weights else 1),
-        input=windows,
-        weights=weights and plan.dense(weights),
-        bias=bias and plan.dense(bias),
-        scales=scales and plan.dense(scales),
-        output=result,
-        fold=fold,
-        channels=channels,
-        tap_count=taps,
-        rows=offsets(windows.axes[0]),
-        taps=offsets(windows.axes[1]),
-        activation=activation,
-    )
-    return result
-
-
 @emit_product.register
 def _convolution(
     node: ir.Convolving, plan: Builder, epilogue: Epilogue, image: View, filter: View, bias: View
@@ -104,12 +72,13 @@ def _convolution(
     activation = epilogue.activation or own_activation(node)
     if is_depthwise(node):
         image, filter = (at_precision(plan, each, in_words=False) for each in (image, filter))
-        image = _channels_last(plan, image, node.window.margins)
-        windows = _windows(image, node.dims[1:-1], node.window).grouped([1], [2], [3])
-        weights = filter.grouped(range(1, node.type.rank), [0])
-        return fold_windows(
-            plan, windows, result, lib.GC_OP_ADD, weights=weights, bias=bias, activation=activation
+        image, weights = (
+            _channels_last(plan, image),
+            plan.dense(filter.grouped(range(1, node.type.rank), [0])),
         )
+        taps = Taps.of_window(image, node.window, node.dims[1:-1])
+        extras = {"weights": weights, "bias": plan.dense(bias), "activation": activation}
+        return fold(plan, image, taps, result, node.group, lib.GC_OP_ADD, **extras)
     image, filter = at_precision(plan, image, node.group), at_precision(plan, filter)
     factors = convolution_factors(plan, node.window, node.group, image, filter, result)
     multiply(plan, factors, bias, Epilogue(epilogue.residual, activation))
@@ -120,14 +89,13 @@ def _convolution(
 def _pool(node: ir.Pool, plan: Builder, image: View) -> View | None:
     if node.type.kind is not ir.ElemKind.FLOAT:
         return None
-    image = _channels_last(plan, image, node.window.margins, 0 if isinstance(node, ir.AvgPool) else -inf)
-    windows = _windows(image, node.dims[1:-1], node.window).grouped([1], [2], [3])
-    result = View.fresh(node.type.dtype, node.dims)
+    image, result = _channels_last(plan, image), View.fresh(node.type.dtype, node.dims)
+    taps = Taps.of_window(image, node.window, node.dims[1:-1])
     if not isinstance(node, ir.AvgPool):
-        return fold_windows(plan, windows, result, lib.GC_OP_MAX)
+        return fold(plan, image, taps, result, node.dims[-1], lib.GC_OP_MAX)
     with np.errstate(divide="ignore"):  # a window that covers only padding has no mean
-        scales = np.tile(1 / averaged_counts(node).ravel(), node.dims[0])
-    return fold_windows(plan, windows, result, lib.GC_OP_ADD, scales=literal(scales, result.dtype))
+        scales = 1 / (np.full(len(taps.rows), node.window.taps) if node.count_pads else taps.counts)
+    return fold(plan, image, taps, result, node.dims[-1], lib.GC_OP_ADD, scales=literal(scales, result.dtype))
 
 
 class _Phase(NamedTuple):
