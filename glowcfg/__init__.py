@@ -19,7 +19,15 @@ from glowcfg.composition.process import (
     set_flags,
 )
 from glowcfg.composition.table import FlagInfo
-from glowcfg.errors import Error, InputError, ModelError, SettingsError
+from glowcfg.errors import (
+    DeviceTimeoutError,
+    Error,
+    HostError,
+    InputError,
+    ModelError,
+    QueueFullError,
+    SettingsError,
+)
 from glowcfg.flags import REQUIRED, Config, Group, Int32, Int64, UInt32, UInt64, flag, rule
 from glowcfg.flags.problems import SettingsWarning
 
@@ -27,16 +35,21 @@ __all__ = [
     "REQUIRED",
     "Application",
     "Config",
+    "DeviceTimeoutError",
     "Error",
     "Flag",
     "FlagInfo",
     "GlowConfig",
     "Group",
+    "Host",
+    "HostError",
     "InputError",
     "Int32",
     "Int64",
     "ModelError",
     "Network",
+    "Partial",
+    "QueueFullError",
     "SettingsError",
     "SettingsWarning",
     "UInt32",
@@ -64,12 +77,14 @@ _LAZY = {
     "parse": "glowcfg.cli.application",
     "from_hydra": "glowcfg.composition.interop",
     "GlowConfig": "glowcfg.flags.glow",
+    "Host": "glowcfg.api",
     "Network": "glowcfg.api",
+    "Partial": "glowcfg.api",
     "compile": "glowcfg.api",
 }
 
 if TYPE_CHECKING:
-    from glowcfg.api import Network, compile
+    from glowcfg.api import Host, Network, Partial, compile
     from glowcfg.cli.application import Application, main, parse
     from glowcfg.composition.interop import from_hydra
     from glowcfg.flags.glow import GlowConfig

@@ -19,6 +19,18 @@ class InputError(Error):
     """The tensors given to a network do not suit it."""
 
 
+class HostError(Error):
+    """The host or one of its devices cannot do what was asked."""
+
+
+class QueueFullError(HostError):
+    """A request was refused, since too many are waiting. It may be sent again."""
+
+
+class DeviceTimeoutError(HostError):
+    """A device took too long to start, or to run."""
+
+
 def did_you_mean(word: str, known: Iterable[str]) -> str:
     """A sentence that suggests the nearest known word, with a leading space; empty if none is near."""
     import difflib  # late, since only a refusal needs it

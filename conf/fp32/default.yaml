@@ -2,6 +2,6 @@
 # Generated from the definitions in glowcfg/flags/glow by `python -m glowcfg.cli.generate`.
 # To make an option, copy this file and uncomment some flags.
 
-## Widens each row's float16 scale and offset in quantized embedding tables to float32. No effect yet in this
-## version. (--glow_global_fused_scale_offset_fp32, bool)
+## Widens each row's float16 scale and offset in quantized embedding tables to float32.
+## (--glow_global_fused_scale_offset_fp32, bool)
 # convert_fused_scale_offset_to_fp32: false

@@ -8,16 +8,15 @@
 ## Saves the model as it was loaded, before any pass, with its weights. (--glow_save_onnxifi_model, bool)
 # save_model: false
 
-## Saves the inputs and outputs of each run. No effect yet in this version. (--glow_save_onnxifi_io, bool)
+## Saves the inputs and outputs of each run. (--glow_save_onnxifi_io, bool)
 # save_io: false
 
-## Saves the optimised and partitioned network. No effect yet in this version. (--glow_save_onnxifi_dag, bool)
+## Saves the optimised and partitioned network. (--glow_save_onnxifi_dag, bool)
 # save_dag: false
 
-## Includes the weights in a saved DAG, so that it can be loaded and run. No effect yet in this version.
+## Includes the weights in a saved DAG, so that it can be loaded and run.
 ## (--glow_save_onnxifi_dag_with_constants, bool)
 # save_dag_with_constants: false
 
-## Saves a DAG as a zip archive, not as text. No effect yet in this version.
-## (--glow_save_onnxifi_dag_in_zip_mode, bool)
+## Saves a DAG as a zip archive, not as text. (--glow_save_onnxifi_dag_in_zip_mode, bool)
 # save_dag_in_zip_mode: false

@@ -2,47 +2,46 @@
 # Generated from the definitions in glowcfg/flags/glow by `python -m glowcfg.cli.generate`.
 # To make an option, copy this file and uncomment some flags.
 
-## Fewest devices to spread the embedding tables over. No effect yet in this version.
-## (--glow_snn_partitioning_num_cards, int32)
+## Fewest devices to spread the embedding tables over. (--glow_snn_partitioning_num_cards, int32)
 # num_cards: 1
 
-## KiB of embedding tables that one device may hold. The default of 1 sets no budget. No effect yet in this
-## version. (--glow_snn_partitioning_kbytes_per_card, int64)
+## KiB of embedding tables that one device may hold. The default of 1 sets no budget.
+## (--glow_snn_partitioning_kbytes_per_card, int64)
 # sls_table_kbytes_per_card: 1
 
-## Cores to ask for in each partition of embedding lookups. 0 leaves it to the device. No effect yet in this
-## version. (--glow_snn_partitioning_num_cores_sls, int32)
+## Cores to ask for in each partition of embedding lookups. 0 leaves it to the device.
+## (--glow_snn_partitioning_num_cores_sls, int32)
 # num_cores_sls: 1
 
-## Cores to ask for in the partition that holds the rest. 0 leaves it to the device. No effect yet in this
-## version. (--glow_snn_partitioning_num_cores_other, int32)
+## Cores to ask for in the partition that holds the rest. 0 leaves it to the device.
+## (--glow_snn_partitioning_num_cores_other, int32)
 # num_cores_other: 1
 
-## Spreads embedding lookups over the devices, and copies the rest of the model to each. No effect yet in this
-## version. (--glow_use_sparsenn_partitioning_scheme, bool)
+## Spreads embedding lookups over the devices, and copies the rest of the model to each.
+## (--glow_use_sparsenn_partitioning_scheme, bool)
 # enabled: false
 
-## Joins the results of each lookup partition, so that one tensor leaves it. No effect yet in this version.
+## Joins the results of each lookup partition, so that one tensor leaves it.
 ## (--glow_sparsenn_partitioning_add_sls_concats, bool)
 # add_sls_concats: false
 
-## Balances tables by the modelled cost of their lookups, not by their number. No effect yet in this version.
+## Balances tables by the modelled cost of their lookups, not by their number.
 ## (--glow_sparsenn_partitioning_balance_perf_model, bool)
 # balance_perf_model: false
 
-## Keeps a layer normalisation that follows a lookup in that lookup's partition. No effect yet in this
-## version. (--glow_sparsenn_partitioning_pair_ln_with_sls, bool)
+## Keeps a layer normalisation that follows a lookup in that lookup's partition.
+## (--glow_sparsenn_partitioning_pair_ln_with_sls, bool)
 # pair_ln_with_sls: false
 
-## Keeps a Tile that follows a lookup of batch 1 in that lookup's partition. No effect yet in this version.
+## Keeps a Tile that follows a lookup of batch 1 in that lookup's partition.
 ## (--glow_sparsenn_partitioning_pair_tile_with_sls, bool)
 # pair_tile_with_sls: false
 
-## Kinds of node that stay with the lookup they follow, with commas between: Concat, LayerNorm, Tile, Tanh. No
-## effect yet in this version. (--glow_sparsenn_partitioning_pair_sls_with, string)
+## Kinds of node that stay with the lookup they follow, with commas between: Concat, LayerNorm, Tile, Tanh.
+## (--glow_sparsenn_partitioning_pair_sls_with, string)
 # pair_sls_with: ''
 
-## Most inputs in each piece when a Concat of lookups is split over devices. No effect yet in this version.
+## Most inputs in each piece when a Concat of lookups is split over devices.
 ## (--glow_sparsenn_partitioning_concat_split_size, int32)
 # concat_split_size: 1
 

@@ -2,6 +2,6 @@
 # Generated from the definitions in glowcfg/flags/glow by `python -m glowcfg.cli.generate`.
 # To make an option, copy this file and uncomment some flags.
 
-## A placeholder that keeps Glow's torch_glow namespace from being empty. It does nothing. No effect yet in
-## this version. (--torch_glow_imaginary_flag, bool)
+## A placeholder that keeps Glow's torch_glow namespace from being empty. It does nothing.
+## (--torch_glow_imaginary_flag, bool)
 # imaginary_flag: false

@@ -34,6 +34,7 @@ class DeviceKind:
     default_memory: int = 2_000_000_000
     performance: Performance = Performance()
     timeout_flag: str = ""  # the key of a flag that limits each run, in milliseconds
+    shares_memory: bool = False  # it reads the caller's inputs where they are, and writes the outputs there
     cores: int = 0  # how many a partition may ask for; 0 if the device takes no such hint
 
 
@@ -112,6 +113,10 @@ class Backend:
     def takes_partial(self, function: ir.Function, input: ir.Placeholder) -> bool:
         """Whether a short input may be sent as it is, without the host padding it."""
         return False
+
+    def cores(self, hints: Hints) -> int:
+        """How many cores a partition gets, which scales its modelled time. 0 is all."""
+        return hints.cores
 
     def memory_override(self) -> int | None:
         """The capacity in bytes that a backend option gives. It counts when the memory flag gives none."""

@@ -11,7 +11,7 @@ from glowcfg.engine.passes import Target
 
 
 class InterpreterBackend(Backend):
-    kind = DeviceKind("Interpreter", "runtime.interpreter_memory")
+    kind = DeviceKind("Interpreter", "runtime.interpreter_memory", shares_memory=True)
 
     @property
     def target(self) -> Target:

@@ -1,7 +1,7 @@
 """Functions, which hold nodes and their use lists, and the module that owns their storage."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
 from glowcfg.engine.ir.node import GraphError, Node, Result
@@ -30,6 +30,17 @@ def post_order(roots: Iterable[Node], skip: Callable[[Node], bool] = lambda node
             if node is not None:
                 order.append(node)
     return order
+
+
+def copy_nodes(roots: Iterable[Node], bound: Mapping[Node, Node]) -> dict[Node, Node]:
+    """A loose copy of the roots and all that they read, down to storage and to what `bound` replaces."""
+    copies = dict(bound)
+    for node in post_order(roots, skip=bound.__contains__):
+        copies[node] = node
+        if not isinstance(node, Storage):
+            operands = (copies[operand] for operand in node.operands)
+            copies[node] = node.with_operands(*operands).named(node.name, node.origins)
+    return copies
 
 
 class Module:

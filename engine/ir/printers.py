@@ -22,22 +22,26 @@ def to_text(function: Function) -> str:
     return "".join(f"{printable(line)}\n" for line in [*lines, "}"])
 
 
+def dot_label(*lines: str) -> object:
+    """A Graphviz label in which the lines are only text."""
+    import graphviz  # late, since few compilations draw a graph
+
+    # Graphviz reads &lt; and the like even in a plain label.
+    escaped = (graphviz.escape(printable(line).replace("&", "&amp;")) for line in lines)
+    return graphviz.nohtml(r"\n".join(escaped))
+
+
 def to_dot(function: Function) -> str:
     """The source of a Graphviz graph. Names from the model appear only as text in labels."""
     import graphviz  # late, since few compilations draw a graph
 
-    def label(*lines: str) -> object:
-        # Graphviz reads &lt; and the like even in a plain label.
-        escaped = (graphviz.escape(printable(line).replace("&", "&amp;")) for line in lines)
-        return graphviz.nohtml(r"\n".join(escaped))
-
     graph = graphviz.Digraph(
-        graph_attr={"label": label(function.name), "labelloc": "t"},
+        graph_attr={"label": dot_label(function.name), "labelloc": "t"},
         node_attr={"shape": "box", "style": "rounded,filled", "fillcolor": "white", "fontname": "Helvetica"},
     )
     ids = {node: f"n{number}" for number, node in enumerate(function.in_order())}
     for node, node_id in ids.items():
-        text = label(node.kind, node.name, *_attributes(node), str(node.type))
+        text = dot_label(node.kind, node.name, *_attributes(node), str(node.type))
         graph.node(node_id, text, fillcolor=_FILLS.get(type(node)))
         for position, operand in enumerate(node.operands):
             graph.edge(ids[operand], node_id, str(position) if len(node.operands) > 1 else None)

@@ -12,7 +12,7 @@ from types import NoneType, UnionType
 from typing import Any, get_args, get_origin
 
 import numpy as np
-from onnx import AttributeProto, helper, numpy_helper
+from onnx import AttributeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
 from glowcfg.engine import ir
 from glowcfg.engine.onnx.tensors import DataFiles, StoredTensor, read_tensor
@@ -61,6 +61,11 @@ def doc_string(**facts: str) -> str:
 
 def read_doc_string(text: str) -> dict[str, str]:
     return {key: value.replace("%24", "$").replace("%25", "%") for key, value in _SIGNIFIER.findall(text)}
+
+
+def own_name(value: ValueInfoProto | TensorProto) -> str:
+    """The node's name, which its value may have had to give up."""
+    return read_doc_string(value.doc_string).get("loaderName", value.name)
 
 
 def kind_facts(type: ir.Type) -> dict[str, str]:

@@ -19,6 +19,10 @@ from glowcfg.errors import InputError, ModelError
 class GlowModel(Model):
     original: ir.Function
 
+    @property
+    def static(self) -> list[str]:
+        return [each.name for each in self.original.inputs if each.static]
+
     def import_function(self, types: Mapping[str, ir.Type], values: Mapping[str, Array]) -> Imported:
         for name, spec in self.inputs.items():
             if name not in types or (types[name].dtype, types[name].dims) != (spec.dtype, spec.dims):
@@ -35,7 +39,7 @@ class GlowModel(Model):
         return Imported(function, ())
 
 
-def load_glow_model(model: ModelProto, tensors: list[StoredTensor], files: DataFiles) -> Model:
+def load_glow_model(model: ModelProto, tensors: list[StoredTensor], files: DataFiles) -> GlowModel:
     metadata = {each.key: each.value for each in model.metadata_props}
     if (version := metadata.pop(glow.VERSION_KEY, str(glow.VERSION))) != str(glow.VERSION):
         raise ModelError(
@@ -80,10 +84,11 @@ def load_glow_model(model: ModelProto, tensors: list[StoredTensor], files: DataF
 
 
 def _specs(placeholders: list[ir.Placeholder]) -> dict[str, TensorSpec]:
-    return {
-        each.name: TensorSpec(each.name, (each.host_type or each.type).dtype, each.dims)
-        for each in placeholders
-    }
+    return {each.name: tensor_spec(each) for each in placeholders}
+
+
+def tensor_spec(end: ir.Placeholder) -> TensorSpec:
+    return TensorSpec(end.name, (end.host_type or end.type).dtype, end.dims)
 
 
 def _facts(doc_string: str) -> dict[str, str]:

@@ -24,6 +24,11 @@ class Model:
     outputs: dict[str, TensorSpec]
     metadata: dict[str, str]
 
+    @property
+    def static(self) -> list[str]:
+        """The inputs that are bound once, as weights."""
+        return []
+
     def import_function(self, types: Mapping[str, ir.Type], values: Mapping[str, Array]) -> Imported:
         """A fresh function, in a module of its own. Imports share the weights' payloads.
 

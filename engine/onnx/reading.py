@@ -11,6 +11,7 @@ from google.protobuf import text_format
 from google.protobuf.message import DecodeError
 from onnx import GraphProto, ModelProto, checker, parser
 
+from glowcfg.engine.onnx.dag import read_archive
 from glowcfg.engine.onnx.rereading import KeptFile
 from glowcfg.engine.onnx.tensors import StoredTensor
 from glowcfg.engine.onnx.wire import Truncated, split_model
@@ -35,7 +36,7 @@ def read_file(path: Path) -> tuple[ModelProto, list[StoredTensor]]:
         with path.open("rb") as stream:
             _refuse_impostors(stream)
             if stream.peek(4).startswith(b"PK\x03\x04"):
-                return _parse_binary(BytesIO(_unzip(stream)))
+                return _unzip(stream)
             if path.suffix.lower() in _TEXT_SUFFIXES:
                 return split_message(_parse_text(stream.read()))
             if not stream.seekable():
@@ -66,13 +67,15 @@ def _refuse_impostors(stream: BufferedReader) -> None:
             raise ModelError(explanation)
 
 
-def _unzip(stream: BinaryIO) -> bytes:
-    """The model in an archive that `onnxifi.save_model` wrote."""
+def _unzip(stream: BinaryIO) -> tuple[ModelProto, list[StoredTensor]]:
+    """The model in an archive that `onnxifi.save_model` or `onnxifi.save_dag` wrote."""
     try:
         with zipfile.ZipFile(stream) as archive:
+            if dag := read_archive(archive):
+                return dag
             if archive.getinfo(_ARCHIVED_MODEL).file_size > checker.MAXIMUM_PROTOBUF:
                 raise ModelError(f"its {_ARCHIVED_MODEL} is larger than 2 GiB, which is the limit")
-            return archive.read(_ARCHIVED_MODEL)
+            return _parse_binary(BytesIO(archive.read(_ARCHIVED_MODEL)))
     except KeyError:
         raise ModelError(
             f"it is a zip archive with no {_ARCHIVED_MODEL}, such as a PyTorch checkpoint or an .npz file; "

@@ -1,5 +1,8 @@
-"""Runs models: checks their inputs, compiles a plan for each shape, and keeps it on an emulated device."""
+"""Runs models: a host of emulated devices, its queue, and a plan for each shape that a network meets."""
 
-from glowcfg.engine.runtime.network import Network
+from glowcfg.engine.runtime.inputs import Partial
+from glowcfg.engine.runtime.machine import Machine
+from glowcfg.engine.runtime.network import Network, program_of
+from glowcfg.engine.runtime.program import Program
 
-__all__ = ["Network"]
+__all__ = ["Machine", "Network", "Partial", "Program", "program_of"]

@@ -1,62 +1,192 @@
-"""From an imported function to one that a device can run."""
+"""From an imported function to partitions, and from those to what the devices run."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
-from glowcfg.engine import ir, reference
-from glowcfg.engine.backends import Executable
+from glowcfg.engine import ir
+from glowcfg.engine.backends import BACKENDS, Backend, Executable, Hints
 from glowcfg.engine.ir import Array
 from glowcfg.engine.journal import Journal
-from glowcfg.engine.passes import PassRun, optimize, specialize
-from glowcfg.engine.runtime import dumps
-from glowcfg.engine.runtime.devices import Device, resident_bytes
+from glowcfg.engine.onnx.dag import SavedDag
+from glowcfg.engine.partition import Card, Dag, Partition, is_mixed, partition, provisioner
+from glowcfg.engine.partition.optimizer import check_algorithms
+from glowcfg.engine.partition.shortfall import no_room_for
+from glowcfg.engine.partition.user_defined import check_node_names, read_partition_file
+from glowcfg.engine.passes import PassRun, Target, check_settings, optimize, specialize
+from glowcfg.engine.precision import Precision
+from glowcfg.engine.precision.dummies import Dummies
+from glowcfg.engine.precision.stages import CLIPPED_RANGES_KEY
+from glowcfg.engine.runtime import dumps, weights
+from glowcfg.engine.runtime.devices import Device
 from glowcfg.errors import ModelError
 from glowcfg.flags.glow import GlowConfig
 
+_BOUNDARY_PASSES = ("FoldElemKindConversionIntoInputs", "FoldElemKindConversionIntoOutputs")
+_ABSURD_BYTES = 2**31  # passes may shrink a tensor, so one that is merely too large is refused after them
 
-@dataclass(frozen=True)
-class Compiled:
-    """A model, compiled for one set of input types."""
 
-    name: str
-    executable: Executable
+@dataclass(eq=False)
+class Partitioned:
+    """A model for one set of input types, as a saved DAG holds it."""
+
+    dag: Dag
     inputs: Mapping[str, ir.Type]
     outputs: Mapping[str, ir.Type]
-    nodes: Mapping[str, int]
-    passes: Sequence[PassRun]
-    nbytes: int
-    retyped: Sequence[ir.Placeholder]  # the inputs and outputs whose conversions a pass left to the host
-
-    def run(self, inputs: dict[str, Array]) -> dict[str, Array]:
-        if not self.retyped:
-            return self.executable.run(inputs)
-        retyped = {node.name: node for node in self.retyped}
-        for name in retyped.keys() & inputs:
-            inputs[name] = reference.from_host(retyped[name], inputs[name])
-        outputs = self.executable.run(inputs)
-        return {
-            name: reference.to_host(retyped[name], outputs[name]) if name in retyped else outputs[name]
-            for name in self.outputs
-        }
+    passes: list[PassRun] = field(default_factory=list)
+    #: The constants whose folding was put off, each with the function that computes it.
+    folds: Mapping[ir.Constant, ir.Function] = field(default_factory=dict)
+    metadata: Mapping[str, str] = field(default_factory=dict)
+    observer: Callable[[Mapping[str, Array]], None] | None = None  # a profiler, which sees each run's inputs
 
 
-def compile_function(function: ir.Function, device: Device, config: GlowConfig, journal: Journal) -> Compiled:
-    target = device.backend.target
-    device.require_room_for_tensors(function)
-    dumps.dump_loaded(function, config, journal)
-    inputs = {node.name: node.type for node in function.inputs}
-    outputs = {save.output.name: save.type for save in function.saves}
-    try:
-        passes = optimize(function, config, target, journal)
-        passes += device.backend.transform(function)
-        device.backend.check(function)
-        nodes, nbytes = dict(sorted(function.count_kinds().items())), resident_bytes(function)
-        device.require_room(f"'{function.name}', with its weights, inputs and outputs,", nbytes)
-        dumps.dump_final(function, target.name, config, journal)
-        passes += specialize(function, config, target, journal)
-        executable = device.backend.compile(function)
-    except ModelError:
-        dumps.dump_final(function, "dbg_err", config, journal)
-        raise
-    retyped = [node for node in function.module.placeholders if node.host_type]
-    return Compiled(function.name, executable, inputs, outputs, nodes, passes, nbytes, retyped)
+class Compiler:
+    """One network's way onto the devices that it may use."""
+
+    def __init__(self, devices: Sequence[Device], config: GlowConfig, journal: Journal) -> None:
+        self.config, self.journal = config, journal
+        self.backends = {device: device.backend_for(config, journal) for device in devices}
+        self._by_id = {device.id: backend for device, backend in self.backends.items()}
+        targets = {backend.kind.name: backend.target for backend in self.backends.values()}
+        own_passes = tuple(name for target in targets.values() for name in target.own_passes)
+        self._neutral = Target("+".join(targets), own_passes=own_passes)
+        self._settings = check_settings(config, self._neutral)
+        check_algorithms(config)
+        file = config.runtime.partition_file
+        self._entries = read_partition_file(Path(file).expanduser()) if file else []
+
+    def cards(self, network: str) -> list[Card]:
+        """A network's own plans make way for a new one, so that a plan never depends on what ran before."""
+        return [
+            Card(
+                each.id,
+                backend,
+                each.memory - each.used + each.holdings.get(network, 0),
+                each.memory,
+                each.description.lists,
+            )
+            for each, backend in self.backends.items()
+        ]
+
+    def partition(self, function: ir.Function, precision: Precision, cards: Sequence[Card]) -> Partitioned:
+        """Optimizes the function and takes it apart."""
+        config, journal = self.config, self.journal
+        refuse_absurd_tensors(function, cards)
+        if self._entries:
+            check_node_names(self._entries, function)
+        dumps.dump_loaded(function, config, journal)
+        inputs, outputs = _ends(function)
+        conversion = precision.begin(function)
+        # Quantizing needs the weights' values, so it cannot be put off.
+        quantizes = config.quantization.load_profile or config.quantization.tables != "float"
+        is_delayed = config.generic.delay_and_record_constant_modification and not quantizes
+        try:
+            hidden = weights.hide_constants(function) if is_delayed else {}
+            target = self._neutral if is_mixed(cards) else cards[0].backend.target
+            passes = optimize(function, config, target, journal, self._settings, conversion.settle)
+            conversion.finish()
+            folds = weights.restore_constants(function, hidden) if hidden else {}
+            if hidden:
+                effect = f"hid {len(hidden)} weight(s) from the passes, and recorded {len(folds)} fold(s)"
+                journal.acted("generic.delay_and_record_constant_modification", effect)
+            dag = partition(function, cards, config, journal, self._entries)
+            for each in dag.partitions:
+                backend = self._backend_of(each)
+                passes += self._retarget(each.function, backend) if is_mixed(cards) else []
+                passes += backend.transform(each.function, parallelize=not config.dag_optimizer.enabled)
+                backend.check(each.function)
+                each.hints = Hints(backend.cores(each.hints))
+        except ModelError:
+            dumps.dump_final(function, "dbg_err", config, journal)
+            raise
+        metadata = {key: value for key, value in conversion.metadata.items() if key == CLIPPED_RANGES_KEY}
+        return self._settled(
+            Partitioned(dag, inputs, outputs, passes, folds, metadata, conversion.observer), cards
+        )
+
+    def adopt(self, saved: SavedDag, cards: Sequence[Card]) -> Partitioned:
+        """Finds devices for partitions that were made ahead of time, and changes nothing in them."""
+        partitions, dummies = [], Dummies.from_metadata(saved.metadata)
+        for each in saved.fresh_partitions():
+            if each.backend not in BACKENDS:
+                raise ModelError(
+                    f"the partition {each.function.name} is for an unknown device, {each.backend}."
+                )
+            dummies.restore(each.function)
+            partitions.append(
+                Partition(each.function, BACKENDS[each.backend].kind, [*each.devices], Hints(each.cores))
+            )
+        dag = Dag(saved.name, "pre-partitioned", partitions, set(saved.links))
+        provisioner.assign_devices(dag, cards)
+        for part in partitions:
+            self._backend_of(part).check(part.function)
+        return self._settled(Partitioned(dag, *_ends(saved.original)), cards)
+
+    def compile(self, partitioned: Partitioned, *, keep: bool) -> list[dict[Device, Executable]]:
+        """For each partition, what each of its devices runs. Unless `keep`, the partitions are used up."""
+        parts, devices = partitioned.dag.partitions, {device.id: device for device in self.backends}
+        jobs = [
+            (
+                part,
+                id,
+                part.function.clone(part.name, ir.Module()) if keep or part.devices[1:] else part.function,
+            )
+            for part in parts
+            for id in part.devices
+        ]
+        if (threads := min(self.config.runtime.num_compilation_threads, len(jobs))) > 1:
+            self.journal.acted("runtime.num_compilation_threads", f"compiled {threads} partitions at a time")
+            with ThreadPoolExecutor(threads, "glowcfg compiler") as pool:
+                results = list(pool.map(lambda job: self._compile_one(*job), jobs))
+        else:
+            results = [self._compile_one(*job) for job in jobs]
+
+        compiled: dict[Partition, dict[Device, Executable]] = {part: {} for part in parts}
+        for (part, id, function), (executable, passes) in zip(jobs, results, strict=True):
+            if not compiled[part]:
+                partitioned.passes += passes
+                dumps.dump_backend_json(function, self._by_id[id], executable)
+            compiled[part][devices[id]] = executable
+        return list(compiled.values())
+
+    def _compile_one(
+        self, part: Partition, id: int, function: ir.Function
+    ) -> tuple[Executable, list[PassRun]]:
+        backend = self._by_id[id]
+        try:
+            passes = specialize(function, self.config, backend.target, self.journal, self._settings)
+            return backend.compile(function, part.hints), passes
+        except ModelError:
+            dumps.dump_final(function, "dbg_err", self.config, self.journal)
+            raise
+
+    def _backend_of(self, part: Partition) -> Backend:
+        return self._by_id[part.devices[0]]
+
+    def _retarget(self, function: ir.Function, backend: Backend) -> list[PassRun]:
+        """Optimizes a partition of a mixed host for its own backend. Precision is settled already."""
+        settings = replace(self._settings, main=self._settings.main.without(*_BOUNDARY_PASSES))
+        return optimize(function, self.config, backend.target, self.journal, settings)
+
+    def _settled(self, partitioned: Partitioned, cards: Sequence[Card]) -> Partitioned:
+        dag = partitioned.dag
+        provisioner.require_room(dag, cards)
+        if self.config.generic.saturate_host and (copies := provisioner.saturate(dag, cards)):
+            self.journal.acted("generic.saturate_host", f"put {copies} more of the network on spare devices")
+        return partitioned
+
+
+def _ends(function: ir.Function) -> tuple[dict[str, ir.Type], dict[str, ir.Type]]:
+    """The inputs and outputs, as the caller sees them."""
+    inputs, outputs = function.inputs, [save.output for save in function.saves]
+    return {each.name: each.host_type or each.type for each in inputs}, {
+        each.name: each.host_type or each.type for each in outputs
+    }
+
+
+def refuse_absurd_tensors(function: ir.Function, cards: Sequence[Card]) -> None:
+    roomiest = max(cards, key=lambda card: card.free)
+    for node in function:
+        if node.type.nbytes > max(roomiest.free, _ABSURD_BYTES) and not isinstance(node, ir.Constant):
+            raise no_room_for(f"a tensor of {node.label}, {node.type},", node.type.nbytes, roomiest)

@@ -1,52 +1,150 @@
-"""Emulated devices: a backend that computes for real, and a memory that limits what it will take."""
+"""Emulated devices: each has its own processor, queue and memory."""
 
-from dataclasses import dataclass
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
 
-from glowcfg.engine import ir
 from glowcfg.engine.backends import BACKENDS, Backend
+from glowcfg.engine.backends.cpu.processor import Processor, usable_cores
 from glowcfg.engine.journal import Journal
-from glowcfg.errors import ModelError, SettingsError
+from glowcfg.engine.runtime.device_file import Description, read_device_file
+from glowcfg.engine.runtime.workers import ForkSafe, Workers
+from glowcfg.errors import DeviceTimeoutError, HostError, SettingsError
 from glowcfg.flags.glow import GlowConfig
+from glowcfg.flags.glow.runtime import parse_device_list
 
-DEFAULT_MEMORY = 2_000_000_000
+MAX_DEVICES = 1024
 _KIB = 1024
 
 
-@dataclass(frozen=True)
-class Device:
-    backend: Backend
-    memory: int  # in bytes
-    memory_flag: str
+class Device(ForkSafe):
+    def __init__(
+        self, id: int, description: Description, threads: int, config: GlowConfig, journal: Journal
+    ) -> None:
+        self.id, self.description = id, description
+        self.kind = BACKENDS[description.backend].kind
+        precision = config.cpu.matmul_precision if self.kind.name == "CPU" else "fp32"
+        self.processor = Processor(config.cpu.isa, threads, precision)
+        self.queue = Workers(f"device {id}", 1)
+        self.memory = self._capacity(config, journal)
+        self.holdings: dict[str, int] = {}  # bytes, by the name of the network
+        self.runs = 0
+        super().__init__()
 
-    def require_room(self, what: str, needed: int) -> None:
-        if needed > self.memory:
-            raise ModelError(
-                f"{what} needs {needed:,} bytes, but the {self.backend.target.name} device has "
-                f"{self.memory:,}. {self.memory_flag}={-(-needed // _KIB)} (KiB) would make room for it."
+    def _renew(self) -> None:
+        self.turn = threading.Lock()  # held by the thread that runs a partition here
+        self.processor.lock = threading.Lock()
+        self.outstanding = 0
+
+    def backend_for(self, config: GlowConfig, journal: Journal) -> Backend:
+        return BACKENDS[self.kind.name](config, journal, self.processor, self.description.parameters)
+
+    @property
+    def used(self) -> int:
+        return sum(list(self.holdings.values()))
+
+    def facts(self) -> dict[str, Any]:
+        return {
+            "id": self.id,
+            "name": self.description.name,
+            "backend": self.kind.name,
+            "memory": self.memory,
+            "used": self.used,
+            "runs": self.runs,
+        }
+
+    def _capacity(self, config: GlowConfig, journal: Journal) -> int:
+        """From the flag if it was changed, or else from the device file, a backend option or the default."""
+        key = self.kind.memory_flag
+        flagged = int(str(config[key])) * _KIB
+        is_given = bool(flagged) or self.kind.name == "Habana"  # only there does Glow take 0 at its word
+        if is_given and key in config.changed():
+            journal.acted(key, f"gave each {self.kind.name} device {flagged:,} bytes")
+            return flagged
+        if self.description.memory is not None:
+            return self.description.memory
+        if not is_given and (optional := self.backend_for(config, journal).memory_override()):
+            journal.acted(key, f"left the memory to a backend option, which gave {optional:,} bytes")
+            return optional
+        return flagged or self.kind.default_memory
+
+    def __str__(self) -> str:
+        return f"device {self.id} ({self.kind.name} '{self.description.name}')"
+
+
+def describe_devices(config: GlowConfig, journal: Journal) -> list[Description]:
+    """Every slot of the host, absent devices included. A device's id is its position."""
+    if file := config.runtime.device_file:
+        listed = read_device_file(Path(file).expanduser())
+        journal.acted("runtime.device_file", f"described {len(listed)} device(s)")
+        count, source = len(listed), file
+    else:
+        name, count = config.onnxifi.backend_name or "CPU", config.generic.num_devices
+        count, source = (
+            count or (usable_cores() if BACKENDS[name].kind.shares_memory else 1),
+            "generic.num_devices",
+        )
+        listed = [Description(f"device_{number}", name) for number in range(min(count, MAX_DEVICES))]
+        for key in ("onnxifi.backend_name", "generic.num_devices"):
+            journal.acted(key, f"opened {count} {name} device(s)")
+    if count > MAX_DEVICES:
+        raise SettingsError(f"{source} asks for {count:,} devices, and the limit is {MAX_DEVICES:,}.")
+    return listed
+
+
+def open_devices(slots: Sequence[Description], config: GlowConfig, journal: Journal) -> list[Device]:
+    present = {id: each for id, each in enumerate(slots) if each.present}
+    if not present:
+        raise HostError(f"{config.runtime.device_file} marks every device as absent.")
+    if absent := [f"{id} ('{each.name}')" for id, each in enumerate(slots) if not each.present]:
+        if not config.generic.scan_devices:
+            raise HostError(
+                f"device {absent[0]} is absent. Set generic.scan_devices=true to go on without it."
             )
-
-    def require_room_for_tensors(self, function: ir.Function) -> None:
-        """Refuses the first tensor that is too large by itself, before anything tries to compute it."""
-        for node in function:
-            if node.type.nbytes > self.memory:
-                holders = [*function.users(node)] if isinstance(node, ir.Constant) else []
-                self.require_room(
-                    f"a tensor of {(holders or [node])[0].label}, {node.type},", node.type.nbytes
-                )
+        journal.acted("generic.scan_devices", f"skipped the absent device(s) {', '.join(absent)}")
+    threads = config.cpu.threads or _share_of_cores(len(present), config)
+    devices = [Device(id, each, threads, config, journal) for id, each in present.items()]
+    for device in devices:
+        _start(device, config.runtime.device_init_timeout_ms, journal)
+    return devices
 
 
-def open_device(config: GlowConfig, journal: Journal) -> Device:
-    name = config.onnxifi.backend_name or "CPU"
-    if name not in BACKENDS:
-        raise SettingsError(f"onnxifi.backend_name={name} has no effect yet in this version.")
-    backend = BACKENDS[name](config, journal)
-    flag = backend.kind.memory_flag
-    kib = int(str(config[flag]))
-    journal.acted("onnxifi.backend_name", f"opened a {name} device")
-    journal.acted(flag, f"gave the device {kib * _KIB or DEFAULT_MEMORY:,} bytes")
-    return Device(backend, kib * _KIB or DEFAULT_MEMORY, flag)
+def _share_of_cores(devices: int, config: GlowConfig) -> int:
+    """Copies of a network all run at once. Partitions mostly take turns, so they may overbook the cores."""
+    cores = usable_cores()
+    return min(cores, max(1, cores * (1 if config.generic.saturate_host else 2) // devices))
 
 
-def resident_bytes(function: ir.Function) -> int:
-    """What a function keeps on a device: its constants, inputs and outputs, in their logical sizes."""
-    return sum(node.type.nbytes for node in function.of_kind(ir.Storage, ir.Save))
+def _start(device: Device, timeout_ms: int, journal: Journal) -> None:
+    if not (delay := device.description.start_seconds):
+        return
+    ready, given_up = threading.Event(), threading.Event()
+
+    def boot() -> None:
+        if not given_up.wait(delay):
+            ready.set()
+
+    device.queue.post(boot)
+    try:
+        if not ready.wait(timeout_ms / 1000):
+            raise DeviceTimeoutError(
+                f"{device} did not start within {timeout_ms:,} ms. Raise runtime.device_init_timeout_ms."
+            )
+    finally:
+        given_up.set()
+    journal.acted("runtime.device_init_timeout_ms", f"waited {delay * 1000:,.0f} ms for {device} to start")
+
+
+def available(devices: Sequence[Device], config: GlowConfig, journal: Journal) -> list[Device]:
+    """Those that networks may use."""
+    key, positions = "runtime.available_devices", parse_device_list(config.runtime.available_devices)
+    if positions and max(positions) >= len(devices):
+        raise SettingsError(
+            f"{key} names position {max(positions)}, but the host has {len(devices)} device(s), "
+            "counted from 0. generic.num_devices or runtime.device_file opens more."
+        )
+    chosen = [devices[position] for position in positions] or list(devices)
+    if chosen != devices:
+        journal.acted(key, f"kept networks to the device(s) {', '.join(str(each.id) for each in chosen)}")
+    return chosen

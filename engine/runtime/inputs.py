@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,24 +12,72 @@ from glowcfg.engine.ir import Array, Dims, TensorSpec
 from glowcfg.errors import InputError, did_you_mean
 
 
-def admit(specs: Mapping[str, TensorSpec], inputs: Mapping[str, Any]) -> dict[str, Array]:
+@dataclass(frozen=True, eq=False)
+class Partial:
+    """Marks an input that may have fewer rows than the model takes. The missing ones are padding.
+
+    `rows` is the full count. It is needed only if neither the model nor `dims` gives it.
+    """
+
+    values: Any
+    rows: int | None = None
+
+
+class Padded(dict[str, Array]):
+    """Inputs of which some were partial, and have been filled up with zeros."""
+
+    rows: dict[str, int]  # how many each of those came with
+
+
+def admit(
+    specs: Mapping[str, TensorSpec], inputs: Mapping[str, Any], bound: Mapping[str, ir.Type] | None = None
+) -> dict[str, Array]:
     """The inputs in the model's order, aligned, in row-major order and native byte order.
 
-    Shapes are left to `check_shapes`, since each need only be checked once.
+    Shapes are left to `check_shapes`, since each need only be checked once. `bound` has the types that
+    were compiled ahead.
     """
     if type(inputs) is not dict and not isinstance(inputs, Mapping):
         raise InputError(f"expected a mapping from input names to arrays, but got {type(inputs).__name__}.")
-    arrays = {}
+    arrays: dict[str, Array] = {}
     for name, spec in specs.items():
         if name in inputs:
             array = inputs[name]
-            is_ready = type(array) is np.ndarray and array.dtype == spec.dtype
-            if not (is_ready and (flags := array.flags).c_contiguous and flags.aligned):
-                array = _converted(spec, array)
-            arrays[name] = array
+            if (
+                type(array) is np.ndarray
+                and array.dtype == spec.dtype
+                and (flags := array.flags).c_contiguous
+                and flags.aligned
+            ):
+                arrays[name] = array
+            elif isinstance(array, Partial):
+                arrays = _with_padded(arrays, spec, array, (bound or {}).get(name))
+            else:
+                arrays[name] = _converted(spec, array)
     if not len(arrays) == len(inputs) == len(specs):
         check_names(specs, inputs)
     return arrays
+
+
+def _with_padded(arrays: dict[str, Array], spec: TensorSpec, given: Partial, bound: ir.Type | None) -> Padded:
+    array, declared = _converted(spec, given.values), (bound.dims if bound else spec.dims) or [None]
+    full = declared[0] if given.rows is None else given.rows
+    if not isinstance(full, int | np.integer):
+        raise InputError(f"input '{spec.name}' is {spec}. Give its full size, as in Partial(values, rows=N).")
+    if not array.ndim or len(array) > full:
+        raise InputError(
+            f"input '{spec.name}' has shape {list(array.shape)}; expected {spec}, with at most {full} rows."
+        )
+    padded = Padded(arrays)
+    padded.rows = getattr(arrays, "rows", {}) | {spec.name: len(array)}
+    try:
+        padded[spec.name] = np.zeros((full, *array.shape[1:]), array.dtype)
+    except (MemoryError, ValueError):
+        raise InputError(
+            f"input '{spec.name}' cannot be padded to {full:,} rows: there is too little memory."
+        ) from None
+    padded[spec.name][: len(array)] = array
+    return padded
 
 
 def check_names(specs: Mapping[str, TensorSpec], given: Mapping[str, object]) -> None:

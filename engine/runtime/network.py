@@ -1,113 +1,194 @@
-"""A model under one configuration, with a plan for each shape that it has met."""
+"""The face of a compiled model."""
 
-import threading
-from collections import OrderedDict
-from collections.abc import Callable, Hashable, Mapping
+import os
+from collections.abc import Mapping
+from concurrent.futures import Future
+from itertools import count
+from math import isnan
+from numbers import Real
 from pathlib import Path
+from time import perf_counter
 from types import MappingProxyType
 from typing import Any
 
-from glowcfg.engine import ir
 from glowcfg.engine.ir import Array, TensorSpec
-from glowcfg.engine.journal import Journal
-from glowcfg.engine.onnx import Model, ValuesNeeded
-from glowcfg.engine.passes import check_settings
+from glowcfg.engine.runtime import dumps, lookups, saving
 from glowcfg.engine.runtime import inputs as gate
-from glowcfg.engine.runtime.compilation import Compiled, compile_function
-from glowcfg.engine.runtime.devices import open_device
+from glowcfg.engine.runtime.compilation import refuse_absurd_tensors
+from glowcfg.engine.runtime.execution import Execution
+from glowcfg.engine.runtime.plan import Plan
+from glowcfg.engine.runtime.program import Program
 from glowcfg.engine.runtime.report import report_on
 from glowcfg.engine.runtime.seeding import seeded_inputs
-from glowcfg.errors import ModelError
-from glowcfg.flags.glow import GlowConfig
-from glowcfg.flags.glow.pending import refuse_pending
-
-MAX_PLANS = 64
+from glowcfg.engine.runtime.traces import now
+from glowcfg.errors import HostError, InputError, ModelError
+from glowcfg.files import replacing
 
 
 class Network:
-    """A compiled model. `glowcfg.compile` makes one. It is safe to use from many threads."""
+    """A compiled model. `glowcfg.compile` and `Host.add` make one. It is safe to use from many threads."""
 
-    def __init__(self, load: Callable[[], Model], config: GlowConfig, folder: Path) -> None:
-        refuse_pending(config)
-        self._config = config
-        self._journal = Journal(folder)
-        self._device = open_device(config, self._journal)
-        check_settings(config, self._device.backend.target)
-        self._model = load()  # last, so that a wrong setting is refused before a long download
-        self._specs = self._model.inputs
-        self._compiling = threading.Lock()
-        self._plans: OrderedDict[Hashable, Compiled] = OrderedDict()
-        self._deciding: tuple[str, ...] = ()  # the inputs whose values, too, choose the plan
-        self._latest: Compiled | None = None
+    def __init__(self, program: Program) -> None:
+        config = program.config
+        self._program, self._specs, self._account = program, program.specs, program.account
+        self._admission = program.machine.admission
+        self._requests = count()
+        self._traces = program.traces
+        self._is_plain = not (
+            self._traces or config.onnxifi.save_io or config.runtime.sanitize_inputs_percent
+        )
 
     @property
     def inputs(self) -> Mapping[str, TensorSpec]:
-        """The model's inputs as it declares them, each with a `dtype` and `dims`."""
-        return MappingProxyType(self._model.inputs)
+        """The model's inputs as it declares them, each with a `dtype` and `dims`. Not the static ones."""
+        return MappingProxyType(self._specs)
 
     @property
     def outputs(self) -> Mapping[str, TensorSpec]:
         """The model's outputs as it declares them."""
-        return MappingProxyType(self._model.outputs)
+        return MappingProxyType(self._program.model.outputs)
 
     @property
     def report(self) -> dict[str, Any]:
         """The plan that was used last, and what the flags did. It has no nodes until shapes are bound."""
-        with self._compiling:
-            return report_on(self._latest, self._device, self._config, self._journal)
+        if self._traces:
+            self._traces.flush()
+        return report_on(self._program)
 
-    def run(self, inputs: Mapping[str, Any]) -> dict[str, Array]:
-        """The outputs by name, as new arrays. A shape that is new is compiled first."""
-        arrays = gate.admit(self._specs, inputs)
+    def run(self, inputs: Mapping[str, Any], *, priority: float = 0) -> dict[str, Array]:
+        """The outputs by name, as new arrays. A shape that is new is compiled first.
+
+        If the host is busy, the request waits behind those of a lower `priority`.
+        """
+        plan, arrays = self._admit(inputs)
+        admission, account, start = self._admission, self._account, perf_counter()
+        if not admission.try_enter(account):
+            admission.wait_turn(account, _checked(priority))
+        outputs = None
         try:
-            return self._plan_for(arrays).run(arrays)
-        except MemoryError:
-            raise ModelError("this machine has too little free memory to run the model.") from None
+            outputs = self._serve(plan, arrays)
+        finally:
+            admission.leave(account, perf_counter() - start, outputs is not None)
+        return outputs
+
+    def submit(self, inputs: Mapping[str, Any], *, priority: float = 0) -> Future[dict[str, Array]]:
+        """As `run`, but it returns once the request is accepted. The inputs are copied."""
+        plan, arrays = self._admit(inputs)
+        arrays.update({name: array.copy() for name, array in arrays.items()})
+        admission, account, start = self._admission, self._account, perf_counter()
+        future: Future[dict[str, Array]] = Future()
+
+        def serve() -> None:
+            if not future.set_running_or_notify_cancel():
+                return admission.leave(account, 0, None)
+            try:
+                outputs = self._serve(plan, arrays)
+            except BaseException as error:
+                admission.leave(account, perf_counter() - start, False)
+                return future.set_exception(error)
+            admission.leave(account, perf_counter() - start, True)
+            return future.set_result(outputs)
+
+        executor = self._program.machine.executor
+        number = admission.enqueue(account, _checked(priority), lambda: executor.post(serve))
+
+        def leave_queue(done: Future[dict[str, Array]]) -> None:
+            if done.cancelled() and admission.withdraw(account, number):
+                done.set_running_or_notify_cancel()
+
+        future.add_done_callback(leave_queue)
+        return future
 
     def prepare(self, inputs: Mapping[str, Any]) -> None:
         """Compiles what `run` would need for these inputs, without running it."""
-        self._plan_for(gate.admit(self._specs, inputs))
+        self._program.plan_for(gate.admit(self._specs, inputs, self._program.bound))
 
     def seeded_inputs(self, dims: Mapping[str, int] | None = None, seed: int = 0) -> dict[str, Array]:
         """Valid made-up inputs, given a size for each symbolic dimension."""
-        with self._compiling:
-            function = self._model.import_function(gate.bind(self._specs, dims or {}), {}).function
-        self._device.require_room_for_tensors(function)
+        program = self._program
+        with program.machine.provisioning:
+            function = program.imported(gate.bind(self._specs, dims or {}), {}).function
+        refuse_absurd_tensors(function, program.compiler.cards(program.name))
         return seeded_inputs(function, seed)
 
+    def save_dag(self, path: str | os.PathLike[str]) -> None:
+        """Writes the plan that was used last, with its weights, as a zip archive that `compile` loads."""
+        plan = self._program.latest
+        if not (plan and plan.kept):
+            raise HostError(
+                "the host has no copy of the partitions to save. "
+                "Compile for known shapes with generic.disable_free_compilation_resource=true."
+            )
+        with replacing(Path(path)) as stream:
+            saving.write_dag(plan.kept, stream, self._program.config, with_constants=True, as_zip=True)
+
     def _compile_ahead(self, dims: Mapping[str, int] | None) -> None:
-        """Compiles for the given sizes or, given none, if the model leaves nothing open."""
-        if dims is None and not gate.is_static(self._specs):
-            return
+        self._program.compile_ahead(dims)
+
+    def _admit(self, inputs: Mapping[str, Any]) -> tuple[Plan, dict[str, Array]]:
+        program = self._program
         try:
-            self._compile(gate.bind(self._specs, dims or {}), {})
-        except ValuesNeeded:
-            if dims is not None:
-                raise
+            arrays = gate.admit(self._specs, inputs, program.bound)
+            return program.plan_for(arrays), arrays
+        except (InputError, ModelError):
+            self._admission.count_failure(self._account)
+            raise
 
-    def _plan_for(self, arrays: Mapping[str, Array]) -> Compiled:
-        key = self._key(arrays, arrays)
-        plan = self._plans.get(key)
-        if plan is None:
-            gate.check_shapes(self._specs, {name: array.shape for name, array in arrays.items()})
-            return self._compile({name: ir.Type.of(array) for name, array in arrays.items()}, arrays)
-        self._latest = plan
-        return plan
+    def _serve(self, plan: Plan, arrays: dict[str, Array]) -> dict[str, Array]:
+        try:
+            if plan.direct and self._is_plain and type(arrays) is dict:
+                outputs = plan.direct(arrays)
+                plan.device.runs += 1
+                return outputs
+            return self._execute(plan, arrays)
+        except MemoryError:
+            raise ModelError("this machine has too little free memory to run the model.") from None
 
-    def _key(self, shaped: Mapping[str, Array | ir.Type], values: Mapping[str, Array]) -> Hashable:
-        shapes = [each.dims if isinstance(each, ir.Type) else each.shape for each in shaped.values()]
-        decided = [(name, values[name].tobytes()) for name in self._deciding if name in values]
-        return *shaped, *shapes, *decided
+    def _execute(self, plan: Plan, arrays: dict[str, Array]) -> dict[str, Array]:
+        program, number = self._program, next(self._requests)
+        config, journal = program.config, program.journal
+        if not program.is_provisioned:
+            raise HostError(
+                f"'{program.name}' is on no device, as generic.skip_provisioning=true stopped after "
+                "saving its DAG. Run that file, or leave the flag out."
+            )
+        rows = arrays.rows if isinstance(arrays, gate.Padded) else {}
+        short = self._unpadded(plan, arrays, rows) if rows else {}
+        if config.onnxifi.save_io:
+            given = {name: array[: rows[name]] if name in rows else array for name, array in arrays.items()}
+            dumps.dump_tensors(f"input_{number}.onnx", given, journal)
+        percent = config.runtime.sanitize_inputs_percent
+        if number * percent % 100 < percent:  # evenly spaced, from the first run on
+            lookups.sanitize(plan.lookups, arrays, rows)
 
-    def _compile(self, types: Mapping[str, ir.Type], values: Mapping[str, Array]) -> Compiled:
-        with self._compiling:
-            plan = self._plans.get(self._key(types, values))  # another thread may have been first
-            if plan is None:
-                function, deciding = self._model.import_function(types, values)
-                plan = compile_function(function, self._device, self._config, self._journal)
-                self._deciding = tuple(dict.fromkeys([*self._deciding, *deciding]))
-                self._plans[self._key(types, values)] = plan
-                if len(self._plans) > MAX_PLANS:
-                    self._plans.popitem(last=False)
-            self._latest = plan
-            return plan
+        trace, start = self._traces.begin() if self._traces else None, now()
+        outputs = Execution(plan, arrays, short, program.machine.choosing, trace).run()
+        if trace and self._traces:
+            trace.on_host("HostManager::runNetwork", "Request", start, network=program.name)
+            self._traces.add(trace)
+        if plan.observer:
+            plan.observer(program.with_weights(arrays))
+        if config.onnxifi.save_io:
+            dumps.dump_tensors(f"output_{number}.onnx", outputs, journal)
+        return outputs
+
+    def _unpadded(self, plan: Plan, arrays: Mapping[str, Array], rows: Mapping[str, int]) -> dict[str, int]:
+        """The partial inputs that devices get without their padding."""
+        program, by_host = self._program, lookups.settle_padding(plan.lookups, arrays, rows)
+        able = {name for stage in plan.stages for name in stage.partial if name in rows} - by_host
+        short = {name: rows[name] for name in able if rows[name] < len(arrays[name])}
+        if program.config.generic.enable_partial_tensors or not short:
+            return short
+        program.journal.acted("generic.enable_partial_tensors", f"padded {', '.join(short)} on the host")
+        return {}
+
+
+def program_of(network: Network) -> Program:
+    """What is behind a network, for glowcfg's own tools."""
+    return network._program
+
+
+def _checked(priority: float) -> float:
+    if not isinstance(priority, Real) or isnan(priority):
+        raise InputError(f"the priority is {priority!r}; expected a number, where lower goes first.")
+    return priority

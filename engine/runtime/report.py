@@ -1,45 +1,49 @@
 """The report: what was compiled, where it runs, and what the flags did. It holds only what JSON can."""
 
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from typing import Any
 
 from glowcfg.engine import ir
-from glowcfg.engine.journal import Journal
+from glowcfg.engine.inert import Facts, inert_flags
 from glowcfg.engine.passes import PassRun
-from glowcfg.engine.runtime.compilation import Compiled
-from glowcfg.engine.runtime.devices import Device
-from glowcfg.flags.glow import GlowConfig
+from glowcfg.engine.runtime.plan import Plan
+from glowcfg.engine.runtime.program import Program
 
 
-def report_on(plan: Compiled | None, device: Device, config: GlowConfig, journal: Journal) -> dict[str, Any]:
-    changed = config.changed()
-    report: dict[str, Any] = {
-        "inputs": {},
-        "outputs": {},
-        "nodes": {},
-        "partitions": [],
-        "passes": [],
-        "numpy_steps": [],
-        "effects": {key: journal.effects[key] for key in changed if key in journal.effects},
-        "inert_flags": [],
-        "files": [str(path) for path in journal.files],
-    }
-    if plan is None:
-        return report
-    partition = {
-        "name": plan.name,
-        "backend": device.backend.target.name,
-        "devices": [0],
-        "bytes": plan.nbytes,
-    }
+def report_on(program: Program) -> dict[str, Any]:
+    plan, config, machine = program.latest, program.config, program.machine
+    effects = machine.effects | program.journal.effects
+    facts = Facts([device.kind.name for device in machine.devices], has_run=bool(program.account.succeeded))
+    inert = inert_flags(config, effects, facts) if plan else {}
+    report = _on_plan(plan)
+    devices = [device.facts() for device in machine.devices]
+    for device in devices:
+        held = [each for each in report["partitions"] if device["id"] in each["devices"]]
+        device["modelled_ms"] = sum(each["modelled_ms"] for each in held)
     return report | {
+        "devices": devices,
+        "effects": {key: effects[key] for key in config.changed() if key in effects},
+        "inert_flags": list(inert),
+        "inert": {key: {"reason": each.reason, "fix": each.fix} for key, each in inert.items()},
+        "files": [str(path) for path in program.journal.files],
+    }
+
+
+def _on_plan(plan: Plan | None) -> dict[str, Any]:
+    if plan is None:
+        empty: dict[str, Any] = {key: {} for key in ("inputs", "outputs", "nodes", "copies")}
+        return (
+            empty | {key: [] for key in ("partitions", "notes", "passes", "numpy_steps")} | {"scheme": None}
+        )
+    firsts = [next(iter(stage.executables.values())) for stage in plan.stages if stage.executables]
+    return {
         "inputs": _tensors(plan.inputs),
         "outputs": _tensors(plan.outputs),
-        "nodes": dict(plan.nodes),
-        "partitions": [partition],
+        **deepcopy(plan.summary),
+        "copies": deepcopy(plan.copies),
         "passes": _passes(plan.passes),
-        "numpy_steps": [node.label for node in plan.executable.numpy_nodes],
-        "inert_flags": [key for key in changed if key not in journal.effects],
+        "numpy_steps": [node.label for executable in firsts for node in executable.numpy_nodes],
     }
 
 

@@ -1,6 +1,7 @@
 """Made-up inputs that the model accepts: indices lie inside their tables, and masks hide nothing."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from math import prod
 
 import numpy as np
 
@@ -13,13 +14,19 @@ _MOVES = (ir.Reshape, ir.Transpose, ir.Broadcast, ir.Tile, ir.Slice, ir.StridedS
 def seeded_inputs(function: ir.Function, seed: int) -> dict[str, Array]:
     random = np.random.default_rng(seed)
     return {
-        node.name: np.asarray(_values(function, node, random), node.type.dtype) for node in function.inputs
+        node.name: np.asarray(_values(function, node, random), node.type.dtype)
+        for node in function.inputs
+        if not node.static
     }
 
 
 def _values(function: ir.Function, node: ir.Node, random: np.random.Generator) -> Array:
     kind, dims = node.type.kind, node.dims
-    if limit := min(_index_limits(function, node), default=0):
+    uses = list(_uses(function, node))
+    for user, carrier in uses:
+        if isinstance(user, ir.Bags | ir.BatchedTables) and carrier is _bounds_of(user) and node.type.size:
+            return _bounds(user, dims)
+    if limit := min(_index_limits(uses), default=0):
         return random.integers(
             min(limit, np.iinfo(kind.dtype).max) if kind.is_integer else min(limit, 2), size=dims
         )
@@ -32,15 +39,42 @@ def _values(function: ir.Function, node: ir.Node, random: np.random.Generator) -
     return np.ones(dims)  # valid as a mask, a length or a divisor
 
 
-def _index_limits(function: ir.Function, source: ir.Node) -> Iterator[int]:
-    """The size of each axis that the input's values index, wherever they have been moved to first."""
+def _uses(function: ir.Function, source: ir.Node) -> Iterator[tuple[ir.Node, ir.Node]]:
+    """Each node that reads the input's values, wherever they have been moved to first, and from what."""
     carriers, seen = [source], {source}
     for carrier in carriers:
         for user in function.users(carrier):
-            if isinstance(user, ir.Gather) and user.indices is carrier:
-                yield user.data.dims[user.axis]
-            elif isinstance(user, ir.Indexed) and user.indices is carrier:
-                yield min(user.data.dims[: carrier.dims[-1]])
-            elif isinstance(user, (*_MOVES, ir.Indexed)) and user not in seen:
+            yield user, carrier
+            is_moved = isinstance(user, _MOVES) or (
+                isinstance(user, ir.Indexed) and user.indices is not carrier
+            )
+            if is_moved and user not in seen:
                 seen.add(user)
                 carriers.append(user)
+
+
+def _index_limits(uses: Iterable[tuple[ir.Node, ir.Node]]) -> Iterator[int]:
+    """The size of each axis that the values index."""
+    for user, carrier in uses:
+        if not isinstance(user, ir.Indexed | ir.EmbeddingLookup) or user.indices is not carrier:
+            continue
+        if isinstance(user, ir.Gather):
+            yield user.data.dims[user.axis]
+        elif isinstance(user, ir.Indexed):
+            yield min(user.data.dims[: carrier.dims[-1]])
+        else:  # only its first row is sure to be in each of the tables that a batched kind holds
+            yield 1 if isinstance(user, ir.BatchedTables) else user.tables[0].dims[0]
+
+
+def _bounds_of(lookup: ir.Bags | ir.BatchedTables) -> ir.Node:
+    return lookup.bounds if isinstance(lookup, ir.Bags) else lookup.offsets
+
+
+def _bounds(lookup: ir.Bags | ir.BatchedTables, dims: ir.Dims) -> Array:
+    """Even bags that take every index. An input that serves several lookups has a row for each."""
+    size, indices = _bounds_of(lookup).type.size, lookup.indices.type.size
+    count = size if size and prod(dims) % size == 0 else prod(dims[-1:])
+    has_end = isinstance(lookup, ir.BatchedTables) or getattr(lookup, "has_end_offset", False)
+    starts = np.arange(count + 1) * indices // max(count - (has_end and count == size), 1)
+    is_offsets = isinstance(lookup, ir.OffsetBags | ir.BatchedTables)
+    return np.resize(starts[:-1] if is_offsets else np.diff(starts), dims)

@@ -15,12 +15,14 @@ if TYPE_CHECKING:
 
 def _passes(call: Call[GlowConfig]) -> None:
     # Late, since every command imports this module, and most need no engine.
+    from glowcfg.engine.backends import BACKENDS
     from glowcfg.engine.journal import Journal
     from glowcfg.engine.passes import pipeline_file
     from glowcfg.engine.passes.preview import preview
-    from glowcfg.engine.runtime.devices import open_device
+    from glowcfg.engine.runtime.devices import describe_devices
 
-    planned = preview(call.config, open_device(call.config, Journal()).backend.target)
+    backend = BACKENDS[describe_devices(call.config, Journal())[0].backend]
+    planned = preview(call.config, backend(call.config, Journal()).target)
     if call.options.format == "yaml":
         sys.stdout.write(pipeline_file.dumps(planned.pipelines["default"]))
         return

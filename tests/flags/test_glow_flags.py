@@ -7,7 +7,6 @@ from glowcfg import GlowConfig
 from glowcfg.cli.generate import generated_files
 from glowcfg.composition.folders import SearchPath
 from glowcfg.composition.table import rows_of
-from glowcfg.flags.glow import pending
 from tests.composition.support import ROOT, glow, refusal, write
 
 with Path(__file__).with_name("glow_flags.tsv").open() as table:
@@ -71,14 +70,6 @@ def test_an_uncommented_default_option_holds_the_defaults():
     config = glow("--config-dir=mine", *(f"{group}=copy" for group in GlowConfig._groups))
     assert config == GlowConfig()
     assert all(row.origin.split()[0].endswith("=copy") for row in rows_of(config))
-
-
-def test_a_changed_flag_with_no_effect_is_refused_with_its_origin(monkeypatch):
-    monkeypatch.setattr(pending, "PENDING", frozenset({"fp16.convert_to_fp16"}))
-    pending.refuse_pending(glow("cpu.threads=2", "fp16.convert_to_fp16=false"))
-    message = refusal(pending.refuse_pending, glow("fp16=convert"))
-    assert "fp16.convert_to_fp16 (set by fp16=convert" in message
-    assert "no effect yet" in message
 
 
 def test_a_rule_spans_groups():

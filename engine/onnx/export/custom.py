@@ -1,6 +1,6 @@
 """Export in Glow's custom operators: one `Glow_<Kind>` node for each of ours."""
 
-from onnx import ModelProto, NodeProto, ValueInfoProto, helper, numpy_helper
+from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
 from glowcfg.engine import ir
 from glowcfg.engine.onnx import glow_format as glow
@@ -9,7 +9,7 @@ from glowcfg.engine.onnx.export.standard import declaration
 from glowcfg.errors import ModelError
 
 
-def custom_model(function: ir.Function) -> ModelProto:
+def custom_model(function: ir.Function, *, with_data: bool = True) -> ModelProto:
     model = ModelProto(producer_name=glow.PRODUCER, ir_version=7, opset_import=[helper.make_opsetid("", 9)])
     helper.set_model_props(model, {glow.VERSION_KEY: str(glow.VERSION), glow.FUNCTION_KEY: function.name})
     graph = model.graph
@@ -22,7 +22,7 @@ def custom_model(function: ir.Function) -> ModelProto:
         match node:
             case ir.Constant():
                 values[node] = [names.fresh(node.name)]
-                graph.initializer.append(numpy_helper.from_array(node.array, *values[node]))
+                graph.initializer.append(_tensor(node, values[node][0], with_data))
                 renamed = {} if values[node] == [node.name] else {"loaderName": node.name}
                 graph.initializer[-1].doc_string = glow.doc_string(
                     **glow.kind_facts(node.type), **glow.scale_facts(node.type), layout=node.layout, **renamed
@@ -42,6 +42,12 @@ def custom_model(function: ir.Function) -> ModelProto:
                 graph.node.append(_operation(node, [values[each][0] for each in node.operands], values[node]))
     graph.input.extend(_placeholder(each, *values[each]) for each in function.inputs)
     return model
+
+
+def _tensor(node: ir.Constant, name: str, with_data: bool) -> TensorProto:
+    if with_data:
+        return numpy_helper.from_array(node.array, name)
+    return TensorProto(name=name, dims=node.dims, data_type=helper.np_dtype_to_tensor_dtype(node.type.dtype))
 
 
 def _placeholder(node: ir.Placeholder, name: str, **last: str) -> ValueInfoProto:

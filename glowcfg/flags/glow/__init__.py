@@ -11,7 +11,6 @@ from glowcfg.flags.glow.generic import GenericFlags
 from glowcfg.flags.glow.interpreter import InterpreterFlags
 from glowcfg.flags.glow.nnpi import NnpiFlags
 from glowcfg.flags.glow.onnxifi import OnnxifiFlags
-from glowcfg.flags.glow.pending import NOTES
 from glowcfg.flags.glow.pipeline import PipelineFlags
 from glowcfg.flags.glow.quantization import QuantizationFlags
 from glowcfg.flags.glow.runtime import RuntimeFlags
@@ -21,7 +20,7 @@ from glowcfg.flags.glow.torch_glow import TorchGlowFlags
 __all__ = ["GlowConfig"]
 
 
-class GlowConfig(Config, conf=conf.__path__[0], notes=NOTES):
+class GlowConfig(Config, conf=conf.__path__[0]):
     """The settings of the compiler and its runtime."""
 
     generic: GenericFlags

@@ -1,0 +1,71 @@
+"""Which of the user's flags did nothing, why, and what to do about it."""
+
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
+
+from glowcfg.errors import SettingsError
+from glowcfg.flags.glow import GlowConfig
+from glowcfg.flags.glow.scopes import Backends, Need, Scope
+from glowcfg.flags.problems import warn
+
+_NOT_THE_USERS = ("default", "application", "option", "preset")
+_LEAVE_OUT = "Leave it out."
+
+
+class Facts(NamedTuple):
+    backends: Backends  # the kind of each device
+    has_run: bool
+
+
+class Inert(NamedTuple):
+    reason: str
+    fix: str
+    settings: tuple[str, ...] = ()  # those that the fix adds
+    awaits_run: bool = False  # it may yet act
+
+
+def inert_flags(config: GlowConfig, acted: Collection[str], facts: Facts) -> dict[str, Inert]:
+    """`acted` holds the keys that the journal has an effect for."""
+    ours = GlowConfig._declared.flags  # an application may have added its own, which are for it to read
+    return {key: _why(config, key, facts) for key in set_by_user(config) if key in ours and key not in acted}
+
+
+def answer_for(inert: Mapping[str, Mapping[str, str]], strict: bool) -> None:
+    """Warns of each flag in a report's `inert`, or else refuses them all."""
+    sentences = [f"{key} did nothing: {why['reason']}. {why['fix']}" for key, why in inert.items()]
+    if strict and sentences:
+        raise SettingsError("\n  - ".join(["in strict mode, every flag that is set must act:", *sentences]))
+    for sentence in sentences:
+        warn(sentence)
+
+
+def set_by_user(config: GlowConfig) -> list[str]:
+    """The changed flags, less those that an option or a preset brought along."""
+    return [key for key in config.changed() if config.history(key)[-1].origin.kind not in _NOT_THE_USERS]
+
+
+def scope_of(config: GlowConfig, key: str) -> Scope | None:
+    group, _, name = key.rpartition(".")
+    scope: Scope | None = getattr(config._groups.get(group), "_scopes", {}).get(name)
+    return scope
+
+
+def unmet_needs(config: GlowConfig, key: str, backends: Backends | None = None) -> list[Need]:
+    """What keeps a flag from acting on any model. By default the devices are those that flags ask for."""
+    if backends is None:
+        backends = [config.onnxifi.backend_name or "CPU"] * (config.generic.num_devices or 2)
+    scope = scope_of(config, key)
+    return [need for need in scope.needs if not need.is_met(config, backends)] if scope else []
+
+
+def _why(config: GlowConfig, key: str, facts: Facts) -> Inert:
+    if unmet := unmet_needs(config, key, facts.backends):
+        settings = tuple(dict.fromkeys(each for need in unmet for each in need.settings))
+        reason = "it " + " and ".join(need.reason for need in unmet)
+        return Inert(reason, f"Add {' '.join(settings)}." if settings else _LEAVE_OUT, settings)
+    scope = scope_of(config, key)
+    if scope is None:
+        return Inert("nothing in this model matched", _LEAVE_OUT)
+    if scope.at_run and not facts.has_run:
+        return Inert("it acts only when the network runs", "Run it, or leave the flag out.", awaits_run=True)
+    return Inert(f"it acts on {scope.acts_on}, and nothing here matched", _LEAVE_OUT)

@@ -1,0 +1,114 @@
+"""The schemes that cut the order of the nodes into runs: memory-bound, load-balanced and heterogeneous."""
+
+from collections.abc import Mapping, Sequence
+from itertools import groupby
+from math import inf
+
+from glowcfg.engine import ir
+from glowcfg.engine.partition import cost
+from glowcfg.engine.partition.cards import Card, roomiest_first
+from glowcfg.engine.partition.dag import Piece
+from glowcfg.engine.partition.packing import Load, pack
+from glowcfg.engine.partition.units import Tally, Unit, Units
+from glowcfg.errors import ModelError
+
+_BISECTIONS = 14
+
+
+def memory_bound(units: Units, cards: Sequence[Card]) -> list[Piece] | None:
+    """Fills one card after another or, if that fails, lets pieces that are not adjacent share a card."""
+    cards = roomiest_first(cards)
+    return _fill(units.order, cards) or _packed([(run, cards) for run in _by_weight(units.order)])
+
+
+def load_balanced(units: Units, cards: Sequence[Card], count: int | None = None) -> list[Piece] | None:
+    """Evens out the modelled time over `count` cards, or else over as many as memory requires."""
+    cards = roomiest_first(cards)[:count]
+    best = _fill(units.order, cards)
+    if not best:
+        return None
+    cards = cards[: count or len(best)]
+    times = {unit: cost.node_seconds(unit.node, cards[0].backend.kind.performance) for unit in units.order}
+    too_short, enough = sum(times.values()) / len(cards), sum(times.values())
+    for _ in range(_BISECTIONS):
+        limit = (too_short + enough) / 2
+        if pieces := _fill(units.order, cards, times, limit):
+            best, enough = pieces, limit
+        else:
+            too_short = limit
+    return best
+
+
+def heterogeneous(units: Units, cards: Sequence[Card]) -> list[Piece] | None:
+    """Each node goes to the first family of cards that runs it, or to a later one if that lacks room."""
+    families: dict[object, list[Card]] = {}
+    for card in cards:
+        families.setdefault(card.family, []).append(card)
+    choices = [roomiest_first(family) for family in families.values()]
+    able = {unit: _able_families(units, unit, choices) for unit in units.order}
+
+    by_first = [(list(run), choices[first]) for first, run in groupby(units.order, lambda u: able[u][0])]
+    by_all = [
+        (list(run), [card for index in indices for card in choices[index]])
+        for indices, run in groupby(units.order, able.__getitem__)
+    ]
+    return (
+        _packed(by_first)
+        or _packed([(part, family) for run, family in by_first for part in _by_weight(run)])
+        or _packed([(part, candidates) for run, candidates in by_all for part in _by_weight(run)])
+    )
+
+
+def _able_families(units: Units, unit: Unit, families: Sequence[Sequence[Card]]) -> list[int]:
+    refusals = [family[0].refusal(unit.node) for family in families]
+    if all(refusals):
+        reasons = "".join(f"\n  - {each[0]}: {why}" for each, why in zip(families, refusals, strict=True))
+        raise ModelError(f"no device can run {unit.node.label}:{reasons}")
+    # What is repeated for the node runs beside it, so a backend that takes that as well comes first.
+    helpers = ir.post_order(unit.node.operands, skip=units.owner.__contains__)
+    able = [index for index, refusal in enumerate(refusals) if not refusal]
+    wholly = [index for index in able if not any(map(families[index][0].backend.refusal, helpers))]
+    return wholly or able
+
+
+def _fill(
+    order: Sequence[Unit],
+    cards: Sequence[Card],
+    times: Mapping[Unit, float] | None = None,
+    limit: float = inf,
+) -> list[Piece] | None:
+    """Gives each card in turn the longest run that fits its memory, and `limit` seconds."""
+    pieces, start = [], 0
+    for card in cards:
+        tally, spent, end = Tally(), 0.0, start
+        for index in range(start, len(order)):
+            tally.add(order[index])
+            spent += times[order[index]] if times else 0
+            if tally.settled > card.free or spent > limit:
+                break
+            if tally.nbytes <= card.free:
+                end = index + 1
+        if end > start:
+            pieces.append(Piece(list(order[start:end]), [card]))
+        if (start := end) == len(order):
+            return pieces
+    return None
+
+
+def _by_weight(order: Sequence[Unit]) -> list[list[Unit]]:
+    """The smallest runs worth moving by themselves: each starts where the weights outweigh the cut."""
+    runs: list[list[Unit]] = []
+    for unit in order:
+        if not runs or 2 * unit.weight_bytes > sum(each.type.nbytes for each in unit.reads):
+            runs.append([])
+        runs[-1].append(unit)
+    return runs
+
+
+def _packed(runs: Sequence[tuple[list[Unit], Sequence[Card]]]) -> list[Piece] | None:
+    """Finds each run a card, and joins the neighbours that get the same one."""
+    chosen = pack([Load(Tally(run).nbytes, candidates) for run, candidates in runs])
+    if chosen is None:
+        return None
+    neighbours = groupby(zip(chosen, runs, strict=True), lambda pair: pair[0])
+    return [Piece([unit for _, (run, _) in pairs for unit in run], [card]) for card, pairs in neighbours]

@@ -1,0 +1,172 @@
+"""The partition file, in which a user says which nodes go together, and where."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from glowcfg.engine import ir
+from glowcfg.engine.backends import Hints
+from glowcfg.engine.partition.cards import Card
+from glowcfg.engine.partition.dag import Dag, Piece, cut
+from glowcfg.engine.partition.packing import Load, pack
+from glowcfg.engine.partition.shortfall import no_room_for
+from glowcfg.engine.partition.units import Tally, Unit, Units
+from glowcfg.errors import ModelError, SettingsError, did_you_mean
+from glowcfg.flags.problems import Problems
+from glowcfg.flags.yamlfile import Node, read_yaml
+
+VERSION = "1"
+_KEYS = ("name", "nodes", "devices", "cores")
+
+
+@dataclass(frozen=True)
+class Entry:
+    where: str
+    name: str
+    nodes: dict[str, str]  # each with its file and line; empty in the partition that takes the rest
+    devices: tuple[int, ...]  # empty to leave the choice to the provisioner
+    cores: int
+
+
+def read_partition_file(path: Path) -> list[Entry]:
+    top, problems = read_yaml(path).entries, Problems()
+    _check_keys(top, ("version", "partitions"), path, problems)
+    if "version" in top and top["version"].content != VERSION:
+        problems.add(f"{path}:{top['version'].line}", f"this glowcfg reads version {VERSION} only.")
+    listed = top["partitions"].content if "partitions" in top else None
+    if not isinstance(listed, list) or not listed:
+        problems.add(str(path), "expected `partitions:` and a list of them, each with a name and nodes.")
+        listed = []
+    entries: dict[str, Entry] = {}
+    listed_nodes: set[str] = set()
+    for item in listed:
+        if not (entry := _entry(item, path, problems)):
+            continue
+        if entry.name in entries:
+            problems.add(entry.where, f"two partitions are named {entry.name}.")
+        if not entry.nodes and any(not other.nodes for other in entries.values()):
+            problems.add(entry.where, "only one partition can go without `nodes` and take the rest.")
+        for name in sorted(listed_nodes.intersection(entry.nodes)):
+            problems.add(entry.nodes[name], f"the node {name} is in two partitions.")
+        entries[entry.name] = entry
+        listed_nodes.update(entry.nodes)
+    problems.refuse()
+    return list(entries.values())
+
+
+def _check_keys(given: dict[str, Node], known: Sequence[str], path: Path, problems: Problems) -> None:
+    for key in (key for key in given if key not in known):
+        advice = did_you_mean(key, known) or f" Expected {', '.join(known)}."
+        problems.add(f"{path}:{given[key].line}", f"there is no key {key}.{advice}")
+
+
+def _entry(item: Node, path: Path, problems: Problems) -> Entry | None:
+    where, fields = f"{path}:{item.line}", item.content
+    if not isinstance(fields, dict) or "name" not in fields or fields["name"].is_null:
+        problems.add(where, "each partition needs a `name`.")
+        return None
+    _check_keys(fields, _KEYS, path, problems)
+
+    def words(key: str) -> dict[str, str]:
+        given = fields.get(key, Node("", 0))
+        items = given.content if isinstance(given.content, list) else [] if given.is_null else [given]
+        if not all(isinstance(each.content, str) for each in items) or (
+            key in ("name", "cores") and items[1:]
+        ):
+            problems.add(f"{path}:{given.line}", f"`{key}` cannot take this. See the example in the docs.")
+            return {}
+        return {str(each.content): f"{path}:{each.line}" for each in items}
+
+    def numbers(key: str) -> tuple[int, ...]:
+        good = [word for word in words(key) if word.isdecimal() and len(word) < 10]
+        for word in (word for word in words(key) if word not in good):
+            problems.add(words(key)[word], f"`{key}` takes whole numbers, 0 or more, but has {word}.")
+        return tuple(dict.fromkeys(map(int, good)))
+
+    return Entry(where, "".join(words("name")), words("nodes"), numbers("devices"), sum(numbers("cores")))
+
+
+def check_node_names(entries: Sequence[Entry], loaded: ir.Function) -> None:
+    """Against the function as it was imported, since passes may leave no trace of a node."""
+    known = {name for node in loaded if not isinstance(node, ir.Storage) for name in node.origins}
+    problems = Problems()
+    for entry in entries:
+        for name in (name for name in entry.nodes if name not in known):
+            advice = did_you_mean(name, known) if problems.are_few else ""
+            problems.add(entry.nodes[name], f"the model has no node {name} that computes anything.{advice}")
+    problems.refuse()
+
+
+def user_defined(function: ir.Function, cards: Sequence[Card], entries: Sequence[Entry]) -> Dag:
+    units = Units(function)
+    members = _members(units, entries)
+    pieces = [
+        Piece(members[each.name], _listed_cards(each, cards), each.name, Hints(each.cores))
+        for each in entries
+    ]
+    for piece in pieces:
+        _check_support(piece)
+    _place_the_rest([piece for piece in pieces if piece.units], cards)
+    dag = cut(units, pieces, "user-defined")
+    dag.notes += [f"No node was left for the partition {each.name}." for each in pieces if not each.units]
+    return dag
+
+
+def _members(units: Units, entries: Sequence[Entry]) -> dict[str, list[Unit]]:
+    """A node that passes made of several goes with the one that it is named after, or else the first."""
+    listed = {name: entry.name for entry in entries for name in entry.nodes}
+    rest = next((entry.name for entry in entries if not entry.nodes), None)
+    members: dict[str, list[Unit]] = {entry.name: [] for entry in entries}
+    for unit in units.order:
+        node = unit.node
+        home = next((listed[name] for name in (node.name, *node.origins) if name in listed), rest)
+        if home is None and node.origins:
+            raise SettingsError(
+                f"{entries[-1].where}: no partition has {node.label}. "
+                "List it, or add a partition without `nodes` to take the rest."
+            )
+        members[home or entries[-1].name].append(unit)
+    return members
+
+
+def _listed_cards(entry: Entry, cards: Collection[Card]) -> list[Card]:
+    by_id = {card.id: card for card in cards}
+    for number in (number for number in entry.devices if number not in by_id):
+        raise SettingsError(
+            f"{entry.where}: the partition {entry.name} asks for device {number}, but the host offers "
+            f"{', '.join(map(str, by_id))}. generic.num_devices or runtime.device_file opens more."
+        )
+    if len({by_id[number].backend.kind for number in entry.devices}) > 1:
+        raise SettingsError(f"{entry.where}: the devices of the partition {entry.name} must be of one kind.")
+    return [by_id[number] for number in entry.devices]
+
+
+def _refusal(piece: Piece, card: Card) -> str | None:
+    reasons = ((unit.node, card.refusal(unit.node)) for unit in piece.units)
+    return next((f"{card} cannot run {node.label}: {reason}" for node, reason in reasons if reason), None)
+
+
+def _check_support(piece: Piece) -> None:
+    for card in piece.cards:
+        if reason := _refusal(piece, card):
+            raise ModelError(f"in the partition {piece.name}, {reason}")
+
+
+def _place_the_rest(pieces: Sequence[Piece], cards: Sequence[Card]) -> None:
+    """Finds a card for each piece that names none."""
+    loads = [Load(Tally(piece.units).nbytes, [card]) for piece in pieces for card in piece.cards]
+    unplaced = [piece for piece in pieces if not piece.cards]
+    for piece in unplaced:
+        able = [card for card in cards if not _refusal(piece, card)]
+        if not able:
+            raise ModelError(f"in the partition {piece.name}, {_refusal(piece, cards[0])}")
+        taken = {card for other in pieces for card in other.cards}
+        loads.append(Load(Tally(piece.units).nbytes, sorted(able, key=taken.__contains__)))
+    if not unplaced:
+        return
+    chosen = pack(loads, spread=True)
+    if chosen is None:
+        roomiest = max(cards, key=lambda card: card.free)
+        raise no_room_for("the partition file's plan", sum(load.nbytes for load in loads), roomiest)
+    for piece, card in zip(unplaced, chosen[-len(unplaced) :], strict=True):
+        piece.cards = [card]

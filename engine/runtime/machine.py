@@ -1,0 +1,60 @@
+"""What the networks of one host share: the devices, the queue and the executor's threads."""
+
+import threading
+from typing import Any
+
+from glowcfg.engine.journal import Journal
+from glowcfg.engine.runtime.admission import Admission
+from glowcfg.engine.runtime.devices import available, describe_devices, open_devices
+from glowcfg.engine.runtime.workers import ForkSafe, Workers
+from glowcfg.errors import SettingsError
+from glowcfg.flags.glow import GlowConfig
+
+_DEFAULT_THREADS = GlowConfig().generic.executor_threads
+#: The flags that shape the host, and so cannot differ between its networks.
+HOST_FLAGS = (
+    *(f"cpu.{name}" for name in ("isa", "matmul_precision", "threads")),
+    *(f"generic.{name}" for name in ("executor_threads", "max_active_requests", "max_queue_size")),
+    *(f"runtime.{name}_memory" for name in ("cpu", "habana", "interpreter", "nnpi")),
+    "generic.num_devices",
+    "generic.scan_devices",
+    "onnxifi.backend_name",
+    "runtime.device_file",
+    "runtime.device_init_timeout_ms",
+)
+
+
+class Machine(ForkSafe):
+    def __init__(self, config: GlowConfig) -> None:
+        self.config, self._journal = config, Journal()
+        self.slots = describe_devices(config, self._journal)
+        self.devices = open_devices(self.slots, config, self._journal)
+        available(self.devices, config, Journal())
+        self.admission = Admission(config, self._journal)
+        self.executor = Workers("executor", config.generic.executor_threads)
+        super().__init__()
+
+    def _renew(self) -> None:
+        self.provisioning = threading.RLock()  # held from reading the devices' free memory to taking it
+        self.choosing = threading.Lock()  # guards the devices' counts of outstanding runs
+
+    @property
+    def effects(self) -> dict[str, str]:
+        threads = self.config.generic.executor_threads
+        if self.executor.most_unfinished > min(threads, _DEFAULT_THREADS):
+            self._journal.acted("generic.executor_threads", f"served submitted requests {threads} at a time")
+        return dict(self._journal.effects)
+
+    def require_same_host(self, config: GlowConfig) -> None:
+        if differing := [key for key in HOST_FLAGS if config[key] != self.config[key]]:
+            raise SettingsError(
+                f"a network cannot change {', '.join(differing)}, which the host has settled. "
+                "Make its configuration with host.config.replace({...})."
+            )
+
+    def statistics(self) -> dict[str, Any]:
+        return self.admission.statistics() | {"devices": [device.facts() for device in self.devices]}
+
+    def stop(self, *, wait: bool) -> None:
+        for workers in (self.executor, *(device.queue for device in self.devices)):
+            workers.stop(wait=wait)

@@ -1,0 +1,52 @@
+"""When a flag can act. Each group states this in `_scopes`, and the warnings about idle flags come from it."""
+
+from collections.abc import Callable, Collection, Mapping
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+
+if TYPE_CHECKING:
+    from glowcfg.flags.glow import GlowConfig
+
+Backends: TypeAlias = Collection[str]
+"""The kind of each device that the host has."""
+
+
+class Need(NamedTuple):
+    """Something without which a flag cannot act, whatever the model."""
+
+    reason: str  # follows "it", and says what is missing
+    settings: tuple[str, ...]  # those that would meet it
+    is_met: Callable[["GlowConfig", Backends], object]
+
+
+class Scope:
+    def __init__(self, acts_on: str, *needs: Need, at_run: bool = False) -> None:
+        """`acts_on` follows "It acts on". A flag that is `at_run` may do nothing until the network runs."""
+        self.acts_on, self.needs, self.at_run = acts_on, needs, at_run
+
+
+Scopes: TypeAlias = Mapping[str, Scope]
+
+
+def on(key: str, value: str = "true") -> Need:
+    """Another flag must be true, or not empty. `value` is what to suggest for it."""
+    return Need(f"needs {key}", (f"{key}={value}",), lambda config, _: config[key])
+
+
+def off(key: str) -> Need:
+    return Need(f"is overruled by {key}", (f"{key}=false",), lambda config, _: not config[key])
+
+
+def device(*kinds: str) -> Need:
+    named = " and ".join(filter(None, [", ".join(kinds[:-1]), kinds[-1]]))
+    return Need(
+        f"is for {named} devices",
+        (f"onnxifi.backend_name={kinds[0]}",),
+        lambda _, backends: any(kind in backends for kind in kinds),
+    )
+
+
+SEVERAL_DEVICES = Need(
+    "needs more than one device", ("generic.num_devices=2",), lambda _, backends: len(backends) > 1
+)
+OPTIMIZING = on("pipeline.optimize")
+KERNELS = device("CPU", "NNPI", "Habana")
