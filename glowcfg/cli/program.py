@@ -4,6 +4,7 @@ import argparse
 from collections.abc import Sequence
 from typing import Any, NamedTuple, NoReturn
 
+from glowcfg.cli import inspection
 from glowcfg.cli.command import Argument, Call, Command
 from glowcfg.cli.output import spell_out_unwritable
 from glowcfg.composition.command_line import CommandLine, Options, read_command_line
@@ -57,8 +58,6 @@ def wants_help(line: CommandLine) -> bool:
 
 def run(program: Program, line: CommandLine) -> int:
     """Carries out a line's command or general options, and returns the exit status."""
-    from glowcfg.cli import helptext, inspection
-
     spell_out_unwritable()
     composer, command = program.composer, program.command(line.command)
     if wants_help(line):
@@ -67,6 +66,8 @@ def run(program: Program, line: CommandLine) -> int:
                 _parser(program, command.name, command.all_arguments, command.summary).format_help(), end=""
             )
         else:
+            from glowcfg.cli import helptext  # late, since it imports rich
+
             helptext.print_help(program, line)
         return 0
     own = options_of(command.all_arguments) if command else {}

@@ -128,8 +128,9 @@ class Composer(Generic[C]):
             apply_layer(layer, ledger)
         if read_variables:
             apply_environment(environ, ledger)
+        chosen = set(choices)
         gflags = GflagsReader(ledger, environ, self.program)
-        rest = self._apply_words([it for it in line.words if it not in choices], gflags, known_only)
+        rest = self._apply_words([it for it in line.words if it not in chosen], gflags, known_only)
         if not known_only:
             sources = [name.replace("_", "-") for name in SOURCE_OPTIONS]
             gflags.refuse_unknown([*sources, *(option.lstrip("-") for option in options)])
@@ -171,7 +172,7 @@ class Composer(Generic[C]):
             else:
                 apply_hydra_word(word, gflags.ledger)
         if any(gflags.is_forgiven(word) for word, _ in gflags.unknown):
-            rest.insert(0, f"--undefok={','.join(gflags.forgiven)}")
+            rest.insert(0, f"--undefok={','.join(sorted(gflags.forgiven))}")
         return rest
 
 

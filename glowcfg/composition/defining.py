@@ -27,6 +27,10 @@ class Definer:
         self, key: str, default: object, doc: str, *, type: Callable[..., T], **options: Unpack[FlagOptions]
     ) -> Flag[T]: ...
     @overload
+    def define(  # type: ignore[overload-overlap]
+        self, key: str, default: tuple[()], doc: str, **options: Unpack[FlagOptions]
+    ) -> Flag[tuple[str, ...]]: ...
+    @overload
     def define(
         self, key: str, default: list[T], doc: str, **options: Unpack[FlagOptions]
     ) -> Flag[tuple[T, ...]]: ...

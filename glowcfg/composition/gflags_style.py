@@ -32,7 +32,7 @@ class GflagsReader:
         self.registry, self.problems = ledger.registry, ledger.problems
         #: Each word that names no flag, with its flagfile's line, if any. A later --undefok may forgive it.
         self.unknown: list[tuple[Word, Origin | None]] = []
-        self.forgiven: list[str] = []
+        self.forgiven: set[str] = set()
         self._open_files: list[Path] = []
         self._lines_read = 0
 
@@ -89,7 +89,7 @@ class GflagsReader:
         if value is None or any(not item or item.startswith("-") for item in items):
             self.problems.add(line, f"--{name} takes names with commas between them, as in --{name}=a,b.")
         elif name == "undefok":
-            self.forgiven += [item.strip().replace("-", "_") for item in items]
+            self.forgiven |= {item.strip().replace("-", "_") for item in items}
         else:
             for item in items:
                 if name == "flagfile":
@@ -177,7 +177,10 @@ class GflagsReader:
 
     def _names_program(self, pattern: str) -> bool:
         names = (self.program, sys.argv[0], Path(sys.argv[0]).name) if sys.argv else (self.program,)
-        return any(name.count("/") == pattern.count("/") and fnmatchcase(name, pattern) for name in names)
+        return any(
+            len(pattern) < 1000 and name.count("/") == pattern.count("/") and fnmatchcase(name, pattern)
+            for name in names
+        )
 
 
 def _flagfile_value(definition: Definition, text: str, line: Origin) -> tuple[str, str]:

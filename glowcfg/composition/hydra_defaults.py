@@ -25,14 +25,15 @@ from glowcfg.flags.textfile import MAX_DEPTH, MAX_VALUES
 #: Lists that each name the next one twice would otherwise take for ever. Hydra loads each file twice.
 MAX_FILES = 1000
 _NO_VALUES = DictConfig({})
+_MAX_ANSWERS = 256
+_ANSWERS: dict[str, tuple[dict[str, object], DefaultsTreeNode]] = {}
 
 
 def compose_layers(library: Library, typed: Sequence[Entry]) -> list[Layer]:
     repository = _Repository(library)
-    overrides = [_override(entry) for entry in typed if entry.override]
     try:
-        tree = create_defaults_list(repository, ROOT, overrides, prepend_hydra=False, skip_missing=False)
-        layers = list(_layers(tree.defaults_tree, library, {entry.group for entry in typed}, None, 0))
+        tree = _defaults_tree(repository, [entry for entry in typed if entry.override])
+        layers = list(_layers(tree, library, {entry.group for entry in typed}, None, 0))
         if sum(node.size for layer in layers for node in layer.document.entries.values()) > MAX_VALUES:
             raise SettingsError(
                 f"{layers[-1].path}: the files are over the limit of {MAX_VALUES:,} values in all."
@@ -48,6 +49,23 @@ def compose_layers(library: Library, typed: Sequence[Entry]) -> list[Layer]:
     else:
         return layers
     return []
+
+
+def _defaults_tree(repository: "_Repository", overrides: Sequence[Entry]) -> DefaultsTreeNode:
+    """Hydra's answer, which stands for as long as each file that it asked for would tell it the same."""
+    question = repr((repository.told(ROOT), overrides))
+    told, tree = _ANSWERS.get(question, ({}, None))
+    if tree is None or any(repository.told(name) != outline for name, outline in told.items()):
+        asked = [_override(entry) for entry in overrides]
+        tree = create_defaults_list(
+            repository, ROOT, asked, prepend_hydra=False, skip_missing=False
+        ).defaults_tree
+        told = {name: repository.told(name) for name in repository.names_asked}
+        if len(_ANSWERS) >= _MAX_ANSWERS:
+            _ANSWERS.clear()
+        if "${oc.env" not in repr(told):
+            _ANSWERS[question] = told, tree
+    return tree
 
 
 def _override(entry: Entry) -> Override:
@@ -91,8 +109,15 @@ class _Repository(IConfigRepository):
     def __init__(self, library: Library) -> None:
         self.library = library
         self.loaded: list[Source] = []
+        self.names_asked: list[str] = []
+
+    def told(self, name: str) -> object:
+        """All that Hydra learns of a file."""
+        source = self.library.get(name)
+        return source and (source.package, source.entries)
 
     def load_config(self, config_path: str) -> ConfigResult | None:
+        self.names_asked.append(config_path)
         source = self.library.get(config_path)
         if source is None:
             return None

@@ -72,6 +72,7 @@ class Library:
                 hint = f" To set its flags, write {group}.FLAG=VALUE."
             elif ":" in option or "=" in option:
                 hint = " To set its flags, write `flag: value`, with a space after each colon."
+                hint += " This one is a no-break space." * (":\xa0" in option)
                 option = re.split("[:=]", option)[0]  # the rest may be a secret
             listed = f"Its options are {', '.join(options)}."
             self.problems.add(entry.place, f"{group} has no option {abridge(repr(option))}.{hint} {listed}")

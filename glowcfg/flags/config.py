@@ -27,12 +27,16 @@ class _NoValue(SettingsError, AttributeError):
     """A flag was read that has no value."""
 
 
+def _defined_twice(name: str, first: Place | str, second: Place | str) -> SettingsError:
+    return SettingsError(f"{name} is defined twice: at {first}, and at {second}.")
+
+
 class _Body(dict[str, object]):
     """A class body, in which Python would let a second flag replace the first without a word."""
 
     def __setitem__(self, name: str, member: object) -> None:
         if isinstance(first := self.get(name), Statement) and isinstance(member, Statement):
-            raise SettingsError(f"{name} is defined twice: at {first.place}, and at {member.place}.")
+            raise _defined_twice(name, first.place, member.place)
         super().__setitem__(name, member)
 
 
@@ -63,8 +67,11 @@ class _Flags(metaclass=_Declarations):
         cls._flags, cls._groups = {}, {}
         for base in cls.__bases__:
             if issubclass(base, _Flags):
-                cls._flags |= base._flags
-                cls._groups |= base._groups
+                for name, definition in base._flags.items():
+                    if (first := cls._flags.setdefault(name, definition)) is not definition:
+                        raise _defined_twice(name, first.place, definition.place)
+                for name, group in base._groups.items():
+                    cls._hold_group(name, group)
         members = {name: member for base in reversed(cls.__mro__) for name, member in vars(base).items()}
         cls._rules = tuple(name for name, member in members.items() if getattr(member, "is_rule", False))
         try:
@@ -75,16 +82,29 @@ class _Flags(metaclass=_Declarations):
             member, hint = vars(cls).get(name), hints.get(name)
             if isinstance(member, Statement):
                 if name in cls._flags:
-                    places = f"at {cls._flags[name].place}, and at {member.place}"
-                    raise SettingsError(f"{name} is defined twice: {places}.")
+                    raise _defined_twice(name, cls._flags[name].place, member.place)
                 cls._flags[name] = build_definition(name, hint, member)
                 delattr(cls, name)
             elif isinstance(hint, type) and issubclass(hint, Group):
-                cls._groups[name] = hint
+                cls._hold_group(name, hint)
+            elif name in cls._flags and name in vars(cls):
+                raise SettingsError(
+                    f"{cls.__name__}.{name} would hide the flag at {cls._flags[name].place}. To replace its "
+                    "default, pass defaults={...} when parsing."
+                )
             elif name in hints and name[0] != "_" and name not in cls._flags and "ClassVar" not in str(hint):
                 raise SettingsError(
                     f"{cls.__name__}.{name} is no flag. Write `= flag(default, doc)` after it."
                 )
+
+    @classmethod
+    def _hold_group(cls, name: str, group: type) -> None:
+        """A subclass of a group may take its place, but an unrelated one would drop its flags."""
+        first = cls._groups.setdefault(name, group)
+        if issubclass(group, first):
+            cls._groups[name] = group
+        elif not issubclass(first, group):
+            raise _defined_twice(name, *(f"{it.__module__}.{it.__qualname__}" for it in (first, group)))
 
     def __setattr__(self, name: str, value: Never) -> None:
         raise AttributeError(

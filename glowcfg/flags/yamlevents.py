@@ -16,19 +16,24 @@ def parse(name: str, content: bytes) -> tuple[Node, str | None]:
     """The root node, and what a `# @package` comment above it says."""
     if name.lower().endswith(".json"):
         content = content.replace(b"\t", b" ")  # JSON may be indented with tabs, and has none inside strings
+    # libyaml is ten times as fast, but its messages say less and it refuses JSON's surrogate pairs.
+    is_large = len(content) > 2**16 and b"\\ud" not in content.lower()
+    loader = yaml.CSafeLoader if is_large and yaml.__with_libyaml__ else yaml.SafeLoader
     try:
-        root = _Builder(name, yaml.parse(content, yaml.SafeLoader)).document()
+        root = _Builder(name, yaml.parse(content, loader)).document()
     except yaml.MarkedYAMLError as error:
         # PyYAML's own message quotes the line, which may hold a secret.
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         context = f" ({error.context} on line {error.context_mark.line + 1})" if error.context_mark else ""
         hint = " Indent with spaces, not tabs." if "'\\t'" in str(error.problem) else ""
+        if any("\xa0".encode() in text for text in content.splitlines()[max(0, line - 2) : line]):
+            hint += " There is a no-break space on this line or the one before; type a plain space."
         raise SettingsError(f"{name}:{line}: not valid YAML: {error.problem}{context}.{hint}") from None
     except yaml.reader.ReaderError as error:
         line = content[: error.position].count(b"\n") + 1
         raise SettingsError(f"{name}:{line}: not UTF-8 text: {error.reason}. Save it as UTF-8.") from None
     preamble = "\n".join(_decoded(content).splitlines()[: root.line])
-    package = re.search(r"(?m)^(?:---)?\s*#\s*@package\s+(\S+)", preamble)
+    package = re.search(r"(?m)^(?:---)?[ \t]*#[ \t]*@package[ \t]+(\S+)", preamble)
     return root, package[1] if package else None
 
 

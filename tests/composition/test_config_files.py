@@ -49,6 +49,8 @@ def test_the_key_on_is_a_name():
         ("verbose:true", 1, "space after each colon"),
         ("numbers:\n  i32:7", 1, "space after each colon"),
         ("numbers:\n\xa0\xa0i32: 7", 2, r"\xa0"),
+        ("numbers:\n  i32:\xa07", 1, "no-break space"),
+        ("numbers:\n  i32:\xa07\n  u32: 7", 3, "no-break space"),
         ("numbers:\n  i23: 7", 2, "Did you mean numbers."),
         ("nubmers:\n  i32: 7", 1, "Did you mean numbers?"),
         ("words:\n  text: café".encode("cp1252"), 2, "UTF-8"),
@@ -127,6 +129,13 @@ def test_bombs_are_counted_and_not_expanded():
     assert "100,000 values" in refusal(application.compose, references.replace(": ", "=").split())
     assert "1 MiB" in refusal(application.compose, ["a0=" + "x" * 2**19, "a1=${a0}${a0}${a0}"])
     assert "1 MiB" in refusal(load, "#" * (2**20 + 1))
+
+
+def test_a_large_file_reads_like_a_small_one():
+    padding = "\n" * 100_000
+    assert load(f"{padding}# @package words\ntext: 1.10\nnote: 'null'").words.note == "null"
+    assert refusal(load, f"{padding}a: b: c").startswith("a.yaml:100001: not valid YAML")
+    assert refusal(load, f"{padding}a: é".encode("cp1252") + b" b").startswith("a.yaml:100001: not UTF-8")
 
 
 def test_interpolations_see_the_final_values_and_name_their_variable():

@@ -193,6 +193,14 @@ def test_an_edit_is_seen_even_with_the_same_size_and_time():
     assert mine("cpu=mine").cpu.threads == 3
 
 
+def test_an_edit_to_a_defaults_list_is_seen(monkeypatch):
+    for option, changed in (("clip", CLIP), ("convert", CONVERT)):
+        write("conf/preset/a.yaml", f"defaults: [{{override /fp16: {option}}}]")
+        write("conf/preset/b.yaml", "defaults: [{override /fp16: '${oc.env:OPTION}'}]")
+        monkeypatch.setenv("OPTION", option)
+        assert mine("preset=a").changed() == mine("preset=b").changed() == changed
+
+
 def test_thirty_threads_each_get_their_own():
     def compose(number):
         option = ("convert", "clip")[number % 2]

@@ -62,6 +62,15 @@ def test_a_name_defined_twice_in_one_class_body_is_refused():
     assert refusal(declare).count("test_definitions.py:") == 2
 
 
+def test_inheritance_drops_no_flag_silently():
+    class Other(Config):
+        verbose: int = flag(0, "A level.")
+
+    assert "defined twice" in refusal(type, "Both", (Sample, Other), {})
+    assert "defined twice" in refusal(type, "Swapped", (Sample,), {"__annotations__": {"words": Numbers}})
+    assert "defaults=" in refusal(type, "Shadowed", (Sample,), {"verbose": True})
+
+
 def test_a_flag_has_no_value_before_parsing():
     application = Application()
     port = application.define("port", 1, "A port.")

@@ -1,0 +1,8 @@
+defaults:
+  - glow@compiler
+  - _self_
+
+hydra:
+  searchpath: [pkg://glowcfg.conf]
+
+rounds: 3
