@@ -9,7 +9,7 @@ from glowcfg.engine.backends.accelerator import Accelerator
 from glowcfg.engine.backends.backend import NO_HINTS, DeviceKind, Executable, Hints
 from glowcfg.engine.backends.expansions import is_product
 from glowcfg.engine.backends.nnpi import dumps, support
-from glowcfg.engine.backends.nnpi.chunks import split_nodes
+from glowcfg.engine.backends.nnpi.chunks import split_nodes, would_split
 from glowcfg.engine.backends.nnpi.custom import IaLibrary
 from glowcfg.engine.backends.nnpi.execution import LoadedNetwork
 from glowcfg.engine.backends.nnpi.importer import Importer
@@ -83,6 +83,8 @@ class NnpiBackend(Accelerator):
         if parallelize and split_nodes(function, self.config, self.options):
             manager.run("NNPI after splitting", pipeline.without(*JOINING_PASSES))
             runs.append(self.lower(function, self.needs_lowering))
+        elif not parallelize and would_split(function, self.config, self.options):
+            self.journal.acted("dag_optimizer.enabled", "kept the NNPI device from splitting nodes itself")
         return [*runs[:-1], *manager.finish("NNPI_compilation_log"), runs[-1]]
 
     def _transforms(self, context: Context) -> list[PassRun]:
@@ -108,7 +110,7 @@ class NnpiBackend(Accelerator):
         if flags.use_per_partition_icet_config:
             options = options.for_partition(function.name)
         network = Importer(flags, options, self.library).import_function(function)
-        network.cores = hints.cores or max(options["NNPI_IceCores"], 0) or CORES
+        network.cores = self.cores(hints) or CORES
         loaded = LoadedNetwork(network, self.library, self.on_kernels)
         if any(map(support.is_unary_sls, function)):
             self.journal.acted("nnpi.accept_unary_sls", "took lookups in tables of one column")
@@ -131,6 +133,14 @@ class NnpiBackend(Accelerator):
             and input not in (user.data, user.bounds)
             for user in function.users(input)
         )
+
+    def cores(self, hints: Hints) -> int:
+        limit: int = self.options["NNPI_IceCores"]
+        if hints.cores or limit < 0:
+            return hints.cores
+        if limit < CORES:
+            self.options.acted("NNPI_IceCores", f"modelled the device with {limit} core(s)")
+        return limit
 
     def memory_override(self) -> int | None:
         kibibytes: int = self.options["NNPI_DeviceMemory"]

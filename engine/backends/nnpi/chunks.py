@@ -1,12 +1,14 @@
 """Which nodes to split among the device's cores, and which way."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from math import prod
 
 from glowcfg.engine import ir
 from glowcfg.engine.backends.nnpi.options import FLAG, NODE_CHUNKS, NODE_WAY, Options
 from glowcfg.engine.backends.parallel import in_pieces
 from glowcfg.engine.ir import Node
+from glowcfg.engine.journal import Journal
 from glowcfg.errors import SettingsError
 from glowcfg.flags.glow import GlowConfig
 
@@ -46,6 +48,11 @@ def split_nodes(function: ir.Function, config: GlowConfig, options: Options) -> 
     elif aligned:
         options.acted(_ALIGNMENT, f"aligned the pieces of {aligned} node(s)")
     return count
+
+
+def would_split(function: ir.Function, config: GlowConfig, options: Options) -> bool:
+    quiet = replace(options, journal=Journal())
+    return split_nodes(function.clone(function.name, ir.Module()), config, quiet) > 0
 
 
 def _sizes(joined: ir.Concat | None) -> list[ir.Dims]:

@@ -7,7 +7,7 @@ from glowcfg.engine import ir
 from glowcfg.engine.backends.parallel import chunk_sizes, in_pieces, split
 from glowcfg.engine.ir import ElemKind
 from glowcfg.errors import InputError
-from tests.engine.backends.devices import Compiled, backend
+from tests.engine.backends.devices import EXAMPLES, Compiled, backend
 from tests.engine.passes import graphs
 from tests.engine.passes.graphs import R, T, const, conv, function_of, layer_norm, q, weights, x, y
 from tests.engine.passes.random_graphs import GraphMaker
@@ -134,3 +134,10 @@ def test_a_chain_of_split_nodes_stays_in_pieces():
     for node in function.of_kind(ir.MatMul) + function.of_kind(ir.Relu):
         assert split(function, node, "Model", 2)
     assert graphs.shape_of(function) == "Concat(Relu(MatMul(x, C)), Relu(MatMul(x, C)))"
+
+
+@DEVICES
+def test_the_manual_lists_the_devices_operators(kind):
+    section = (EXAMPLES.parent / "accelerators.md").read_text().split(f"## {kind}\n")[1].split("\n#")[0]
+    rows = [line.split("|")[2] for line in section.splitlines() if line.startswith("| ")][1:]
+    assert sorted(" ".join(rows).split()) == sorted(each.__name__ for each in backend(kind=kind).operators)

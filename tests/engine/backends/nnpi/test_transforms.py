@@ -221,7 +221,9 @@ def test_options_for_a_node_replace_the_heuristics():
 
 def test_nothing_is_split_where_the_dag_optimizer_decides():
     function = function_of(connected(2, 512))
-    backend(IN_TWO).transform(function, parallelize=False)
+    device = backend(IN_TWO)
+    device.transform(function, parallelize=False)
+    assert list(device.journal.effects) == ["dag_optimizer.enabled"]
     assert function.count_kinds()["FullyConnected"] == 1
 
 
