@@ -143,34 +143,42 @@ def check_structure(model: ModelProto) -> None:
 
 
 def check_types(model: ModelProto) -> None:
-    """Check element types, and shapes as far as they are declared. An untyped output is given its type."""
+    """Check element types, and that each output is what it is declared as. An untyped one is given its type.
+
+    Other shapes are left to importing, since onnx's strict rules refuse some of what PyTorch exports.
+    """
+    declared = [TypeProto.FromString(each.type.SerializeToString()) for each in model.graph.output]
+    for output in model.graph.output:
+        output.ClearField("type")
     try:
-        inferred = shape_inference.infer_shapes(model, check_type=True, strict_mode=True)
+        graph = shape_inference.infer_shapes(model, check_type=True).graph
     except _ONNX_ERRORS as error:
-        first = plain_words(str(error).strip().partition("\n")[0])  # the rest follow from it
-        raise ModelError(
-            f"its types or shapes do not agree: {first}{_inputs_of_culprit(model, first)}"
-        ) from None
-    for output, typed in zip(model.graph.output, inferred.graph.output, strict=True):
-        if not output.type.tensor_type.elem_type:
-            output.type.CopyFrom(typed.type)
+        raise ModelError(f"its types do not agree: {plain_words(error)}") from None
+    inferred = {each.name: each.type for each in (*graph.output, *graph.value_info, *graph.input)}
+    for output, claimed in zip(model.graph.output, declared, strict=True):
+        found = inferred[output.name]
+        output.type.CopyFrom(claimed if claimed.tensor_type.elem_type else found)
+        if _contradict(output.type.tensor_type, found.tensor_type):
+            makers = (
+                f"node '{each.name}' ({each.op_type})" for each in graph.node if output.name in each.output
+            )
+            raise ModelError(
+                f"output '{output.name}' is declared as {_type_text(claimed)}, "
+                f"but {next(makers, 'the graph')} gives {_type_text(found)}; correct the declaration"
+            )
 
 
-def _inputs_of_culprit(model: ModelProto, complaint: str) -> str:
-    """The types that onnx's message leaves out, as far as they are known."""
-    try:
-        graph = shape_inference.infer_shapes(model).graph
-    except _ONNX_ERRORS:
-        return ""
-    types = {
-        each.name: helper.make_tensor_type_proto(each.data_type, each.dims) for each in graph.initializer
-    }
-    types |= {each.name: each.type for each in (*graph.value_info, *graph.output, *graph.input)}
-    for node in graph.node:
-        if complaint.startswith(f"node '{node.name}' ({node.op_type})") and node.input:
-            found = (_type_text(types.get(name, TypeProto())) for name in node.input if name)
-            return f"; its inputs are {', '.join(found)}"
-    return ""
+def _contradict(claimed: TypeProto.Tensor, found: TypeProto.Tensor) -> bool:
+    if found.elem_type not in (TensorProto.UNDEFINED, claimed.elem_type):
+        return True
+    if not claimed.HasField("shape") or not found.HasField("shape"):
+        return False
+    return len(claimed.shape.dim) != len(found.shape.dim) or any(
+        one.HasField("dim_value")
+        and other.HasField("dim_value")
+        and 0 <= one.dim_value != other.dim_value >= 0
+        for one, other in zip(claimed.shape.dim, found.shape.dim, strict=True)
+    )
 
 
 def _type_text(type: TypeProto) -> str:

@@ -42,8 +42,9 @@ class Graph:
 
     @cached_property
     def size(self) -> int:
-        """How many operators there are, once local functions are inlined."""
-        return sum(each.meaning.size if isinstance(each.meaning, Graph) else 1 for each in self.operators)
+        """How many operators there are, with those of subgraphs and of each call of a local function."""
+        parts = (part for each in self.operators for part in (each.meaning, *each.attributes.values()))
+        return len(self.operators) + sum(part.size for part in parts if isinstance(part, Graph))
 
 
 @dataclass(frozen=True)

@@ -41,7 +41,7 @@ class Importer:
 
     def _run(self, graph: Graph, inputs: Mapping[str, Value | None], scope: _Scope) -> list[Value | None]:
         self._imported += len(graph.operators)
-        if max(self._imported, graph.size) > ir.MAX_NODES:
+        if self._imported > ir.MAX_NODES:
             raise ModelError(f"the graph unrolls to more than {ir.MAX_NODES:,} nodes, which is the limit")
         values = scope.values
         values.update({name: self._constant(name, *weight) for name, weight in graph.weights.items()})

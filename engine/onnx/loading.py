@@ -5,8 +5,10 @@ from pathlib import Path
 
 from onnx import ModelProto, ValueInfoProto, version_converter
 
+from glowcfg.engine import ir
 from glowcfg.engine.ir import TensorSpec
 from glowcfg.engine.onnx import checking, glow_format
+from glowcfg.engine.onnx.dag import is_dag, load_dag
 from glowcfg.engine.onnx.glow_loading import load_glow_model
 from glowcfg.engine.onnx.graph import Decoder
 from glowcfg.engine.onnx.model import Model, StandardModel
@@ -42,7 +44,7 @@ def _load(model: ModelProto, tensors: list[StoredTensor], files: DataFiles) -> M
     checking.check_outline(model)
     checking.check_text(model)
     if model.producer_name == glow_format.PRODUCER:
-        return load_glow_model(model, tensors, files)
+        return (load_dag if is_dag(model) else load_glow_model)(model, tensors, files)
     checking.normalize(model)
     checking.check_operators(model)
     weights = take_weights(model, tensors, files)
@@ -50,10 +52,12 @@ def _load(model: ModelProto, tensors: list[StoredTensor], files: DataFiles) -> M
     stand_in_for(weights, model)
     checking.check_structure(model)
     model = _upgraded(model)
-    checking.check_types(model)
-    outputs = _specs("output", model.graph.output)
     graph = Decoder(opsets_of(model), checking.local_functions(model)).graph(model.graph)
     graph.weights.update(weights)
+    if graph.size > ir.MAX_NODES:  # before onnx's inference, which would walk them all
+        raise ModelError(f"its functions inline to more than {ir.MAX_NODES:,} nodes, which is the limit")
+    checking.check_types(model)
+    outputs = _specs("output", model.graph.output)
     metadata = {each.key: each.value for each in model.metadata_props}
     return StandardModel(model.graph.name, inputs, outputs, metadata, graph)
 

@@ -33,7 +33,7 @@ def test_exported_model(models, name, pipeline):
 
 
 def give_weights(model, rng):
-    """As shipped, each weight is a ConstantOfShape. These keep the activations' scale through the layers."""
+    """As shipped, each large weight is a ConstantOfShape. These keep the activations' scale."""
     graph = model.graph
     shapes = {each.name: numpy_helper.to_array(each) for each in graph.initializer}
     fills = [node for node in graph.node if node.op_type == "ConstantOfShape"]
@@ -46,15 +46,19 @@ def give_weights(model, rng):
     scales |= {
         node.input[0] for node in graph.node if node.op_type == "Unsqueeze" and node.output[0] in scales
     }
+    weights = {node.output[0]: tuple(shapes[node.input[0]]) for node in fills}
+    for tensor in [each for each in graph.initializer if each.data_type == onnx.TensorProto.FLOAT]:
+        weights[tensor.name] = tuple(tensor.dims)
+        graph.initializer.remove(tensor)
     for node in fills:
-        name, shape = node.output[0], tuple(shapes[node.input[0]])
+        graph.node.remove(node)
+    for name, shape in weights.items():
         values = rng.standard_normal(shape, dtype=np.float32)
         if name in filters:
             values *= np.float32(np.sqrt(2 / (prod(shape[1:]) if shape[0] > 1 else shape[-1])))
         else:
             values = 1 + np.tanh(values) / 4 if name in variances | scales else values / 20
         graph.initializer.append(numpy_helper.from_array(values, name))
-        graph.node.remove(node)
     model.ir_version = 7  # from which an initializer need not be an input too
 
 

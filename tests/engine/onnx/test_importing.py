@@ -186,11 +186,15 @@ def test_each_opset_has_its_own_meaning(opset, total):
         ("ReduceLogSumExp", [floats(1000, 1000)], {}),
         ("Concat", [normal(2, 0), normal(2, 3)], {"axis": 1}),
         ("Add", [normal(*[2] * 8), np.float32(1)], {}),
-        ("MatMul", [normal(2, 0), normal(0, 3)], {}),
+        ("Relu", [normal(2, 0)], {}),
     ],
 )
 def test_operators_of_old_opsets_and_at_their_edges(op_type, operands, options):
     assert_matches_oracle(*one_node(op_type, *operands, **options))
+
+
+def test_a_product_over_an_empty_axis_is_zero():
+    assert run(*one_node("MatMul", normal(1, 0), normal(0, 2)))[0].tolist() == [[0, 0]]
 
 
 def test_opsets_before_7_are_upgraded():
@@ -309,3 +313,12 @@ def test_large_integers_stay_exact():
             big,
         ]
         assert run(*one_node("Pad", ints(0), ints(0, 1), np.int64(big)), *settings)[0].tolist() == [0, big]
+
+
+def test_a_real_signal_without_its_last_axis_as_pytorch_exports_it():
+    model = parse("""g (float[2, 40] x) => (float[2, 7, 9, 2] y) <int64 hop = {4}, int64 length = {16}> {
+        y = STFT(x, hop, "", length)
+    }""")
+    x = normal(2, 40)
+    expected = np.fft.rfft(np.lib.stride_tricks.sliding_window_view(x, 16, 1)[:, ::4])
+    np.testing.assert_allclose(run(model, {"x": x})[0] @ [1, 1j], expected, atol=1e-5)
