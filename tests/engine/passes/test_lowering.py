@@ -30,6 +30,9 @@ from tests.engine.passes.graphs import (
 
 a, counts = x(2, 3, 4), x(2, 3, 4, kind=ElemKind.INT32)
 LOWERING_ONLY = GlowConfig({"pipeline.optimize": False})
+BAGS = const([3, 0, 1], np.int64), const([2, 0, 1], np.int32)
+ROWS = np.hstack([np.uint8([[1, 2], [3, 4], [5, 6], [7, 8]]), weights(4, 2).array.view(np.uint8)])
+FUSED_TABLE = ir.Constant(ir.Type(ElemKind.UINT8_FUSED, ROWS.shape), ir.Payload(ROWS))
 NODES = [
     *(kind(a) for kind in (ir.Relu, ir.Sigmoid, ir.Swish, ir.HardSwish, ir.Gelu)),
     ir.Gelu(a, approximate=True),
@@ -67,6 +70,8 @@ NODES = [
     ir.LookupTable(x(9, kind=ElemKind.INT16), weights(65536)),
     ir.FullyConnected(x(2, 3), weights(3, 4), weights(4)),
     ir.FullyConnected(q(2, 3), quantized_weights(3, 4), quantized_weights(4), quantization=i8(0.5)),
+    ir.SparseLengthsSum(x(4, 2), *BAGS, mean=True),
+    ir.FusedRowwiseQuantizedSparseLengthsSum(FUSED_TABLE, *BAGS),
     ir.BatchMatMul(a, y(2, 4, 5)),
     ir.BatchMatMul(x(1, 3, 4), weights(1, 4, 5)),
     ir.BatchMatMul(x(0, 3, 4), y(0, 4, 5)),

@@ -1,13 +1,17 @@
 """Pipelines, from an ONNX model to each backend's outputs."""
 
+from dataclasses import replace
+
 import numpy as np
 import onnx.parser
 import pytest
 
 import glowcfg
+from glowcfg.engine.onnx import write_model
 from glowcfg.engine.passes.names import GLOW_PASSES
 from glowcfg.engine.passes.pipeline import DceMode, Entry, Pipeline
 from glowcfg.engine.passes.pipeline_file import dumps
+from tests.engine.passes.graphs import conv, function_of, x
 
 MODELS = {
     "zero padding wins a max pool": (
@@ -55,3 +59,14 @@ def test_no_selection_of_passes_changes_the_result(name, pipeline, backend, tmp_
     np.testing.assert_array_equal(
         network.run({"x": np.float32(given)})["y"], np.float32(expected), strict=True
     )
+
+
+def test_a_models_layouts_are_verified_unless_the_flag_says_not(tmp_path):
+    path, key = tmp_path / "glow.onnx", "generic.disable_layout_verifying"
+    with path.open("wb") as stream:
+        write_model(
+            function_of(conv(replace(x(1, 3, 3, 2), layout="NCHW").named("x"))), stream, custom_ops=True
+        )
+    with pytest.raises(glowcfg.Error, match=f"expects the layout 'NHWC'.*{key}"):
+        glowcfg.compile(path, glowcfg.compose([]))
+    assert glowcfg.compile(path, glowcfg.compose([f"{key}=true"])).report["inert_flags"] == []
