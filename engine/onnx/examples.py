@@ -89,4 +89,21 @@ def dlrm() -> onnx.ModelProto:
     return _model(text, weights)
 
 
-EXAMPLES: dict[str, Callable[[], onnx.ModelProto]] = {"cnn": cnn, "dlrm": dlrm}
+def overflow() -> onnx.ModelProto:
+    """A layer with large activations, then an RMS normalisation. Their squares are beyond float16."""
+    random = np.random.default_rng(0)
+    weights = _layers(random, embed=(32, 16), head=(4, 32))
+    weights["embed_w"] *= 200
+    text = """
+    overflow (float[8, 16] x) => (float[8, 4] scores) {
+        embed = Gemm <transB = 1> (x, embed_w, embed_b)
+        square = Mul (embed, embed)
+        mean = ReduceMean <axes = [1]> (square)
+        root = Sqrt (mean)
+        norm = Div (embed, root)
+        scores = Gemm <transB = 1> (norm, head_w, head_b)
+    }"""
+    return _model(text, weights)
+
+
+EXAMPLES: dict[str, Callable[[], onnx.ModelProto]] = {"cnn": cnn, "dlrm": dlrm, "overflow": overflow}

@@ -1,4 +1,4 @@
-"""When a flag can act. Each group states this in `_scopes`, and the warnings about idle flags come from it."""
+"""When a flag can act. Each group states this in `_scopes`, from which warnings take their reasons."""
 
 from collections.abc import Callable, Collection, Mapping
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias

@@ -1,0 +1,83 @@
+"""The model as it was written: no pass, no change of precision, and no kernel but the NumPy reference."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+
+import numpy as np
+
+from glowcfg.engine import ir, reference
+from glowcfg.engine.ir import Array, Node
+from glowcfg.engine.onnx import Model
+from glowcfg.engine.precision.dummies import Dummies
+
+
+def imported(model: Model, inputs: Mapping[str, Array]) -> ir.Function:
+    return model.import_function({name: ir.Type.of(array) for name, array in inputs.items()}, inputs).function
+
+
+def bound(function: ir.Function, inputs: Mapping[str, Array]) -> dict[Node, Array]:
+    return {node: reference.from_host(node, inputs[node.name]) for node in function.inputs}
+
+
+def model_name(node: Node) -> str:
+    return node.origins[0] if node.origins else node.name
+
+
+class Baseline:
+    """The graph for one batch, whose arrays have been checked."""
+
+    def __init__(self, model: Model, inputs: Mapping[str, Array]) -> None:
+        self.function = imported(model, inputs)
+        Dummies.from_metadata(model.metadata).restore(self.function)
+        self.inputs = bound(self.function, inputs)
+
+    @cached_property
+    def varying(self) -> set[Node]:
+        """The inputs, and the nodes that depend on one."""
+        varying = set(self.inputs)
+        for node in self.function.in_order():
+            if not varying.isdisjoint(node.operands):
+                varying.add(node)
+        return varying
+
+    @cached_property
+    def tensors(self) -> list[Node]:
+        """What is computed from the inputs on the way to an output, in the order of the model's nodes."""
+        used = self.varying.intersection(ir.post_order(self.function.saves))
+        others = ir.Placeholder | ir.Save | ir.MultiResult
+        return [node for node in self.function if node in used and not isinstance(node, others)]
+
+    def walk(self) -> Iterator[tuple[Node, Array]]:
+        """Every node with its value, operands first. Each value is dropped after its last use."""
+        order = ir.post_order([*self.tensors, *self.function.saves])
+        uses = Counter(operand for node in order for operand in node.operands)
+        values = dict(self.inputs)
+        for node in order:
+            if node not in values:
+                values[node] = reference.evaluate(node, *(values[operand] for operand in node.operands))
+            if not isinstance(node, ir.MultiResult):
+                yield node, values[node]
+            for operand in node.operands:
+                uses[operand] -= 1
+                if not uses[operand]:
+                    del values[operand]
+
+    def outputs(self, given: Mapping[Node, Array] | None = None) -> dict[str, Array]:
+        """The nodes in `given` take those values, and are not computed."""
+        saves = self.function.saves
+        results = reference.evaluate_graph(saves, {**self.inputs, **(given or {})})
+        return {
+            save.output.name: np.array(reference.to_host(save.output, result), order="C")
+            for save, result in zip(saves, results, strict=True)
+        }
+
+    @property
+    def own_precisions(self) -> set[str]:
+        """Those narrower than float32 that the model itself computes in."""
+        computing = self.function.of_kind(ir.Computation, ir.Quantize, ir.ConvertTo)
+        found = {node.type.dtype.name for node in computing if node.type.kind.is_float}
+        rounds = any(node.type.kind.is_quantized for node in self.function)
+        if rounds or self.function.of_kind(ir.IntegerMatMul):
+            found.add("int8")
+        return found - {"float32", "float64"}

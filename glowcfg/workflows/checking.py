@@ -1,0 +1,160 @@
+"""Whether a configuration gives the model's answers and, if not, where they are lost and what mends it."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from glowcfg.engine.backends import BACKENDS
+from glowcfg.engine.diagnosis.causes import Fault
+from glowcfg.engine.diagnosis.locating import NodeError, errors_by_node, locate
+from glowcfg.engine.diagnosis.tracing import Trace
+from glowcfg.engine.inert import answer_for
+from glowcfg.engine.journal import Journal
+from glowcfg.engine.onnx.identity import operator_types
+from glowcfg.flags.glow import GlowConfig
+from glowcfg.flags.problems import warn
+from glowcfg.workflows.accuracy import TOLERANCES, Accuracy, Criterion, OutputError
+from glowcfg.workflows.documents import plain
+from glowcfg.workflows.mending import mend
+from glowcfg.workflows.spelling import settings
+from glowcfg.workflows.workload import (
+    Inputs,
+    Source,
+    Tensors,
+    Workload,
+    configured,
+    unlogged,
+    without_own_paths,
+)
+
+SEEDED_PASS = "A pass on seeded inputs says little about real ones."
+
+
+@dataclass(frozen=True)
+class Check:
+    ok: bool
+    outputs: Mapping[str, OutputError]
+    precision: str  # the loosest in use
+    tolerance: float
+    atol: float
+    batches: int
+    failing_batches: Sequence[str]
+    report: Mapping[str, Any] = field(repr=False)
+    config: GlowConfig = field(repr=False)
+    first_bad_node: str | None = None  # by the model's own name
+    operator: str | None = None  # that node's
+    cause: str | None = None
+    detail: str | None = None
+    fix: Sequence[str] = ()  # settings to add, with which the check was seen to pass
+    errors_by_node: Sequence[NodeError] = field(default=(), repr=False)
+
+    @property
+    def verdict(self) -> str:
+        """The outputs, against the tolerance."""
+        bounds = [f"{self.tolerance:g}"] * bool(self.tolerance or not self.atol)
+        bounds += [f"{self.atol:g} absolute"] * bool(self.atol)
+        is_usual = (self.tolerance, self.atol) == (TOLERANCES[self.precision], 0)
+        limit = f"the tolerance of {' or '.join(bounds)}{f' for {self.precision}' if is_usual else ''}"
+        count = self.batches if self.ok else f"{len(self.failing_batches)} of {self.batches}"
+        extent = f", in {count} batches" if self.batches > 1 else ""
+        return f"{'within' if self.ok else 'beyond'} {limit}{extent}"
+
+    def to_dict(self) -> dict[str, Any]:
+        """As `--format json` prints it: with the report's keys, and null for an infinite error."""
+        own = {name: value for name, value in vars(self).items() if name not in ("report", "config")}
+        own["errors"] = own.pop("outputs")
+        return {name: plain(value) for name, value in own.items()} | dict(self.report)
+
+
+def check(
+    model: Source,
+    config: GlowConfig | None = None,
+    *,
+    inputs: Inputs | None = None,
+    dims: Mapping[str, int] | None = None,
+    seed: int = 0,
+    tolerance: float | None = None,
+    atol: float = 0,
+    expect: Inputs | None = None,
+    by_node: bool = False,
+    strict: bool = False,
+    out: str | os.PathLike[str] = ".",
+) -> Check:
+    """Compares the configured network with the unoptimised float32 graph, or with `expect`.
+
+    `by_node` also measures the error at each node.
+    """
+    config, workload = configured(config), Workload(model, inputs, dims, seed)
+    criterion = Criterion(workload, tolerance, atol, expect)
+    network = workload.network(config, out)
+    accuracy, report = criterion.judge(network, config), network.report
+    del network
+    answer_for(report["inert"], strict)
+    if accuracy.ok and workload.is_seeded:
+        warn(f"{SEEDED_PASS} Give `inputs`.")
+    return examine(criterion, config, accuracy, report, by_node)
+
+
+def examine(
+    criterion: Criterion, config: GlowConfig, accuracy: Accuracy, report: Mapping[str, Any], by_node: bool
+) -> Check:
+    """Looks inside a copy of the graph, after the network itself has been judged."""
+    workload = criterion.workload
+    failing, batches = accuracy.failing, workload.batches.readers
+    result = Check(
+        accuracy.ok,
+        accuracy.outputs,
+        accuracy.precision,
+        *accuracy.tolerance,
+        len(batches),
+        failing,
+        report,
+        config,
+    )
+    if accuracy.ok and not by_node:
+        return result
+    name = next(iter(failing or batches))
+    batch = batches[name]()
+    with _traced(workload, batch, config, report) as trace:
+        result = replace(result, errors_by_node=errors_by_node(trace) if by_node else ())
+        if accuracy.ok:
+            return result
+        if not criterion.is_attainable(accuracy.tolerance):
+            detail = (
+                "The unoptimised float32 graph differs from the expected outputs too: no setting is at fault."
+            )
+            return replace(result, detail=detail)
+        fault = _fault(trace, accuracy, workload.expected(name, batch))
+        baseline = trace.baseline
+    del trace
+    result = replace(result, fix=settings(mend(criterion, config, baseline, fault)))
+    if fault is None:
+        return replace(
+            result, detail="No one node is at fault: the graph is right until it is put on devices."
+        )
+    operator = operator_types(workload.model).get(fault.node, fault.tensor.kind)
+    return replace(
+        result, first_bad_node=fault.node, operator=operator, cause=fault.cause, detail=fault.detail
+    )
+
+
+def _fault(trace: Trace, accuracy: Accuracy, exact: Tensors) -> Fault | None:
+    """Under a tight tolerance the first rounding fails, which would hide a graver fault after it."""
+    expected = {name: exact[name] for name in accuracy.outputs}
+    usual = TOLERANCES[accuracy.precision]
+    is_tight = accuracy.tolerance.relative < usual < accuracy.relative
+    grave = locate(trace, expected, accuracy.tolerance._replace(relative=usual)) if is_tight else None
+    return grave or locate(trace, expected, accuracy.tolerance)
+
+
+@contextmanager
+def _traced(
+    workload: Workload, batch: Tensors, config: GlowConfig, report: Mapping[str, Any]
+) -> Iterator[Trace]:
+    kind = BACKENDS[report["partitions"][0]["backend"]]
+    with TemporaryDirectory(prefix="glowcfg-") as folder, unlogged():
+        yield Trace(workload.model, batch, kind(without_own_paths(config), Journal(Path(folder))))

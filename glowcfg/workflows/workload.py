@@ -1,0 +1,136 @@
+"""A model and its inputs, to be tried under any number of configurations."""
+
+import logging
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import cache, cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from glowcfg.composition.process import current
+from glowcfg.engine.diagnosis.baseline import Baseline
+from glowcfg.engine.ir import Array
+from glowcfg.engine.onnx import Model
+from glowcfg.engine.runtime import Network
+from glowcfg.engine.runtime.inputs import bind
+from glowcfg.engine.runtime.seeding import seeded_inputs
+from glowcfg.errors import InputError, ModelError
+from glowcfg.flags.glow import GlowConfig
+from glowcfg.sources import open_model
+from glowcfg.workflows.batches import Batches
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
+Source: TypeAlias = "str | os.PathLike[str] | ModelProto"
+Tensors: TypeAlias = Mapping[str, Array]
+#: One batch, several, or a `.npz` file or a folder of them.
+Inputs: TypeAlias = Mapping[str, Any] | Iterable[Mapping[str, Any]] | str | os.PathLike[str]
+
+
+class Workload:
+    def __init__(
+        self,
+        source: Source,
+        inputs: Inputs | None = None,
+        dims: Mapping[str, int] | None = None,
+        seed: int = 0,
+    ) -> None:
+        """Without `inputs`, one batch is made from `seed`, in the sizes that `dims` gives."""
+        if inputs is not None and dims:
+            raise InputError("the inputs already give every dimension its size. Leave out --dim, or `dims`.")
+        self.source, self.dims, self.seed = source, dict(dims or {}), seed
+        self._inputs = inputs
+        #: Each is told of every batch that `outputs` computes: its name, and the outputs.
+        self.observers: list[Callable[[str, Tensors], None]] = []
+        self._expected: dict[str, Tensors] = {}
+
+    @property
+    def is_seeded(self) -> bool:
+        return self._inputs is None
+
+    @cached_property
+    def model(self) -> Model:
+        return open_model(self.source)
+
+    @cached_property
+    def batches(self) -> Batches:
+        if self._inputs is None:
+            return Batches({"inputs": cache(self._seeded)})
+        if isinstance(self._inputs, str | os.PathLike):
+            return Batches.stored(Path(self._inputs).expanduser(), self.model.inputs)
+        return Batches.given(self._inputs, self.model.inputs)
+
+    @cached_property
+    def own_precisions(self) -> set[str]:
+        return Baseline(self.model, self.batches.first).own_precisions
+
+    def network(self, config: GlowConfig, out: str | os.PathLike[str] = ".") -> Network:
+        """Compiled for the first batch. It does not warn of flags that did nothing; its report has them."""
+        network = Network(lambda: self.model, config, Path(out).absolute())
+        if self.is_seeded:
+            network._compile_ahead(self.dims)
+        else:
+            network.prepare(self.batches.first)
+        return network
+
+    @contextmanager
+    def trial(self, config: GlowConfig) -> Iterator[Network]:
+        """A network that the user did not ask for, and so leaves no file and no line in the log."""
+        with TemporaryDirectory(prefix="glowcfg-") as folder, unlogged():
+            yield self.network(without_own_paths(config), folder)
+
+    def outputs(self, network: Network) -> Iterator[tuple[str, Tensors, Tensors]]:
+        """Runs each batch, and gives its name, inputs and outputs."""
+        for name, batch in self.batches.named():
+            with self.batches.blaming(name):
+                outputs = network.run(batch)
+            for observe in self.observers:
+                observe(name, outputs)
+            yield name, batch, outputs
+
+    def expected(self, name: str, batch: Tensors) -> Tensors:
+        """The outputs of the model as it was written."""
+        if name not in self._expected:
+            try:
+                with self.batches.blaming(name):
+                    self._expected[name] = Baseline(self.model, batch).outputs()
+            except MemoryError:
+                raise ModelError("this machine has too little free memory for the float32 graph.") from None
+        return self._expected[name]
+
+    def _seeded(self) -> Tensors:
+        function = self.model.import_function(bind(self.model.inputs, self.dims), {}).function
+        return seeded_inputs(function, self.seed)
+
+
+def configured(config: GlowConfig | None) -> GlowConfig:
+    return current() if config is None else config
+
+
+def without_own_paths(config: GlowConfig) -> GlowConfig:
+    """The same, but with the flags that say where to write leading nowhere outside the folder of files."""
+    inside = {"debug.dump_graph_path": "trial/", "quantization.dump_profile": "profile.yaml"}
+    changed = config.changed()
+    return config.replace({key: path for key, path in inside.items() if key in changed})
+
+
+@contextmanager
+def unlogged() -> Iterator[None]:
+    """Drops what the engine logs from this thread."""
+    thread = threading.get_ident()
+
+    def is_foreign(record: logging.LogRecord) -> bool:
+        return record.thread != thread
+
+    names = [name for name in logging.root.manager.loggerDict if name.partition(".")[0] == "glowcfg"]
+    for name in names:
+        logging.getLogger(name).addFilter(is_foreign)
+    try:
+        yield
+    finally:
+        for name in names:
+            logging.getLogger(name).removeFilter(is_foreign)
