@@ -63,7 +63,7 @@ class Ranges:
         self.path = Path(flags.load_profile).expanduser()
         self._profile = profile_file.load(self.path)
         self._narrows, self._journal = flags.calibration == "kl", journal
-        self._known: dict[str, tuple[float, float]] = {}
+        self._narrowed: dict[str, tuple[float, float]] = {}
 
     def require_model(self, model_hash: int) -> None:
         if self._profile.model_hash != model_hash:
@@ -72,10 +72,13 @@ class Ranges:
                 f"0x{self._profile.model_hash:016X}, and this model's is 0x{model_hash:016X}. {HOW_TO_MAKE}"
             )
 
-    def of(self, name: str) -> tuple[float, float] | None:
-        if name not in self._known and (histogram := self._profile.histograms.get(name)):
-            whole = histogram.low, histogram.high
-            self._known[name] = histogram.least_divergent_range() if self._narrows else whole
-            if self._known[name] != whole:
-                self._journal.acted("quantization.calibration", "narrowed ranges by KL divergence")
-        return self._known.get(name)
+    def of(self, name: str, *, whole: bool = False) -> tuple[float, float] | None:
+        if not (histogram := self._profile.histograms.get(name)):
+            return None
+        if whole or not self._narrows:
+            return histogram.low, histogram.high
+        if name not in self._narrowed:
+            self._narrowed[name] = histogram.least_divergent_range()
+        if self._narrowed[name] != (histogram.low, histogram.high):
+            self._journal.acted("quantization.calibration", "narrowed ranges by KL divergence")
+        return self._narrowed[name]

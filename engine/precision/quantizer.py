@@ -38,6 +38,8 @@ class Quantizer:
     ) -> None:
         self._function, self._names, self._ranges, self._weights = function, names, ranges, weights
         self._flags, self._may_narrow = config.quantization, config.generic.enable_quant_param_changes
+        # An output's extremes are often its whole meaning, as with a classifier's, so they are never cut off.
+        self._outputs = {names.of(save.input) for save in function.saves}
         self._kept: Collection[Node] = ()
         self._integers: dict[Node, Node] = {}  # for the old nodes that are now computed in int8
         self._rounded: dict[Node, Node] = {}  # for the old float nodes that a product reads
@@ -179,7 +181,7 @@ class Quantizer:
 
     def _own_range(self, node: Node) -> tuple[float, float] | None:
         name = self._names.of(node)
-        return self._ranges.of(name) if name else None
+        return self._ranges.of(name, whole=name in self._outputs) if name else None
 
 
 def _constant(node: Node) -> ir.Constant | None:

@@ -38,6 +38,7 @@ class _Bag:
     weights: Node | None
     start: Entry
     end: Entry
+    widens: bool = False  # the rows are summed as float32, whatever the table holds
     mean: bool = False
     last_counts_to_end: bool = False  # the last mean divides by the indices left, wherever the bag ends
 
@@ -102,13 +103,14 @@ def _sums(row: Term, trips: int, keepdims: bool) -> Node | None:
     if bag is None or not (edges := _edges(bag.start, bag.end, trips)):
         return None
     count = bag.indices.dims[0]
-    weights = bag.weights or build.full(bag.table, 1, (count,))
+    table = build.cast(bag.table, ir.ElemKind.FLOAT) if bag.widens else bag.table
+    weights = bag.weights or build.full(table, 1, (count,))
     match edges:
         case ir.Concat((offsets, end)) if constants_of(end) == [count]:
-            sums = ir.EmbeddingBag(bag.table, weights, bag.indices, offsets, mean=bag.mean)
+            sums = ir.EmbeddingBag(table, weights, bag.indices, offsets, mean=bag.mean)
             return replace(sums, average_length=count / trips if trips else None)
     sums = ir.EmbeddingBag(
-        bag.table, weights, bag.indices, edges, True, mean=bag.mean, average_length=count / max(trips, 1)
+        table, weights, bag.indices, edges, True, mean=bag.mean, average_length=count / max(trips, 1)
     )
     if not bag.last_counts_to_end or not trips or (constants_of(edges) or [None])[-1] == count:
         return sums
@@ -203,7 +205,7 @@ def _rows(term: Term) -> _Bag | None:
     rows = bags.weighted_rows(x.input if isinstance(x, ir.ConvertTo) and x.to is ir.ElemKind.FLOAT else x)
     if not rows or rows.gather.indices.type.rank != 1:
         return None
-    return _Bag(build.cast(rows.gather.data, x.type.kind), rows.gather.indices, rows.weights, start, end)
+    return _Bag(rows.gather.data, rows.gather.indices, rows.weights, start, end, isinstance(x, ir.ConvertTo))
 
 
 def _weighted(rows: Term, factor: Term) -> _Bag | None:
