@@ -55,6 +55,28 @@ class Machine(ForkSafe):
     def statistics(self) -> dict[str, Any]:
         return self.admission.statistics() | {"devices": [device.facts() for device in self.devices]}
 
+    def inventory(self) -> list[dict[str, Any]]:
+        """Every slot of the host. A device is ready, absent, or kept from networks by a flag."""
+        usable, opened = (
+            available(self.devices, self.config, Journal()),
+            {each.id: each for each in self.devices},
+        )
+        slots = []
+        for id, slot in enumerate(self.slots):
+            device = opened.get(id)
+            slots.append(
+                {
+                    "id": id,
+                    "name": slot.name,
+                    "backend": slot.backend,
+                    "state": "absent" if device is None else "ready" if device in usable else "unavailable",
+                    "memory": device.memory if device else 0,
+                    "threads": device.processor.threads if device else 0,
+                    "parameters": dict(slot.parameters),
+                }
+            )
+        return slots
+
     def stop(self, *, wait: bool) -> None:
         for workers in (self.executor, *(device.queue for device in self.devices)):
             workers.stop(wait=wait)

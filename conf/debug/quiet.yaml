@@ -1,0 +1,2 @@
+# Keeps the partitions out of the log.
+log_partition: false

@@ -1,0 +1,2 @@
+# Runs on the CPU's C kernels.
+backend_name: CPU

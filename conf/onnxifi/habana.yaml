@@ -1,0 +1,2 @@
+# Runs on emulated Habana cards.
+backend_name: Habana

@@ -1,0 +1,2 @@
+# Runs on emulated NNPI cards.
+backend_name: NNPI

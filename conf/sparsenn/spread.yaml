@@ -1,0 +1,3 @@
+# Spreads the embedding tables over all the devices.
+enabled: true
+num_cards: ${generic.num_devices}
