@@ -11,7 +11,7 @@ unexport PYTHONPATH
 
 SOURCES := pyproject.toml $(wildcard native/*.* native/*/*.c native/*/*.h)
 
-.PHONY: demo test lint test-large conformance bench models clean
+.PHONY: demo test lint test-large test-sanitizers test-aarch64 conformance bench models clean
 
 demo: $(VENV)/.has-hub
 	$(BIN)/glowcfg flags --changed fp16=clip cpu.threads=2
@@ -30,6 +30,15 @@ lint: $(VENV)/.has-test
 
 test-large: models
 	$(BIN)/pytest -m large
+
+KERNEL_TESTS := $(addprefix tests/engine/backends/test_,\
+	elementwise.py embeddings.py fusion.py indexing.py plans.py precisions.py products.py reductions.py)
+
+test-sanitizers: $(VENV)/.has-test
+	tests/native/sanitize.sh $(BIN)/python $(KERNEL_TESTS)
+
+test-aarch64: $(VENV)/.has-test
+	tests/native/aarch64.sh $(BIN)/python $(KERNEL_TESTS)
 
 conformance: $(VENV)/.has-test
 	$(BIN)/python -m benchmarks.conformance

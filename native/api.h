@@ -110,8 +110,8 @@ typedef struct {
 typedef gc_integer_gemm gc_vnni_gemm;
 
 /* softmax(queries * keys * scale + mask) * values, with an optional mask whose lines are contiguous.
- * The kernel holds the scores of `rows` queries itself, as the result of the first product and the left factor
- * of the second. A unit is one such block of one batch, and each product must be one unit for each batch. */
+ * The kernel holds the scores of `rows` queries itself: the result of the first product and the left factor
+ * of the second. A unit is one such block of one batch. Each product must be one unit for each batch. */
 typedef struct {
     gc_gemm scoring, mixing;
     gc_ref mask;

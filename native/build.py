@@ -11,7 +11,7 @@ from setuptools.command.build_ext import build_ext
 
 NATIVE = Path("native")
 
-FLAGS = "-std=gnu11 -O3 -g0 -fvisibility=hidden"
+FLAGS = f"-std=gnu11 -fvisibility=hidden {os.environ.get('GLOWCFG_OPTIMIZATION', '-O3 -g0')}"
 # Contraction is off so that a result does not depend on the compiler: kernels ask for FMA where they want it.
 # Kernels view one buffer as several types, and rely on integers wrapping.
 SEMANTICS = "-ffp-contract=off -fno-math-errno -fno-trapping-math -fno-strict-aliasing -fwrapv"

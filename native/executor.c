@@ -13,8 +13,8 @@ static const kernel_table *kernels_for(gc_isa isa) {
 bool gc_isa_supported(gc_isa isa) {
 #ifdef __x86_64__
     /* These also check that the operating system saves the wide registers. */
-    bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
-                __builtin_cpu_supports("f16c");
+    bool avx2 =
+        __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("f16c");
     bool avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
                   __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
     if (isa == GC_ISA_AVX512) return avx2 && avx512;

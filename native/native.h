@@ -9,6 +9,7 @@
 #include "api.h"
 
 #define INLINE static inline __attribute__((always_inline))
+#define SHARED static __attribute__((noinline, noclone, unused)) /* too large to repeat in each caller */
 
 typedef struct {
     char *const *bases;

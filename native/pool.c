@@ -16,7 +16,8 @@
 #define SPIN_NANOSECONDS 200000 /* long enough to bridge a serial step; after it an idle worker sleeps */
 
 typedef struct {
-    _Alignas(CACHE_LINE) _Atomic uint64_t share; /* unclaimed tasks: the first in the low half, the end in the high */
+    _Alignas(CACHE_LINE) _Atomic uint64_t
+        share; /* unclaimed tasks: the first in the low half, the end in the high */
     gc_pool *pool;
     pthread_t thread;
 } member;

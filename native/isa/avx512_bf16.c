@@ -3,7 +3,9 @@
 
 #include "../kernels/gemm.h"
 
-INLINE vec add_pair_products(vec a, vec b, vec sum) { return _mm512_dpbf16_ps(sum, (__m512bh)a, (__m512bh)b); }
+INLINE vec add_pair_products(vec a, vec b, vec sum) {
+    return _mm512_dpbf16_ps(sum, (__m512bh)a, (__m512bh)b);
+}
 
 PRODUCT_KERNEL(kernel, float_tile, add_pair_products)
 

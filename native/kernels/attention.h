@@ -33,7 +33,8 @@ static void attention_kernel(const void *arguments, run_state *run, int64_t begi
 
         gemm_kernel(&scoring, run, batch, batch + 1);
         for (int64_t i = 0; i < scoring.m; i++) {
-            const float *line = mask ? mask + attention->mask_batches[batch] + attention->mask_rows[row + i] : NULL;
+            const float *line =
+                mask ? mask + attention->mask_batches[batch] + attention->mask_rows[row + i] : NULL;
             totals[i] = weigh(scores + scoring.c_rows[i], scoring.n, attention->scale, line);
         }
         gemm_kernel(&mixing, run, batch, batch + 1);

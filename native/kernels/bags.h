@@ -14,7 +14,8 @@ static void bag_edges_kernel(const void *arguments, run_state *run, int64_t begi
         int64_t bound = bounds[i], lowest = job->are_lengths ? 0 : previous;
         int64_t highest = job->index_count - (job->are_lengths ? previous : 0);
         if (bound < lowest || bound > highest) {
-            fail(run, job->are_lengths ? GC_LENGTH_OUT_OF_RANGE : GC_OFFSET_OUT_OF_RANGE, bound, lowest, highest);
+            fail(run, job->are_lengths ? GC_LENGTH_OUT_OF_RANGE : GC_OFFSET_OUT_OF_RANGE, bound, lowest,
+                 highest);
             return;
         }
         edges[i] = previous = job->are_lengths ? previous + bound : bound;
@@ -27,7 +28,7 @@ INLINE vec row_values(int bits, const char *row, int64_t column, int64_t left) {
     if (bits == 32) return load_up_to((const float *)from, left);
     if (bits == 16) return from_float16(load_halves(from, left));
     ivec bytes = widen_bytes(load_bytes(from, smaller(left, LANES) * bits / 8)), spread = bytes;
-    UNROLLED for (int lane = 0; lane < LANES; lane++) spread[lane] = bytes[lane * bits / 8];
+    unrolled_for (int lane = 0; lane < LANES; lane++) spread[lane] = bytes[lane * bits / 8];
     return to_floats(spread >> (lane_numbers() * bits & 7) & ((1 << bits) - 1));
 }
 
@@ -39,7 +40,8 @@ INLINE vec row_parameter(const gc_bags *bags, const char *first, int64_t row) {
 }
 
 /* `count` columns of one bag. `bits` and, for a whole block, `count` are constants at each call. */
-INLINE void sum_columns(int bits, int64_t count, const gc_bags *bags, run_state *run, int64_t bag, int64_t column) {
+INLINE void sum_columns(int bits, int64_t count, const gc_bags *bags, run_state *run, int64_t bag,
+                        int64_t column) {
     const int64_t *indices = resolve(run, bags->indices), *edges = resolve(run, bags->edges);
     const char *table = resolve(run, bags->table);
     const char *scales = resolve(run, bags->scales), *offsets = resolve(run, bags->offsets);
@@ -52,7 +54,7 @@ INLINE void sum_columns(int bits, int64_t count, const gc_bags *bags, run_state 
         if (row < 0) return;
         vec weight = splat(weights ? weights[at] : 1), scale = {0}, offset = {0};
         if (bits <= 8) scale = row_parameter(bags, scales, row), offset = row_parameter(bags, offsets, row);
-        UNROLLED for (int j = 0; j < TILE_VECTORS; j++) {
+        unrolled_for (int j = 0; j < TILE_VECTORS; j++) {
             if (count <= j * LANES) break;
             vec x = row_values(bits, table + row * bags->row_bytes, column + j * LANES, count - j * LANES);
             sums[j] += (bits <= 8 ? x * scale + offset : x) * weight;
@@ -61,9 +63,10 @@ INLINE void sum_columns(int bits, int64_t count, const gc_bags *bags, run_state 
     }
     int64_t length = edges[bag + 1] - edges[bag];
     float *output = (float *)resolve(run, bags->output) + bag * bags->output_stride + column;
-    UNROLLED for (int j = 0; j < TILE_VECTORS; j++) {
+    unrolled_for (int j = 0; j < TILE_VECTORS; j++) {
         if (count <= j * LANES) break;
-        store_up_to(output + j * LANES, bags->mean && length ? sums[j] / (float)length : sums[j], count - j * LANES);
+        store_up_to(output + j * LANES, bags->mean && length ? sums[j] / (float)length : sums[j],
+                    count - j * LANES);
     }
 }
 

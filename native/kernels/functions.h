@@ -1,5 +1,6 @@
 /* Mathematical functions of a vector. NaN and infinity go through as they do in libm.
- * The coefficients are minimax fits; each result is within 5e-7 of the true one, relatively, unless it says not. */
+ * The coefficients are minimax fits; each result is within 5e-7 of the true one, relatively, unless it says
+ * not. */
 #pragma once
 
 #include "vector.h"
@@ -9,7 +10,7 @@
 /* The coefficients run from the highest power down. */
 INLINE vec polynomial(vec x, const float *coefficients, int count) {
     vec sum = splat(coefficients[0]);
-    UNROLLED for (int i = 1; i < count; i++) sum = multiply_add(sum, x, splat(coefficients[i]));
+    unrolled_for (int i = 1; i < count; i++) sum = multiply_add(sum, x, splat(coefficients[i]));
     return sum;
 }
 
@@ -39,8 +40,8 @@ INLINE vec round_down(vec x) {
 
 /* e^x = 2^n * e^r, where r = x - n * ln 2 is small. */
 INLINE vec exponential(vec x) {
-    static const float series[] = {0.00138145604f, 0.00836873613f, 0.041668389f, 0.166665211f, 0.49999994f,
-                                   1, 1};
+    static const float series[] = {
+        0.00138145604f, 0.00836873613f, 0.041668389f, 0.166665211f, 0.49999994f, 1, 1};
     ivec vanishes = x < -104; /* set aside, as masked scores would each take the slow path for denormals */
     x = choose(vanishes, splat(0), at_most(x, splat(89)));
     vec n = round_even(x * (float)M_LOG2E);
@@ -57,8 +58,8 @@ INLINE vec saturating_ratio(vec x, float limit, const float *p, const float *q, 
 }
 
 INLINE vec error_function(vec x) {
-    static const float p[] = {2.0500861e-06f, 0.000284883456f, 0.00376563962f, 0.0527487919f, 0.190406963f,
-                              1.12837911f};
+    static const float p[] = {2.0500861e-06f, 0.000284883456f, 0.00376563962f,
+                              0.0527487919f,  0.190406963f,    1.12837911f};
     static const float q[] = {3.80917409e-05f, 0.00116254133f, 0.0149692614f, 0.114109322f, 0.502076507f, 1};
     return saturating_ratio(x, 3.92f, p, q, COUNT(p));
 }
@@ -75,12 +76,14 @@ INLINE vec hard_swish(vec x) { return x * clip(multiply_add(x, splat(1.0f / 6), 
 /* From the logarithm of the normal distribution's tail, since 1 + erf would cancel there.
  * The relative error is 1e-6 down to -2, and 2e-5 at -4. */
 INLINE vec gelu(vec x) {
-    static const float log2_tail[] = {2.64159699e-08f, -8.45272666e-07f, 9.2890732e-06f, -1.56386668e-05f,
-                                      -0.000626502209f, 0.0078257136f, -0.0531248078f, -0.458964407f,
-                                      -1.15113699f, -1};
-    static const float power[] = {0.00132647506f, 0.00967152044f, 0.0555073358f, 0.240222424f, 0.693147004f, 1};
+    static const float log2_tail[] = {
+        2.64159699e-08f, -8.45272666e-07f, 9.2890732e-06f, -1.56386668e-05f, -0.000626502209f,
+        0.0078257136f,   -0.0531248078f,   -0.458964407f,  -1.15113699f,     -1};
+    static const float power[] = {0.00132647506f, 0.00967152044f, 0.0555073358f,
+                                  0.240222424f,   0.693147004f,   1};
     vec exponent = polynomial(at_most(absolute(x), splat(10)), log2_tail, COUNT(log2_tail));
-    vec whole = round_even(exponent), tail = times_two_to(polynomial(exponent - whole, power, COUNT(power)), whole);
+    vec whole = round_even(exponent),
+        tail = times_two_to(polynomial(exponent - whole, power, COUNT(power)), whole);
     return x * choose(x > 0, 1 - tail, choose(x > -10, tail, splat(0)));
 }
 
@@ -104,9 +107,9 @@ INLINE int64_t combine_integers(gc_op fold, int64_t a, int64_t b) {
 }
 
 INLINE float combine_lanes(gc_op fold, vec x) {
-    UNROLLED for (int distance = LANES / 2; distance > 0; distance /= 2) {
+    unrolled_for (int distance = LANES / 2; distance > 0; distance /= 2) {
         vec partners = x;
-        UNROLLED for (int lane = 0; lane < LANES; lane++) partners[lane] = x[lane ^ distance];
+        unrolled_for (int lane = 0; lane < LANES; lane++) partners[lane] = x[lane ^ distance];
         x = combine(fold, x, partners);
     }
     return x[0];

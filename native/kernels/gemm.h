@@ -10,8 +10,8 @@ INLINE void float_tile(word_product *add_product, int rows, int vectors, sweep *
     int64_t corner = gemm->c_batches[s->batch] + s->column;
     const float *residual = s->is_last ? resolve(s->run, gemm->residual) : NULL;
     float *c = resolve(s->run, gemm->c);
-    UNROLLED for (int i = 0; i < rows; i++) {
-        UNROLLED for (int j = 0; j < vectors; j++) {
+    unrolled_for (int i = 0; i < rows; i++) {
+        unrolled_for (int j = 0; j < vectors; j++) {
             __builtin_prefetch(c + corner + c_rows[i] + j * LANES, 1);
             if (residual) __builtin_prefetch(residual + corner + c_rows[i] + j * LANES);
         }
@@ -25,9 +25,9 @@ INLINE void float_tile(word_product *add_product, int rows, int vectors, sweep *
     float low = activation->arguments[0], high = activation->arguments[1];
     const float *bias = resolve(s->run, gemm->bias);
     int64_t columns = s->columns, channel = s->batch * gemm->n + s->column;
-    UNROLLED for (int i = 0; i < rows; i++) {
+    unrolled_for (int i = 0; i < rows; i++) {
         int64_t start = corner + c_rows[i];
-        UNROLLED for (int j = 0; j < vectors; j++) {
+        unrolled_for (int j = 0; j < vectors; j++) {
             int64_t at = start + j * LANES, left = j + 1 < vectors ? LANES : columns - j * LANES;
             vec sum = sums[i][j];
             if (!is_first) sum += load_up_to(c + at, left);

@@ -52,7 +52,8 @@ static void gather_kernel(const void *arguments, run_state *run, int64_t begin, 
 
 static void fold_floats_into(gc_op fold, float *target, const float *slice, int64_t n) {
     for (int64_t at = 0, left = n; left > 0; at += LANES, left -= LANES)
-        store_up_to(target + at, combine(fold, load_up_to(target + at, left), load_up_to(slice + at, left)), left);
+        store_up_to(target + at, combine(fold, load_up_to(target + at, left), load_up_to(slice + at, left)),
+                    left);
 }
 
 static void fold_integers_into(gc_op fold, int64_t *target, const int64_t *slice, int64_t n) {
@@ -69,7 +70,8 @@ static void scatter_kernel(const void *arguments, run_state *run, int64_t begin,
         void *target = (char *)resolve(run, scatter->data) + offset;
         const void *slice = (const char *)resolve(run, scatter->slices) + entry * bytes;
         if (scatter->fold == GC_OP_NONE) memcpy(target, slice, bytes);
-        else if (scatter->type == GC_FLOAT32) fold_floats_into(scatter->fold, target, slice, bytes / sizeof(float));
+        else if (scatter->type == GC_FLOAT32)
+            fold_floats_into(scatter->fold, target, slice, bytes / sizeof(float));
         else fold_integers_into(scatter->fold, target, slice, bytes / sizeof(int64_t));
     }
 }
@@ -86,7 +88,8 @@ INLINE bool precedes(const gc_top_k *top, const void *line, int64_t i, int64_t j
 }
 
 /* Puts `position` at `slot` of a heap whose root is picked last, and lets it sink to its place. */
-static void sink(const gc_top_k *top, const void *line, int64_t *heap, int64_t size, int64_t slot, int64_t position) {
+static void sink(const gc_top_k *top, const void *line, int64_t *heap, int64_t size, int64_t slot,
+                 int64_t position) {
     for (int64_t child; (child = 2 * slot + 1) < size; slot = child) {
         child += child + 1 < size && precedes(top, line, heap[child], heap[child + 1]);
         if (!precedes(top, line, position, heap[child])) break;

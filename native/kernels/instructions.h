@@ -4,27 +4,27 @@
 
 #include "functions.h"
 
-#define EACH_VECTOR(expression)                                                  \
-    for (int64_t i = 0; i < n; i += LANES) {                                     \
-        vec a = load_up_to(lhs + i, n - i), b = load_up_to(rhs + i, n - i);      \
-        (void)b;                                                                 \
-        store_up_to(out + i, (expression), n - i);                               \
-    }                                                                            \
+#define EACH_VECTOR(expression)                                             \
+    for (int64_t i = 0; i < n; i += LANES) {                                \
+        vec a = load_up_to(lhs + i, n - i), b = load_up_to(rhs + i, n - i); \
+        (void)b;                                                            \
+        store_up_to(out + i, (expression), n - i);                          \
+    }                                                                       \
     return
 
-#define EACH(result_type, expression)                                            \
-    for (int64_t i = 0; i < n; i++) {                                            \
-        __auto_type a = lhs[i];                                                  \
-        __auto_type b = rhs[i];                                                  \
-        (void)b;                                                                 \
-        ((result_type *)out)[i] = (result_type)(expression);                     \
-    }                                                                            \
+#define EACH(result_type, expression)                        \
+    for (int64_t i = 0; i < n; i++) {                        \
+        __auto_type a = lhs[i];                              \
+        __auto_type b = rhs[i];                              \
+        (void)b;                                             \
+        ((result_type *)out)[i] = (result_type)(expression); \
+    }                                                        \
     return
 
-#define COMPARISONS                                                              \
-    case GC_OP_EQUAL: EACH(uint8_t, a == b);                                     \
-    case GC_OP_NOT_EQUAL: EACH(uint8_t, a != b);                                 \
-    case GC_OP_LESS: EACH(uint8_t, a < b);                                       \
+#define COMPARISONS                              \
+    case GC_OP_EQUAL: EACH(uint8_t, a == b);     \
+    case GC_OP_NOT_EQUAL: EACH(uint8_t, a != b); \
+    case GC_OP_LESS: EACH(uint8_t, a < b);       \
     case GC_OP_LESS_EQUAL: EACH(uint8_t, a <= b)
 
 static float float_modulo(float a, float b) {
@@ -32,11 +32,11 @@ static float float_modulo(float a, float b) {
     return remainder != 0 && (remainder < 0) != (b < 0) ? remainder + b : remainder;
 }
 
-static void float_instruction(const gc_instruction *instruction, float *out, const float *lhs,
+SHARED void float_instruction(const gc_instruction *instruction, float *out, const float *lhs,
                               const float *rhs, int64_t n) {
     float first = instruction->arguments[0], second = instruction->arguments[1];
     switch (instruction->op) {
-    COMPARISONS;
+        COMPARISONS;
     case GC_OP_ADD: EACH_VECTOR(a + b);
     case GC_OP_SUB: EACH_VECTOR(a - b);
     case GC_OP_MUL: EACH_VECTOR(a * b);
@@ -112,10 +112,10 @@ static void integer_instruction(const gc_instruction *instruction, void *out, co
     gc_op op = instruction->op;
     int64_t low = integer_bound(instruction->arguments[0]), high = integer_bound(instruction->arguments[1]);
     switch (op) {
-    COMPARISONS;
+        COMPARISONS;
     case GC_OP_ADD: EACH(int64_t, a + b);
     case GC_OP_SUB: EACH(int64_t, a - b);
-    case GC_OP_MUL: EACH(int64_t, a * b);
+    case GC_OP_MUL: EACH(int64_t, a *b);
     case GC_OP_DIV:
     case GC_OP_FLOOR_DIV:
     case GC_OP_FMOD:
@@ -124,7 +124,7 @@ static void integer_instruction(const gc_instruction *instruction, void *out, co
     case GC_OP_MAX: EACH(int64_t, a > b ? a : b);
     case GC_OP_MIN: EACH(int64_t, a < b ? a : b);
     case GC_OP_CLIP: EACH(int64_t, smaller(a < low ? low : a, high));
-    case GC_OP_AND: EACH(int64_t, a & b);
+    case GC_OP_AND: EACH(int64_t, a &b);
     case GC_OP_OR: EACH(int64_t, a | b);
     case GC_OP_XOR: EACH(int64_t, a ^ b);
     case GC_OP_NOT: EACH(int64_t, ~a);
@@ -146,23 +146,23 @@ static void byte_instruction(gc_op op, void *out, const uint8_t *lhs, const uint
     }
 }
 
-#define CONVERT(from_type, to_type, expression)                                  \
-    for (int64_t i = 0; i < n; i++) {                                            \
-        from_type a = ((const from_type *)in)[i];                                \
-        ((to_type *)out)[i] = (to_type)(expression);                             \
-    }                                                                            \
+#define CONVERT(from_type, to_type, expression)      \
+    for (int64_t i = 0; i < n; i++) {                \
+        from_type a = ((const from_type *)in)[i];    \
+        ((to_type *)out)[i] = (to_type)(expression); \
+    }                                                \
     return
 
-#define WIDEN_TO(to_type)                                                        \
-    switch (from) {                                                              \
-    case GC_BOOL: CONVERT(uint8_t, to_type, a != 0);                             \
-    case GC_INT8: CONVERT(int8_t, to_type, a);                                   \
-    case GC_UINT8: CONVERT(uint8_t, to_type, a);                                 \
-    case GC_INT16: CONVERT(int16_t, to_type, a);                                 \
-    case GC_UINT16: CONVERT(uint16_t, to_type, a);                               \
-    case GC_INT32: CONVERT(int32_t, to_type, a);                                 \
-    case GC_UINT32: CONVERT(uint32_t, to_type, a);                               \
-    default: CONVERT(int64_t, to_type, a);                                       \
+#define WIDEN_TO(to_type)                            \
+    switch (from) {                                  \
+    case GC_BOOL: CONVERT(uint8_t, to_type, a != 0); \
+    case GC_INT8: CONVERT(int8_t, to_type, a);       \
+    case GC_UINT8: CONVERT(uint8_t, to_type, a);     \
+    case GC_INT16: CONVERT(int16_t, to_type, a);     \
+    case GC_UINT16: CONVERT(uint16_t, to_type, a);   \
+    case GC_INT32: CONVERT(int32_t, to_type, a);     \
+    case GC_UINT32: CONVERT(uint32_t, to_type, a);   \
+    default: CONVERT(int64_t, to_type, a);           \
     }
 
 static void widen_halves(gc_type from, float *out, const uint16_t *in, int64_t n) {
@@ -174,8 +174,12 @@ static void widen_halves(gc_type from, float *out, const uint16_t *in, int64_t n
 
 /* C leaves a float that does not fit an integer undefined. We take its low bits, as if through int64. */
 static void convert_floats(gc_type to, void *out, const float *in, int64_t n) {
-    if (to == GC_BOOL) { CONVERT(float, uint8_t, a != 0); }
-    if (to == GC_INT64) { CONVERT(float, int64_t, fabsf(a) < 0x1p63f ? (int64_t)a : INT64_MIN); }
+    if (to == GC_BOOL) {
+        CONVERT(float, uint8_t, a != 0);
+    }
+    if (to == GC_INT64) {
+        CONVERT(float, int64_t, fabsf(a) < 0x1p63f ? (int64_t)a : INT64_MIN);
+    }
     for (int64_t i = 0; i < n; i += LANES) {
         vec x = load_up_to(in + i, n - i);
         if (to == GC_FLOAT16 || to == GC_BFLOAT16) {
@@ -207,7 +211,8 @@ static void convert(gc_type from, gc_type to, void *out, const void *in, int64_t
     else convert_integers(from, to, out, in, n);
 }
 
-static void select_floats(void *out, const uint8_t *condition, const float *lhs, const float *rhs, int64_t n) {
+static void select_floats(void *out, const uint8_t *condition, const float *lhs, const float *rhs,
+                          int64_t n) {
     EACH(float, condition[i] ? a : b);
 }
 
@@ -216,7 +221,7 @@ static void select_integers(void *out, const uint8_t *condition, const int64_t *
     EACH(int64_t, condition[i] ? a : b);
 }
 
-INLINE void execute(const gc_instruction *instruction, void *out, const void *const *slots, int64_t n,
+SHARED void execute(const gc_instruction *instruction, void *out, const void *const *slots, int64_t n,
                     run_state *run) {
     const void *first = slots[instruction->operands[0]], *second = slots[instruction->operands[1]];
     const void *third = slots[instruction->operands[2]];

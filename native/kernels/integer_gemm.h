@@ -4,14 +4,17 @@
 #include "functions.h"
 #include "tiles.h"
 
-INLINE ivec load_integers(const int32_t *from, int64_t left) { return (ivec)load_up_to((const float *)from, left); }
+INLINE ivec load_integers(const int32_t *from, int64_t left) {
+    return (ivec)load_up_to((const float *)from, left);
+}
 
 /* Finishes one vector's worth of columns, from the panel's column `first`, in each of a tile's rows. */
-static void finish_columns(const sweep *s, int64_t row, int rows, int64_t first, const vec *sums) {
+SHARED void finish_columns(const sweep *s, int64_t row, int rows, int64_t first, const vec *sums) {
     const gc_integer_gemm *product = (const gc_integer_gemm *)s->gemm;
     const gc_gemm *gemm = s->gemm;
     const int32_t *a_offset = resolve(s->run, product->a_offset), *b_sums = resolve(s->run, product->b_sums);
-    const int32_t *b_offsets = resolve(s->run, product->b_offsets), *a_sums = resolve(s->run, product->a_sums);
+    const int32_t *b_offsets = resolve(s->run, product->b_offsets),
+                  *a_sums = resolve(s->run, product->a_sums);
     const float *scales = resolve(s->run, product->scales), *bias = resolve(s->run, gemm->bias);
     int64_t left = s->columns - first, channel = s->batch * gemm->n + s->column + first;
     int64_t corner = gemm->c_batches[s->batch] + s->column + first;
@@ -38,6 +41,7 @@ static void finish_columns(const sweep *s, int64_t row, int rows, int64_t first,
 INLINE void integer_tile(word_product *add_product, int rows, int vectors, sweep *s, int64_t row) {
     vec sums[TILE_ROWS][TILE_VECTORS], columns[TILE_VECTORS][TILE_ROWS];
     accumulate(add_product, rows, vectors, s, row, sums);
-    UNROLLED for (int j = 0; j < vectors; j++) UNROLLED for (int i = 0; i < rows; i++) columns[j][i] = sums[i][j];
+    unrolled_for (int j = 0; j < vectors; j++)
+        unrolled_for (int i = 0; i < rows; i++) columns[j][i] = sums[i][j];
     for (int j = 0; j < vectors; j++) finish_columns(s, row, rows, j * LANES, columns[j]);
 }

@@ -18,7 +18,8 @@ INLINE vec term_at(term_kind kind, const float *line, int64_t at, int64_t left, 
 }
 
 /* Folds a term of each value. `fold` and `kind` are constants at each call. */
-INLINE float fold_terms(gc_op fold, term_kind kind, const float *line, int64_t n, float shift, float *stored) {
+INLINE float fold_terms(gc_op fold, term_kind kind, const float *line, int64_t n, float shift,
+                        float *stored) {
     vec identity = identity_of(fold), total = identity;
     for (int64_t at = 0; at < n;) {
         vec even = identity, odd = identity; /* two chains hide the latency of one */
@@ -28,7 +29,8 @@ INLINE float fold_terms(gc_op fold, term_kind kind, const float *line, int64_t n
             odd = combine(fold, odd, term_at(kind, line, at + LANES, LANES, shift, stored));
         }
         for (; at < end; at += LANES)
-            even = combine(fold, even, fill_beyond(term_at(kind, line, at, end - at, shift, stored), end - at, identity));
+            even = combine(fold, even,
+                           fill_beyond(term_at(kind, line, at, end - at, shift, stored), end - at, identity));
         total = combine(fold, total, combine(fold, even, odd));
     }
     return combine_lanes(fold, total);
@@ -56,24 +58,29 @@ static void reduce_kernel(const void *arguments, run_state *run, int64_t begin, 
     int64_t n = reduce->length;
     for (int64_t line = begin; line < end; line++) {
         if (reduce->type == GC_FLOAT32)
-            ((float *)output)[line] = fold_floats(reduce->fold, (const float *)input + line * n, n) / (float)reduce->divisor;
+            ((float *)output)[line] =
+                fold_floats(reduce->fold, (const float *)input + line * n, n) / (float)reduce->divisor;
         else
-            ((int64_t *)output)[line] = fold_integers(reduce->fold, (const int64_t *)input + line * n, n) / reduce->divisor;
+            ((int64_t *)output)[line] =
+                fold_integers(reduce->fold, (const int64_t *)input + line * n, n) / reduce->divisor;
     }
 }
 
-#define RUNNING_SUM(type)                                        \
-    type total = 0;                                              \
-    for (int64_t at = line * n; at < (line + 1) * n; at++)       \
-        ((type *)output)[at] = total += ((const type *)input)[at]
+#define RUNNING_SUM(type)                                  \
+    type total = 0;                                        \
+    for (int64_t at = line * n; at < (line + 1) * n; at++) \
+    ((type *)output)[at] = total += ((const type *)input)[at]
 
 static void cumulative_sum_kernel(const void *arguments, run_state *run, int64_t begin, int64_t end) {
     const gc_cumulative_sum *sum = arguments;
     const void *input = resolve(run, sum->input);
     void *output = resolve(run, sum->output);
     for (int64_t line = begin, n = sum->length; line < end; line++) {
-        if (sum->type == GC_FLOAT32) { RUNNING_SUM(float); }
-        else { RUNNING_SUM(int64_t); }
+        if (sum->type == GC_FLOAT32) {
+            RUNNING_SUM(float);
+        } else {
+            RUNNING_SUM(int64_t);
+        }
     }
 }
 
@@ -82,7 +89,8 @@ static void softmax_line(float *out, const float *in, int64_t n, bool logarithm)
     float total = fold_terms(GC_OP_ADD, STORED_EXPONENTIALS, in, n, largest, out);
     float factor = logarithm ? logf(total) : 1 / total;
     for (int64_t at = 0; at < n; at += LANES) {
-        vec x = logarithm ? load_up_to(in + at, n - at) - largest - factor : load_up_to(out + at, n - at) * factor;
+        vec x = logarithm ? load_up_to(in + at, n - at) - largest - factor
+                          : load_up_to(out + at, n - at) * factor;
         store_up_to(out + at, x, n - at);
     }
 }
@@ -106,7 +114,8 @@ static void layer_norm_kernel(const void *arguments, run_state *run, int64_t beg
         float factor = 1 / sqrtf(variance + norm->epsilon);
         for (int64_t at = 0, left = n; left > 0; at += LANES, left -= LANES) {
             vec x = (load_up_to(in + at, left) - mean) * factor;
-            store_up_to(out + at, multiply_add(x, load_up_to(scale + at, left), load_up_to(bias + at, left)), left);
+            store_up_to(out + at, multiply_add(x, load_up_to(scale + at, left), load_up_to(bias + at, left)),
+                        left);
         }
     }
 }

@@ -6,16 +6,16 @@
 
 #define CHUNK 512
 
-#define COPY_LINE(type)                                                                              \
-    if (from_stride == 0 && to_stride == 1) {                                                        \
-        type value = *(const type *)from;                                                            \
-        for (int64_t i = 0; i < n; i++) ((type *)to)[i] = value;                                     \
-    } else {                                                                                         \
+#define COPY_LINE(type)                                                                                      \
+    if (from_stride == 0 && to_stride == 1) {                                                                \
+        type value = *(const type *)from;                                                                    \
+        for (int64_t i = 0; i < n; i++) ((type *)to)[i] = value;                                             \
+    } else {                                                                                                 \
         for (int64_t i = 0; i < n; i++) ((type *)to)[i * to_stride] = ((const type *)from)[i * from_stride]; \
-    }                                                                                                \
+    }                                                                                                        \
     return
 
-INLINE void copy_line(void *to, int64_t to_stride, const void *from, int64_t from_stride, int64_t n,
+SHARED void copy_line(void *to, int64_t to_stride, const void *from, int64_t from_stride, int64_t n,
                       int64_t element_bytes) {
     if (to_stride == 1 && from_stride == 1) {
         memcpy(to, from, n * element_bytes);
@@ -70,7 +70,7 @@ INLINE void *take_in_place(cursor *at, int64_t n) {
     return elements;
 }
 
-static void transfer(cursor *at, char *buffer, int64_t n, bool writing) {
+SHARED void transfer(cursor *at, char *buffer, int64_t n, bool writing) {
     int64_t bytes = at->view->element_bytes;
     for (int64_t length; n > 0; n -= length, buffer += length * bytes) {
         length = smaller(n, left_in_line(at));
@@ -83,7 +83,8 @@ static void transfer(cursor *at, char *buffer, int64_t n, bool writing) {
 static void copy(cursor *to, cursor *from, int64_t n) {
     for (int64_t length; n > 0; n -= length) {
         length = smaller(n, smaller(left_in_line(to), left_in_line(from)));
-        copy_line(to->address, line_stride(to), from->address, line_stride(from), length, to->view->element_bytes);
+        copy_line(to->address, line_stride(to), from->address, line_stride(from), length,
+                  to->view->element_bytes);
         advance(to, length);
         advance(from, length);
     }

@@ -5,12 +5,14 @@
 
 /* A square, of which `lines` lines of `length` words remain, and the rest is zeros.
  * Each round moves one bit of the line's number into the lane's, so log2(LANES) of them transpose it. */
-INLINE void load_transposed(vec x[LANES], const float *source, int64_t stride, int64_t lines, int64_t length) {
-    UNROLLED for (int i = 0; i < LANES; i++) x[i] = i < lines ? load_up_to(source + i * stride, length) : splat(0);
-    UNROLLED for (int round = 1; round < LANES; round *= 2) {
+INLINE void load_transposed(vec x[LANES], const float *source, int64_t stride, int64_t lines,
+                            int64_t length) {
+    unrolled_for (int i = 0; i < LANES; i++)
+        x[i] = i < lines ? load_up_to(source + i * stride, length) : splat(0);
+    unrolled_for (int round = 1; round < LANES; round *= 2) {
         vec mixed[LANES];
-        UNROLLED for (int i = 0; i < LANES; i++) mixed[i] = interleave(x[i / 2], x[i / 2 + LANES / 2], i % 2);
-        UNROLLED for (int i = 0; i < LANES; i++) x[i] = mixed[i];
+        unrolled_for (int i = 0; i < LANES; i++) mixed[i] = interleave(x[i / 2], x[i / 2 + LANES / 2], i % 2);
+        unrolled_for (int i = 0; i < LANES; i++) x[i] = mixed[i];
     }
 }
 
@@ -24,18 +26,20 @@ static void transpose_kernel(const void *arguments, run_state *run, int64_t begi
             vec x[LANES];
             load_transposed(x, source + column * job.column_stride, job.column_stride, job.columns - column,
                             job.rows - row);
-            UNROLLED for (int i = 0; i < LANES; i++)
-                if (row + i < job.rows) store_up_to(target + i * job.row_stride + column, x[i], job.columns - column);
+            unrolled_for (int i = 0; i < LANES; i++)
+                if (row + i < job.rows)
+                    store_up_to(target + i * job.row_stride + column, x[i], job.columns - column);
         }
     }
 }
 
 /* A vector's worth of columns, each of which is contiguous. */
-INLINE void pack_columns(const gc_pack *pack, float *packed, int64_t width, const float *source, int64_t used) {
+INLINE void pack_columns(const gc_pack *pack, float *packed, int64_t width, const float *source,
+                         int64_t used) {
     for (int64_t k = 0; k < pack->k; k += LANES) {
         vec x[LANES];
         load_transposed(x, source + k, pack->column_stride, used, pack->k - k);
-        UNROLLED for (int i = 0; i < LANES; i++)
+        unrolled_for (int i = 0; i < LANES; i++)
             if (k + i < pack->k) store(packed + (k + i) * width, x[i]);
     }
 }

@@ -37,19 +37,21 @@ INLINE void accumulate(word_product *add_product, int rows, int vectors, sweep *
     const float *b = s->b;
     uintptr_t prefetch = s->prefetch;
     int64_t tap = s->first_tap, offset = s->first_offset, prefetch_step = s->prefetch_step;
-    UNROLLED for (int i = 0; i < rows; i++) UNROLLED for (int j = 0; j < vectors; j++) sums[i][j] = splat(0);
+    unrolled_for (int i = 0; i < rows; i++)
+        unrolled_for (int j = 0; j < vectors; j++) sums[i][j] = splat(0);
     for (int64_t left = s->depth, length; left > 0; left -= length, tap++, offset = 0) {
         length = smaller(left, gemm->depth - offset);
         const float *a[TILE_ROWS], *run_start = s->a + gemm->a_taps[tap] + offset;
-        UNROLLED for (int i = 0; i < rows; i++) a[i] = run_start + gemm->a_rows[row + i];
+        unrolled_for (int i = 0; i < rows; i++) a[i] = run_start + gemm->a_rows[row + i];
         _Pragma("GCC unroll 2") for (int64_t k = 0; k < length; k++, b += vectors * LANES) {
             __builtin_prefetch((const void *)prefetch, 0, 2);
             prefetch += prefetch_step;
             vec weights[TILE_VECTORS];
-            UNROLLED for (int j = 0; j < vectors; j++) weights[j] = load(b + j * LANES);
-            UNROLLED for (int i = 0; i < rows; i++) {
+            unrolled_for (int j = 0; j < vectors; j++) weights[j] = load(b + j * LANES);
+            unrolled_for (int i = 0; i < rows; i++) {
                 vec word = repeat_word(a[i] + k);
-                UNROLLED for (int j = 0; j < vectors; j++) sums[i][j] = add_product(word, weights[j], sums[i][j]);
+                unrolled_for (int j = 0; j < vectors; j++)
+                    sums[i][j] = add_product(word, weights[j], sums[i][j]);
             }
         }
     }
@@ -88,26 +90,31 @@ INLINE void multiply_blocks(tile_function *const tiles[6][4], const gc_gemm *gem
         int64_t column = (gemm->columns_first ? block / down : block % across) * gemm->block_columns;
         sweep s = {.gemm = gemm, .run = run, .batch = batch};
         s.a = (const float *)resolve(run, gemm->a) + gemm->a_batches[batch];
-        for (s.column = column; s.column < smaller(column + gemm->block_columns, gemm->n); s.column += TILE_COLUMNS)
+        for (s.column = column; s.column < smaller(column + gemm->block_columns, gemm->n);
+             s.column += TILE_COLUMNS)
             multiply_panel(tiles, &s, row, smaller(row + gemm->block_rows, gemm->m));
     }
 }
 
 /* Defines the kernel `name`, with a function for each size of tile up to 6 rows by 4 vectors.
  * Sizes beyond the instruction set's are empty, and never called. */
-#define PRODUCT_KERNEL(name, tile, product)                                                       \
-    TILES(name, tile, product, 1) TILES(name, tile, product, 2) TILES(name, tile, product, 3)     \
-    TILES(name, tile, product, 4) TILES(name, tile, product, 5) TILES(name, tile, product, 6)     \
-    static void name(const void *arguments, run_state *run, int64_t begin, int64_t end) {         \
-        static tile_function *const tiles[6][4] = {                                               \
-            TILE_NAMES(name, 1), TILE_NAMES(name, 2), TILE_NAMES(name, 3),                        \
-            TILE_NAMES(name, 4), TILE_NAMES(name, 5), TILE_NAMES(name, 6),                        \
-        };                                                                                        \
-        multiply_blocks(tiles, arguments, run, begin, end);                                       \
+#define PRODUCT_KERNEL(name, tile, product)                                               \
+    TILES(name, tile, product, 1)                                                         \
+    TILES(name, tile, product, 2)                                                         \
+    TILES(name, tile, product, 3)                                                         \
+    TILES(name, tile, product, 4)                                                         \
+    TILES(name, tile, product, 5)                                                         \
+    TILES(name, tile, product, 6)                                                         \
+    static void name(const void *arguments, run_state *run, int64_t begin, int64_t end) { \
+        static tile_function *const tiles[6][4] = {                                       \
+            TILE_NAMES(name, 1), TILE_NAMES(name, 2), TILE_NAMES(name, 3),                \
+            TILE_NAMES(name, 4), TILE_NAMES(name, 5), TILE_NAMES(name, 6),                \
+        };                                                                                \
+        multiply_blocks(tiles, arguments, run, begin, end);                               \
     }
 #define TILE_NAMES(name, rows) {name##_##rows##_1, name##_##rows##_2, name##_##rows##_3, name##_##rows##_4}
 #define TILES(...) TILE(__VA_ARGS__, 1) TILE(__VA_ARGS__, 2) TILE(__VA_ARGS__, 3) TILE(__VA_ARGS__, 4)
-#define TILE(name, tile, product, rows, vectors)                                                  \
-    static void name##_##rows##_##vectors(sweep *s, int64_t row) {                                \
-        if (rows <= TILE_ROWS && vectors <= TILE_VECTORS) tile(product, rows, vectors, s, row);   \
+#define TILE(name, tile, product, rows, vectors)                                                \
+    static void name##_##rows##_##vectors(sweep *s, int64_t row) {                              \
+        if (rows <= TILE_ROWS && vectors <= TILE_VECTORS) tile(product, rows, vectors, s, row); \
     }

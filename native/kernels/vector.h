@@ -14,7 +14,7 @@ typedef uint16_t hvec __attribute__((vector_size(LANES * sizeof(uint16_t))));
 typedef uint8_t bvec __attribute__((vector_size(LANES)));
 
 #define TILE_COLUMNS (TILE_VECTORS * LANES)
-#define UNROLLED _Pragma("GCC unroll 16")
+#define unrolled_for(...) _Pragma("GCC unroll 16") for (__VA_ARGS__)
 
 INLINE vec load_first(const float *from, int64_t count); /* 1 to LANES values; the other lanes are 0 */
 INLINE void store_first(float *to, vec x, int64_t count);
@@ -23,7 +23,7 @@ INLINE vec at_least(vec x, vec low); /* both of these keep a NaN in x, and ignor
 INLINE vec at_most(vec x, vec high);
 INLINE vec square_root(vec x);
 INLINE vec round_even(vec x);
-INLINE vec times_two_to(vec x, vec exponent); /* a whole exponent, of at most 250 either way */
+INLINE vec times_two_to(vec x, vec exponent);    /* a whole exponent, of at most 250 either way */
 INLINE vec interleave(vec a, vec b, bool upper); /* their lower or upper halves, a lane of each in turn */
 INLINE vec from_float16(hvec x);
 INLINE hvec to_float16(vec x);
@@ -59,16 +59,16 @@ INLINE void store_up_to(float *to, vec x, int64_t left) {
 }
 
 /* The same for the narrow vectors. */
-#define NARROW_ACCESS(name, type)                                                \
-    INLINE type load_##name(const void *from, int64_t left) {                    \
-        type x = {0};                                                            \
-        if (left >= LANES) memcpy(&x, from, sizeof x);                           \
-        else memcpy(&x, from, left * sizeof x[0]);                               \
-        return x;                                                                \
-    }                                                                            \
-    INLINE void store_##name(void *to, type x, int64_t left) {                   \
-        if (left >= LANES) memcpy(to, &x, sizeof x);                             \
-        else memcpy(to, &x, left * sizeof x[0]);                                 \
+#define NARROW_ACCESS(name, type)                              \
+    INLINE type load_##name(const void *from, int64_t left) {  \
+        type x = {0};                                          \
+        if (left >= LANES) memcpy(&x, from, sizeof x);         \
+        else memcpy(&x, from, left * sizeof x[0]);             \
+        return x;                                              \
+    }                                                          \
+    INLINE void store_##name(void *to, type x, int64_t left) { \
+        if (left >= LANES) memcpy(to, &x, sizeof x);           \
+        else memcpy(to, &x, left * sizeof x[0]);               \
     }
 NARROW_ACCESS(halves, hvec)
 NARROW_ACCESS(bytes, bvec)
@@ -77,7 +77,7 @@ INLINE vec to_floats(ivec x) { return __builtin_convertvector(x, vec); }
 
 INLINE ivec lane_numbers(void) {
     ivec numbers = {0};
-    UNROLLED for (int lane = 0; lane < LANES; lane++) numbers[lane] = lane;
+    unrolled_for (int lane = 0; lane < LANES; lane++) numbers[lane] = lane;
     return numbers;
 }
 

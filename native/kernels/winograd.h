@@ -1,5 +1,6 @@
-/* Winograd's 3x3 convolution. A square of `size` by `size` outputs is a sum over channels of `size + 2` squared
- * products, in place of nine for each output. These kernels transform the data before and after those. */
+/* Winograd's 3x3 convolution. A square of `size` by `size` outputs is a sum over channels of `size + 2`
+ * squared products, in place of nine for each output. These kernels transform the data before and after
+ * those. */
 #pragma once
 
 #include "instructions.h"
@@ -53,7 +54,7 @@ INLINE square square_at(int size, const gc_winograd *job, int64_t unit) {
     int64_t index = job->first_square + unit, across = job->squares_across, down = job->squares_down;
     int64_t top = index / across % down * size - job->top, left = index % across * size - job->left;
     square at = {.start = ((index / across / down * job->height + top) * job->width + left) * job->channels};
-    UNROLLED for (int i = 0; i < size + 2; i++) {
+    unrolled_for (int i = 0; i < size + 2; i++) {
         at.rows[i] = top + i >= 0 && top + i < job->height;
         at.columns[i] = left + i >= 0 && left + i < job->width;
     }
@@ -67,16 +68,16 @@ INLINE void input_square(int size, const gc_winograd *job, const run_state *run,
     square at = square_at(size, job, unit);
     for (int64_t channel = 0; channel < channels; channel += LANES) {
         vec x[MAX_SPAN * MAX_SPAN];
-        UNROLLED for (int i = 0; i < span; i++) {
-            UNROLLED for (int j = 0; j < span; j++) {
+        unrolled_for (int i = 0; i < span; i++) {
+            unrolled_for (int j = 0; j < span; j++) {
                 int64_t pixel = at.start + i * row_stride + j * channels + channel;
                 x[i * span + j] = at.rows[i] && at.columns[j] ? load(image + pixel) : splat(0);
             }
             transform_inputs(size, x + i * span, 1);
         }
-        UNROLLED for (int j = 0; j < span; j++) {
+        unrolled_for (int j = 0; j < span; j++) {
             transform_inputs(size, x + j, span);
-            UNROLLED for (int i = 0; i < span; i++)
+            unrolled_for (int i = 0; i < span; i++)
                 store(points + (i * span + j) * job->point_stride + channel, x[i * span + j]);
         }
     }
@@ -94,14 +95,14 @@ INLINE void output_square(int size, const gc_winograd *job, run_state *run, int6
     vec zero_if_finite = splat(0);
     for (int64_t channel = 0; channel < channels; channel += LANES) {
         vec x[MAX_SPAN * MAX_SPAN], shift = load(bias + channel);
-        UNROLLED for (int j = 0; j < span; j++) {
-            UNROLLED for (int i = 0; i < span; i++)
+        unrolled_for (int j = 0; j < span; j++) {
+            unrolled_for (int i = 0; i < span; i++)
                 x[i * span + j] = load(points + (i * span + j) * job->point_stride + channel);
             transform_outputs(size, x + j, span);
         }
-        UNROLLED for (int i = 0; i < size; i++) {
+        unrolled_for (int i = 0; i < size; i++) {
             transform_outputs(size, x + i * span, 1);
-            UNROLLED for (int j = 0; j < size; j++) {
+            unrolled_for (int j = 0; j < size; j++) {
                 if (!at.rows[i] || !at.columns[j]) continue;
                 int64_t pixel = at.start + i * row_stride + j * channels + channel;
                 vec sum = x[i * span + j] + shift;
@@ -113,13 +114,15 @@ INLINE void output_square(int size, const gc_winograd *job, run_state *run, int6
     if (combine_lanes(GC_OP_ADD, zero_if_finite) != 0) fail(run, GC_NOT_FINITE, 0, 0, 0);
     for (int i = 0; i < size * size && !clips; i++)
         if (at.rows[i / size] && at.columns[i % size])
-            activate(&job->activation, image + at.start + i / size * row_stride + i % size * channels, channels);
+            activate(&job->activation, image + at.start + i / size * row_stride + i % size * channels,
+                     channels);
 }
 
 static void winograd_kernel(const void *arguments, run_state *run, int64_t begin, int64_t end) {
     const gc_winograd *job = arguments;
     for (int64_t unit = begin; unit < end; unit++) {
-        if (job->is_output) job->size == 2 ? output_square(2, job, run, unit) : output_square(4, job, run, unit);
+        if (job->is_output)
+            job->size == 2 ? output_square(2, job, run, unit) : output_square(4, job, run, unit);
         else job->size == 2 ? input_square(2, job, run, unit) : input_square(4, job, run, unit);
     }
 }

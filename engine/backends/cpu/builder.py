@@ -153,7 +153,7 @@ class Builder:
         fallback: Callable[[], Plan] | None = None,
     ) -> Plan:
         plan = Plan(self.processor, self.steps, inputs, outputs, fallback)
-        self.processor.reserve_arena(plan.arena_bytes)
+        self.processor.reserve_arena(plan, plan.arena_bytes)
         return plan
 
     def _walk(self, view: View) -> dict[str, Any]:

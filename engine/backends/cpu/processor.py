@@ -1,13 +1,13 @@
 """The real processor behind an emulated device: its instruction set, threads, arena and packed weights."""
 
-import os
 import threading
 from collections.abc import Hashable
-from weakref import WeakValueDictionary
+from weakref import WeakKeyDictionary, WeakValueDictionary
 
 import numpy as np
 
 from glowcfg._native import ffi, lib
+from glowcfg.engine.backends.cpu.cores import usable_cores
 from glowcfg.engine.backends.cpu.views import Weight
 from glowcfg.engine.ir import Array
 from glowcfg.errors import SettingsError
@@ -19,10 +19,6 @@ _ISAS = {"avx512": lib.GC_ISA_AVX512, "avx2": lib.GC_ISA_AVX2, "generic": lib.GC
 def supported_isas() -> list[str]:
     """The instruction sets that this machine can run, widest first."""
     return [name for name, isa in _ISAS.items() if lib.gc_isa_supported(isa)]
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def address_of(array: Array) -> int:
@@ -58,15 +54,26 @@ class Processor:
             raise MemoryError
         self.pool = ffi.gc(pool, lib.gc_pool_destroy)
         self.lock = threading.Lock()
-        self._arena = aligned_bytes(0)
-        self.arena_start = ffi.NULL
+        self._resize_arena(0)
+        self._arena_needs: WeakKeyDictionary[object, int] = WeakKeyDictionary()
         self._weights: WeakValueDictionary[Hashable, Array] = WeakValueDictionary()
 
-    def reserve_arena(self, nbytes: int) -> None:
+    def reserve_arena(self, plan: object, nbytes: int) -> None:
+        """Keeps the arena at least this large for as long as the plan lives."""
         with self.lock:
+            self._arena_needs[plan] = nbytes
             if nbytes > self._arena.nbytes:
-                self._arena = aligned_bytes(nbytes)
-                self.arena_start = ffi.from_buffer(self._arena)
+                self._resize_arena(nbytes)
+
+    def fit_arena(self) -> None:
+        """Shrinks the arena to fit the plans that are still alive."""
+        with self.lock:
+            if (nbytes := max(self._arena_needs.values(), default=0)) < self._arena.nbytes:
+                self._resize_arena(nbytes)
+
+    def _resize_arena(self, nbytes: int) -> None:
+        self._arena = aligned_bytes(nbytes)
+        self.arena_start = ffi.from_buffer(self._arena)
 
     def contents(self, weight: Weight) -> Array:
         """The weight's memory, which stays cached for as long as some plan holds it."""
