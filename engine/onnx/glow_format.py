@@ -46,7 +46,7 @@ _SIGNIFIER = re.compile(r"\$(\w+):([^$]*)")
 def portable_kinds() -> dict[str, type[ir.Node]]:
     """The operations of the typed graph itself, without their base classes or a backend's own."""
     kinds = [kind for kind in ir.KINDS.values() if kind.__module__.startswith(f"{ir.__name__}.ops.")]
-    bases = {base for kind in kinds for base in kind.__bases__}
+    bases = {base for kind in kinds for base in kind.__mro__[1:]}
     return {kind.__name__: kind for kind in kinds if kind not in bases}
 
 

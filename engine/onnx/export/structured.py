@@ -181,6 +181,8 @@ def _fourier_transform(node: ir.FourierTransform, out: Writer, x: str) -> str:
 
 @emit.register
 def _reduce(node: ir.Reduction, out: Writer, x: str) -> str:
+    if isinstance(node, ir.BatchedReduceMean) and node.type.kind.is_float and not node.input.type.size:
+        return out.op("Expand", out.number(np.nan, node), out.constant(node.dims))  # ONNX leaves it undefined
     return out.op(_REDUCTION_NAMES[type(node)], x, out.constant(node.axes), keepdims=0) if node.axes else x
 
 
@@ -203,6 +205,8 @@ def _softmax(node: ir.SoftMax | ir.LogSoftMax, out: Writer, x: str) -> str:
 
 @emit.register
 def _layer_normalization(node: ir.LayerNormalization, out: Writer, *operands: str) -> str:
+    if not node.type.size:
+        return operands[0]
     return out.op("LayerNormalization", *operands, axis=-node.scale.type.rank, epsilon=float(node.epsilon))
 
 

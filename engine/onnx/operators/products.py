@@ -13,7 +13,20 @@ from glowcfg.engine.onnx.operators.registry import Call, converts, require
 
 @converts("MatMul")
 def matmul(call: Call, lhs: Node, rhs: Node) -> Node:
+    if lhs.type.kind is ir.ElemKind.FLOAT16 and (weights := _unrounded_probabilities(lhs)):
+        return build.cast(build.matmul(weights, build.widened(rhs)), lhs.type.kind)
     return build.matmul(lhs, rhs)
+
+
+def _unrounded_probabilities(x: Node) -> Node | None:
+    """Attention's weights stay float32 up to the product. Being at most 1, they hide no overflow."""
+    match x:
+        case ir.SoftMax(scores, axis):
+            wide = ir.ConvertTo(scores, ir.ElemKind.FLOAT).named("", x.origins)
+            return ir.SoftMax(wide, axis).named(x.name, x.origins)
+        case ir.Select(masked, fill, ir.SoftMax() as rest) if weights := _unrounded_probabilities(rest):
+            return ir.Select(masked, build.widened(fill), weights)
+    return None
 
 
 @converts("Gemm")

@@ -119,12 +119,16 @@ def _pool_windows(x: Node, *, ceil_mode: int = 0, **geometry: Any) -> tuple[Wind
     window = _window(x, **geometry)
     if not ceil_mode:
         return window, window
-    afters = []
-    axes = zip(x.dims[2:], window.spans, window.strides, window.margins, strict=True)
-    for size, span, stride, (before, after) in axes:
-        steps = -(-(before + size + after - span) // stride)
+    kernels, afters = [], []
+    axes = zip(x.dims[2:], window.kernels, window.dilations, window.strides, window.margins, strict=True)
+    for size, kernel, gap, stride, (before, after) in axes:
+        last = before + size + after - 1
+        steps = -((last - (kernel - 1) * gap) // -stride)
         steps -= steps * stride >= before + size  # a window may not start beyond the input
-        afters.append(max(steps * stride + span - before - size, 0))
+        # A lone window loses the taps that touch nothing: some models pool globally with a huge kernel.
+        kernels.append(kernel if steps else min(kernel, last // gap + 1))
+        afters.append(max(steps * stride + (kernels[-1] - 1) * gap + 1 - before - size, 0))
+    window = replace(window, kernels=tuple(kernels))
     return window, replace(window, pads=(*window.pads[: window.rank], *afters))
 
 

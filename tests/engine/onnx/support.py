@@ -1,6 +1,7 @@
 """Small models, and running them here and in ONNX Runtime."""
 
 from functools import cache
+from io import BytesIO
 
 import numpy as np
 import onnx
@@ -10,7 +11,7 @@ from onnx import helper, numpy_helper
 
 import glowcfg
 from glowcfg.engine import ir
-from glowcfg.engine.onnx import load_model
+from glowcfg.engine.onnx import load_model, write_model
 
 INTERPRETER = ("onnxifi.backend_name=Interpreter", "pipeline=none")
 
@@ -62,7 +63,7 @@ def one_node(op_type, *operands, opset=21, fed=1, outputs=1, **attributes):
 
 @cache
 def configuration(*settings):
-    return glowcfg.compose(["cpu.threads=1", *settings])
+    return glowcfg.compose(list(settings))
 
 
 def compiled(model, *settings):
@@ -76,6 +77,12 @@ def run(model, inputs, *settings):
 def imported(model, inputs):
     types = {name: ir.Type.of(array) for name, array in inputs.items()}
     return load_model(model).import_function(types, inputs)
+
+
+def exported(function, custom_ops):
+    stream = BytesIO()
+    write_model(function, stream, custom_ops=custom_ops)
+    return onnx.load_from_string(stream.getvalue())
 
 
 def oracle(model, inputs):

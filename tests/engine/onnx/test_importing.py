@@ -13,6 +13,7 @@ from glowcfg.engine.onnx.operators import converter_for
 from tests.engine.onnx.support import (
     INTERPRETER,
     assemble,
+    assert_close,
     assert_matches_oracle,
     compiled,
     floats,
@@ -20,10 +21,12 @@ from tests.engine.onnx.support import (
     ints,
     normal,
     one_node,
+    oracle,
     parse,
     run,
 )
 
+OVERSIZED_WINDOW = {"kernel_shape": [30000] * 2, "strides": [30000] * 2, "ceil_mode": 1}
 FLATTEN_BY_SHAPE = parse("""g (float[N, 2, 3] x) => (float[N, 6] y) <int64 zero = {0}, int64[1] first = {0}> {
     shape = Shape(x)
     batch = Gather(shape, zero)
@@ -180,6 +183,8 @@ def test_each_opset_has_its_own_meaning(opset, total):
         ("Mish", [floats(-200, -1, 0, 2, 200)], {"opset": 18}),
         ("GroupNormalization", [normal(2, 4, 3), normal(4), normal(4)], {"num_groups": 2}),
         ("GroupNormalization", [normal(2, 4, 3), normal(2), normal(2)], {"num_groups": 2, "opset": 18}),
+        ("AveragePool", [normal(1, 2, 7, 7)], {**OVERSIZED_WINDOW, "count_include_pad": 1}),
+        ("MaxPool", [normal(1, 2, 7, 7)], {**OVERSIZED_WINDOW, "outputs": 2}),
         ("LRN", [normal(2, 6, 2, 2) * 9], {"size": 3}),
         ("STFT", [normal(2, 40, 1), np.int64(4), normal(16)], {}),
         ("Pow", [ints(2, -3, 5), ints(3, 3, 0)], {}),
@@ -322,3 +327,11 @@ def test_a_real_signal_without_its_last_axis_as_pytorch_exports_it():
     x = normal(2, 40)
     expected = np.fft.rfft(np.lib.stride_tricks.sliding_window_view(x, 16, 1)[:, ::4])
     np.testing.assert_allclose(run(model, {"x": x})[0] @ [1, 1j], expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(("op_type", "kind"), [("MatMul", ir.ElemKind.FLOAT), ("Mul", ir.ElemKind.FLOAT16)])
+def test_float16_probabilities_are_not_rounded_on_their_way_to_a_product(op_type, kind):
+    model = parse(f"g (float16[3, 3] x) => (float16[3, 3] y) {{ [s] p = Softmax(x) y = {op_type}(p, x) }}")
+    inputs = {"x": normal(3, 3).astype(np.float16)}
+    assert imported(model, inputs).function.find("s").type.kind is kind
+    assert_close(run(model, inputs), oracle(model, inputs), tolerance=1e-3)

@@ -4,17 +4,16 @@ Each draw also runs wholly in C, and exports in both forms.
 """
 
 import random
-from io import BytesIO
 
 import numpy as np
 import onnx
 import pytest
 
 from glowcfg.engine import ir
-from glowcfg.engine.onnx import write_model
 from tests.engine.onnx.support import (
     assert_close,
     assert_matches_oracle,
+    exported,
     floats,
     imported,
     ints,
@@ -233,12 +232,6 @@ FAMILIES = [
     *(conv, conv_transpose, max_pool, average_pool, lp_pool, resize, old_resize, grid_sample, recurrent),
     *(slice_, pad, einsum, matmul, reduction, softmax, gather_or_scatter, ranking),
 ]
-
-
-def exported(function, custom_ops):
-    stream = BytesIO()
-    write_model(function, stream, custom_ops=custom_ops)
-    return onnx.load_from_string(stream.getvalue())
 
 
 def check(model, inputs):
