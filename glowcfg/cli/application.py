@@ -179,6 +179,7 @@ def _parse(
         program = program._replace(description=wanted.description, usage=wanted.usage)
     with exiting_on_refusal(), quiet_endings(), plain_warnings():
         line = program.read(sys.argv[1:] if arguments is None else arguments, known_only)
+        help_options = [*line.options]
         shares_help = known_only and wants_help(line) and not line.command
         if line.command or line.options:
             status = run(program, line)
@@ -196,4 +197,4 @@ def _parse(
         if wanted and (surplus := wanted.surplus(line.positionals)):
             raise SettingsError(composer.not_a_setting(line, surplus[0]))
     flags.install(composition.config)
-    return composition.config, ["--help"] * shares_help + composition.rest if known_only else line.positionals
+    return composition.config, [*help_options, *composition.rest] if known_only else line.positionals

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from glowcfg.cli.command import Argument, Call, Command
 from glowcfg.cli.output import console, note, print_file, print_json
+from glowcfg.composition.table import Row
 from glowcfg.errors import SettingsError
 from glowcfg.flags.config import Config
 from glowcfg.flags.problems import Problems, printable
@@ -19,18 +20,7 @@ def _diff(call: Call[Config]) -> int:
     names, configs = compose_sides(call.composer, call.line, call.options.sides)
     pairs = differences(*configs)
     if call.wants_json:
-        print_json(
-            [
-                {
-                    "key": a.definition.key,
-                    "a": a.definition.plain(a.value),
-                    "b": b.definition.plain(b.value),
-                    "a_origin": a.origin,
-                    "b_origin": b.origin,
-                }
-                for a, b in pairs
-            ]
-        )
+        print_json(differences_as_json(pairs))
     elif pairs:
         from glowcfg.cli import views
 
@@ -38,6 +28,19 @@ def _diff(call: Call[Config]) -> int:
     else:
         note("They mean the same.")
     return 1 if pairs else 0
+
+
+def differences_as_json(pairs: list[tuple[Row, Row]]) -> list[dict[str, object]]:
+    return [
+        {
+            "key": a.definition.key,
+            "a": a.definition.plain(a.value),
+            "b": b.definition.plain(b.value),
+            "a_origin": a.origin,
+            "b_origin": b.origin,
+        }
+        for a, b in pairs
+    ]
 
 
 def _validate(call: Call[Config]) -> None:

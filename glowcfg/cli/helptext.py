@@ -43,10 +43,8 @@ def print_help(program: Program, line: CommandLine) -> None:
     _section(out, "Settings, weakest first", _SETTINGS)
     _section(out, "Groups and their options", {it: ", ".join(search.options(it)) for it in search.groups()})
     _section(out, "Options", _OPTIONS)
-    out.print(
-        text(f"`{program.name} flags` lists the flags. Each command has its own --help."),
-        new_line_start=True,
-    )
+    out.print()
+    out.print(text(f"`{program.name} flags` lists the flags. Each command has its own --help."))
 
 
 def _print_flags(out: Console, program: Program) -> None:

@@ -118,7 +118,7 @@ def explanation(config: Config, name: str) -> dict[str, Any]:
     return found
 
 
-def explain(call: Call[Config]) -> None:
+def explain(call: Call[Any]) -> None:
     found = explanation(call.config, call.options.flag)
     if call.wants_json:
         print_json(found)

@@ -38,11 +38,8 @@ class Program(NamedTuple):
 
     def read(self, arguments: Sequence[str], known_only: bool = False) -> CommandLine:
         by_command = {command.name: options_of(command.all_arguments) for command in self.commands}
-        general = dict(options_of(GENERAL))
-        if known_only:  # the other parser is likely to have short options of its own
-            general = {
-                name: takes for name, takes in general.items() if name.startswith("--") or name == "-h"
-            }
+        # Another parser may well have a --package or an --info of its own.
+        general = dict(options_of([HELP] if known_only else GENERAL))
         for options in by_command.values() if self.usage is None else ():
             general = {**options, **general}
         return self.composer.settle(read_command_line(arguments, self.composer.registry, general, by_command))

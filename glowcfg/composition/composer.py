@@ -146,6 +146,11 @@ class Composer(Generic[C]):
             return word.style == "hydra"
         return not self.registry.find(word.name) and search.has_group(word.name.partition("@")[0])
 
+    def _no_flag_or_group(self, word: Word) -> str:
+        groups = filter(None, [*self.registry.groups, "preset"])
+        refusal = self.registry.unknown(word.name, groups).replace("flag", "flag or group", 1)
+        return refusal + " --config-dir adds a folder of your own groups." * (word.prefix == "+")
+
     def _apply_words(self, words: Sequence[Word], gflags: GflagsReader, known_only: bool) -> list[str]:
         """Applies the command line from left to right, and returns what it leaves for another parser."""
         rest: list[str] = []
@@ -165,10 +170,7 @@ class Composer(Generic[C]):
                     None, f"{word.name} has no effect: Hydra only composes the settings here."
                 )
             elif not is_ours and word.name.isidentifier():
-                groups = list(filter(None, [*self.registry.groups, "preset"]))
-                gflags.problems.add(
-                    None, self.registry.unknown(word.name, groups).replace("flag", "flag or group", 1)
-                )
+                gflags.problems.add(None, self._no_flag_or_group(word))
             else:
                 apply_hydra_word(word, gflags.ledger)
         if any(gflags.is_forgiven(word) for word, _ in gflags.unknown):

@@ -27,7 +27,7 @@ class Definer:
         self, key: str, default: object, doc: str, *, type: Callable[..., T], **options: Unpack[FlagOptions]
     ) -> Flag[T]: ...
     @overload
-    def define(  # type: ignore[overload-overlap]
+    def define(
         self, key: str, default: tuple[()], doc: str, **options: Unpack[FlagOptions]
     ) -> Flag[tuple[str, ...]]: ...
     @overload

@@ -103,14 +103,17 @@ class _Expansion:
         if self.resolver.characters > MAX_CHARACTERS:
             raise SettingsError(f"over the limit of {MAX_CHARACTERS:,} characters in values that hold `${{`.")
         steps = ((character in "{[") - (character in "}]") for character in text)
+        too_deep = SettingsError(f"the interpolation is over the limit of {MAX_DEPTH} levels of nesting.")
         if max(itertools.accumulate(steps)) > MAX_DEPTH:
-            raise SettingsError(f"the interpolation is over the limit of {MAX_DEPTH} levels of nesting.")
+            raise too_deep
         reference: Any = self.reference
         try:
             return grammar_visitor.GrammarVisitor(reference, self.call, memo=None).visit(
                 grammar_parser.parse(text)
             )
-        except (errors.OmegaConfBaseException, RecursionError) as error:
+        except RecursionError:
+            raise too_deep from None
+        except errors.OmegaConfBaseException as error:
             cause = "" if self.definition.secret else f" ({error})"
             raise SettingsError(f"not a valid interpolation{cause}. Write \\${{ for a plain ${{.") from None
 

@@ -27,7 +27,10 @@ class Row(NamedTuple):
     #: The application's replacement for the default, if it has one.
     default: object
     origin: str
-    doc: str
+
+    @property
+    def doc(self) -> str:
+        return self.definition.doc
 
     @property
     def is_changed(self) -> bool:
@@ -57,8 +60,7 @@ class Row(NamedTuple):
 def row_of(config: Config, definition: Definition) -> Row:
     history = config.history(definition.key)
     defaults = [entry.value for entry in history if entry.origin.kind in ("default", "application")]
-    doc = " ".join(filter(None, [definition.doc, config._notes.get(definition.key)]))
-    return Row(definition, history[-1].value, defaults[-1], str(history[-1].origin), doc)
+    return Row(definition, history[-1].value, defaults[-1], str(history[-1].origin))
 
 
 def rows_of(config: Config) -> list[Row]:

@@ -142,20 +142,17 @@ class Group(_Flags):
 class Config(_Flags):
     """A value for every flag, and where each came from. It is immutable, hashable and can be pickled.
 
-    A subclass names its groups with annotations, and may state flags of its own. Its class keywords are
-    `conf`, a folder of options and presets, and `notes`, remarks by key that are shown after flags' docs.
+    A subclass names its groups with annotations, and may state flags of its own. The class keyword
+    `conf` names a folder of options and presets.
     """
 
     _declared: ClassVar[Registry] = Registry()
     _folders: ClassVar[tuple[Path, ...]] = ()
-    _notes: ClassVar[dict[str, str]] = {}
     _registry: Registry
     _values: dict[str, object]
     _history: History
 
-    def __init_subclass__(
-        cls, conf: str | os.PathLike[str] | None = None, notes: Mapping[str, str] | None = None
-    ) -> None:
+    def __init_subclass__(cls, conf: str | os.PathLike[str] | None = None) -> None:
         super().__init_subclass__()
         for name in (*cls._flags, *cls._groups):
             if name in vars(Config):
@@ -168,7 +165,6 @@ class Config(_Flags):
         bases = [base for base in cls.__bases__ if issubclass(base, Config)]
         own = [] if conf is None else [conf_folder(conf, caller())]
         cls._folders = (*own, *(folder for base in bases for folder in base._folders))
-        cls._notes = {key: note for base in bases for key, note in base._notes.items()} | dict(notes or {})
 
     def __init__(self, values: Mapping[str, object] | None = None) -> None:
         """The defaults and the given values alone, whatever the environment and any files say."""

@@ -164,7 +164,7 @@ def test_unknown_arguments_go_back_for_argparse(run):
     config, rest = Application(Sample).parse(arguments, known_only=True)
     assert config.changed() == {"verbose": True, "numbers.i32": 2}
     assert vars(parser.parse_args(rest)) == {"mode": "config", "p": "80", "dim": "batch=8", "file": "-a"}
-    assert Application(Sample).parse(["--help"], known_only=True)[1] == ["--help"]
+    assert Application(Sample).parse(["--helpfull", "--info"], known_only=True)[1] == ["--helpfull", "--info"]
     assert run("numbers.i23=2", program=lambda it: Application(Sample).parse(it, known_only=True)).status == 2
 
 

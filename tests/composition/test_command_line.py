@@ -53,6 +53,7 @@ def test_a_misspelt_key_gets_a_suggestion_and_no_advice_to_add_it(prefix):
         (["~generic.num_device"], "generic.num_devices"),
         (["--glow_num_device=2"], "glow_num_devices"),
         (["fp61=clip"], "Did you mean fp16?"),
+        (["+experiment=x"], "--config-dir"),
         (["fp16=clipp"], "Did you mean clip?"),
         (["preset=nnpi"], "nnpi_fp16"),
         (["fp16=convert,clip"], "fp16=[convert,clip]"),
