@@ -10,7 +10,7 @@
 INLINE void prefetch_row(const char *table, int64_t index, int64_t row_bytes) {
     uintptr_t start = (uintptr_t)table + (uintptr_t)(index * row_bytes);
     for (uintptr_t line = start & -64; line < start + smaller(row_bytes, BYTES_AHEAD); line += 64)
-        __builtin_prefetch((const void *)line);
+        __builtin_prefetch((const void *)line, 0, 2); /* the second level can await more lines at once */
 }
 
 /* The position that an index names, or -1 after reporting a bad one. */

@@ -3,8 +3,8 @@
 from bisect import bisect_left, insort
 from collections.abc import Iterable, Sequence
 
-from glowcfg.engine.backends.cpu.processor import ALIGNMENT
 from glowcfg.engine.backends.cpu.views import Buffer
+from glowcfg.engine.memory import ALIGNMENT
 
 
 def place(steps: Sequence[Iterable[Buffer]]) -> int:

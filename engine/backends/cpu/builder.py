@@ -11,9 +11,10 @@ from numpy.typing import ArrayLike
 from glowcfg._native import lib
 from glowcfg.engine import ir, reference
 from glowcfg.engine.backends.cpu.plan import KernelStep, NumpyStep, Plan, Structs
-from glowcfg.engine.backends.cpu.processor import Processor, aligned_bytes
+from glowcfg.engine.backends.cpu.processor import Processor
 from glowcfg.engine.backends.cpu.views import View, Weight, offsets
 from glowcfg.engine.ir import Array, Dims
+from glowcfg.engine.memory import aligned_bytes
 from glowcfg.engine.passes.building import inverse, permuted
 
 _TASK_WORK = 8192  # elements; with fewer, handing a task to another thread costs more than it saves

@@ -75,13 +75,17 @@ def _grow(root: Node, order: Sequence[Node], position: dict[Node, int], context:
     heapify(candidates)
     while candidates:
         node = order[-heappop(candidates)]
-        if not isinstance(node, ir.Elementwise) or node in group:
+        if not isinstance(node, ir.Elementwise | ir.Reshape) or node in group:
             continue
         if all(user in group for user in context.users(node)) and _fits([node, *group]):
             group.insert(0, node)
             for operand in node.operands:
                 heappush(candidates, -position[operand])
-    return group
+    kept: list[Node] = []
+    for node in group:  # a reshape is only worth taking in for the sake of what lies beneath it
+        if not isinstance(node, ir.Reshape) or node.input in kept:
+            kept.append(node)
+    return kept if _fits(kept) else [root]
 
 
 def _fits(group: list[Node]) -> bool:

@@ -134,6 +134,8 @@ class Program:
 
     def add(self, node: ir.Node, operands: Sequence[int]) -> int | None:
         """Computes `node` from the given slots, and gives its own; None if C has no such operation."""
+        if isinstance(node, ir.Reshape):
+            return operands[0]
         types = [each.type for each in node.operands]
         if not all(each.kind in C_TYPES or is_carried(each) for each in (node.type, *types)):
             return None

@@ -13,9 +13,10 @@ import numpy as np
 from glowcfg._native import ffi, lib
 from glowcfg.engine import ir, reference
 from glowcfg.engine.backends.cpu import arena
-from glowcfg.engine.backends.cpu.processor import Processor, address_of
+from glowcfg.engine.backends.cpu.processor import Processor
 from glowcfg.engine.backends.cpu.views import Buffer, View, Weight
 from glowcfg.engine.ir import Array
+from glowcfg.engine.memory import address_of
 from glowcfg.engine.reference import embeddings, faults
 
 _ABSOLUTE, _ARENA, _FIRST_TENSOR = range(3)  # the bases of a run

@@ -10,26 +10,15 @@ from glowcfg._native import ffi, lib
 from glowcfg.engine.backends.cpu.cores import usable_cores
 from glowcfg.engine.backends.cpu.views import Weight
 from glowcfg.engine.ir import Array
+from glowcfg.engine.memory import aligned_bytes
 from glowcfg.errors import SettingsError
 
-ALIGNMENT = 64
 _ISAS = {"avx512": lib.GC_ISA_AVX512, "avx2": lib.GC_ISA_AVX2, "generic": lib.GC_ISA_GENERIC}
 
 
 def supported_isas() -> list[str]:
     """The instruction sets that this machine can run, widest first."""
     return [name for name, isa in _ISAS.items() if lib.gc_isa_supported(isa)]
-
-
-def address_of(array: Array) -> int:
-    return int(array.__array_interface__["data"][0])
-
-
-def aligned_bytes(count: int) -> Array:
-    """Uninitialised memory that starts on a cache line."""
-    spare = np.empty(count + ALIGNMENT, np.uint8)
-    start = -address_of(spare) % ALIGNMENT
-    return spare[start : start + count]
 
 
 class Processor:

@@ -179,8 +179,8 @@ def recognise_swish(node: ir.Mul, context: Context) -> Node | None:
 @rewrite("ExpandPowers")
 def multiply_out_small_power(node: ir.Pow, context: Context) -> Node | None:
     """Squares and cubes are products, which take a hundredth of a general power's time."""
-    power = uniform_value(node.rhs) if is_float32(node) else None
-    if power not in (2, 3):
+    power = uniform_value(node.rhs) if node.type.kind.is_float else None
+    if power != 2 and not (power == 3 and is_float32(node)):  # a short float's cube would round twice
         return None
     square = ir.Mul(node.lhs, node.lhs)
     return square if power == 2 else ir.Mul(square, node.lhs)

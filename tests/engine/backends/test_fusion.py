@@ -161,6 +161,13 @@ def test_a_diamond_is_one_pass_and_a_shared_value_ends_one(graph, processor):
     assert "FusedElementwise" not in kinds(specialized(graph, processor, "FuseElementwise", ir.Neg(x), x))
 
 
+def test_a_group_reaches_through_a_reshape(graph, processor):
+    scaled = ir.Mul(ir.Transpose(graph.input(6, 4), (1, 0)), ir.Broadcast(graph.input(6), (4, 6)))
+    root = ir.Add(ir.Reshape(scaled, (3, 8)), ir.Reshape(graph.input(24), (3, 8)))
+    counts = kinds(specialized(graph, processor, "FuseElementwise", root))
+    assert (counts["FusedElementwise"], counts["Mul"], counts["Reshape"]) == (1, 0, 1)
+
+
 def test_a_long_chain_is_cut_where_the_slots_run_out(graph, processor):
     node = graph.input(600, dtype=np.int32)
     for _ in range(40):

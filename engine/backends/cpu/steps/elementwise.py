@@ -14,8 +14,10 @@ def _mapped(plan: Builder, nodes: Sequence[ir.Node], inputs: Mapping[ir.Node, Vi
     program = program_for(nodes, list(inputs))
     if program is None:
         return None
-    result = View.fresh(nodes[-1].type.dtype, nodes[-1].dims, shared_order(inputs.values()))
-    plan.map(program, list(inputs.values()), result)
+    dims = nodes[-1].dims
+    views = [view if view.dims == dims else plan.reshaped(view, dims) for view in inputs.values()]
+    result = View.fresh(nodes[-1].type.dtype, dims, shared_order(views))
+    plan.map(program, views, result)
     return result
 
 
