@@ -1,12 +1,15 @@
 """Which of the user's flags did nothing, why, and what to do about it."""
 
 from collections.abc import Collection, Mapping
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from glowcfg.errors import SettingsError
 from glowcfg.flags.glow import GlowConfig
 from glowcfg.flags.glow.scopes import Backends, Need, Scope
 from glowcfg.flags.problems import warn
+
+#: A report's `inert`: for each key, its `reason` and `fix`.
+Reasons: TypeAlias = Mapping[str, Mapping[str, str]]
 
 _NOT_THE_USERS = ("default", "application", "option", "preset")
 _LEAVE_OUT = "Leave it out."
@@ -20,7 +23,6 @@ class Facts(NamedTuple):
 class Inert(NamedTuple):
     reason: str
     fix: str
-    settings: tuple[str, ...] = ()  # those that the fix adds
     awaits_run: bool = False  # it may yet act
 
 
@@ -30,12 +32,25 @@ def inert_flags(config: GlowConfig, acted: Collection[str], facts: Facts) -> dic
     return {key: _why(config, key, facts) for key in set_by_user(config) if key in ours and key not in acted}
 
 
-def answer_for(inert: Mapping[str, Mapping[str, str]], strict: bool) -> None:
-    """Warns of each flag in a report's `inert`, or else refuses them all."""
-    sentences = [f"{key} did nothing: {why['reason']}. {why['fix']}" for key, why in inert.items()]
-    if strict and sentences:
-        raise SettingsError("\n  - ".join(["in strict mode, every flag that is set must act:", *sentences]))
-    for sentence in sentences:
+def reasons(inert: Mapping[str, Inert]) -> Reasons:
+    return {key: {"reason": each.reason, "fix": each.fix} for key, each in inert.items()}
+
+
+def sentences(inert: Reasons) -> list[str]:
+    return [f"{key} did nothing: {why['reason']}. {why['fix']}" for key, why in inert.items()]
+
+
+def refuse_inert(inert: Reasons) -> None:
+    if inert:
+        heading = "in strict mode, every flag that you set must act:"
+        raise SettingsError("\n  - ".join([heading, *sentences(inert)]))
+
+
+def answer_for(inert: Reasons, strict: bool) -> None:
+    """Warns of each flag, or else refuses them all."""
+    if strict:
+        refuse_inert(inert)
+    for sentence in sentences(inert):
         warn(sentence)
 
 
@@ -62,7 +77,7 @@ def _why(config: GlowConfig, key: str, facts: Facts) -> Inert:
     if unmet := unmet_needs(config, key, facts.backends):
         settings = tuple(dict.fromkeys(each for need in unmet for each in need.settings))
         reason = "it " + " and ".join(need.reason for need in unmet)
-        return Inert(reason, f"Add {' '.join(settings)}." if settings else _LEAVE_OUT, settings)
+        return Inert(reason, f"Add {' '.join(settings)}." if settings else _LEAVE_OUT)
     scope = scope_of(config, key)
     if scope is None:
         return Inert("nothing in this model matched", _LEAVE_OUT)

@@ -54,18 +54,24 @@ __all__ = [
     "SettingsWarning",
     "UInt32",
     "UInt64",
+    "bisect",
+    "check",
+    "compare",
     "compile",
     "compose",
     "current",
     "define",
+    "explain",
     "exported_flags",
     "flag",
     "from_hydra",
     "get_flags",
+    "html_report",
     "load_library",
     "main",
     "override",
     "parse",
+    "profile",
     "rule",
     "set_flags",
 ]
@@ -81,6 +87,12 @@ _LAZY = {
     "Network": "glowcfg.api",
     "Partial": "glowcfg.api",
     "compile": "glowcfg.api",
+    "bisect": "glowcfg.workflows.bisecting",
+    "check": "glowcfg.workflows.checking",
+    "compare": "glowcfg.workflows.comparing",
+    "explain": "glowcfg.workflows.comparing",
+    "html_report": "glowcfg.workflows.page",
+    "profile": "glowcfg.workflows.profiling",
 }
 
 if TYPE_CHECKING:
@@ -88,6 +100,11 @@ if TYPE_CHECKING:
     from glowcfg.cli.application import Application, main, parse
     from glowcfg.composition.interop import from_hydra
     from glowcfg.flags.glow import GlowConfig
+    from glowcfg.workflows.bisecting import bisect
+    from glowcfg.workflows.checking import check
+    from glowcfg.workflows.comparing import compare, explain
+    from glowcfg.workflows.page import html_report
+    from glowcfg.workflows.profiling import profile
 else:
 
     def __getattr__(name):

@@ -32,14 +32,17 @@ def compile(
     *,
     dims: Mapping[str, int] | None = None,
     out: str | os.PathLike[str] = ".",
+    strict: bool = False,
 ) -> Network:
     """Loads a model and compiles it for a host of its own, by default under the process-wide configuration.
 
     `model` is an ONNX file, a saved DAG, `hf://OWNER/REPO[@REVISION]/PATH`, `example:NAME` or an
     `onnx.ModelProto`. Symbolic dimensions take their sizes from `dims`, or else from each run's inputs.
-    Files that flags ask for go under `out`.
+    Files that flags ask for go under `out`. A flag that was set and does nothing gets a `SettingsWarning`
+    when the first plan is compiled or, if `strict`, a refusal.
     """
     network = open_network(lambda: open_model(model), config, out)
+    program_of(network).strict = strict
     network._compile_ahead(dims)
     return network
 
@@ -48,7 +51,7 @@ def open_network(
     load: Callable[[], Model], config: GlowConfig | None, out: str | os.PathLike[str]
 ) -> Network:
     """A network on a host of its own, with nothing compiled yet."""
-    config = _or_current(config)
+    config = or_current(config)
     return Network(Program(Machine(config), load, config, Path(out).absolute()))
 
 
@@ -57,7 +60,7 @@ class Host:
 
     def __init__(self, config: GlowConfig | None = None, *, out: str | os.PathLike[str] = ".") -> None:
         """Each network's files go into a folder of its name under `out`."""
-        self._machine = Machine(_or_current(config))
+        self._machine = Machine(or_current(config))
         self._out = Path(out).absolute()
         self._networks: dict[str, Network] = {}
         self._names: set[str] = set()  # with those that are being added or removed
@@ -81,13 +84,14 @@ class Host:
         dims: Mapping[str, int] | None = None,
         static: Iterable[str] = (),
         weights: Mapping[str, Any] | Iterable[tuple[str, Any]] | None = None,
+        strict: bool = False,
     ) -> Network:
         """Compiles a model, as `compile` does, into the memory that the devices have left.
 
         `config` may differ from the host's in flags that do not shape the host. The inputs in `static` count
         as weights, and are pulled from `weights`, one at a time, once the devices hold the rest.
         """
-        config = self.config if config is None else _or_current(config)
+        config = self.config if config is None else or_current(config)
         self._machine.require_same_host(config)
         self._reserve(name)
         program = None
@@ -95,7 +99,7 @@ class Host:
             program = Program(
                 self._machine, lambda: open_model(model), config, self._out / file_stem(name), name, static
             )
-            network = Network(program)
+            network, program.strict = Network(program), strict
             program.compile_ahead(dims, weights)
             with self._lock:
                 self._require_open()
@@ -180,7 +184,7 @@ class Host:
         raise HostError(f"the host has no network '{name}'.{advice}")
 
 
-def _or_current(config: GlowConfig | None) -> GlowConfig:
+def or_current(config: GlowConfig | None) -> GlowConfig:
     config = current() if config is None else config
     if not isinstance(config, GlowConfig):
         raise SettingsError(

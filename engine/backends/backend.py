@@ -11,6 +11,7 @@ from glowcfg.engine.passes import PassRun, Target
 from glowcfg.flags.glow import GlowConfig
 
 if TYPE_CHECKING:
+    from glowcfg.engine.backends.cpu.plan import StepCost
     from glowcfg.engine.backends.cpu.processor import Processor
 
 _MIB, _GIB, _TERA = 2**20, 2**30, 2**40
@@ -55,8 +56,15 @@ class Executable(Protocol):
     def numpy_nodes(self) -> Sequence[ir.Node]:
         """The nodes that fall back on NumPy, as no kernel covers them."""
 
+    @property
+    def steps(self) -> Sequence["StepCost"]:
+        """What a run does, in order."""
+
     def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
         """The inputs have been checked. The outputs are new arrays, which the caller owns."""
+
+    def time_steps(self, inputs: Mapping[str, Array]) -> list[float]:
+        """Runs one step at a time, and gives the seconds that each took."""
 
 
 class Backend:

@@ -1,11 +1,14 @@
 """The Interpreter: each node by its NumPy reference. It is slow, and simple enough to trust."""
 
 from collections.abc import Mapping
+from time import perf_counter
 
 import numpy as np
 
 from glowcfg.engine import ir, reference
 from glowcfg.engine.backends.backend import NO_HINTS, Backend, DeviceKind, Hints
+from glowcfg.engine.backends.cpu.plan import StepCost
+from glowcfg.engine.backends.cpu.processor import Processor
 from glowcfg.engine.ir import Array
 from glowcfg.engine.passes import Target
 
@@ -29,16 +32,40 @@ class InterpreterBackend(Backend):
         return lowers
 
     def compile(self, function: ir.Function, hints: Hints = NO_HINTS) -> "Interpretation":
-        return Interpretation(function)
+        return Interpretation(function, self.processor)
+
+
+def _is_step(node: ir.Node) -> bool:
+    return not isinstance(node, ir.Storage | ir.Result | ir.Save)
 
 
 class Interpretation:
     numpy_nodes = ()  # nothing is a fallback here
 
-    def __init__(self, function: ir.Function) -> None:
-        self._inputs, self._saves = function.inputs, function.saves
+    def __init__(self, function: ir.Function, processor: Processor) -> None:
+        self._inputs, self._saves, self._processor = function.inputs, function.saves, processor
+
+    @property
+    def steps(self) -> list[StepCost]:
+        return [
+            StepCost(node, "numpy", 0, sum(each.type.nbytes for each in (node, *node.operands)))
+            for node in ir.post_order(self._saves)
+            if _is_step(node)
+        ]
+
+    def time_steps(self, inputs: Mapping[str, Array]) -> list[float]:
+        seconds, start = [], perf_counter()
+        for node, _ in reference.evaluate_each(
+            self._saves, {node: inputs[node.name] for node in self._inputs}
+        ):
+            if _is_step(node):
+                seconds.append(perf_counter() - start)
+                start = perf_counter()
+        return seconds
 
     def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
-        results = reference.evaluate_graph(self._saves, {node: inputs[node.name] for node in self._inputs})
+        bound: dict[ir.Node, Array] = {node: inputs[node.name] for node in self._inputs}
+        with self._processor.lock:  # a device runs one thing at a time
+            results = reference.evaluate_graph(self._saves, bound)
         named = zip(self._saves, results, strict=True)
         return {save.output.name: np.array(result, order="C") for save, result in named}

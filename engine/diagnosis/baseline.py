@@ -1,6 +1,5 @@
 """The model as it was written: no pass, no change of precision, and no kernel but the NumPy reference."""
 
-from collections import Counter
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 
@@ -49,19 +48,11 @@ class Baseline:
         return [node for node in self.function if node in used and not isinstance(node, others)]
 
     def walk(self) -> Iterator[tuple[Node, Array]]:
-        """Every node with its value, operands first. Each value is dropped after its last use."""
-        order = ir.post_order([*self.tensors, *self.function.saves])
-        uses = Counter(operand for node in order for operand in node.operands)
-        values = dict(self.inputs)
-        for node in order:
-            if node not in values:
-                values[node] = reference.evaluate(node, *(values[operand] for operand in node.operands))
+        """Every node with its value, in the model's order."""
+        yield from self.inputs.items()
+        for node, value in reference.evaluate_each([*self.tensors, *self.function.saves], self.inputs):
             if not isinstance(node, ir.MultiResult):
-                yield node, values[node]
-            for operand in node.operands:
-                uses[operand] -= 1
-                if not uses[operand]:
-                    del values[operand]
+                yield node, value
 
     def outputs(self, given: Mapping[Node, Array] | None = None) -> dict[str, Array]:
         """The nodes in `given` take those values, and are not computed."""

@@ -12,13 +12,14 @@ from glowcfg.engine.reference import (
     regions,
     windows,
 )
-from glowcfg.engine.reference.evaluation import evaluate, evaluate_graph, fold, semantics
+from glowcfg.engine.reference.evaluation import evaluate, evaluate_each, evaluate_graph, fold, semantics
 from glowcfg.engine.reference.host import from_host, to_host
 
 __all__ = [
     "elementwise",
     "embeddings",
     "evaluate",
+    "evaluate_each",
     "evaluate_graph",
     "fold",
     "from_host",

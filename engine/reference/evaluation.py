@@ -1,7 +1,7 @@
 """Evaluating nodes, now or as a recipe for later."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial, singledispatch
 from typing import Any
 
@@ -50,16 +50,23 @@ def evaluate(node: ir.Node, *operands: Array) -> Any:
 
 def evaluate_graph(roots: Sequence[ir.Node], bound: Mapping[ir.Node, Array]) -> list[Array]:
     """The values of `roots`, given those of the `bound` nodes. Each value is dropped after its last use."""
+    wanted = set(roots)
+    values = {**bound, **{node: value for node, value in evaluate_each(roots, bound) if node in wanted}}
+    return [values[root] for root in roots]
+
+
+def evaluate_each(roots: Sequence[ir.Node], bound: Mapping[ir.Node, Array]) -> Iterator[tuple[ir.Node, Any]]:
+    """Each node that the roots need, other than the `bound` ones, with its value. Operands come first."""
     order = ir.post_order(roots, skip=bound.__contains__)
-    uses = Counter([*roots, *(operand for node in order for operand in node.operands)])
+    uses = Counter(operand for node in order for operand in node.operands)
     values = dict(bound)
     for node in order:
         values[node] = evaluate(node, *(values[operand] for operand in node.operands))
+        yield node, values[node]
         for operand in node.operands:
             uses[operand] -= 1
             if not uses[operand]:
                 del values[operand]
-    return [values[root] for root in roots]
 
 
 def fold(root: ir.Node) -> ir.Constant:

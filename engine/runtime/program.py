@@ -7,6 +7,7 @@ from itertools import count
 from pathlib import Path
 
 from glowcfg.engine import ir
+from glowcfg.engine.inert import Facts, Inert, answer_for, inert_flags, reasons
 from glowcfg.engine.ir import Array
 from glowcfg.engine.journal import Journal
 from glowcfg.engine.onnx import Imported, Model, ValuesNeeded
@@ -46,6 +47,8 @@ class Program:
         self.static |= weights.static_types(self.model.inputs, self.model.static)
         self.specs = {key: spec for key, spec in self.model.inputs.items() if key not in self.static}
         self.is_provisioned = not (config.generic.skip_provisioning and config.onnxifi.save_dag)
+        #: Whether a flag that did nothing is refused, or only warned of. None leaves it to the report.
+        self.strict: bool | None = None
         self.latest: Plan | None = None
         self.bound: dict[str, ir.Type] = {}  # the inputs' types, if they were known ahead of any run
         self._plans: dict[Hashable, Plan] = {}
@@ -60,6 +63,14 @@ class Program:
             weakref.finalize(self, self.traces.flush)
         per_instance = config.generic.max_active_requests_per_instance
         self.account = machine.admission.open_account(self.name, per_instance, self.journal)
+
+    @property
+    def effects(self) -> dict[str, str]:
+        return self.machine.effects | self.journal.effects
+
+    def inert_flags(self) -> dict[str, Inert]:
+        backends = [device.kind.name for device in self.machine.devices]
+        return inert_flags(self.config, self.effects, Facts(backends, has_run=bool(self.account.succeeded)))
 
     def imported(self, types: Mapping[str, ir.Type], values: Mapping[str, Array]) -> Imported:
         """A fresh function, which no pass has seen."""
@@ -125,6 +136,9 @@ class Program:
                     raise ModelError(
                         "this machine has too little free memory to compile the model."
                     ) from None
+                if self.strict is not None and self.latest is None:
+                    settled = {key: why for key, why in self.inert_flags().items() if not why.awaits_run}
+                    answer_for(reasons(settled), self.strict)
                 self._deciding = tuple(dict.fromkeys([*self._deciding, *deciding]))
                 self.latest, plan.last_used = plan, next(self._clock)
                 self._plans[self._key(shapes, types, values)] = plan

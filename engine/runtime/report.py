@@ -5,7 +5,7 @@ from copy import deepcopy
 from typing import Any
 
 from glowcfg.engine import ir
-from glowcfg.engine.inert import Facts, inert_flags
+from glowcfg.engine.inert import reasons
 from glowcfg.engine.passes import PassRun
 from glowcfg.engine.runtime.plan import Plan
 from glowcfg.engine.runtime.program import Program
@@ -13,9 +13,7 @@ from glowcfg.engine.runtime.program import Program
 
 def report_on(program: Program) -> dict[str, Any]:
     plan, config, machine = program.latest, program.config, program.machine
-    effects = machine.effects | program.journal.effects
-    facts = Facts([device.kind.name for device in machine.devices], has_run=bool(program.account.succeeded))
-    inert = inert_flags(config, effects, facts) if plan else {}
+    effects, inert = program.effects, program.inert_flags() if plan else {}
     report = _on_plan(plan)
     devices = [device.facts() for device in machine.devices]
     for device in devices:
@@ -25,7 +23,7 @@ def report_on(program: Program) -> dict[str, Any]:
         "devices": devices,
         "effects": {key: effects[key] for key in config.changed() if key in effects},
         "inert_flags": list(inert),
-        "inert": {key: {"reason": each.reason, "fix": each.fix} for key, each in inert.items()},
+        "inert": reasons(inert),
         "files": [str(path) for path in program.journal.files],
     }
 

@@ -6,7 +6,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
 
-from glowcfg.cli import catalog, model_commands, passes_command
+from glowcfg.cli import (
+    catalog,
+    comparing_commands,
+    device_command,
+    diagnosis_commands,
+    model_commands,
+    passes_command,
+)
 from glowcfg.cli.guard import exiting_on_refusal, plain_warnings, quiet_endings
 from glowcfg.cli.output import note
 from glowcfg.cli.program import Program, run
@@ -20,8 +27,8 @@ DESCRIPTION = (
 
 def glowcfg_program() -> Program:
     # A later command replaces an earlier one of the same name.
-    listed = (*catalog.COMMANDS, *model_commands.COMMANDS, *passes_command.COMMANDS)
-    commands = {command.name: command for command in listed}
+    modules = catalog, comparing_commands, model_commands, diagnosis_commands, passes_command, device_command
+    commands = {command.name: command for module in modules for command in module.COMMANDS}
     return Program(Composer(GlowConfig, "glowcfg"), list(commands.values()), DESCRIPTION)
 
 

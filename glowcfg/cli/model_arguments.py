@@ -1,19 +1,17 @@
-"""The arguments that every command on a model takes, and the network and inputs that they describe."""
+"""The arguments that every command on a model takes, and the workload that they describe."""
 
 from argparse import ArgumentTypeError
+from contextlib import suppress
 from math import inf
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from glowcfg.cli.command import Argument, Call
-from glowcfg.cli.model_views import progress
 from glowcfg.cli.output import note
-from glowcfg.errors import InputError
 from glowcfg.flags.glow import GlowConfig
 
 if TYPE_CHECKING:
-    from glowcfg.api import Network
-    from glowcfg.workflows.batches import Batches
+    from glowcfg.workflows.workload import Workload
 
 
 def whole_number(text: str) -> int:
@@ -22,13 +20,17 @@ def whole_number(text: str) -> int:
     return int(text)
 
 
-def positive_number(text: str) -> float:
-    try:
-        if 0 < float(text) < inf:
+def number(text: str) -> float:
+    with suppress(ValueError):
+        if 0 <= float(text) < inf:
             return float(text)
-    except ValueError:
-        pass
-    raise ArgumentTypeError(f"expected a number above 0, but got {text!r}")
+    raise ArgumentTypeError(f"expected a number such as 0.01, not below 0, but got {text!r}")
+
+
+def positive_number(text: str) -> float:
+    if not number(text):
+        raise ArgumentTypeError(f"expected a number above 0, but got {text!r}")
+    return float(text)
 
 
 def _dimension(text: str) -> tuple[str, int]:
@@ -38,8 +40,10 @@ def _dimension(text: str) -> tuple[str, int]:
     return name.strip(), whole_number(size)
 
 
-MODEL_ARGUMENTS = [
-    Argument("model", metavar="MODEL", help="an ONNX file, hf://OWNER/REPO[@REVISION]/PATH or example:NAME"),
+MODEL = Argument(
+    "model", metavar="MODEL", help="an ONNX file, hf://OWNER/REPO[@REVISION]/PATH or example:NAME"
+)
+INPUT_ARGUMENTS = [
     Argument(
         "--inputs", type=Path, metavar="FILE", help="a .npz file keyed by input name, or a folder of them"
     ),
@@ -52,30 +56,23 @@ MODEL_ARGUMENTS = [
         help="the size of a symbolic dimension",
     ),
     Argument("--seed", type=whole_number, default=0, help="for the inputs that are made without --inputs"),
+]
+MODEL_ARGUMENTS = [
+    MODEL,
+    *INPUT_ARGUMENTS,
     Argument("--out", type=Path, metavar="DIR", help="where the files that flags ask for go"),
 ]
+STRICT = Argument("--strict", action="store_true", help="refuse a flag that you set and that does nothing")
+HTML = Argument("--html", type=Path, metavar="FILE", help="also write a self-contained page")
 
 
-def compiled(call: Call[GlowConfig]) -> "Network":
-    """The model, compiled for the shapes that --dim or the first of the inputs gives."""
-    options = call.options
-    if options.inputs and options.dim:
-        raise InputError("--inputs already gives every dimension its size. Leave out --dim.")
-    with progress(f"Compiling {options.model}"):
-        from glowcfg.api import compile
-
-        dims = None if options.inputs else dict(options.dim)
-        network = compile(options.model, call.config, dims=dims, out=options.out or ".")
-        if options.inputs:
-            network.prepare(next(iter(batches_for(call, network))))
-    return network
-
-
-def batches_for(call: Call[GlowConfig], network: "Network") -> "Batches":
-    from glowcfg.workflows.batches import Batches
+def workload_of(call: Call[GlowConfig]) -> "Workload":
+    from glowcfg.workflows.workload import Workload
 
     options = call.options
-    if options.inputs:
-        return Batches.stored(options.inputs, network.inputs)
-    note(f"Using seeded inputs (seed {options.seed}). Give your own with --inputs FILE.npz.")
-    return Batches.of(network.seeded_inputs(dict(options.dim), options.seed))
+    return Workload(options.model, options.inputs, dict(options.dim), options.seed)
+
+
+def note_seeding(workload: "Workload") -> None:
+    if workload.is_seeded:
+        note(f"Using seeded inputs (seed {workload.seed}). Give your own with --inputs FILE.npz.")

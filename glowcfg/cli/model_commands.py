@@ -1,53 +1,71 @@
 """The commands that compile and run a model. They import the engine only when they are called."""
 
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from glowcfg.cli import model_views as views
-from glowcfg.cli.command import Argument, Call, Command
-from glowcfg.cli.model_arguments import MODEL_ARGUMENTS, batches_for, compiled, positive_number
-from glowcfg.cli.output import note, show
+from glowcfg.cli.command import Argument
+from glowcfg.cli.model_arguments import HTML, note_seeding, positive_number
+from glowcfg.cli.model_job import Job, Outcome, model_command
+from glowcfg.cli.output import note
 from glowcfg.errors import InputError
-from glowcfg.flags.glow import GlowConfig
+
+if TYPE_CHECKING:
+    from glowcfg.workflows.batches import Batches
 
 
-def _compile(call: Call[GlowConfig]) -> None:
-    report = compiled(call).report
-    show(call.wants_json, report, lambda console: views.draw_compilation(console, report))
-    views.warn_about(report)
+def _compile(job: Job) -> Outcome:
+    def make_page() -> str:
+        from glowcfg.workflows.page import page
+
+        return page(job.workload, job.call.config, report)
+
+    report = job.report()
+    return Outcome(report, partial(views.draw_compilation, report=report), make_page)
 
 
-def _run(call: Call[GlowConfig]) -> None:
+def _run(job: Job) -> Outcome:
     from glowcfg.workflows.tensor_files import write_tensors
 
-    network = compiled(call)
-    batches = batches_for(call, network)
-    target: Path | None = call.options.outputs
-    if target and batches.folder and target.resolve() == batches.folder.resolve():
-        raise InputError(f"--outputs {target} would overwrite the inputs. Choose another folder.")
+    def make_page() -> str:
+        from glowcfg.workflows.page import page_after_run
+
+        return page_after_run(job.workload, job.call.config, report)
+
+    options, batches = job.call.options, job.workload.batches
+    note_seeding(job.workload)
+    if options.outputs and options.inputs:
+        _protect_inputs(options.inputs, options.outputs, batches)
+    summary = views.OutputSummary()
     with views.progress("Running", len(batches)) as advance_to:
-        for done, (name, batch) in enumerate(batches.named(), 1):
-            outputs = network.run(batch)
-            if target:
-                write_tensors(target / name if batches.folder else target, outputs)
+        for done, (name, _, outputs) in enumerate(job.workload.outputs(job.network), 1):
+            summary.add(outputs)
+            if done == len(batches):
+                report = job.report()
+            if options.outputs:
+                write_tensors(options.outputs / name if batches.folder else options.outputs, outputs)
             advance_to(done)
-    report = network.report
-    show(call.wants_json, report, lambda console: views.draw_outputs(console, outputs))
-    if target:
-        note(f"Wrote the outputs to {target}.")
-    views.warn_about(report)
+    if options.outputs:
+        note(f"Wrote the outputs to {options.outputs}.")
+    return Outcome(report, summary.draw, make_page, remarks=summary.remarks)
 
 
-def _bench(call: Call[GlowConfig]) -> None:
+def _protect_inputs(inputs: Path, outputs: Path, batches: "Batches") -> None:
+    if outputs.resolve() == inputs.resolve():
+        other = "folder" if batches.folder else "file"
+        raise InputError(f"--outputs {outputs} would overwrite the inputs. Choose another {other}.")
+
+
+def _bench(job: Job) -> Outcome:
     from glowcfg.workflows.timing import bench
 
-    network = compiled(call)
-    batches = list(batches_for(call, network))
+    note_seeding(job.workload)
+    batches = list(job.workload.batches)
     with views.progress("Timing", 1) as advance_to:
-        timing = bench(network, batches, call.options.seconds, advance_to)
-    report = network.report
-    show(call.wants_json, report | asdict(timing), lambda console: views.draw_timing(console, timing))
-    views.warn_about(report)
+        timing = bench(job.network, batches, job.call.options.seconds, advance_to)
+    return Outcome(job.report() | asdict(timing), partial(views.draw_timing, timing=timing))
 
 
 _OUTPUTS = Argument(
@@ -56,7 +74,7 @@ _OUTPUTS = Argument(
 _SECONDS = Argument("--seconds", type=positive_number, default=2, metavar="S", help="how long to run for")
 
 COMMANDS = [
-    Command("compile", "Compile a model, and show its tensors, passes and nodes.", _compile, MODEL_ARGUMENTS),
-    Command("run", "Compile a model and run it.", _run, [*MODEL_ARGUMENTS, _OUTPUTS]),
-    Command("bench", "Measure a model's latency and throughput.", _bench, [*MODEL_ARGUMENTS, _SECONDS]),
+    model_command("compile", "Compile a model, and show its tensors, passes and nodes.", _compile, HTML),
+    model_command("run", "Compile a model and run it.", _run, _OUTPUTS, HTML),
+    model_command("bench", "Measure a model's latency and throughput.", _bench, _SECONDS),
 ]

@@ -1,10 +1,12 @@
 """How the results of compiling and running a model are drawn."""
 
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from math import inf
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from glowcfg.cli.device_command import draw_devices
 from glowcfg.cli.output import console, note, table, text
 
 if TYPE_CHECKING:
@@ -41,8 +43,6 @@ def progress(description: str, total: float | None = None) -> Iterator[Callable[
 
 
 def draw_compilation(out: "Console", report: Report) -> None:
-    from rich.filesize import decimal
-
     tensors = table("", "Tensor", "Type", "Shape")
     for role in ("input", "output"):
         for name, tensor in report[f"{role}s"].items():
@@ -63,11 +63,7 @@ def draw_compilation(out: "Console", report: Report) -> None:
     counts = ", ".join(f"{kind} {count:,}" for kind, count in kinds)
     out.print(text(f"{sum(report['nodes'].values()):,} nodes:", "bold"), text(counts), end="\n\n")
 
-    partitions = table("Partition", "Backend", "Devices", "Memory", right=("Memory",))
-    for each in report["partitions"]:
-        devices = ", ".join(map(str, each["devices"]))
-        partitions.add_row(text(each["name"]), each["backend"], devices, decimal(each["bytes"]))
-    out.print(partitions)
+    draw_devices(out, report)
 
     if report["effects"]:
         effects = table("Changed flag", "What it did")
@@ -76,19 +72,52 @@ def draw_compilation(out: "Console", report: Report) -> None:
         out.print("", effects)
 
 
-def draw_outputs(out: "Console", outputs: Mapping[str, "Array"]) -> None:
-    import numpy as np
+class OutputSummary:
+    """Figures on each output, over all the batches."""
 
-    drawn = table("Output", "Type", "Shape", "Min", "Mean", "Max", right=("Min", "Mean", "Max"))
-    for name, array in outputs.items():
-        with np.errstate(all="ignore"):
-            figures = (array.min(), array.mean(dtype=float), array.max()) if array.size else ()
-        cells = [f"{float(figure):.4g}" for figure in figures]
-        drawn.add_row(text(name, "bold"), array.dtype.name, str(list(array.shape)), *cells)
-    out.print(drawn)
-    for name, array in outputs.items():
-        if broken := array.size - np.count_nonzero(np.isfinite(array)):
-            note(f"{broken:,} of the {array.size:,} values of '{name}' are NaN or infinite.", "warning")
+    def __init__(self) -> None:
+        self._batches: dict[str, list[_Figures]] = {}
+
+    def add(self, outputs: Mapping[str, "Array"]) -> None:
+        import numpy as np
+
+        for name, array in outputs.items():
+            with np.errstate(all="ignore"):
+                spread = (array.min(), array.sum(dtype=float), array.max()) if array.size else (inf, 0, -inf)
+            broken = array.size - int(np.count_nonzero(np.isfinite(array)))
+            figures = _Figures(array.dtype.name, array.shape, array.size, broken, *map(float, spread))
+            self._batches.setdefault(name, []).append(figures)
+
+    def draw(self, out: "Console") -> None:
+        import numpy as np
+
+        drawn = table("Output", "Type", "Shape", "Min", "Mean", "Max", right=("Min", "Mean", "Max"))
+        for name, batches in self._batches.items():
+            dtypes, shapes, sizes, _, lows, sums, highs = zip(*batches, strict=True)
+            axes = (str(sizes[0]) if len(set(sizes)) == 1 else "*" for sizes in zip(*shapes, strict=False))
+            figures = (np.min(lows), sum(sums) / sum(sizes), np.max(highs)) if any(sizes) else ()
+            cells = [f"{figure:.4g}" for figure in figures]
+            drawn.add_row(text(name, "bold"), dtypes[0], f"[{', '.join(axes)}]", *cells)
+        out.print(drawn)
+
+    @property
+    def remarks(self) -> list[str]:
+        return [
+            f"{broken:,} of the {sum(each.size for each in batches):,} values of '{name}' are NaN or "
+            "infinite. `glowcfg check` looks for the cause."
+            for name, batches in self._batches.items()
+            if (broken := sum(each.broken for each in batches))
+        ]
+
+
+class _Figures(NamedTuple):
+    dtype: str
+    shape: tuple[int, ...]
+    size: int
+    broken: int
+    low: float
+    total: float
+    high: float
 
 
 def draw_timing(out: "Console", timing: "Timing") -> None:
@@ -101,11 +130,13 @@ def draw_timing(out: "Console", timing: "Timing") -> None:
     out.print(drawn)
 
 
-def warn_about(report: Report) -> None:
+def warn_about(report: Report, remarks: Sequence[str]) -> None:
+    from glowcfg.engine.inert import sentences
+
     for path in report["files"]:
         note(f"Wrote {path}.")
     if slow := report["numpy_steps"]:
         named = ", ".join(slow[:_NAMED_NUMPY_STEPS]) + (", ..." if len(slow) > _NAMED_NUMPY_STEPS else "")
         note(f"{len(slow)} node(s) have no C kernel, and run in NumPy: {named}", "warning")
-    for key in report["inert_flags"]:
-        note(f"{key} had no effect on this model.", "warning")
+    for remark in *sentences(report["inert"]), *remarks:
+        note(remark, "warning")

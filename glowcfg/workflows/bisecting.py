@@ -7,13 +7,14 @@ from difflib import SequenceMatcher
 from functools import cache
 from typing import Any, NamedTuple
 
+from glowcfg.api import Source, or_current
 from glowcfg.engine.passes.driver import PASSES
 from glowcfg.engine.passes.names import LOWER
 from glowcfg.errors import Error, SettingsError
 from glowcfg.flags.glow import GlowConfig
 from glowcfg.workflows.accuracy import Criterion
 from glowcfg.workflows.spelling import settings
-from glowcfg.workflows.workload import Inputs, Source, Workload, configured
+from glowcfg.workflows.workload import Inputs, Workload
 
 _SHARED_CHARACTERS = 24  # two refusals with this much in a row in common are taken for the same one
 
@@ -53,7 +54,7 @@ def bisect(
 ) -> Bisection:
     """Finds the changed flags and the passes that make `check` fail, or the model be refused."""
     criterion = Criterion(Workload(model, inputs, dims, seed), tolerance, atol, expect)
-    return find_culprits(criterion, configured(config))
+    return find_culprits(criterion, or_current(config))
 
 
 def find_culprits(

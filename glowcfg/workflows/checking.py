@@ -4,17 +4,16 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from glowcfg.engine.backends import BACKENDS
+from glowcfg.api import Source, open_network, or_current
 from glowcfg.engine.diagnosis.causes import Fault
 from glowcfg.engine.diagnosis.locating import NodeError, errors_by_node, locate
 from glowcfg.engine.diagnosis.tracing import Trace
 from glowcfg.engine.inert import answer_for
-from glowcfg.engine.journal import Journal
 from glowcfg.engine.onnx.identity import operator_types
+from glowcfg.engine.runtime import program_of
 from glowcfg.flags.glow import GlowConfig
 from glowcfg.flags.problems import warn
 from glowcfg.workflows.accuracy import TOLERANCES, Accuracy, Criterion, OutputError
@@ -23,10 +22,8 @@ from glowcfg.workflows.mending import mend
 from glowcfg.workflows.spelling import settings
 from glowcfg.workflows.workload import (
     Inputs,
-    Source,
     Tensors,
     Workload,
-    configured,
     unlogged,
     without_own_paths,
 )
@@ -88,7 +85,7 @@ def check(
 
     `by_node` also measures the error at each node.
     """
-    config, workload = configured(config), Workload(model, inputs, dims, seed)
+    config, workload = or_current(config), Workload(model, inputs, dims, seed)
     criterion = Criterion(workload, tolerance, atol, expect)
     network = workload.network(config, out)
     accuracy, report = criterion.judge(network, config), network.report
@@ -119,7 +116,7 @@ def examine(
         return result
     name = next(iter(failing or batches))
     batch = batches[name]()
-    with _traced(workload, batch, config, report) as trace:
+    with _traced(workload, batch, config) as trace:
         result = replace(result, errors_by_node=errors_by_node(trace) if by_node else ())
         if accuracy.ok:
             return result
@@ -152,9 +149,9 @@ def _fault(trace: Trace, accuracy: Accuracy, exact: Tensors) -> Fault | None:
 
 
 @contextmanager
-def _traced(
-    workload: Workload, batch: Tensors, config: GlowConfig, report: Mapping[str, Any]
-) -> Iterator[Trace]:
-    kind = BACKENDS[report["partitions"][0]["backend"]]
+def _traced(workload: Workload, batch: Tensors, config: GlowConfig) -> Iterator[Trace]:
     with TemporaryDirectory(prefix="glowcfg-") as folder, unlogged():
-        yield Trace(workload.model, batch, kind(without_own_paths(config), Journal(Path(folder))))
+        network = open_network(lambda: workload.model, without_own_paths(config), folder)
+        backends = program_of(network).compiler.backends.values()
+        # Of a mixed host's devices, a CPU or an Interpreter is the one that can run every node.
+        yield Trace(workload.model, batch, max(backends, key=lambda each: each.kind.shares_memory))

@@ -8,9 +8,9 @@ from contextlib import contextmanager
 from functools import cache, cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
-from glowcfg.composition.process import current
+from glowcfg.api import Source, open_network
 from glowcfg.engine.diagnosis.baseline import Baseline
 from glowcfg.engine.ir import Array
 from glowcfg.engine.onnx import Model
@@ -22,10 +22,6 @@ from glowcfg.flags.glow import GlowConfig
 from glowcfg.sources import open_model
 from glowcfg.workflows.batches import Batches
 
-if TYPE_CHECKING:
-    from onnx import ModelProto
-
-Source: TypeAlias = "str | os.PathLike[str] | ModelProto"
 Tensors: TypeAlias = Mapping[str, Array]
 #: One batch, several, or a `.npz` file or a folder of them.
 Inputs: TypeAlias = Mapping[str, Any] | Iterable[Mapping[str, Any]] | str | os.PathLike[str]
@@ -70,7 +66,7 @@ class Workload:
 
     def network(self, config: GlowConfig, out: str | os.PathLike[str] = ".") -> Network:
         """Compiled for the first batch. It does not warn of flags that did nothing; its report has them."""
-        network = Network(lambda: self.model, config, Path(out).absolute())
+        network = open_network(lambda: self.model, config, out)
         if self.is_seeded:
             network._compile_ahead(self.dims)
         else:
@@ -105,10 +101,6 @@ class Workload:
     def _seeded(self) -> Tensors:
         function = self.model.import_function(bind(self.model.inputs, self.dims), {}).function
         return seeded_inputs(function, self.seed)
-
-
-def configured(config: GlowConfig | None) -> GlowConfig:
-    return current() if config is None else config
 
 
 def without_own_paths(config: GlowConfig) -> GlowConfig:

@@ -26,11 +26,15 @@ class LoadedNetwork:
         graph = _Graph(network, library)
         self._watched = graph.watched
         self._kernels = compile(graph.function)
+        self.steps = self._kernels.steps
         self.numpy_nodes = [node for node in self._kernels.numpy_nodes if not isinstance(node, CustomIA)]
         bound = [(name, host_name, network.tensors[name]) for name, host_name in network.bindings.items()]
         self._inputs = {name: host_name for name, host_name, tensor in bound if tensor.input}
         self._outputs = {name: host_name for name, host_name, tensor in bound if tensor.output}
         self._int64_inputs = [host_name for _, host_name, tensor in bound if tensor.input and tensor.int64]
+
+    def time_steps(self, inputs: Mapping[str, Array]) -> list[float]:
+        return self._kernels.time_steps({name: inputs[host_name] for name, host_name in self._inputs.items()})
 
     def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
         for name in self._int64_inputs:

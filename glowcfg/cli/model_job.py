@@ -1,0 +1,65 @@
+"""What the commands on one model share: compiling it, `--strict`, `--html`, and showing the result."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from glowcfg.cli.command import Argument, Call, Command
+from glowcfg.cli.model_arguments import MODEL_ARGUMENTS, STRICT, workload_of
+from glowcfg.cli.model_views import progress, warn_about
+from glowcfg.cli.output import note, show
+from glowcfg.flags.glow import GlowConfig
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+    from glowcfg.api import Network
+    from glowcfg.workflows.workload import Workload
+
+
+class Job(NamedTuple):
+    call: Call[GlowConfig]
+    workload: "Workload"
+    network: "Network"
+
+    def report(self) -> dict[str, Any]:
+        """The network's, once its work is done. Under --strict, a flag that did nothing is refused here."""
+        from glowcfg.engine.inert import refuse_inert
+
+        report = self.network.report
+        if self.call.options.strict:
+            refuse_inert(report["inert"])
+        return report
+
+
+class Outcome(NamedTuple):
+    document: Mapping[str, Any]  # the report, and the command's own keys
+    draw: Callable[["Console"], object]
+    page: Callable[[], str] | None = None  # for --html
+    status: int = 0
+    remarks: Sequence[str] = ()  # warnings
+
+
+Work = Callable[[Job], Outcome]
+
+
+def model_command(name: str, summary: str, work: Work, *arguments: Argument) -> Command:
+    return Command(name, summary, partial(carry_out, work), [*MODEL_ARGUMENTS, *arguments, STRICT])
+
+
+def carry_out(work: Work, call: Call[GlowConfig]) -> int:
+    options = call.options
+    with progress(f"Compiling {options.model}"):
+        workload = workload_of(call)
+        job = Job(call, workload, workload.network(call.config, options.out or "."))
+    outcome = work(job)
+    workload.observers.clear()
+    show(call.wants_json, outcome.document, outcome.draw)
+    warn_about(outcome.document, outcome.remarks)
+    if outcome.page and options.html:
+        from glowcfg.pages import write_page
+
+        with progress("Making the page"):
+            write_page(options.html, outcome.page())
+        note(f"Wrote {options.html}.")
+    return outcome.status
