@@ -2,8 +2,8 @@
 # Generated from the definitions in glowcfg/flags/glow by `python -m glowcfg.cli.generate`.
 # To make an option, copy this file and uncomment some flags.
 
-## Makes the pieces of a model-parallel split a multiple of this many elements.
-## (--glow_nnpi_model_parallel_split_alignment, int32)
+## Makes the pieces of a model-parallel split a multiple of this many elements. 1 defers to the backend option
+## NNPIModelParallelSplitAlignment. (--glow_nnpi_model_parallel_split_alignment, int32)
 # model_parallel_split_alignment: 1
 
 ## Splits large nodes into up to this many pieces. 0 defers to the backend option NNPINumParallelChunks.
@@ -24,18 +24,19 @@
 ## Skips the device's own rewrites after lowering. (--glow_disable_nnpi_transforms, bool)
 # disable_transforms: false
 
-## Runs nodes on the kernels in nnpi.injected_ia_op_kernel_path, where it has one for them.
-## (--glow_enable_nnpi_custom_ia_kernels, bool)
+## Runs nodes on the kernels in nnpi.injected_ia_op_kernel_path, where it has one for them, and allows casts
+## from float32 to int32 and from int32 to bool. (--glow_enable_nnpi_custom_ia_kernels, bool)
 # enable_custom_ia_kernels: false
 
 ## Runs nodes on the built-in DSP kernels, where there is one for them.
 ## (--glow_enable_nnpi_custom_dsp_kernels, bool)
 # enable_custom_dsp_kernels: false
 
-## Writes the device compiler's output for each partition to a file. (--glow_dump_nnpi_compiler_data, bool)
+## Writes each partition's network of tensors and layers to icet_file_PARTITION, as JSON.
+## (--glow_dump_nnpi_compiler_data, bool)
 # dump_compiler_data: false
 
-## Gives the device compiler a config file of its own for each partition.
+## Compiles each partition by its own icet_config_PARTITION.json, which is started if it is missing.
 ## (--glow_use_per_partition_icet_config, bool)
 # use_per_partition_icet_config: false
 

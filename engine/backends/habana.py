@@ -11,8 +11,9 @@ from glowcfg.engine.passes import Target
 _FLOAT = (ElemKind.FLOAT,)
 _REAL = (ElemKind.FLOAT, ElemKind.INT8Q)
 _NUMBERS = (*_REAL, ElemKind.INT32, ElemKind.INT64)
+_BYTES = (ElemKind.INT8, ElemKind.UINT8)
 _FUSED = (ElemKind.UINT8_FUSED,)
-_ALL = (*_NUMBERS, *_FUSED, ElemKind.INT32Q, ElemKind.UINT8, ElemKind.BOOL)
+_ALL = (*_NUMBERS, *_FUSED, *_BYTES, ElemKind.INT32Q, ElemKind.BOOL)
 
 
 class HabanaBackend(Accelerator):
@@ -27,10 +28,12 @@ class HabanaBackend(Accelerator):
         (_ALL, "Save Splat Reshape Transpose Slice Concat Tile Gather"),
         (_ALL, "ConvertTo Quantize Dequantize RescaleQuantized"),
         (_NUMBERS, "Add Sub Mul Div Max Min Neg Abs Select CmpEQ CmpNEQ CmpLT CmpLTE ArgMax"),
-        (_NUMBERS, "BatchedReduceAdd BatchedReduceMax"),
+        (_NUMBERS, "ArgMin BatchedReduceAdd BatchedReduceMin BatchedReduceMax"),
+        (_BYTES, "IntegerMatMul"),
         (_REAL, "Convolution FullyConnected MatMul BatchMatMul MaxPool AvgPool BatchedAdd Relu"),
         (_REAL, "Sigmoid Tanh SoftMax ChannelwiseQuantizedConvolution RowwiseQuantizedFullyConnected"),
-        (_FLOAT, "Exp Log Pow Sqrt Erf SparseLengthsSum SparseLengthsWeightedSum EmbeddingBag"),
+        (_FLOAT, "Exp Log Pow Sqrt Erf Floor Ceil Round ConvTranspose"),
+        (_FLOAT, "SparseLengthsSum SparseLengthsWeightedSum EmbeddingBag"),
         (_FUSED, "FusedRowwiseQuantizedSparseLengthsSum FusedRowwiseQuantizedSparseLengthsWeightedSum"),
         (_FUSED, "EmbeddingBagByteRowwiseOffsets"),
     )

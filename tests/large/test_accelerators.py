@@ -32,6 +32,12 @@ def test_dlrm_stays_close_in_float16(models, name):
         np.testing.assert_allclose(found, expected, rtol=0, atol=0.005)
 
 
+def test_habana_runs_a_dynamically_quantized_model(models):
+    """Its roundings amplify the smallest difference, so only the direction can be compared."""
+    for found, expected in outputs(models, "minilm_int8", "onnxifi.backend_name=Habana"):
+        assert np.vdot(found, expected) / np.linalg.norm(found) / np.linalg.norm(expected) > 0.98
+
+
 @pytest.mark.parametrize("kind", ["Habana", "NNPI"])
 @pytest.mark.parametrize("name", ["resnet50", "minilm", "dlrm"])
 def test_float32_is_as_exact_as_on_the_cpu(models, name, kind):

@@ -7,6 +7,7 @@ from typing import Any
 from glowcfg.engine import ir
 from glowcfg.engine.backends.accelerator import Accelerator
 from glowcfg.engine.backends.backend import NO_HINTS, DeviceKind, Executable, Hints
+from glowcfg.engine.backends.cpu import CpuBackend
 from glowcfg.engine.backends.expansions import is_product
 from glowcfg.engine.backends.nnpi import dumps, support
 from glowcfg.engine.backends.nnpi.chunks import split_nodes, would_split
@@ -68,12 +69,16 @@ class NnpiBackend(Accelerator):
         """The transforms see to the operators that the device has, but not at the node's precision."""
         if isinstance(node, ir.Convolution) and not self._has_ia_kernel(node):
             return support.is_dilated(node) or is_product(node)
+        if isinstance(node, ir.Bags):
+            return False  # its weighted form has the same limits
         is_transform = type(node) in self.operators
         return super().needs_lowering(node) and not (is_transform and self.flags.disable_transforms)
 
     def transform(self, function: ir.Function, *, parallelize: bool = True) -> list[PassRun]:
         context = Context(function, self.config, self.journal, self.target)
-        settings = check_settings(self.config, self.target)
+        settings = check_settings(
+            self.config, CpuBackend.target
+        )  # on a mixed host, flags may name its passes
         earlier = sum(len(stage.pipeline) for stage in common_stages(settings.main, self.config))
         manager = PassManager(context, settings, entries_before=earlier)
         pipeline = device_pipeline(settings.main)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, is_dataclass
-from enum import Enum
+from enum import Enum, auto
 from math import isfinite
 from typing import Any
 
@@ -23,14 +23,23 @@ class Precision(Enum):
     BOOLEAN = 5
 
 
-Scheme = Enum(
-    "Scheme",
-    "NONE GEMMLOWP SYMLOWP GEMMLOWP_PCQ SYMLOWP_PCQ "
-    "GEMMLOWP_PCQ_FUSED GEMMLOWP_PCQ_FUSED_FP16 GEMMLOWP_PCQ_4BIT_FUSED_FP16",
-)
-Scheme.__doc__ = "gemmlowp is a scale and an offset, symlowp a scale alone, and PCQ one for each channel."
+class Scheme(Enum):
+    """gemmlowp is a scale and an offset, symlowp a scale alone, and PCQ has them for each channel."""
 
-Lengths = Enum("Lengths", "NNPI_LENGTH_VARIABLE NNPI_LENGTH_ALL_ONE")
+    NONE = auto()
+    GEMMLOWP = auto()
+    SYMLOWP = auto()
+    GEMMLOWP_PCQ = auto()
+    SYMLOWP_PCQ = auto()
+    GEMMLOWP_PCQ_FUSED = auto()
+    GEMMLOWP_PCQ_FUSED_FP16 = auto()
+    GEMMLOWP_PCQ_4BIT_FUSED_FP16 = auto()
+
+
+class Lengths(Enum):
+    NNPI_LENGTH_VARIABLE = auto()
+    NNPI_LENGTH_ALL_ONE = auto()
+
 
 _FORMS = {
     ElemKind.FLOAT: (Precision.FLOAT32, Scheme.NONE),

@@ -35,6 +35,8 @@ _AFTER_MAIN = (
     "SinkConversions",
     Entry("DCE", dce=DceMode.NONE),
 )
+# They would change the tensors that pass between partitions.
+_RETYPING_PASSES = ("FoldElemKindConversionIntoInputs", "FoldElemKindConversionIntoOutputs")
 #: The passes that would put split nodes together again.
 JOINING_PASSES = (
     "MergeMatMulOnLHS",
@@ -50,7 +52,7 @@ JOINING_PASSES = (
 
 def device_pipeline(main: Pipeline) -> Pipeline:
     extra = (Entry(each) if isinstance(each, str) else each for each in _AFTER_MAIN)
-    return Pipeline((*main.without("SinkCode"), *extra))
+    return Pipeline((*main.without("SinkCode", *_RETYPING_PASSES), *extra))
 
 
 @rewrite(TRANSFORMS)

@@ -8,7 +8,8 @@ class NnpiFlags(Group):
 
     model_parallel_split_alignment: Int32 = flag(
         1,
-        "Makes the pieces of a model-parallel split a multiple of this many elements.",
+        "Makes the pieces of a model-parallel split a multiple of this many elements. 1 defers to the "
+        "backend option NNPIModelParallelSplitAlignment.",
         name="glow_nnpi_model_parallel_split_alignment",
         aliases=["ModelParallelSplitAlignment"],
         minimum=1,
@@ -47,7 +48,8 @@ class NnpiFlags(Group):
     )
     enable_custom_ia_kernels: bool = flag(
         False,
-        "Runs nodes on the kernels in nnpi.injected_ia_op_kernel_path, where it has one for them.",
+        "Runs nodes on the kernels in nnpi.injected_ia_op_kernel_path, where it has one for them, "
+        "and allows casts from float32 to int32 and from int32 to bool.",
         name="glow_enable_nnpi_custom_ia_kernels",
         aliases=["EnableCustomIAKernels"],
     )
@@ -59,13 +61,13 @@ class NnpiFlags(Group):
     )
     dump_compiler_data: bool = flag(
         False,
-        "Writes the device compiler's output for each partition to a file.",
+        "Writes each partition's network of tensors and layers to icet_file_PARTITION, as JSON.",
         name="glow_dump_nnpi_compiler_data",
         aliases=["DumpCompilerData"],
     )
     use_per_partition_icet_config: bool = flag(
         False,
-        "Gives the device compiler a config file of its own for each partition.",
+        "Compiles each partition by its own icet_config_PARTITION.json, which is started if it is missing.",
         name="glow_use_per_partition_icet_config",
         aliases=["UsePerPartitionIcetConfig"],
     )
