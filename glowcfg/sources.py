@@ -1,54 +1,115 @@
 """The ways to name a model: a file, a file on the Hugging Face Hub, or a built-in example."""
 
+import hashlib
 import os
 import re
+import stat
 from pathlib import Path, PurePosixPath
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple, Self
 from urllib.parse import unquote
 
 from glowcfg.engine.onnx import Model, load_model
 from glowcfg.engine.onnx.examples import EXAMPLES
+from glowcfg.engine.onnx.ordering import all_nodes
+from glowcfg.engine.onnx.reading import read_file
 from glowcfg.errors import ModelError, did_you_mean
 
 if TYPE_CHECKING:
     from onnx import ModelProto
 
 _HUB_ADDRESS = re.compile(r"hf://(?P<repo>[^/@]+/[^/@]+)(?:@(?P<revision>[^/]+))?/(?P<path>.+)")
+_COMMIT = re.compile("[0-9a-f]{40}")
+
+
+class Identity(NamedTuple):
+    source: str
+    sha256: str
+    external_data: dict[str, str]  # the hash of each such file
 
 
 def open_model(source: "str | os.PathLike[str] | ModelProto") -> Model:
     if isinstance(source, str) and source.startswith("example:"):
-        return _example(source.removeprefix("example:"))
+        return load_model(_example(source))
     if isinstance(source, str) and source.startswith("hf:"):
-        return _from_hub(source)
+        hosted = _Hosted.at(source)
+        return load_model(hosted.fetch(hosted.path.name), locate=hosted.fetch)
     return load_model(Path(source).expanduser() if isinstance(source, str | os.PathLike) else source)
 
 
-def _example(name: str) -> Model:
-    if name not in EXAMPLES:
+def identify(source: "str | os.PathLike[str]") -> Identity:
+    """Hashes a model's files, and names it so that it is found from anywhere, and at any later time."""
+    if isinstance(source, str) and source.startswith("example:"):
+        content = _example(source).SerializeToString(deterministic=True)
+        return Identity(source, hashlib.sha256(content).hexdigest(), {})
+    if isinstance(source, str) and source.startswith("hf:"):
+        hosted = _Hosted.at(source)
+        path, locate = hosted.fetch(hosted.path.name), hosted.fetch
+        commit = path.parents[len(hosted.path.parts) - 1].name  # the cache's folder for this snapshot
+        name = f"hf://{hosted.repo}@{commit}/{hosted.path}" if _COMMIT.fullmatch(commit) else source
+    else:
+        path = Path(source).expanduser().absolute()
+        name, locate = str(path), path.parent.joinpath
+    sha256 = file_digest(path)
+    return Identity(name, sha256, {each: file_digest(locate(each)) for each in _external_files(path)})
+
+
+def file_digest(path: Path) -> str:
+    try:
+        if not stat.S_ISREG(path.stat().st_mode):
+            raise ModelError(f"{path} is not a regular file, so a record could not find it again.")
+        with path.open("rb") as stream:
+            return hashlib.file_digest(stream, "sha256").hexdigest()
+    except (OSError, ValueError) as error:
+        raise ModelError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}.") from None
+
+
+def _external_files(path: Path) -> list[str]:
+    try:
+        model, stored = read_file(path)
+    except ModelError as error:
+        raise ModelError(f"cannot load {path}: {error}") from None
+    tensors = [each.proto for each in stored]
+    for node in all_nodes([*model.graph.node, *(node for each in model.functions for node in each.node)]):
+        tensors += [tensor for each in node.attribute for tensor in (each.t, *each.g.initializer)]
+    named = {entry.value for each in tensors for entry in each.external_data if entry.key == "location"}
+    # Loading refuses a file outside the model's folder, so such a one is not read here either.
+    return sorted(name for name in named if not (Path(name).is_absolute() or ".." in Path(name).parts))
+
+
+def _example(source: str) -> "ModelProto":
+    if (name := source.removeprefix("example:")) not in EXAMPLES:
         known = ", ".join(f"example:{each}" for each in EXAMPLES)
         raise ModelError(
             f"there is no example:{name}.{did_you_mean(name, EXAMPLES)} The built-ins are {known}."
         )
-    return load_model(EXAMPLES[name]())
+    return EXAMPLES[name]()
 
 
-def _from_hub(address: str) -> Model:
-    parts = _HUB_ADDRESS.fullmatch(address)
-    if not parts:
-        raise ModelError(f"{address}: expected hf://OWNER/REPO[@REVISION]/PATH, where PATH is an ONNX file.")
-    try:
-        from huggingface_hub import hf_hub_download
-    except ImportError:
-        raise ModelError(f"{address} needs the hub extra: pip install 'glowcfg[hub]'") from None
+class _Hosted(NamedTuple):
+    address: str
+    repo: str
+    revision: str | None
+    path: PurePosixPath
 
-    def download(path: PurePosixPath) -> Path:
+    @classmethod
+    def at(cls, address: str) -> Self:
+        parts = _HUB_ADDRESS.fullmatch(address)
+        if not parts:
+            raise ModelError(
+                f"{address}: expected hf://OWNER/REPO[@REVISION]/PATH, where PATH is an ONNX file."
+            )
         revision = parts["revision"] and unquote(parts["revision"])
+        return cls(address, parts["repo"], revision, PurePosixPath(parts["path"]))
+
+    def fetch(self, name: str) -> Path:
+        """The model's own file, or one beside it."""
         try:
-            return Path(hf_hub_download(parts["repo"], str(path), revision=revision))
+            from huggingface_hub import hf_hub_download
+        except ImportError:
+            raise ModelError(f"{self.address} needs the hub extra: pip install 'glowcfg[hub]'") from None
+        path = self.path.parent / name
+        try:
+            return Path(hf_hub_download(self.repo, str(path), revision=self.revision))
         except Exception as error:  # those of its HTTP library come through, and share no base with its own
             cause = " ".join(str(error).split())
-            raise ModelError(f"{address}: cannot download {path}. {cause}") from None
-
-    path = PurePosixPath(parts["path"])
-    return load_model(download(path), locate=lambda name: download(path.parent / name))
+            raise ModelError(f"{self.address}: cannot download {path}. {cause}") from None

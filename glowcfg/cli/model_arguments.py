@@ -11,6 +11,7 @@ from glowcfg.cli.output import note
 from glowcfg.flags.glow import GlowConfig
 
 if TYPE_CHECKING:
+    from glowcfg.workflows.model_records import Recorder
     from glowcfg.workflows.workload import Workload
 
 
@@ -60,7 +61,7 @@ INPUT_ARGUMENTS = [
 MODEL_ARGUMENTS = [
     MODEL,
     *INPUT_ARGUMENTS,
-    Argument("--out", type=Path, metavar="DIR", help="where the files that flags ask for go"),
+    Argument("--out", type=Path, metavar="DIR", help="for the record, and the files that flags ask for"),
 ]
 STRICT = Argument("--strict", action="store_true", help="refuse a flag that you set and that does nothing")
 HTML = Argument("--html", type=Path, metavar="FILE", help="also write a self-contained page")
@@ -71,6 +72,13 @@ def workload_of(call: Call[GlowConfig]) -> "Workload":
 
     options = call.options
     return Workload(options.model, options.inputs, dict(options.dim), options.seed)
+
+
+def recorder_of(call: Call[GlowConfig], workload: "Workload") -> "Recorder":
+    from glowcfg.workflows.model_records import Recorder
+
+    command = str(call.line.command)
+    return Recorder(workload, call.options.inputs, command, runs=command != "compile")
 
 
 def note_seeding(workload: "Workload") -> None:

@@ -5,7 +5,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from glowcfg.cli.command import Argument, Call, Command
-from glowcfg.cli.model_arguments import MODEL_ARGUMENTS, STRICT, workload_of
+from glowcfg.cli.model_arguments import MODEL_ARGUMENTS, STRICT, recorder_of, workload_of
 from glowcfg.cli.model_views import progress, warn_about
 from glowcfg.cli.output import note, show
 from glowcfg.flags.glow import GlowConfig
@@ -52,10 +52,14 @@ def carry_out(work: Work, call: Call[GlowConfig]) -> int:
     with progress(f"Compiling {options.model}"):
         workload = workload_of(call)
         job = Job(call, workload, workload.network(call.config, options.out or "."))
+    recorder = recorder_of(call, workload) if options.out else None
     outcome = work(job)
+    record = recorder and recorder.keep(options.out, call.config, job.network, outcome.document)
     workload.observers.clear()
     show(call.wants_json, outcome.document, outcome.draw)
     warn_about(outcome.document, outcome.remarks)
+    if record:
+        note(f"Wrote {record}.")
     if outcome.page and options.html:
         from glowcfg.pages import write_page
 

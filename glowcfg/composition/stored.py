@@ -6,7 +6,7 @@ from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, Generic, NamedTuple, TypeVar, cast, get_args, get_origin, is_typeddict
 
-from glowcfg.errors import Error
+from glowcfg.errors import SettingsError
 from glowcfg.files import replacing
 from glowcfg.flags.definition import abridge
 
@@ -36,17 +36,17 @@ class Format(NamedTuple, Generic[Shape]):
         """Fields that the shape does not know are let through, so that adding one needs no new version."""
         document = self._parse(path)
         if not isinstance(document, dict) or document.get("format") != self.name:
-            raise Error(f'{path} is not a {self.name}: it lacks "format": "{self.name}".')
+            raise SettingsError(f'{path} is not a {self.name}: it lacks "format": "{self.name}".')
         version = document.get("version")
         if type(version) is not int or version < 1:
-            raise Error(f"{path}: version is {_shown(version)}; expected an integer from 1.")
+            raise SettingsError(f"{path}: version is {_shown(version)}; expected an integer from 1.")
         if version > self.version:
-            raise Error(
+            raise SettingsError(
                 f"{path} is in version {version} of the format, which is newer than this glowcfg reads "
                 f"({self.version}). Upgrade glowcfg."
             )
         if fault := misfit(document, self.shape):
-            raise Error(f"{path}: {fault}")
+            raise SettingsError(f"{path}: {fault}")
         return cast(Shape, document)
 
     def _parse(self, path: Path) -> object:
@@ -54,14 +54,14 @@ class Format(NamedTuple, Generic[Shape]):
             with path.open("rb") as stream:
                 content = stream.read(MAX_BYTES + 1)
         except (OSError, ValueError) as error:
-            raise Error(f"cannot read {path}: {getattr(error, 'strerror', None) or error}.") from None
+            raise SettingsError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}.") from None
         if len(content) > MAX_BYTES:
-            raise Error(f"{path} is over the limit of {MAX_BYTES >> 20} MiB for a {self.name}.")
+            raise SettingsError(f"{path} is over the limit of {MAX_BYTES >> 20} MiB for a {self.name}.")
         try:
             return json.loads(content, object_pairs_hook=_without_repeats)
         except (ValueError, RecursionError) as error:
             cause = error if content.strip() else "the file is empty"
-            raise Error(f"{path} is truncated, damaged or not a {self.name}: {cause}.") from None
+            raise SettingsError(f"{path} is truncated, damaged or not a {self.name}: {cause}.") from None
 
 
 def write_json(path: Path, document: object) -> None:

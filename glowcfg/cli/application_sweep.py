@@ -1,0 +1,69 @@
+"""`-m` on an application. Each point starts the same program again, and is handed its values as it parses."""
+
+import hashlib
+import sys
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from glowcfg.cli.program import HELP, Program
+from glowcfg.cli.signature import Positionals
+from glowcfg.cli.sweep_views import FORMATS, counting, show_sweep
+from glowcfg.composition.command_line import CommandLine, read_command_line
+from glowcfg.errors import SettingsError
+from glowcfg.workflows.records import new_record
+from glowcfg.workflows.sweeping.jobs import config_of, own_job
+from glowcfg.workflows.sweeping.launcher import Launcher
+from glowcfg.workflows.sweeping.points import points_of
+from glowcfg.workflows.sweeping.running import Plan, run_sweep
+
+#: The options of a sweep, and whether each takes a value. Beside another parser, only the first is ours.
+_OPTIONS = {"--multirun": False, "-m": False, "--out": True, "--format": True}
+
+
+def sweep_or_point(
+    program: Program, arguments: Sequence[str], known_only: bool, wanted: Positionals | None
+) -> tuple[Any, list[str]] | None:
+    """Runs the sweep and exits. In a point's process, it gives what parsing would. None means no sweep."""
+    composer = program.composer
+    ours = dict.fromkeys(HELP.names, False) | ({"--multirun": False} if known_only else _OPTIONS)
+    commands = {command.name: dict[str, bool]() for command in program.commands}
+    line = composer.settle(read_command_line(arguments, composer.registry, ours, commands))
+    given = {name: value for name, _, value in (option.partition("=") for option in line.options)}
+    if line.command or given.keys() & HELP.names or not given.keys() & {"-m", "--multirun"}:
+        return None
+    if job := own_job():
+        return config_of(job, composer), job["work"]["arguments"]
+
+    if (form := given.get("--format", FORMATS[0])) not in FORMATS:
+        raise SettingsError(f"--format cannot be {form!r}: expected one of {', '.join(FORMATS)}.")
+    launcher = Launcher.taken_from(line)
+    with counting() as progress:
+        plan = _plan(program, line, _own_command(arguments), known_only, wanted)
+        sweep = run_sweep(plan, launcher, Path(given["--out"]) if given.get("--out") else None, progress)
+    show_sweep(sweep, form)
+    raise SystemExit(0)
+
+
+def _plan(
+    program: Program, line: CommandLine, command: list[str], known_only: bool, wanted: Positionals | None
+) -> Plan:
+    composer = program.composer
+    if wanted:
+        surplus = wanted.surplus(line.positionals)
+        line.mistakes += [*wanted.lacking(line.positionals), *composer.strays(line, surplus)]
+    points = points_of(composer, line, known_only=known_only, options=list(_OPTIONS))
+    work = {"arguments": points[0].rest if known_only else line.positionals}
+    script = Path(sys.argv[0])
+    identity = hashlib.sha256(script.read_bytes()).hexdigest() if script.is_file() else None
+    return Plan(program.name, points, partial(new_record, program.name, "sweep"), command, work, identity)
+
+
+def _own_command(arguments: Sequence[str]) -> list[str]:
+    if sys.argv[0] in ("", "-") or sys.orig_argv[-len(arguments) :] != list(arguments):
+        raise SettingsError(
+            "a sweep starts this program again for each point, so -m and its settings must be on the "
+            "program's own command line, and the program must be a file or a module."
+        )
+    return [sys.executable, *sys.orig_argv[1:]]

@@ -1,0 +1,84 @@
+"""Making the record of a run. This part serves any program; `model_records` adds what a model needs."""
+
+import os
+import platform
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from glowcfg.composition.command_line import CommandLine, read_command_line
+from glowcfg.composition.composer import Composer
+from glowcfg.composition.recorded import Record
+from glowcfg.flags.config import Config
+
+_DISTRIBUTIONS = ("glowcfg", "hydra-core", "numpy", "onnx")
+
+
+def new_record(program: str, command: str, config: Config) -> Record:
+    return Record(
+        program=program,
+        command=command,
+        created=now(),
+        config=config.to_dict(),
+        origins={key: str(config.history(key)[-1].origin) for key in config._values},
+        model=None,
+        inputs=None,
+        seed=None,
+        dims={},
+        files={},
+        environment={},
+        versions=versions(),
+        processor=processor(),
+        report=None,
+        outputs=None,
+        result=None,
+    )
+
+
+def settings_line(composer: Composer[Any], settings: Sequence[str]) -> CommandLine:
+    """A line from a list that holds nothing but settings."""
+    line = composer.settle(read_command_line(settings, composer.registry))
+    line.mistakes += composer.strays(line, line.positionals)
+    return line
+
+
+def default_folder(subject: str, suffix: str) -> Path:
+    """Where a sweep or a tuning of a model or a program goes."""
+    name = re.sub(r"[^\w-]+", "-", Path(subject).stem).strip("-")[:40]
+    return Path("multirun", f"{name}-{suffix}")
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+@cache
+def versions() -> dict[str, str]:
+    found = {"python": platform.python_version()}
+    for name in _DISTRIBUTIONS:
+        with suppress(metadata.PackageNotFoundError):
+            found[name] = metadata.version(name)
+    return found
+
+
+def usable_cores() -> list[int]:
+    if hasattr(os, "sched_getaffinity"):
+        return sorted(os.sched_getaffinity(0))
+    return list(range(os.cpu_count() or 1))
+
+
+def processor() -> dict[str, object]:
+    return {"name": _processor_name(), "machine": platform.machine(), "cores": len(usable_cores())}
+
+
+@cache
+def _processor_name() -> str:
+    with suppress(OSError):
+        if found := re.search(r"^model name\s*: (.+)", Path("/proc/cpuinfo").read_text(), re.MULTILINE):
+            return found[1]
+    return platform.processor() or platform.machine()
