@@ -44,4 +44,22 @@ def open_openvino(path: Path, example: Inputs, threads: int, precision: str = "f
     return lambda inputs: request.infer(inputs, share_inputs=True, share_outputs=True).to_tuple()
 
 
+def open_torch_recommender(threads: int) -> Run:
+    """The DLRM that the recommenders were exported from, run eagerly with EmbeddingBag for every form."""
+    import torch
+
+    from benchmarks.make_models import Recommender
+
+    torch.set_num_threads(threads)
+    model = Recommender().eval()
+    even_offsets = torch.arange(Recommender.BATCH).repeat(Recommender.TABLES, 1) * Recommender.BAG
+
+    @torch.inference_mode()
+    def run(inputs: Inputs) -> Sequence[Any]:
+        tensors = {name: torch.from_numpy(array) for name, array in inputs.items()}
+        return [model(tensors["dense"], tensors["indices"].flatten(1), tensors.get("offsets", even_offsets))]
+
+    return run
+
+
 RUNTIMES = {"glowcfg": open_glowcfg, "ONNX Runtime": open_onnxruntime, "OpenVINO": open_openvino}
