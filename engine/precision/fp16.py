@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -68,7 +67,7 @@ def _is_single(node: Node) -> bool:
 
 def _rounded(clips: bool, values: Array) -> Array:
     with np.errstate(all="ignore"):
-        return (values.clip(-FLOAT16_MAX, FLOAT16_MAX) if clips else values).astype(np.float16)
+        return np.asarray(values.clip(-FLOAT16_MAX, FLOAT16_MAX) if clips else values, np.float16)
 
 
 def _rounded_constant(constant: ir.Constant, clips: bool) -> ir.Constant:
@@ -183,7 +182,7 @@ class _Converter:
             for old, new in zip(node.operands, operands, strict=True)
         ]
         keeps_bias = self._flags.skip_bias_fp32_to_fp16_convert and isinstance(node, ir.FullyConnected)
-        half = copied(node, [*inputs[:2], operands[2]] if keeps_bias else inputs, **_half_result(node))
+        half = _in_float16(node, [*inputs[:2], operands[2]] if keeps_bias else inputs)
         self.made["convert_to_fp16"].append(half)
         if keeps_bias:
             self.made["skip_bias_fp32_to_fp16_convert"].append(half)
@@ -217,10 +216,15 @@ class _Converter:
         return clip
 
 
-def _half_result(node: Node) -> dict[str, Any]:
-    """The attributes to change, in a kind whose result does not take its type from an operand."""
+def _in_float16(node: Node, operands: Sequence[Node]) -> Node:
+    """`node` on float16 operands, with a float16 result if it had a float32 one."""
     if not _is_single(node):
-        return {}
+        return copied(node, operands)
     if isinstance(node, ir.SplitTables):
-        return {"output_type": ir.SplitEmbeddingSparseType.EST_FLOAT16}
-    return {"to": ElemKind.FLOAT16} if "to" in node.attribute_fields else {}
+        return copied(node, operands, output_type=ir.SplitEmbeddingSparseType.EST_FLOAT16)
+    if isinstance(node, ir.ScatterData) and node.mode is not ir.ScatterMode.REPLACE:
+        # It accumulates in its result, which must therefore be float32 until the end.
+        data, slices = (serving(node, ir.ConvertTo(each, ElemKind.FLOAT)) for each in operands[::2])
+        return serving(node, ir.ConvertTo(copied(node, [data, operands[1], slices]), ElemKind.FLOAT16))
+    changes = {"to": ElemKind.FLOAT16} if "to" in node.attribute_fields else {}
+    return copied(node, operands, **changes)

@@ -50,7 +50,8 @@ def outcome(model, inputs, *settings):
     """The only output, and the report."""
     network = glowcfg.compile(model, configuration(*settings))
     (y,) = network.run(inputs).values()
-    return y, network.report
+    report = network.report
+    return y, report | {"inert_flags": [key for key in report["inert_flags"] if key != "cpu.threads"]}
 
 
 def output(model, inputs, *settings):

@@ -49,12 +49,13 @@ def appending_loop(mode, weighted, has_end):
                 total = ReduceSum (part, at0)  left = Sub (count, from)
                 none = CastLike (zero, left)  any = Greater (left, none)
                 whole = If (any) <
-                    then_branch = divided () => (float[1,4] a) { n = Cast <to = 1> (left)  a = Div (total, n) },
+                    then_branch = divided () => (float[1,4] a) {
+                        n = Cast <to = 1> (left)  a = Div (total, n) },
                     else_branch = undivided () => (float[1,4] b) { b = Identity (total) }> },
             else_branch = earlier () => (float[1,4] average) { average = ReduceMean (part, at0) }>"""
     return f"""{HEADER} {{ {edges(has_end)}  last = Sub (bags, one)  some = Less (zero, bags)
         rows = Gather (table, indices)
-        {"column = Unsqueeze (weights, at1)  terms = Mul (rows, column)" if weighted else "terms = Identity (rows)"}
+        column = Unsqueeze (weights, at1)  terms = {"Mul (rows, column)" if weighted else "Identity (rows)"}
         empty = SequenceEmpty ()
         [bag] sums, trips = Loop ("", some, empty, zero) <
             body = body (int64 unused, bool go, seq(float[1,4]) before, int64 i)
@@ -151,7 +152,9 @@ def test_a_near_miss_keeps_its_meaning(form, old, new):
     text = form("Sum", True, False)
     model, inputs = loop_model(text.replace(old, new)), inputs_for(offsets=ints(0, 2, 3, 6))
     assert old in text
-    assert "Less (i, one)" in new or lookups(model, inputs) == []
+    assert [node.dims[0] for node in lookups(model, inputs)] == [2] * (
+        "Less (i, one)" in new
+    )  # two true bags
     assert_close(run(model, inputs), oracle(model, inputs))
 
 

@@ -27,7 +27,11 @@ def given(*names):
 
 
 def computed(node, *settings, **changes):
-    inputs = {each.name: changes.get(each.name, GIVEN.get(each.name)) for each in node.operands if each.name}
+    inputs = {
+        each.name: changes.get(each.name, GIVEN.get(each.name))
+        for each in node.operands
+        if each.name in GIVEN
+    }
     y, report = outcome(saved(node), inputs, *settings)
     assert report["numpy_steps"] == []
     return y

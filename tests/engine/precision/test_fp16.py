@@ -112,6 +112,20 @@ def test_sums_within_a_node_are_float32(setup):
 
 
 @everywhere
+def test_scattered_sums_are_float32_and_scalars_convert(setup):
+    model = model_of(
+        """net (float[N] x) => (float[1] y, float z) {
+            y = ScatterElements <reduction = "add"> (start, at, x)  t = ReduceMax <keepdims = 0> (x)
+            z = Mul (t, third) }""",
+        start=floats(0),
+        at=np.zeros(3000, np.int64),
+        third=THIRD,
+    )
+    y, z = compiled(model, "fp16=convert", *setup).run({"x": np.ones(3000, "f")}).values()
+    assert (y.item(), z.item()) == (3000, half(THIRD))
+
+
+@everywhere
 def test_each_node_rounds_even_when_fused(setup):
     model = model_of("""net (float[64] x, float[64] z) => (float[64] y) {
         a = Mul (x, z)  b = Add (a, x)  c = Mul (b, b)  y = Sub (c, z) }""")

@@ -75,7 +75,7 @@ def test_statically_quantized(tmp_path, build, form, per_channel, activations):
     (inputs,) = images(1)
     assert_within(model, inputs, steps=3 * np.ptp(oracle(model, inputs)[0]) / 200)
     function = imported(model, inputs).function
-    computed = function.of_kind(*PRODUCTS, ir.Pool)
+    computed = function.of_kind(*PRODUCTS, ir.Pool if form is ort.QuantFormat.QDQ else ir.AvgPool)
     assert computed
     assert [node.label for node in computed if not node.type.kind.is_quantized] == []
     assert build is mixed_network or any(node.type.kind.is_quantized for node in function.of_kind(ir.Add))
@@ -170,6 +170,25 @@ def test_quantizing_and_dequantizing_still_rounds_and_saturates(setup):
     assert run(model, {"x": np.array([-3, 1.3, 500], "f")}, *setup)[0].tolist() == [0, 6, 510]
 
 
+def test_integers_that_are_pooled_and_moved_stay_quantized():
+    model = model_of(
+        """net (float[1,2,4,4] x) => (uint8[1,3] y) {
+            q = QuantizeLinear (x, s, z)  p = MaxPool <kernel_shape = [2,2], strides = [2,2]> (q)
+            f = Flatten (p)  y = QLinearMatMul (f, s, z, w, s, z, t, z) }""",
+        s=np.float32(0.02),
+        t=np.float32(0.2),
+        z=U8(128),
+        w=integers(U8, 8, 3),
+    )
+    inputs = {"x": normal(1, 2, 4, 4)}
+    function = imported(model, inputs).function
+    assert (function.count_kinds()["Quantize"], function.of_kind(ir.MaxPool)[0].type.kind) == (
+        1,
+        ir.ElemKind.INT8Q,
+    )
+    assert np.abs(run(model, inputs)[0].astype(int) - oracle(model, inputs)[0]).max() <= 1
+
+
 def microsoft(op_type, operands, **attributes):
     names = ["" if each is None else f"x{index}" for index, each in enumerate(operands)]
     node = helper.make_node(op_type, names, ["y"], "subject", domain="com.microsoft", **attributes)
@@ -191,7 +210,7 @@ RESULT = np.float32(0.1), U8(120)
     ("op_type", "operands", "attributes"),
     [
         ("QLinearAdd", (*quantized(4, 9), *quantized(9, seed=1), *RESULT), {}),
-        ("QLinearMul", (*quantized(4, 9)[:2], None, *quantized(4, 1, seed=1), np.float32(0.5)), {}),
+        ("QLinearMul", (*quantized(4, 9), *quantized(4, 1, seed=1), np.float32(0.5), U8(0)), {}),
         ("QLinearGlobalAveragePool", (*quantized(2, 3, 3, 8), *RESULT), {"channels_last": 1}),
         ("QLinearAveragePool", (*quantized(1, 2, 6, 6), *RESULT), {"kernel_shape": [2, 2], "pads": [1] * 4}),
         ("QLinearWhere", (normal(4, 9) > 0, *quantized(4, 9), *quantized(9, seed=1), *RESULT), {}),

@@ -27,7 +27,7 @@ def round_trip(scale):
 
 def layer(weight_scales):
     return model_of(
-        """net (float[4,8] x) => (float[4,2] y) {
+        """net (float[N,8] x) => (float[N,2] y) {
             [enter] q = QuantizeLinear (x, s, z)  d = DequantizeLinear (q, s, z)
             v = DequantizeLinear (w, ws)  [product] p = MatMul (d, v)
             r = QuantizeLinear (p, t, z)  y = DequantizeLinear (r, t, z) }""",
@@ -50,7 +50,7 @@ def test_a_tiny_scale_is_raised(setup):
 
 @pytest.mark.parametrize("scales", [1e-5, [1e-5, 2e-5]])
 def test_weights_are_requantized_to_a_raised_scale(scales):
-    model, inputs = layer(scales), {"x": normal(4, 8)}
+    model, inputs = layer(scales), {"x": normal(200, 8)}
     y, expected = output(model, inputs, "fp16.clip_zero_scale_fp16=true"), output(model, inputs)
     assert 0 < np.abs(y - expected).max() < np.abs(expected).max() / 20
 
