@@ -39,6 +39,7 @@ class _Bag:
     start: Entry
     end: Entry
     widens: bool = False  # the rows are summed as float32, whatever the table holds
+    rows: Term = None  # what is summed
     mean: bool = False
     last_counts_to_end: bool = False  # the last mean divides by the indices left, wherever the bag ends
 
@@ -136,7 +137,8 @@ def _edges(start: Entry, end: Entry, trips: int) -> Node | None:
 def _within_whole(entry: Entry) -> tuple[Node, int]:
     values, offset = entry.values, entry.offset
     while isinstance(values, ir.Slice):
-        values, offset = values.input, offset + values.starts[0]
+        offset += values.starts[0]
+        values = values.input
     return values, offset
 
 
@@ -144,7 +146,7 @@ def _pooled(term: Term, trips: int, keepdims: bool) -> _Bag | None:
     match term:
         case Apply("ReduceSum" | "ReduceMean", (rows, *_), attributes) if axes_of(term) == [0]:
             bag = _rows(rows) if bool(attributes["keepdims"]) == keepdims else None
-            return bag and replace(bag, mean=term.op_type == "ReduceMean")
+            return bag and replace(bag, rows=rows, mean=term.op_type == "ReduceMean")
         case Apply("If", (Apply("Equal", (Entry() as one, Entry() as other)), Node() as zeros, rest)):
             bag = _pooled(rest, trips, keepdims)
             is_empty = bag and {one, other} == {bag.start, bag.end}
@@ -152,12 +154,8 @@ def _pooled(term: Term, trips: int, keepdims: bool) -> _Bag | None:
                 bag if bag and is_empty and _is_zeros(zeros, (1,) * keepdims + bag.table.dims[1:]) else None
             )
         case Apply("If", (Apply("Equal", (Step(0), number)), last, others)) if number_of(number) == trips - 1:
-            bag = _pooled(others, trips, keepdims)
-            if (
-                bag
-                and bag.mean
-                and _divided_by_indices_left(last, trips, keepdims) == replace(bag, mean=False)
-            ):
+            bag, total = _pooled(others, trips, keepdims), _divided_by_indices_left(last, trips, keepdims)
+            if bag and total and (bag.mean, total.mean) == (True, False) and bag.rows is total.rows:
                 return replace(bag, last_counts_to_end=True)
     return None
 
