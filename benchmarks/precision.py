@@ -13,9 +13,10 @@ from typing import NamedTuple
 import numpy as np
 
 import glowcfg
-from benchmarks.inference import FOLDER, batches_like, in_turn, inputs_of, print_heading, print_row
+from benchmarks.inference import FOLDER, in_turn, inputs_of
 from benchmarks.measure import ROUNDS, interleaved
 from benchmarks.runtimes import Inputs, Run, open_onnxruntime
+from benchmarks.tables import print_heading, print_row
 from glowcfg.workflows.calibration import calibrate
 
 OPTIONS = {
@@ -106,8 +107,8 @@ def contenders(model: str, threads: int, scratch: Path) -> Iterator[Contender]:
 
 def rows(model: str, threads: int, rounds: int, scratch: Path) -> Iterator[list[str]]:
     example, entrants = inputs_of(model), list(contenders(model, threads, scratch))
-    batches, expected = batches_like(example), entrants[0].run(example)[0]
-    calls: dict[str, Callable[[], object]] = {each.name: in_turn(each.run, batches) for each in entrants}
+    expected = entrants[0].run(example)[0]
+    calls: dict[str, Callable[[], object]] = {each.name: in_turn(each.run, example) for each in entrants}
     seconds = interleaved(calls, rounds)
     for name, run, weight_bytes in entrants:
         found = run(example)[0]
