@@ -12,6 +12,7 @@ from glowcfg.flags.problems import warn
 Reasons: TypeAlias = Mapping[str, Mapping[str, str]]
 
 _NOT_THE_USERS = ("default", "application", "option", "preset")
+_UNSTATED = Scope("what its doc says")
 _LEAVE_OUT = "Leave it out."
 
 
@@ -59,9 +60,9 @@ def set_by_user(config: GlowConfig) -> list[str]:
     return [key for key in config.changed() if config.history(key)[-1].origin.kind not in _NOT_THE_USERS]
 
 
-def scope_of(config: GlowConfig, key: str) -> Scope | None:
+def scope_of(config: GlowConfig, key: str) -> Scope:
     group, _, name = key.rpartition(".")
-    scope: Scope | None = getattr(config._groups.get(group), "_scopes", {}).get(name)
+    scope: Scope = config._groups[group]._scopes.get(name, _UNSTATED)
     return scope
 
 
@@ -69,8 +70,7 @@ def unmet_needs(config: GlowConfig, key: str, backends: Backends | None = None) 
     """What keeps a flag from acting on any model. By default the devices are those that flags ask for."""
     if backends is None:
         backends = [config.onnxifi.backend_name or "CPU"] * (config.generic.num_devices or 2)
-    scope = scope_of(config, key)
-    return [need for need in scope.needs if not need.is_met(config, backends)] if scope else []
+    return [need for need in scope_of(config, key).needs if not need.is_met(config, backends)]
 
 
 def _why(config: GlowConfig, key: str, facts: Facts) -> Inert:
@@ -79,8 +79,6 @@ def _why(config: GlowConfig, key: str, facts: Facts) -> Inert:
         reason = "it " + " and ".join(need.reason for need in unmet)
         return Inert(reason, f"Add {' '.join(settings)}." if settings else _LEAVE_OUT)
     scope = scope_of(config, key)
-    if scope is None:
-        return Inert("nothing in this model matched", _LEAVE_OUT)
     if scope.at_run and not facts.has_run:
         return Inert("it acts only when the network runs", "Run it, or leave the flag out.", awaits_run=True)
-    return Inert(f"it acts on {scope.acts_on}, and nothing here matched", _LEAVE_OUT)
+    return Inert(f"it acts on {scope.acts_on}, and nothing in {scope.where} matched", _LEAVE_OUT)

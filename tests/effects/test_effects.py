@@ -6,11 +6,14 @@ from pathlib import Path
 import pytest
 
 import glowcfg
+from glowcfg.engine.inert import scope_of, unmet_needs
 from tests.effects.table import ROWS, Case, Trial
 
 for path in sorted((Path(__file__).parent / "rows").glob("*.py")):
     pytest.register_assert_rewrite(f"tests.effects.rows.{path.stem}")
     importlib.import_module(f"tests.effects.rows.{path.stem}")
+
+pytestmark = pytest.mark.filterwarnings("ignore:.* did nothing:glowcfg.SettingsWarning")
 
 PLACEHOLDER = "torch_glow.imaginary_flag"
 
@@ -32,13 +35,22 @@ def test_the_flag_has_its_effect(row, tmp_path):
     if "network" in vars(on):
         report = on.network.report
         assert row.key in report["effects"] and row.key not in report["inert_flags"]
+        # So a need that a warning gives as the reason is a real one.
+        assert not unmet_needs(on.config, row.key, [each["backend"] for each in report["devices"]])
     else:
         assert on.error and on.error != off.error, "the check must compile with the flag set"
 
 
 @each([row for row in ROWS if isinstance(row.idle, Case)])
 def test_the_flag_is_called_inert_where_it_cannot_act(row, tmp_path):
-    assert row.key in Trial(row.idle, {row.key: row.value}, tmp_path / "on").report["inert_flags"]
+    trial = Trial(row.idle, {row.key: row.value}, tmp_path / "on")
+    report = trial.report
+    assert row.key in report["inert_flags"]
+    reason, fix = report["inert"][row.key].values()
+    if unmet := unmet_needs(trial.config, row.key, [each["backend"] for each in report["devices"]]):
+        assert all(need.reason in reason and need.settings[0] in fix for need in unmet)
+    else:
+        assert scope_of(trial.config, row.key).acts_on in reason and fix == "Leave it out."
 
 
 def test_every_flag_has_a_row():

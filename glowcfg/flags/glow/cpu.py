@@ -1,6 +1,9 @@
 """The flags of the CPU backend."""
 
+from typing import ClassVar
+
 from glowcfg.flags import Group, Int32, flag
+from glowcfg.flags.glow.scopes import KERNELS, Scope, Scopes, device
 
 
 class CpuFlags(Group):
@@ -17,3 +20,9 @@ class CpuFlags(Group):
     matmul_precision: str = flag(
         "fp32", "Precision of the inputs of matrix products and convolutions.", choices=("fp32", "bf16")
     )
+
+    _scopes: ClassVar[Scopes] = {
+        "threads": Scope("partitions that run on the C kernels", KERNELS),
+        "isa": Scope("partitions that run on the C kernels", KERNELS),
+        "matmul_precision": Scope("float products and convolutions", device("CPU")),
+    }

@@ -1,6 +1,30 @@
 """Glow's `dag_optimizer` namespace."""
 
+from typing import ClassVar
+
 from glowcfg.flags import Group, Int32, flag
+from glowcfg.flags.glow.scopes import SEVERAL_DEVICES, Need, Scope, Scopes, on
+
+_OPTIMIZER = on("dag_optimizer.enabled")
+_CHUNKS = Need(
+    "needs at least two chunks",
+    ("dag_optimizer.num_parallel_chunks=2",),
+    lambda config, _: config.dag_optimizer.num_parallel_chunks > 1,
+)
+_PARALLELIZATION = Need(
+    "needs a parallelization algorithm",
+    ("dag_optimizer.parallelization_tagging_algorithm=Auto",),
+    lambda config, _: config.dag_optimizer.parallelization_tagging_algorithm != "None",
+)
+_SOME_WORK = Need(
+    "needs an algorithm to run",
+    (*_PARALLELIZATION.settings, *_CHUNKS.settings),
+    lambda config, backends: (
+        config.dag_optimizer.placement_tagging_algorithm != "None"
+        or (_PARALLELIZATION.is_met(config, backends) and _CHUNKS.is_met(config, backends))
+        or "NNPI" in backends  # whose own splitting it stops
+    ),
+)
 
 
 class DagOptimizerFlags(Group):
@@ -31,3 +55,16 @@ class DagOptimizerFlags(Group):
         name="glow_dag_optimizer_parallelization_tagging_algorithm",
         aliases=["DAGOptimizerParallelizationTaggingAlgorithm"],
     )
+
+    _scopes: ClassVar[Scopes] = {
+        "enabled": Scope("nodes that its algorithms can split or spread", _SOME_WORK),
+        "num_parallel_chunks": Scope(
+            "products and convolutions that can be split", _OPTIMIZER, _PARALLELIZATION
+        ),
+        "placement_tagging_algorithm": Scope(
+            "work that the algorithm spreads over devices", _OPTIMIZER, SEVERAL_DEVICES
+        ),
+        "parallelization_tagging_algorithm": Scope(
+            "products and convolutions that can be split", _OPTIMIZER, _CHUNKS
+        ),
+    }

@@ -1,6 +1,15 @@
 """Glow's `debug` namespace."""
 
+from typing import ClassVar
+
 from glowcfg.flags import Group, Int32, flag
+from glowcfg.flags.glow.scopes import Need, Scope, Scopes, on
+
+_GRAPH_DUMPS = Need(
+    "needs debug.dump_graph",
+    ("debug.dump_graph=true",),
+    lambda config, _: config.debug.dump_graph or config.debug.dump_backend_specific_ir_json,
+)
 
 
 class DebugFlags(Group):
@@ -61,3 +70,17 @@ class DebugFlags(Group):
         name="glow_dump_initial_loaded_graph",
         aliases=["DumpInitialLoadedGraph"],
     )
+
+    _scopes: ClassVar[Scopes] = {
+        "num_debug_traces_per_dump": Scope(
+            "more runs than one trace file holds", on("debug.dump_debug_traces"), at_run=True
+        ),
+        "dump_debug_traces": Scope("runs", at_run=True),
+        "log_partition": Scope("a network that is in several partitions, or on several devices"),
+        "dump_partition": Scope("every network"),
+        "dump_compilation_log": Scope("a model that goes through the passes"),
+        "dump_backend_specific_ir_json": Scope("a network that is loaded on devices"),
+        "dump_graph": Scope("every network"),
+        "dump_graph_path": Scope("graph dumps and backend JSON", _GRAPH_DUMPS),
+        "dump_initial_loaded_graph": Scope("a model that goes through the passes"),
+    }

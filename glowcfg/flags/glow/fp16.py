@@ -1,6 +1,11 @@
 """Glow's `fp16` namespace."""
 
+from typing import ClassVar
+
 from glowcfg.flags import Group, flag
+from glowcfg.flags.glow.scopes import Scope, Scopes, on
+
+_CONVERSION = on("fp16.convert_to_fp16")
 
 
 class Fp16Flags(Group):
@@ -68,3 +73,23 @@ class Fp16Flags(Group):
         aliases=["ClipQuantRangeToFP16"],
     )
     keep_fp32: tuple[str, ...] = flag((), "Names or kinds of nodes that stay in float32 during conversion.")
+
+    _scopes: ClassVar[Scopes] = {
+        "convert_to_fp16": Scope("float32 nodes that fp16.keep_fp32 does not list"),
+        "skip_bias_fp32_to_fp16_convert": Scope("the bias of a converted FullyConnected", _CONVERSION),
+        "convert_placeholders_to_fp16": Scope("inputs that an unconverted node reads", _CONVERSION),
+        "convert_constants_to_fp16": Scope(
+            "constants that are clipped, or that an unconverted node reads", _CONVERSION
+        ),
+        "convert_fused_scale_offset_to_fp16": Scope(
+            "8-bit tables with float32 scales and offsets", _CONVERSION
+        ),
+        "clip_to_fp16": Scope("converted values that could overflow", _CONVERSION),
+        "skip_inputs_on_clip_to_fp16": Scope(
+            "values that enter float16 unclipped", _CONVERSION, on("fp16.clip_to_fp16")
+        ),
+        "force_sls_to_fp16_accum": Scope("lookups in quantized tables with float16 results"),
+        "clip_zero_scale_fp16": Scope("quantization scales below 1/65504"),
+        "clip_quant_range_to_fp16": Scope("quantized types whose range is beyond float16's", _CONVERSION),
+        "keep_fp32": Scope("the float32 nodes that it lists", _CONVERSION),
+    }

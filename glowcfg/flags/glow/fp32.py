@@ -1,6 +1,9 @@
 """Glow's `fp32` namespace."""
 
+from typing import ClassVar
+
 from glowcfg.flags import Group, flag
+from glowcfg.flags.glow.scopes import Scope, Scopes
 
 
 class Fp32Flags(Group):
@@ -12,3 +15,7 @@ class Fp32Flags(Group):
         name="glow_global_fused_scale_offset_fp32",
         aliases=["ConvertFusedScaleOffsetToFP32"],
     )
+
+    _scopes: ClassVar[Scopes] = {
+        "convert_fused_scale_offset_to_fp32": Scope("quantized tables with float16 scales and offsets"),
+    }

@@ -1,7 +1,10 @@
 """Glow's `generic` namespace."""
 
+from typing import ClassVar
+
 from glowcfg.flags import Group, Int32, UInt64, flag
 from glowcfg.flags.glow.backend_options import parse_backend_options
+from glowcfg.flags.glow.scopes import DEVICE_FILE, OPTIMIZING, SEVERAL_DEVICES, Scope, Scopes, device, off, on
 
 
 class GenericFlags(Group):
@@ -125,6 +128,34 @@ class GenericFlags(Group):
         name="glow_sink_tanh_below_concat",
         aliases=["SinkTanhBelowConcat"],
     )
+
+    _scopes: ClassVar[Scopes] = {
+        "num_devices": Scope("the devices that the host opens", off("runtime.device_file", "")),
+        "scan_devices": Scope("devices that a device file marks as absent", DEVICE_FILE, where="this host"),
+        "saturate_host": Scope("a network that leaves room for a copy of itself", SEVERAL_DEVICES),
+        "enable_quant_param_changes": Scope("quantized tensors whose scale a rewrite would change"),
+        "max_active_requests": Scope("more requests at once than the limit", at_run=True),
+        "max_active_requests_per_instance": Scope("more requests at once than the limit", at_run=True),
+        "max_queue_size": Scope("a queue that fills up", at_run=True),
+        "executor_threads": Scope("more submitted requests than threads", at_run=True),
+        "delay_and_record_constant_modification": Scope("weights that are not being quantized"),
+        "use_tracked_dummy_quant_params": Scope("quantized results"),
+        "enable_partial_tensors": Scope(
+            "inputs that are marked as Partial", device("NNPI", "Habana"), at_run=True
+        ),
+        "use_custom_ops_for_export": Scope("a saved model", on("onnxifi.save_model")),
+        "backend_specific_opts": Scope("whatever its options are for", device("NNPI")),
+        "enable_load_balanced_partitioning": Scope(
+            "a network too large for one device, whose split by time differs from that by memory",
+            SEVERAL_DEVICES,
+        ),
+        "skip_provisioning": Scope("a DAG that is saved", on("onnxifi.save_dag")),
+        "disable_layout_verifying": Scope("a tensor whose layout is wrong"),
+        "disable_free_compilation_resource": Scope(
+            "a network that is loaded on devices", off("generic.skip_provisioning")
+        ),
+        "sink_tanh_below_concat": Scope("a Concat whose inputs are all Tanh", OPTIMIZING),
+    }
 
     def backend_options(self) -> dict[str, str]:
         """`backend_specific_opts` as a map. An options file is read again on each call."""

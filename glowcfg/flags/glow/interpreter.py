@@ -1,6 +1,9 @@
 """Glow's `interpreter` namespace."""
 
+from typing import ClassVar
+
 from glowcfg.flags import Group, flag
+from glowcfg.flags.glow.scopes import Scope, Scopes, device
 
 
 class InterpreterFlags(Group):
@@ -18,3 +21,8 @@ class InterpreterFlags(Group):
         name="glow_interpreter_lower_layer_normalization",
         aliases=["LowerLayerNormalization"],
     )
+
+    _scopes: ClassVar[Scopes] = {
+        "lower_batch_matmul": Scope("BatchMatMul nodes", device("Interpreter")),
+        "lower_layer_normalization": Scope("LayerNormalization nodes", device("Interpreter")),
+    }

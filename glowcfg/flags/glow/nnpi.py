@@ -1,6 +1,16 @@
 """Glow's `nnpi` namespace."""
 
+from typing import ClassVar
+
 from glowcfg.flags import Group, Int32, flag
+from glowcfg.flags.glow.scopes import Need, Scope, Scopes, device, off, on
+
+_NNPI = device("NNPI")
+_SPLITTING = Need(
+    "needs nnpi.num_parallel_chunks",
+    ("nnpi.num_parallel_chunks=2",),
+    lambda config, _: config.nnpi.num_parallel_chunks or config.generic.backend_specific_opts,
+)
 
 
 class NnpiFlags(Group):
@@ -85,3 +95,26 @@ class NnpiFlags(Group):
         name="glow_dump_custom_kernel_files",
         aliases=["DumpCustomKernelFiles"],
     )
+
+    _scopes: ClassVar[Scopes] = {
+        "model_parallel_split_alignment": Scope(
+            "split weights whose pieces are not aligned", _NNPI, _SPLITTING
+        ),
+        "num_parallel_chunks": Scope(
+            "nodes that are large enough to split", _NNPI, off("dag_optimizer.enabled")
+        ),
+        "lower_all_batch_matmul": Scope(
+            "a BatchMatMul that the device supports", _NNPI, off("nnpi.disable_transforms")
+        ),
+        "accept_unary_sls": Scope("lookups in tables of one column", _NNPI),
+        "specialize_all_one_sls": Scope("lookups whose bags all hold one row", _NNPI),
+        "disable_transforms": Scope("nodes that the device's own rewrites would change", _NNPI),
+        "enable_custom_ia_kernels": Scope("nodes that have an IA kernel", _NNPI),
+        "enable_custom_dsp_kernels": Scope("nodes that have a DSP kernel", _NNPI),
+        "dump_compiler_data": Scope("partitions that the device compiles", _NNPI),
+        "use_per_partition_icet_config": Scope("partitions that the device compiles", _NNPI),
+        "injected_ia_op_kernel_path": Scope(
+            "nodes that the library has a kernel for", _NNPI, on("nnpi.enable_custom_ia_kernels")
+        ),
+        "dump_custom_kernel_files": Scope("nodes that run on custom IA or DSP kernels", _NNPI),
+    }

@@ -1,6 +1,9 @@
 """Glow's `onnxifi` namespace."""
 
+from typing import ClassVar
+
 from glowcfg.flags import Group, flag
+from glowcfg.flags.glow.scopes import Scope, Scopes, off, on
 
 
 class OnnxifiFlags(Group):
@@ -44,3 +47,12 @@ class OnnxifiFlags(Group):
         name="glow_save_onnxifi_dag_in_zip_mode",
         aliases=["SaveDAGInZipMode"],
     )
+
+    _scopes: ClassVar[Scopes] = {
+        "backend_name": Scope("the devices that the host opens", off("runtime.device_file", "")),
+        "save_model": Scope("a model that goes through the passes"),
+        "save_io": Scope("runs", at_run=True),
+        "save_dag": Scope("every network"),
+        "save_dag_with_constants": Scope("weights", on("onnxifi.save_dag")),
+        "save_dag_in_zip_mode": Scope("a DAG that is saved", on("onnxifi.save_dag")),
+    }

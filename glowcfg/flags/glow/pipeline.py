@@ -1,8 +1,11 @@
 """The flags of the pass pipelines."""
 
-from typing import Literal
+from typing import ClassVar, Literal
 
 from glowcfg.flags import Group, UInt32, flag
+from glowcfg.flags.glow.scopes import OPTIMIZING, Scope, Scopes
+
+_LISTED = Scope("the passes that it lists, if they run", where="the pipelines")
 
 
 class PipelineFlags(Group):
@@ -37,3 +40,17 @@ class PipelineFlags(Group):
         aliases=["dump-graph-after-passes"],
     )
     log: tuple[str, ...] = flag((), "Logs the start and the finish of these passes, or of `all`.")
+
+    _scopes: ClassVar[Scopes] = {
+        "optimize": Scope("passes that have something to do"),
+        "disable": Scope("the passes that it lists, if they have something to do", OPTIMIZING),
+        "file": Scope("a pipeline that differs from the built-in one", OPTIMIZING, where="this file"),
+        "mode": Scope("passes for the other mode that have something to do", OPTIMIZING),
+        "stop_after": Scope("later passes that have something to do", OPTIMIZING),
+        "hoist_tanh_above_split": Scope("a tensor with a Tanh on each of its slices", OPTIMIZING),
+        "verify_before": _LISTED,
+        "verify_after": _LISTED,
+        "dump_before": _LISTED,
+        "dump_after": _LISTED,
+        "log": _LISTED,
+    }

@@ -1,10 +1,19 @@
 """The flags of int8 quantization and of quantized embedding tables."""
 
-from typing import Literal, TypeAlias
+from typing import ClassVar, Literal, TypeAlias
 
 from glowcfg.flags import Group, flag
+from glowcfg.flags.glow.scopes import Need, Scope, Scopes, on
 
 Schema: TypeAlias = Literal["asymmetric", "symmetric", "symmetric_with_uint8", "symmetric_with_power2_scale"]
+
+
+_QUANTIZING = on("quantization.load_profile", "FILE")
+_ANY_QUANTIZING = Need(
+    "needs quantization.load_profile or quantization.tables",
+    ("quantization.tables=int8",),
+    lambda config, _: config.quantization.load_profile or config.quantization.tables != "float",
+)
 
 
 class QuantizationFlags(Group):
@@ -39,3 +48,19 @@ class QuantizationFlags(Group):
     tables: Literal["float", "int8", "int4"] = flag(
         "float", "How embedding tables are stored. A quantized row has its own scale and offset."
     )
+
+    _scopes: ClassVar[Scopes] = {
+        "dump_profile": Scope("runs", at_run=True),
+        "histogram_bins": Scope(
+            "runs that are profiled", on("quantization.dump_profile", "FILE"), at_run=True
+        ),
+        "load_profile": Scope("float32 nodes that can be quantized"),
+        "schema": Scope("nodes that are quantized", _QUANTIZING),
+        "calibration": Scope("ranges that KL divergence narrows", _QUANTIZING),
+        "channelwise": Scope("quantized convolutions", _QUANTIZING),
+        "rowwise": Scope("quantized products with constant weights", _QUANTIZING),
+        "keep_float": Scope(
+            "the nodes and tables that it lists, if they would be quantized", _ANY_QUANTIZING
+        ),
+        "tables": Scope("embedding tables that only lookups read"),
+    }

@@ -1,6 +1,9 @@
 """Glow's `runtime` namespace."""
 
+from typing import ClassVar
+
 from glowcfg.flags import Group, UInt32, UInt64, flag
+from glowcfg.flags.glow.scopes import DEVICE_FILE, SEVERAL_DEVICES, Scope, Scopes, device, on
 
 
 def parse_device_list(text: str) -> tuple[int, ...]:
@@ -115,3 +118,31 @@ class RuntimeFlags(Group):
         "Most input shapes that a network keeps a plan for. The one that was used longest ago goes first.",
         minimum=1,
     )
+
+    _scopes: ClassVar[Scopes] = {
+        "cpu_memory": Scope("CPU devices", device("CPU")),
+        "habana_memory": Scope("Habana devices", device("Habana")),
+        "nnpi_memory": Scope(
+            "devices whose memory no device file gives, or a size other than their default",
+            device("NNPI"),
+            where="this host",
+        ),
+        "nnpi_timeout_ms": Scope("partitions on NNPI devices", device("NNPI")),
+        "available_devices": Scope(
+            "devices that it leaves out or reorders", SEVERAL_DEVICES, where="this host"
+        ),
+        "interpreter_memory": Scope("Interpreter devices", device("Interpreter")),
+        "enable_p2p": Scope("tensors that pass between devices that allow it", SEVERAL_DEVICES),
+        "enable_drt": Scope("tensors that pass between partitions on one device that allows it"),
+        "device_init_timeout_ms": Scope(
+            "devices that a device file marks as slow to start", DEVICE_FILE, where="this host"
+        ),
+        "big_table_threshold_bytes": Scope(
+            "tables that would be placed otherwise by size", on("sparsenn.enabled")
+        ),
+        "sanitize_inputs_percent": Scope("embedding lookups"),
+        "num_compilation_threads": Scope("a network that is in several partitions, or on several devices"),
+        "device_file": Scope("every host", where="this host"),
+        "partition_file": Scope("a model that is not partitioned yet"),
+        "max_plans": Scope("more shapes of input than it keeps plans for", at_run=True),
+    }

@@ -19,9 +19,12 @@ class Need(NamedTuple):
 
 
 class Scope:
-    def __init__(self, acts_on: str, *needs: Need, at_run: bool = False) -> None:
-        """`acts_on` follows "It acts on". A flag that is `at_run` may do nothing until the network runs."""
+    """It reads: the flag acts on `acts_on`, and nothing in `where` matched."""
+
+    def __init__(self, acts_on: str, *needs: Need, where: str = "this model", at_run: bool = False) -> None:
+        """A flag that is `at_run` does nothing until the network runs."""
         self.acts_on, self.needs, self.at_run = acts_on, needs, at_run
+        self.where = "these runs" if at_run else where
 
 
 Scopes: TypeAlias = Mapping[str, Scope]
@@ -32,8 +35,9 @@ def on(key: str, value: str = "true") -> Need:
     return Need(f"needs {key}", (f"{key}={value}",), lambda config, _: config[key])
 
 
-def off(key: str) -> Need:
-    return Need(f"is overruled by {key}", (f"{key}=false",), lambda config, _: not config[key])
+def off(key: str, value: str = "false") -> Need:
+    """Another flag must be false, or empty."""
+    return Need(f"is overruled by {key}", (f"{key}={value}",), lambda config, _: not config[key])
 
 
 def device(*kinds: str) -> Need:
@@ -48,5 +52,6 @@ def device(*kinds: str) -> Need:
 SEVERAL_DEVICES = Need(
     "needs more than one device", ("generic.num_devices=2",), lambda _, backends: len(backends) > 1
 )
+DEVICE_FILE = on("runtime.device_file", "FILE")
 OPTIMIZING = on("pipeline.optimize")
 KERNELS = device("CPU", "NNPI", "Habana")

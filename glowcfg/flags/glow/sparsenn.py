@@ -1,9 +1,20 @@
 """Glow's `sparsenn` namespace."""
 
+from typing import ClassVar
+
 from glowcfg.errors import did_you_mean
 from glowcfg.flags import Group, Int32, Int64, flag
+from glowcfg.flags.glow.scopes import Need, Scope, Scopes, device, on
 
 PAIRABLE_KINDS = ("Concat", "LayerNorm", "Tile", "Tanh")
+
+
+_SCHEME = on("sparsenn.enabled")
+_CORE_HINTS = Need(
+    "is for NNPI devices and saved DAGs",
+    ("onnxifi.backend_name=NNPI",),
+    lambda config, backends: "NNPI" in backends or config.onnxifi.save_dag,
+)
 
 
 def parse_paired_kinds(text: str) -> tuple[str, ...]:
@@ -100,3 +111,22 @@ class SparseNNFlags(Group):
         name="glow_sparsenn_parallelize_reshape_on_batch_dim",
         aliases=["SparseNNParallelizeReshapeOnBatchDim"],
     )
+
+    _scopes: ClassVar[Scopes] = {
+        "num_cards": Scope("tables that would otherwise take fewer devices", _SCHEME),
+        "sls_table_kbytes_per_card": Scope("tables that would exceed the budget", _SCHEME),
+        "num_cores_sls": Scope("partitions of lookups", _SCHEME, _CORE_HINTS),
+        "num_cores_other": Scope("the partition that follows the lookups", _SCHEME, _CORE_HINTS),
+        "enabled": Scope("embedding lookups that can be spread over devices that are alike"),
+        "add_sls_concats": Scope("a partition with several lookups whose results can be joined", _SCHEME),
+        "balance_perf_model": Scope("tables that would be placed otherwise by their cost", _SCHEME),
+        "pair_ln_with_sls": Scope("a layer normalisation that follows a lookup", _SCHEME),
+        "pair_tile_with_sls": Scope("a Tile that follows a lookup of batch 1", _SCHEME),
+        "pair_sls_with": Scope("nodes of those kinds that follow a lookup", _SCHEME),
+        "concat_split_size": Scope(
+            "a Concat of lookups that sparsenn.pair_sls_with keeps with them", _SCHEME
+        ),
+        "parallelize_reshape_on_batch_dim": Scope(
+            "a Reshape of the batch that nnpi.num_parallel_chunks would split", device("NNPI")
+        ),
+    }

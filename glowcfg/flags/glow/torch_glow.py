@@ -1,6 +1,9 @@
 """Glow's `torch_glow` namespace."""
 
+from typing import ClassVar
+
 from glowcfg.flags import Group, flag
+from glowcfg.flags.glow.scopes import Need, Scope, Scopes
 
 
 class TorchGlowFlags(Group):
@@ -12,3 +15,7 @@ class TorchGlowFlags(Group):
         name="torch_glow_imaginary_flag",
         aliases=["ImaginaryFlag"],
     )
+
+    _scopes: ClassVar[Scopes] = {
+        "imaginary_flag": Scope("nothing", Need("is only a placeholder", (), lambda config, _: False)),
+    }
