@@ -13,7 +13,11 @@ def assign_devices(dag: Dag, cards: Sequence[Card]) -> None:
     """Turns the logical devices of a saved DAG into this host's. Two share one only if they must."""
     sizes = dict(sorted(dag.bytes_by_device().items()))
     loads = [Load(nbytes, _able(dag, logical, cards)) for logical, nbytes in sizes.items()]
-    chosen = pack(loads, spread=True)
+    in_order = zip(loads, cards, strict=False)
+    fits_in_order = sum(
+        card in load.candidates and load.nbytes <= card.free for load, card in in_order
+    ) == len(loads)
+    chosen = cards[: len(loads)] if fits_in_order else pack(loads, spread=True)
     if chosen is None:
         largest = max(loads, key=lambda load: load.nbytes)
         alike = [load.nbytes for load in loads if load.candidates == largest.candidates]

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from glowcfg.engine import ir
 from glowcfg.engine.partition.cards import Card, is_mixed
-from glowcfg.engine.partition.units import Tally, Units, is_weight
+from glowcfg.engine.partition.units import Tally, Units
 from glowcfg.errors import ModelError
 
 _KIB = 1024
@@ -40,10 +40,10 @@ def does_not_fit(units: Units, cards: Sequence[Card], fits: Callable[[Sequence[C
     roomiest = max(cards, key=lambda card: card.free)
     needs = {unit: Tally([unit]).nbytes for unit in units.order}
     unit = max(needs, key=lambda unit: (unit.weight_bytes > roomiest.free, needs[unit]))
-    weights = sum(each.type.nbytes for each in unit.reads if is_weight(each))
+    weights = unit.weight_bytes
     share = f" ({weights:,} of them for its weights)" if weights else ""
     total, value = Tally(units.order).nbytes, largest_value(units.function)
-    if value and value.type.nbytes > max(roomiest.free, needs[unit]):
+    if value and value.type.nbytes > roomiest.free >= weights:
         cause = f"{value.label} needs {value.type.nbytes:,} bytes for its result, but {room_on(roomiest)}."
     elif needs[unit] > roomiest.free:
         cause = f"{unit.node.label} needs {needs[unit]:,} bytes{share}, but {room_on(roomiest)}."

@@ -18,10 +18,7 @@ def write_dag(
     partitioned: Partitioned, stream: BinaryIO, config: GlowConfig, *, with_constants: bool, as_zip: bool
 ) -> None:
     dag, dummies = partitioned.dag, Dummies()
-    logical = {
-        id: number
-        for number, id in enumerate(dict.fromkeys(id for each in dag.partitions for id in each.devices))
-    }
+    logical = {id: number for number, id in enumerate(sorted(dag.bytes_by_device()))}
     partitions = [
         SavedPartition(
             each.function.clone(each.name, ir.Module()),

@@ -1,8 +1,10 @@
 """The table of what each flag does. Its rows are in `rows/`, a file for each group."""
 
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
+from unittest import TestCase
 
 import numpy as np
 import onnx.parser
@@ -144,3 +146,11 @@ def assert_same_outputs(off, on, tolerance=1e-5):
         np.testing.assert_allclose(
             on.outputs[name], expected, rtol=0, atol=tolerance * np.abs(expected).max()
         )
+
+
+def logged(trial):
+    """The lines that compiling and running the trial logs."""
+    with TestCase().assertLogs("glowcfg", logging.INFO) as log:
+        logging.getLogger("glowcfg").info("start")  # it insists on one
+        trial.outputs  # noqa: B018
+    return [record.getMessage() for record in log.records[1:]]

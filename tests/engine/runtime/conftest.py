@@ -1,0 +1,3 @@
+from tests.engine.runtime.support import in_an_empty_folder
+
+__all__ = ["in_an_empty_folder"]
