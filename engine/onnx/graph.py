@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, defs, helper
+from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, defs, helper, shape_inference
 
 from glowcfg.engine import ir
 from glowcfg.engine.ir import Array
@@ -16,6 +16,11 @@ from glowcfg.engine.onnx.schemas import default_attributes, find_schema, functio
 from glowcfg.engine.onnx.tensors import DataFiles, StoredTensor, read_sparse_tensor, read_tensor
 from glowcfg.engine.onnx.weights import Weight
 from glowcfg.errors import ModelError
+
+# Runtimes disagree on what any other value than 0 and 1 means for these.
+_SWITCHES = frozenset(
+    {"align_corners", "ceil_mode", "interleaved", "keepdims", "largest", "layout", "periodic", "sorted"}
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +61,10 @@ class StandardFunction:
     opsets: Mapping[str, int]
 
     def expand(self, types: Sequence[ir.Type | None]) -> Graph:
-        body = function_body(self.schema, self.node, types)
+        try:
+            body = function_body(self.schema, self.node, types)
+        except (shape_inference.InferenceError, RuntimeError) as error:
+            raise ModelError(str(error).removeprefix("[ShapeInferenceError] ").rstrip(".")) from None
         if not body.node:
             raise ModelError("ONNX does not define this operator for these operands and attributes")
         given = {each.name: each for each in NodeProto.FromString(self.node).attribute}
@@ -124,6 +132,9 @@ class Decoder:
             return Operator(*wiring, {}, 0, self.instances[instance])
         if converter := vendor_converter(node.domain, node.op_type):
             return Operator(*wiring, {name: self._value(each) for name, each in given.items()}, 1, converter)
+        for name in _SWITCHES.intersection(given):
+            if given[name].i not in (0, 1):
+                raise ModelError(f"{name} is {given[name].i}; expected 0 or 1")
         schema = find_schema(node.domain, node.op_type, self.opsets)
         if schema and (converter := converter_for(schema)):
             attributes = {

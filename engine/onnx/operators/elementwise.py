@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial, reduce
-from math import inf
+from math import inf, pi
 
 from glowcfg.engine import ir
 from glowcfg.engine.ir import ElemKind, Node
@@ -135,6 +135,23 @@ def tangent(call: Call, x: Node) -> Node:
     return cast(div(ir.Sin(wide), ir.Cos(wide)), x.type.kind)
 
 
+@converts("Atan")
+def arctangent(call: Call, x: Node) -> Node:
+    """PyTorch exports atan2 with it, for a signal's phase, so it is made of kinds that run in C."""
+    if x.type.kind is ElemKind.FLOAT64:
+        return ir.Atan(x)
+    wide = build.widened(x)
+    size = ir.Abs(wide)
+    slope = build.minimum(size, ir.Reciprocal(size))
+    half = div(slope, add(ir.Sqrt(add(mul(slope, slope), 1)), 1))  # the tangent of half the angle: below 0.42
+    square = mul(half, half)
+    series: build.Operand = 2 / 15
+    for power in range(13, 0, -2):
+        series = sub(2 / power, mul(square, series))
+    angle = mul(half, series)
+    return cast(mul(ir.Sign(wide), where(less(1, size), sub(pi / 2, angle), angle)), x.type.kind)
+
+
 @converts("IsNaN")
 def is_nan(call: Call, x: Node) -> Node:
     return ir.CmpNEQ(x, x)
@@ -185,6 +202,23 @@ def swish(call: Call, x: Node, *, alpha: float) -> Node:
 @converts("HardSigmoid")
 def hard_sigmoid(call: Call, x: Node, *, alpha: float, beta: float) -> Node:
     return ir.Clip(add(mul(x, alpha), beta), 0.0, 1.0)
+
+
+@converts("Mish")
+def mish(call: Call, x: Node) -> Node:
+    wide = build.widened(x)
+    return cast(mul(wide, ir.Tanh(ir.SoftPlus(wide))), x.type.kind)
+
+
+@converts("Celu")
+def celu(call: Call, x: Node, *, alpha: float) -> Node:
+    wide = build.widened(x)
+    return cast(where(less(wide, 0), mul(_exp_minus_one(div(wide, alpha)), alpha), wide), x.type.kind)
+
+
+def _exp_minus_one(x: Node) -> Node:
+    """Without the cancellation near zero."""
+    return mul(ir.Tanh(mul(x, 0.5)), add(ir.Exp(x), 1))
 
 
 @converts("Elu")

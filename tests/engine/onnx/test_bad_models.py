@@ -143,6 +143,7 @@ def test_unsupported_operators_are_found_in_subgraphs_and_called_functions():
             "{ y = Range(a, b, c) }",
             ["node 'y' (Range)", "limit"],
         ),
+        ("(float[2] x) => (float[1] y) { y = ReduceSum <keepdims = 2> (x) }", ["node 'y'", "0 or 1"]),
         ("(string[2] x) => (string[2] y) { y = Identity(x) }", ["input 'x'", "string"]),
         ("(seq(float[2]) x) => (int64 y) { y = SequenceLength(x) }", ["input 'x'", "only tensors"]),
         ('(float[2] x) => (float[2] y) { [g] y = Gelu <approximate = "fast"> (x) }', ["'g'", "none, tanh"]),
@@ -155,6 +156,11 @@ def test_unsupported_operators_are_found_in_subgraphs_and_called_functions():
 def test_an_invalid_graph(graph, words):
     message = refusal(parse(f"g {graph}"))
     assert all(word in message for word in words), message
+
+
+def test_an_attribute_that_a_function_body_refuses():
+    model = parse("g (uint8[8] x) => (uint8[?] y) { [tight] y = Pack <bits = -1> (x) }", opset=29)
+    assert "node 'tight' (Pack): bits must be between 1 and 8" in refusal(model)
 
 
 def test_opsets_out_of_range():

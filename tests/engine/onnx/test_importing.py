@@ -185,6 +185,8 @@ def test_each_opset_has_its_own_meaning(opset, total):
         ("GroupNormalization", [normal(2, 4, 3), normal(2), normal(2)], {"num_groups": 2, "opset": 18}),
         ("AveragePool", [normal(1, 2, 7, 7)], {**OVERSIZED_WINDOW, "count_include_pad": 1}),
         ("MaxPool", [normal(1, 2, 7, 7)], {**OVERSIZED_WINDOW, "outputs": 2}),
+        ("Mish", [floats(-200, -1, 0, 2, 200)], {"opset": 22}),
+        ("Celu", [floats(-200, -1, -1e-6, 0, 2)], {"alpha": 2.0}),
         ("LRN", [normal(2, 6, 2, 2) * 9], {"size": 3}),
         ("STFT", [normal(2, 40, 1), np.int64(4), normal(16)], {}),
         ("Pow", [ints(2, -3, 5), ints(3, 3, 0)], {}),
@@ -307,6 +309,14 @@ def test_roi_align_with_boxes_that_leave_the_image(mode, convention):
         "RoiAlign", normal(2, 3, 8, 9), boxes, ints(0, 1, 1, 0), fed=3, mode=mode, **options
     )
     assert_matches_oracle(model, inputs, in_c=False)
+
+
+def test_the_arctangent_is_accurate_to_a_few_units_in_the_last_place():
+    sizes = np.geomspace(1e-30, 1e30, 999, dtype=np.float32)
+    x = np.concatenate([sizes, -sizes, normal(999), floats(0, 1, np.inf, -np.inf, np.nan)])
+    network = compiled(one_node("Atan", x)[0])
+    np.testing.assert_allclose(network.run({"x0": x})["y0"], np.arctan(x.astype(np.float64)), rtol=4e-7)
+    assert network.report["numpy_steps"] == []
 
 
 def test_large_integers_stay_exact():
