@@ -82,6 +82,19 @@ def tiny_mlp(path, rng):
     return export(perceptron(64, 64, 10), {"x": normal(1, 64)(rng)}, path, TORCHSCRIPT, "y")
 
 
+def mobilenet(path, rng):
+    """MobileNetV2 with seeded weights. One training pass gives its batch norms statistics that suit them."""
+    config = transformers.MobileNetV2Config(num_labels=1000, tf_padding=False)
+    model = transformers.MobileNetV2ForImageClassification(config).train()
+    for norm in (each for each in model.modules() if isinstance(each, nn.BatchNorm2d)):
+        norm.momentum = 1.0
+        nn.init.ones_(norm.weight)
+    with torch.no_grad():
+        model(torch.randn(4, 3, 224, 224))
+    inputs = {"pixel_values": normal(1, 3, 224, 224)(rng)}
+    return export(OneOutput(model, list(inputs), "logits", {}), inputs, path, TORCHSCRIPT, "logits")
+
+
 class Recommender(nn.Module):
     """DLRM: pooled embeddings and a dense vector, all their dot products, and a perceptron on top."""
 
@@ -148,6 +161,7 @@ RECIPES = {
     "dlrm": partial(dlrm, TORCHSCRIPT, ragged=True),
     "dlrm_dynamo": partial(dlrm, DYNAMO, ragged=True),
     "dlrm_gather": partial(dlrm, TORCHSCRIPT, ragged=False),
+    "mobilenet": mobilenet,
     # Further families, for checking the importer.
     "whisper": published(
         "AutoModelForSpeechSeq2Seq",

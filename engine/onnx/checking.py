@@ -53,7 +53,7 @@ def check_text(*messages: Message) -> None:
             if field.type == field.TYPE_MESSAGE:
                 pending += [value] if isinstance(value, Message) else value
             elif field.type == field.TYPE_STRING and field.name != "doc_string":
-                for each in [value] if isinstance(value, str | bytes) else value:
+                for each in [value] if isinstance(value, str | bytes) else value[:]:
                     if isinstance(each, bytes):
                         raise ModelError(f"the {field.name} {each[:80]!r} is not UTF-8: the model is damaged")
 

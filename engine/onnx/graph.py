@@ -123,7 +123,7 @@ class Decoder:
 
     def _operator(self, node: NodeProto) -> Operator:
         given = self._bound_attributes(node)
-        wiring = node_name(node), node.op_type, tuple(node.input), tuple(node.output)
+        wiring = node_name(node), node.op_type, tuple(node.input[:]), tuple(node.output[:])
         key = node.domain, node.op_type, node.overload
         if key in self.functions:
             instance = key, *(each.SerializeToString() for each in given.values())
@@ -152,7 +152,7 @@ class Decoder:
     def _bound_attributes(self, node: NodeProto) -> dict[str, AttributeProto]:
         """The node's attributes, with references to the function's own replaced, or dropped if unset."""
         bound = {}
-        for attribute in node.attribute:
+        for attribute in node.attribute[:]:
             if not attribute.ref_attr_name:
                 bound[attribute.name] = attribute
             elif attribute.ref_attr_name in self.arguments:

@@ -1,4 +1,7 @@
-"""Putting a graph's nodes in an order in which each follows those that it reads."""
+"""Putting a graph's nodes in an order in which each follows those that it reads.
+
+A repeated field is sliced before a loop over it, which protobuf does several times faster.
+"""
 
 from collections.abc import Iterable, Iterator
 
@@ -13,7 +16,9 @@ def node_name(node: NodeProto) -> str:
 
 
 def subgraphs(node: NodeProto) -> list[GraphProto]:
-    return [each.g for each in node.attribute if each.type == AttributeProto.GRAPH and not each.ref_attr_name]
+    return [
+        each.g for each in node.attribute[:] if each.type == AttributeProto.GRAPH and not each.ref_attr_name
+    ]
 
 
 def all_nodes(nodes: Iterable[NodeProto]) -> Iterator[NodeProto]:
@@ -28,10 +33,10 @@ def sort_nodes(graph: GraphProto | FunctionProto) -> set[str]:
     """Sort the graph and its subgraphs in place. Returns the names that it reads from enclosing graphs."""
     nodes = list(graph.node)
     reads = [
-        [*node.input, *(name for each in subgraphs(node) for name in sorted(sort_nodes(each)))]
+        [*node.input[:], *(name for each in subgraphs(node) for name in sorted(sort_nodes(each)))]
         for node in nodes
     ]
-    producers = {name: index for index, node in enumerate(nodes) for name in node.output if name}
+    producers = {name: index for index, node in enumerate(nodes) for name in node.output[:] if name}
     order = _post_order(nodes, [[producers[name] for name in names if name in producers] for names in reads])
     if order != list(range(len(nodes))):
         del graph.node[:]

@@ -4,10 +4,9 @@ import os
 import weakref
 from pathlib import Path
 
-import numpy as np
-
 from glowcfg.engine import ir
 from glowcfg.engine.ir import Array
+from glowcfg.engine.memory import aligned_bytes
 from glowcfg.errors import ModelError
 
 
@@ -25,7 +24,7 @@ class KeptFile:
         return status.st_size, status.st_mtime_ns
 
     def read(self, offset: int, type: ir.Type) -> Array:
-        raw, done = np.empty(type.nbytes, np.uint8), 0
+        raw, done = aligned_bytes(type.nbytes), 0
         try:
             while done < raw.size and (
                 count := os.preadv(self._descriptor, [raw[done:].data], offset + done)

@@ -10,6 +10,7 @@ from onnx import SparseTensorProto, TensorProto, checker, external_data_helper, 
 
 from glowcfg.engine import ir
 from glowcfg.engine.ir import Array
+from glowcfg.engine.memory import aligned_bytes
 from glowcfg.engine.onnx.known import require_affordable
 from glowcfg.engine.onnx.rereading import KeptFile
 from glowcfg.errors import ModelError
@@ -71,7 +72,7 @@ def _read(proto: TensorProto, raw: Array | None, files: DataFiles) -> Array:
     if external_data_helper.uses_external_data(proto):
         raw = _read_external(proto, files)
     elif raw is None and proto.HasField("raw_data"):
-        raw = np.frombuffer(proto.raw_data, np.uint8)
+        raw = _aligned(proto.raw_data)
     if raw is None:
         count = len(getattr(proto, helper.tensor_dtype_to_field(proto.data_type)))
         if count != prod(type.dims):
@@ -82,6 +83,12 @@ def _read(proto: TensorProto, raw: Array | None, files: DataFiles) -> Array:
     if type.kind is ir.ElemKind.BOOL:  # kernels rely on a boolean being 0 or 1
         return raw.astype(np.bool_).reshape(type.dims)
     return raw.view(type.dtype).reshape(type.dims)
+
+
+def _aligned(data: bytes) -> Array:
+    array = aligned_bytes(len(data))
+    array.data[:] = data
+    return array
 
 
 def external_path(proto: TensorProto, files: DataFiles) -> Path:
@@ -118,4 +125,4 @@ def _read_external(proto: TensorProto, files: DataFiles) -> Array:
             "must be whole, and not a symbolic or hard link, which could expose "
             "another file; copy the real file there"
         ) from None
-    return np.frombuffer(request.raw_data, np.uint8)
+    return _aligned(request.raw_data)

@@ -50,7 +50,7 @@ def take_weights(model: ModelProto, tensors: list[StoredTensor], files: DataFile
     for node in all_nodes([*model.graph.node, *(node for each in model.functions for node in each.node)]):
         inner = [each for graph in subgraphs(node) for each in graph.initializer]
         for proto in filter(
-            external_data_helper.uses_external_data, inner + [each.t for each in node.attribute]
+            external_data_helper.uses_external_data, inner + [each.t for each in node.attribute[:]]
         ):
             proto.CopyFrom(numpy_helper.from_array(read_tensor(StoredTensor(proto), files), proto.name))
     return weights

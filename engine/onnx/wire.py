@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from io import SEEK_END
 from typing import BinaryIO
 
-import numpy as np
 from google.protobuf.message import DecodeError
 from onnx import GraphProto, ModelProto, TensorProto
 
 from glowcfg.engine.ir import Array
+from glowcfg.engine.memory import aligned_bytes
 from glowcfg.engine.onnx.rereading import KeptFile
 from glowcfg.engine.onnx.tensors import StoredTensor
 
@@ -71,7 +71,7 @@ def _read_varint(stream: BinaryIO) -> int:
 
 
 def _read_array(stream: BinaryIO, size: int) -> Array:
-    array = np.empty(size, np.uint8)
+    array = aligned_bytes(size)
     if stream.readinto(array.data) != size:  # type: ignore[attr-defined]
         raise Truncated
     return array
