@@ -11,7 +11,7 @@ unexport PYTHONPATH
 
 SOURCES := pyproject.toml $(wildcard native/*.* native/*/*.c native/*/*.h)
 
-.PHONY: demo test lint test-large test-sanitizers test-aarch64 conformance bench models clean
+.PHONY: demo test lint test-large test-sanitizers test-aarch64 test-slurm conformance bench models clean
 
 demo: $(VENV)/.has-hub
 	$(BIN)/glowcfg flags --changed fp16=clip cpu.threads=2
@@ -39,6 +39,9 @@ test-sanitizers: $(VENV)/.has-test
 
 test-aarch64: $(VENV)/.has-test
 	tests/native/aarch64.sh $(BIN)/python $(KERNEL_TESTS)
+
+test-slurm: $(VENV)/.has-test
+	tests/slurm/with_cluster.sh $(BIN)/pytest -m slurm tests/slurm
 
 conformance: $(VENV)/.has-test
 	$(BIN)/python -m benchmarks.conformance
