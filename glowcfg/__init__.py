@@ -72,8 +72,11 @@ __all__ = [
     "override",
     "parse",
     "profile",
+    "replay",
     "rule",
     "set_flags",
+    "sweep",
+    "tune",
 ]
 
 #: Imported on first use, so that a program with only flags of its own pays for none of them.
@@ -93,6 +96,9 @@ _LAZY = {
     "explain": "glowcfg.workflows.comparing",
     "html_report": "glowcfg.workflows.page",
     "profile": "glowcfg.workflows.profiling",
+    "replay": "glowcfg.workflows.replaying",
+    "sweep": "glowcfg.workflows.sweeping.model_sweep",
+    "tune": "glowcfg.workflows.tuning.tuner",
 }
 
 if TYPE_CHECKING:
@@ -105,6 +111,9 @@ if TYPE_CHECKING:
     from glowcfg.workflows.comparing import compare, explain
     from glowcfg.workflows.page import html_report
     from glowcfg.workflows.profiling import profile
+    from glowcfg.workflows.replaying import replay
+    from glowcfg.workflows.sweeping.model_sweep import sweep
+    from glowcfg.workflows.tuning.tuner import tune
 else:
 
     def __getattr__(name):
