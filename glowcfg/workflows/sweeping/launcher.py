@@ -1,7 +1,9 @@
 """Hands the points to Hydra's multirun. Hydra's own config holds only the launcher and a point's number."""
 
 import re
+import sys
 from collections.abc import Callable, Sequence
+from contextlib import redirect_stdout
 from importlib.util import find_spec
 from pathlib import Path
 from shutil import which
@@ -70,7 +72,8 @@ class Launcher(NamedTuple):
             f"{_FOLDER}={QuotedString(literal, Quote.single).with_quotes()}",
             f"point={','.join(map(str, numbers))}",
         ]
-        _hydra().multirun(_CONFIG, task, overrides)
+        with redirect_stdout(sys.stderr):  # submitit logs there
+            _hydra().multirun(_CONFIG, task, overrides)
 
     def _all_overrides(self) -> list[str]:
         # submitit_local would start every point at once, and Slurm refuses a large array.

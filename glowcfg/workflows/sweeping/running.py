@@ -17,7 +17,7 @@ from glowcfg.errors import Error
 from glowcfg.files import replacing
 from glowcfg.flags.definition import abridge
 from glowcfg.workflows.records import default_folder
-from glowcfg.workflows.sweeping.jobs import Result, Supervisor, job_for, locked, new_result
+from glowcfg.workflows.sweeping.jobs import STDOUT, Result, Supervisor, finish, job_for, locked, new_result
 from glowcfg.workflows.sweeping.launcher import Launcher
 from glowcfg.workflows.sweeping.page import write_sweep_page
 from glowcfg.workflows.sweeping.points import Point
@@ -62,7 +62,7 @@ def run_sweep(plan: Plan, launcher: Launcher, out: Path | None, progress: Progre
         pending = [number for number in range(len(settings)) if number not in results]
         progress(folder, len(results), len(settings))
         with _watching(folder, pending, len(settings), progress):
-            lost = _launch(plan, launcher, folder.absolute(), pending) if pending else None
+            lost = _launch(plan, launcher, folder.absolute(), pending)
         for number in pending:
             path = folder / str(number) / RECORD_FILE
             results[number] = _result_in(path) if path.exists() else new_result(0, f"did not run: {lost}")
@@ -141,15 +141,32 @@ def _result_in(path: Path) -> Result:
 
 def _launch(plan: Plan, launcher: Launcher, folder: Path, pending: list[int]) -> str:
     """Returns what became of any point that is still without a record."""
-    with _jobs(plan, folder, pending) as jobs:
-        try:
-            launcher.launch(Supervisor(Path.cwd(), folder, jobs), pending, folder)
-        except Exception as error:  # each launcher raises its own, and those of the library below it
-            cause = abridge(" ".join(str(error).split()), 400) or type(error).__name__
-            if not any((folder / str(number) / RECORD_FILE).exists() for number in range(len(plan.points))):
-                raise Error(f"the launcher {launcher.name} ran no point: {cause}") from None
+    while pending:
+        with _jobs(plan, folder, pending) as jobs:
+            try:
+                launcher.launch(Supervisor(Path.cwd(), folder, jobs), pending, folder)
+                break
+            except Exception as error:  # each launcher raises its own, and those of the library below it
+                cause = abridge(" ".join(str(error).split()), 400) or type(error).__name__
+        # A launcher gives up on all its jobs when one is killed, as by Slurm's limits. The rest go again.
+        begun = [number for number in pending if (folder / str(number) / STDOUT).exists()]
+        for number in begun:
+            _record_if_lost(folder / str(number), plan.record(plan.points[number].config), cause)
+        if not begun and len(pending) == len(plan.points):
+            raise Error(f"the launcher {launcher.name} ran no point: {cause}")
+        if not begun:
             return f"the launcher {launcher.name} gave up: {cause}"
+        pending = [number for number in pending if not (folder / str(number) / RECORD_FILE).exists()]
     return f"the launcher {launcher.name} left no result. Do its machines share {folder}?"
+
+
+def _record_if_lost(folder: Path, record: Record, cause: str) -> None:
+    """Waits for a point that may still be running, and records its loss if it leaves no record itself."""
+    with locked(folder):
+        if not (folder / RECORD_FILE).exists():
+            result = new_result(0, f"its job was lost: {cause}")
+            result["was_stopped"] = True
+            finish(folder, record, result)
 
 
 @contextmanager
@@ -165,6 +182,7 @@ def _jobs(plan: Plan, folder: Path, pending: list[int]) -> Iterator[Path]:
                 job = job_for(config, plan.record(config), plan.command, plan.work)
                 (jobs / str(number)).write_text(json.dumps(job))
                 (folder / str(number)).mkdir(exist_ok=True)
+                (folder / str(number) / STDOUT).unlink(missing_ok=True)  # its presence says that it began
         except OSError as error:
             raise Error(f"cannot write in {folder}: {error.strerror}") from None
         yield jobs

@@ -23,7 +23,6 @@ def preset_path(folder: Path, name: str) -> Path:
     try:
         if path.exists() and _SIGNATURE.encode() not in path.read_bytes():
             raise Error(f"{path} exists, and tune did not write it. Choose another name.")
-        folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise Error(f"cannot write {path}: {error.strerror}") from None
     return path
