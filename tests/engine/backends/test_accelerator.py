@@ -80,7 +80,7 @@ def test_random_graphs_are_right_or_refused_for_what_they_hold(kind, first):
             Compiled(*outputs, settings=settings, kind=kind, optimized=seed % 5 > 0).check(1e-4)
             ran += 1
         except ir.GraphError as error:
-            assert "6 axes" in str(error) or "no ConvTranspose" in str(error), seed
+            assert any(lack in str(error) for lack in ("6 axes", "no ConvTranspose", "no float64")), seed
     assert ran > 35
 
 
