@@ -121,7 +121,7 @@ class Recommender(nn.Module):
         summary = torch.relu(self.bottom(dense))
         vectors = [summary] + [self.pool(index, indices, offsets) for index in range(self.TABLES)]
         matrix = torch.cat(vectors, 1).reshape(self.BATCH, len(vectors), self.WIDTH)
-        products = torch.bmm(matrix, matrix.mT).flatten(1)
+        products = torch.bmm(matrix, matrix.transpose(1, 2)).flatten(1)
         return torch.sigmoid(self.top(torch.cat([summary, products.index_select(1, self.pairs)], 1)))
 
 
