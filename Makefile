@@ -11,7 +11,7 @@ unexport PYTHONPATH
 
 SOURCES := pyproject.toml $(wildcard native/*.* native/*/*.c native/*/*.h)
 
-.PHONY: demo test lint test-large test-sanitizers test-aarch64 test-slurm conformance bench models clean
+.PHONY: demo test lint test-large test-browser test-sanitizers test-aarch64 test-slurm conformance bench models clean
 
 demo: $(VENV)/.has-hub
 	$(BIN)/glowcfg flags --changed fp16=clip cpu.threads=2
@@ -31,6 +31,10 @@ lint: $(VENV)/.has-test
 test-large: models
 	$(BIN)/pytest -m large
 
+# Needs chromium and chromedriver on the PATH. Debian has them as chromium and chromium-driver.
+test-browser: $(VENV)/.has-browser
+	$(BIN)/pytest -m browser tests/workflows
+
 KERNEL_TESTS := $(addprefix tests/engine/backends/test_,\
 	elementwise.py embeddings.py fusion.py indexing.py plans.py precisions.py products.py reductions.py)
 
@@ -48,8 +52,11 @@ conformance: $(VENV)/.has-test
 
 bench: models
 	$(BIN)/python -m benchmarks.inference
+	$(BIN)/python -m benchmarks.precision
+	$(BIN)/python -m benchmarks.serving
 	$(BIN)/python -m benchmarks.flags
 	$(BIN)/python -m benchmarks.scaling
+	$(BIN)/python -m benchmarks.diagnosis
 
 models: $(VENV)/.has-bench
 	$(BIN)/python -m benchmarks.make_models $(MODELS)

@@ -14,7 +14,7 @@ def speed_up_chart(speed_ups: Mapping[str, Mapping[int, float]]) -> str:
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" font-family="sans-serif" '
         'font-size="12"><rect width="100%" height="100%" fill="white"/>',
-        '<text x="8" y="20">Times as fast as the fastest rival, at one thread (light) and at two (dark)</text>',
+        '<text x="8" y="20">Times as fast as the fastest rival, at one thread (light) and two (dark)</text>',
     ]
     for row, (model, by_threads) in enumerate(speed_ups.items()):
         top = _MARGIN + row * _ROW

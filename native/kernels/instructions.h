@@ -73,6 +73,7 @@ SHARED void float_instruction(const gc_instruction *instruction, float *out, con
     case GC_OP_LOG: EACH(float, logf(a));
     case GC_OP_SIN: EACH(float, sinf(a));
     case GC_OP_COS: EACH(float, cosf(a));
+    case GC_OP_ATAN: EACH(float, atanf(a));
     case GC_OP_SOFT_PLUS: EACH(float, (a > 0 ? a : 0) + log1pf(expf(-fabsf(a))));
     default: return;
     }

@@ -84,10 +84,18 @@ static void cumulative_sum_kernel(const void *arguments, run_state *run, int64_t
     }
 }
 
+/* One of the powers is 1, and beside it the others would lose their digits. */
+static float log_of_sum(float *powers, int64_t n) {
+    int64_t largest = 0;
+    while (largest + 1 < n && powers[largest] != 1) largest++;
+    powers[largest] -= 1;
+    return log1pf(fold_floats(GC_OP_ADD, powers, n));
+}
+
 static void softmax_line(float *out, const float *in, int64_t n, bool logarithm) {
     float largest = fold_terms(GC_OP_MAX, THE_VALUES, in, n, 0, NULL);
     float total = fold_terms(GC_OP_ADD, STORED_EXPONENTIALS, in, n, largest, out);
-    float factor = logarithm ? logf(total) : 1 / total;
+    float factor = logarithm ? log_of_sum(out, n) : 1 / total;
     for (int64_t at = 0; at < n; at += LANES) {
         vec x = logarithm ? load_up_to(in + at, n - at) - largest - factor
                           : load_up_to(out + at, n - at) * factor;

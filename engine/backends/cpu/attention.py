@@ -1,9 +1,9 @@
 """Attention as one kernel call: the pass that recognises it, and its steps."""
 
-from glowcfg._native import lib
 from glowcfg.engine import ir
 from glowcfg.engine.backends.cpu.builder import Builder, emit
 from glowcfg.engine.backends.cpu.fused import Fused
+from glowcfg.engine.backends.cpu.native import lib
 from glowcfg.engine.backends.cpu.recognition import is_float32
 from glowcfg.engine.backends.cpu.steps.factors import Factors, describe, pieces
 from glowcfg.engine.backends.cpu.views import View, offsets

@@ -8,8 +8,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from glowcfg._native import lib
 from glowcfg.engine import ir, reference
+from glowcfg.engine.backends.cpu.native import lib
 from glowcfg.engine.backends.cpu.plan import KernelStep, NumpyStep, Plan, Structs
 from glowcfg.engine.backends.cpu.processor import Processor
 from glowcfg.engine.backends.cpu.views import View, Weight, offsets

@@ -1,11 +1,13 @@
 """Passes that join nodes into one kernel call, so that the values between them are never stored."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
-from heapq import heapify, heappop, heappush
+from heapq import heappop, heappush
 
 from glowcfg.engine import ir
 from glowcfg.engine.backends.cpu.fused import FusedElementwise, FusedProduct
 from glowcfg.engine.backends.cpu.instructions import float_instruction, program_for
+from glowcfg.engine.backends.cpu.native import lib
 from glowcfg.engine.backends.cpu.recognition import is_float32
 from glowcfg.engine.backends.cpu.steps.windows import is_depthwise
 from glowcfg.engine.ir import Node
@@ -70,22 +72,30 @@ def fuse_elementwise_groups(context: Context) -> int:
 
 def _grow(root: Node, order: Sequence[Node], position: dict[Node, int], context: Context) -> list[Node]:
     """Candidates are tried last first, so that all of one's users have had their turn before it."""
-    group = [root]
-    candidates = [-position[operand] for operand in root.operands]
-    heapify(candidates)
-    while candidates:
+    taken: list[Node] = []
+    candidates = [-position[root]]
+    while candidates and len(taken) < lib.GC_MAX_SLOTS:
         node = order[-heappop(candidates)]
-        if not isinstance(node, ir.Elementwise | ir.Reshape) or node in group:
+        if not isinstance(node, ir.Elementwise | ir.Reshape) or node in taken:
             continue
-        if all(user in group for user in context.users(node)) and _fits([node, *group]):
-            group.insert(0, node)
+        if (node is root or all(user in taken for user in context.users(node))) and _fits([node]):
+            taken.append(node)
             for operand in node.operands:
                 heappush(candidates, -position[operand])
-    kept: list[Node] = []
-    for node in group:  # a reshape is only worth taking in for the sake of what lies beneath it
-        if not isinstance(node, ir.Reshape) or node.input in kept:
-            kept.append(node)
-    return kept if _fits(kept) else [root]
+    group = _as_group(taken)
+    if len(group) < 2 or _fits(group):
+        return group
+    too_many = bisect_left(range(len(taken)), True, 1, key=lambda count: not _fits(_as_group(taken[:count])))
+    return _as_group(taken[: too_many - 1])
+
+
+def _as_group(taken: list[Node]) -> list[Node]:
+    """Operands first. A reshape is only worth keeping for the sake of what lies beneath it."""
+    group: list[Node] = []
+    for node in reversed(taken):
+        if not isinstance(node, ir.Reshape) or node.input in group:
+            group.append(node)
+    return group
 
 
 def _fits(group: list[Node]) -> bool:

@@ -10,8 +10,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from glowcfg._native import lib
 from glowcfg.engine import ir
+from glowcfg.engine.backends.cpu.native import lib
 from glowcfg.engine.ir import ElemKind
 
 Instruction: TypeAlias = dict[str, Any]
@@ -61,6 +61,7 @@ _ON_FLOATS = _ON_NUMBERS | {
     ir.Log: lib.GC_OP_LOG,
     ir.Sin: lib.GC_OP_SIN,
     ir.Cos: lib.GC_OP_COS,
+    ir.Atan: lib.GC_OP_ATAN,
     ir.Erf: lib.GC_OP_ERF,
     ir.Tanh: lib.GC_OP_TANH,
     ir.Sigmoid: lib.GC_OP_SIGMOID,
@@ -131,6 +132,7 @@ class Program:
         self._kinds = [ElemKind.of(each.dtype) for each in inputs]
         self._input_count = len(inputs)
         self._instructions: list[Instruction] = []
+        self._slots: dict[str, int] = {}  # so that a value is widened once, however many read it
 
     def add(self, node: ir.Node, operands: Sequence[int]) -> int | None:
         """Computes `node` from the given slots, and gives its own; None if C has no such operation."""
@@ -199,10 +201,12 @@ class Program:
     def _append(self, operation: Instruction, kind: ElemKind, result: ElemKind, operands: list[int]) -> int:
         types = {"type": C_TYPES[kind], "result": C_TYPES[result]}
         instruction = operation | types | {"operands": (operands * 3)[:3]}
-        if instruction not in self._instructions:
+        key = repr(instruction)
+        if key not in self._slots:
+            self._slots[key] = len(self._kinds)
             self._instructions.append(instruction)
             self._kinds.append(result)
-        return self._input_count + self._instructions.index(instruction)
+        return self._slots[key]
 
 
 def program_for(nodes: Sequence[ir.Node], inputs: Sequence[ir.Node]) -> list[Instruction] | None:

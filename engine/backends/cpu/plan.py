@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from glowcfg._native import ffi, lib
 from glowcfg.engine import ir, reference
 from glowcfg.engine.backends.cpu import arena
+from glowcfg.engine.backends.cpu.native import ffi, lib
 from glowcfg.engine.backends.cpu.processor import Processor
 from glowcfg.engine.backends.cpu.views import Buffer, View, Weight
 from glowcfg.engine.ir import Array

@@ -6,8 +6,8 @@ from weakref import WeakKeyDictionary, WeakValueDictionary
 
 import numpy as np
 
-from glowcfg._native import ffi, lib
 from glowcfg.engine.backends.cpu.cores import usable_cores
+from glowcfg.engine.backends.cpu.native import ffi, lib
 from glowcfg.engine.backends.cpu.views import Weight
 from glowcfg.engine.ir import Array
 from glowcfg.engine.memory import aligned_bytes

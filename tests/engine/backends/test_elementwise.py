@@ -13,7 +13,7 @@ INTEGERS = [np.int8, np.uint8, np.int16, np.uint16, np.int32, np.uint32, np.int6
 
 UNARY = [
     *(ir.Neg, ir.Abs, ir.Sign, ir.Floor, ir.Ceil, ir.Round, ir.Sqrt, ir.Reciprocal, ir.Exp, ir.Log, ir.Sin),
-    *(ir.Cos, ir.Erf, ir.Tanh, ir.Sigmoid, ir.Relu, ir.Swish, ir.HardSwish, ir.SoftPlus, ir.Gelu),
+    *(ir.Cos, ir.Atan, ir.Erf, ir.Tanh, ir.Sigmoid, ir.Relu, ir.Swish, ir.HardSwish, ir.SoftPlus, ir.Gelu),
     lambda x: ir.Gelu(x, approximate=True),
     lambda x: ir.LeakyRelu(x, 0.1),
     lambda x: ir.Clip(x, -1, 2),

@@ -48,7 +48,13 @@ def test_integer_running_sums(graph, processor):
 
 def test_softmax_of_extreme_values(graph, processor):
     rows = [[1e30, 0, -1e30], [-np.inf, 0, 1], [-np.inf] * 3, [np.nan, 0, 1], [np.inf, 0, 1], [-3.4e38, 2, 1]]
-    graph.check(processor, ir.SoftMax(graph.given(rows, np.float32), 1))
+    for kind in (ir.SoftMax, ir.LogSoftMax):
+        graph.check(processor, kind(graph.given(rows, np.float32), 1))
+
+
+def test_log_softmax_keeps_the_digits_of_a_dominant_value(graph, processor):
+    [result] = graph.run(graph.function(ir.LogSoftMax(graph.given([0, 20, 0], np.float32), 0)), processor)
+    assert result[1] == pytest.approx(-2 * np.exp(-20), rel=1e-5, abs=0)
 
 
 @pytest.mark.parametrize("length", LENGTHS)

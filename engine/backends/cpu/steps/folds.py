@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from glowcfg._native import lib
 from glowcfg.engine import ir
 from glowcfg.engine.backends.cpu.builder import Builder
+from glowcfg.engine.backends.cpu.native import lib
 from glowcfg.engine.backends.cpu.views import View, offsets
 from glowcfg.engine.ir import Array, Dims
 

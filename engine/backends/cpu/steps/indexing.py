@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from glowcfg._native import lib
 from glowcfg.engine import ir, reference
 from glowcfg.engine.backends.cpu.builder import Builder, emit
 from glowcfg.engine.backends.cpu.instructions import C_TYPES
+from glowcfg.engine.backends.cpu.native import lib
 from glowcfg.engine.backends.cpu.steps.elementwise import converted
 from glowcfg.engine.backends.cpu.steps.reductions import with_last, working_kind
 from glowcfg.engine.backends.cpu.views import View

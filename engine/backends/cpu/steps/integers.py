@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from glowcfg._native import lib
 from glowcfg.engine import ir
 from glowcfg.engine.backends.cpu.builder import Builder, emit, literal
 from glowcfg.engine.backends.cpu.instructions import on_each, own_activation, program_for
+from glowcfg.engine.backends.cpu.native import lib
 from glowcfg.engine.backends.cpu.steps.elementwise import as_real, converted, stand_in, through_float32
 from glowcfg.engine.backends.cpu.steps.factors import WORD, Factors, as_words, describe, flipped
 from glowcfg.engine.backends.cpu.steps.products import emit_integer_product

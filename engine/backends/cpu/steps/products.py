@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from functools import singledispatch
 
-from glowcfg._native import lib
 from glowcfg.engine import ir
 from glowcfg.engine.backends.cpu.builder import Builder, emit
 from glowcfg.engine.backends.cpu.fused import FusedProduct
 from glowcfg.engine.backends.cpu.instructions import Instruction, conversion, float_instruction, on_each
+from glowcfg.engine.backends.cpu.native import lib
 from glowcfg.engine.backends.cpu.steps.factors import WORD, Factors, as_words, describe, flipped
 from glowcfg.engine.backends.cpu.views import View
 from glowcfg.engine.ir import ElemKind

@@ -4,10 +4,10 @@ from math import prod
 
 import numpy as np
 
-from glowcfg._native import lib
 from glowcfg.engine import ir
 from glowcfg.engine.backends.cpu.builder import Builder, emit, literal
 from glowcfg.engine.backends.cpu.instructions import C_TYPES
+from glowcfg.engine.backends.cpu.native import lib
 from glowcfg.engine.backends.cpu.steps.elementwise import converted
 from glowcfg.engine.backends.cpu.steps.folds import Taps, fold
 from glowcfg.engine.backends.cpu.views import View

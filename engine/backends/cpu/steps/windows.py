@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glowcfg._native import lib
 from glowcfg.engine import ir
 from glowcfg.engine.backends.cpu.builder import Builder, emit, literal
 from glowcfg.engine.backends.cpu.instructions import own_activation
+from glowcfg.engine.backends.cpu.native import lib
 from glowcfg.engine.backends.cpu.steps.factors import Factors, flipped
 from glowcfg.engine.backends.cpu.steps.folds import Taps, fold
 from glowcfg.engine.backends.cpu.steps.movement import padded
