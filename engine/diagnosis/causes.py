@@ -49,6 +49,10 @@ def is_beyond_float16(node: Node, values: Array) -> bool:
     return node.type.kind.is_float and abs(peak(values)) > FLOAT16_MAX
 
 
+def beyond(values: Array) -> str:
+    return f"reaches {_figure(peak(values))}, and {_LIMIT}"
+
+
 def _figure(value: float) -> str:
     return f"{value:.0f}" if 1000 <= abs(value) < 1e9 else f"{value:.3g}"
 
@@ -98,19 +102,18 @@ class Scene:
         how: Cause = "clipping" if self._flags.clip_to_fp16 else "overflow"
         for node, values in self._exact.items():
             if is_beyond_float16(node, values):
-                figure = _figure(peak(values))
                 if node not in self._baseline.varying:
                     if self._reader(node) and any(map(self._is_constant, self._halves)):
-                        detail = f"It has the constant {figure}, and {_LIMIT}."
+                        detail = f"It has the constant {_figure(peak(values))}, and {_LIMIT}."
                         yield Fault(self._reader(node) or node, "constant out of range", detail)
                 elif node in self._written and not isinstance(node, ir.Placeholder):
-                    yield Fault(node, how, f"Its result reaches {figure}, and {_LIMIT}.")
+                    yield Fault(node, how, f"Its result {beyond(values)}.")
                 else:
                     how = "overflow" if self._flags.skip_inputs_on_clip_to_fp16 else how
-                    yield Fault(self._reader(node) or node, how, f"Its input reaches {figure}, and {_LIMIT}.")
+                    yield Fault(self._reader(node) or node, how, f"Its input {beyond(values)}.")
         for node, unrounded in self._roundings(self._halves):
             if is_beyond_float16(node, unrounded):
-                detail = f"A {node.kind} within it reaches {_figure(peak(unrounded))}, and {_LIMIT}."
+                detail = f"A {node.kind} within it {beyond(unrounded)}."
                 yield Fault(self._tensor, how, detail)
         for node in filter(self._is_constant, self._halves):
             if (np.abs(self._actual[node]) >= FLOAT16_MAX).any():

@@ -29,15 +29,15 @@ def difference(found: Array, expected: Array) -> Difference:
         for start in range(0, found.size, _BLOCK):
             ours, theirs = found[start : start + _BLOCK], expected[start : start + _BLOCK]
             a, b = ours.astype(np.float64), theirs.astype(np.float64)
-            unequal += np.count_nonzero(ours != theirs)
+            unequal += int(np.count_nonzero(ours != theirs))
             if not (finite := np.isfinite(a) & np.isfinite(b)).all():
-                not_finite += np.count_nonzero(~(finite | (a == b) | (np.isnan(a) & np.isnan(b))))
+                not_finite += int(np.count_nonzero(~(finite | (a == b) | (np.isnan(a) & np.isnan(b)))))
                 a, b = a[finite], b[finite]
             largest_gap = max(largest_gap, np.abs(a - b).max(initial=0))
             largest = max(largest, np.abs(b).max(initial=0))
             sums += (a * b).sum(), (a * a).sum(), (b * b).sum()
         if not_finite:
-            return Difference(inf, inf, inf, int(not_finite))
+            return Difference(inf, inf, inf, not_finite)
         similarity = np.nan_to_num(sums[0] / (sqrt(sums[1]) * sqrt(sums[2])))
     cosine = max(0.0, 1 - float(similarity)) if largest_gap else 0.0
     if found.dtype.kind in "biu":

@@ -11,8 +11,8 @@ from math import inf
 from typing import NamedTuple
 
 from glowcfg.engine import ir
-from glowcfg.engine.diagnosis.baseline import model_name
-from glowcfg.engine.diagnosis.causes import Fault, Scene
+from glowcfg.engine.diagnosis.baseline import Baseline, model_name
+from glowcfg.engine.diagnosis.causes import Fault, Scene, beyond, is_beyond_float16
 from glowcfg.engine.diagnosis.differences import Tolerance, difference
 from glowcfg.engine.diagnosis.tracing import Trace
 from glowcfg.engine.ir import Array, Node
@@ -44,6 +44,16 @@ def locate(trace: Trace, expected: Mapping[str, Array], tolerance: Tolerance) ->
     return Scene(trace, tensor, tensors[: count - 1], lambda value: excess(given | {tensor: value})).fault()
 
 
+def fault_in_constant(baseline: Baseline, output: str, expected: Array) -> Fault | None:
+    """For a wrong output that depends on no input, and so is not among the tensors that are searched."""
+    [source] = (save.input for save in baseline.function.saves if save.output.name == output)
+    if source in baseline.varying:
+        return None
+    if is_beyond_float16(source, expected):
+        return Fault(source, "constant out of range", f"It is a constant that {beyond(expected)}.")
+    return Fault(source, "wrong result", "It depends on no input, and is worked out wrongly.")
+
+
 def _frontier(roots: Collection[Node], known: Collection[Node]) -> list[Node]:
     """Those of the `known` nodes that are read on the way to the roots."""
     rest = ir.post_order(roots, skip=known.__contains__)
@@ -57,14 +67,16 @@ class NodeError(NamedTuple):
 
 def errors_by_node(trace: Trace) -> list[NodeError]:
     """Each of the model's nodes whose result the configured graph still has, in the model's order."""
-    chunks, found, errors = _chunks(list(trace.probes)), dict[Node, Array](), dict[str, float]()
+    lasts = set({model_name(tensor): tensor for tensor in trace.baseline.tensors}.values())
+    results = [tensor for tensor in trace.probes if tensor in lasts]
+    chunks, found, errors = _chunks(results), dict[Node, Array](), list[NodeError]()
     for tensor, expected in trace.baseline.walk():
-        while tensor in trace.probes and tensor not in found:
+        while tensor in lasts and tensor in trace.probes and tensor not in found:
             found |= trace.tensors(next(chunks))
         if tensor in found:
             values = (real(each, tensor.type) for each in (found.pop(tensor), expected))
-            errors[model_name(tensor)] = difference(*values).relative
-    return [NodeError(*each) for each in errors.items()]
+            errors.append(NodeError(model_name(tensor), difference(*values).relative))
+    return errors
 
 
 def _chunks(tensors: list[Node]) -> Iterator[list[Node]]:

@@ -19,7 +19,7 @@ def out_of_range(baseline: Baseline, faulty: str) -> tuple[list[str], list[str]]
     while more := [group for group in groups if group & joined and group - joined]:
         joined.update(*more)
     everywhere = joined.union(*groups)
-    ordered = _names(baseline, set(function))
+    ordered = dict.fromkeys([*_names(baseline, set(function)), faulty])
     return [name for name in ordered if name in joined], [name for name in ordered if name in everywhere]
 
 
@@ -29,7 +29,7 @@ def neighbourhoods(baseline: Baseline, faulty: Node) -> Iterator[list[str]]:
     for node in baseline.function.in_order():
         if not after.isdisjoint(node.operands):
             after.add(node)
-    following, leading = _names(baseline, after), _names(baseline, before)
+    following, leading = _names(baseline, after) or [model_name(faulty)], _names(baseline, before)
     for width in _WIDTHS:
         yield following[:width]
     for width in _WIDTHS[::2]:

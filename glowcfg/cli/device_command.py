@@ -6,19 +6,13 @@ from typing import TYPE_CHECKING, Any
 from glowcfg.cli.command import Call, Command
 from glowcfg.cli.output import show, table, text
 from glowcfg.flags.glow import GlowConfig
+from glowcfg.phrases import size
 
 if TYPE_CHECKING:
     from rich.console import Console
     from rich.text import Text
 
 _BAR_WIDTH = 10
-_UNITS = ("B", "KiB", "MiB", "GiB")
-
-
-def _size(nbytes: float) -> str:
-    """In the powers of two that the memory flags count in."""
-    power = min(max(int(nbytes).bit_length() - 1, 0) // 10, len(_UNITS) - 1)
-    return f"{nbytes / 1024**power:.{4 if power else 6}g} {_UNITS[power]}"
 
 
 def _devices(call: Call[GlowConfig]) -> None:
@@ -33,7 +27,7 @@ def _draw_slots(out: "Console", slots: Sequence[Mapping[str, Any]]) -> None:
         "#", "Name", "Backend", "State", "Memory", "Threads", "Parameters", right=("#", "Memory", "Threads")
     )
     for each in slots:
-        figures = (_size(each["memory"]), str(each["threads"])) if each["state"] != "absent" else ("", "")
+        figures = (size(each["memory"]), str(each["threads"])) if each["state"] != "absent" else ("", "")
         parameters = " ".join(f"{key}={value}" for key, value in each["parameters"].items())
         cells = (
             str(each["id"]),
@@ -56,11 +50,11 @@ def draw_devices(out: "Console", report: Mapping[str, Any]) -> None:
         used = sum(each["bytes"] for each in held)
         name = text(f"{device['id']} {device['backend']} {device['name']}", "bold" if held else "dim")
         time = f"{device['modelled_ms']:.3g}" if held else "idle"
-        drawn.add_row(name, "", _size(used), _size(device["memory"]), _bar(used, device["memory"], out), time)
+        drawn.add_row(name, "", size(used), size(device["memory"]), _bar(used, device["memory"], out), time)
         for each in held:
             cells = (
                 f"{sum(each['nodes'].values()):,}",
-                _size(each["bytes"]),
+                size(each["bytes"]),
                 "",
                 "",
                 f"{each['modelled_ms']:.3g}",
@@ -68,7 +62,7 @@ def draw_devices(out: "Console", report: Mapping[str, Any]) -> None:
             drawn.add_row(text(f"  {each['name']}"), *cells)
     out.print(drawn)
     copies = [
-        f"{each['count']:,} {way.replace('_', ' ')} ({_size(each['bytes'])})"
+        f"{each['count']:,} {way.replace('_', ' ')} ({size(each['bytes'])})"
         for way, each in report["copies"].items()
         if each["count"]
     ]

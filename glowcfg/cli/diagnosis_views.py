@@ -4,11 +4,11 @@ import shlex
 from collections.abc import Iterator
 
 from rich.console import Console
-from rich.filesize import decimal
 from rich.padding import Padding
 from rich.text import Text
 
 from glowcfg.cli.output import table, text
+from glowcfg.phrases import counted, size
 from glowcfg.workflows.bisecting import Bisection
 from glowcfg.workflows.checking import Check
 from glowcfg.workflows.comparing import Comparison, Explanation, Side
@@ -63,7 +63,7 @@ def draw_bisection(out: Console, found: Bisection, command: str | None) -> None:
     kinds = [("setting", each) for each in found.settings] + [("pass", each) for each in found.passes]
     if kinds:
         heading = "The culprit" if len(kinds) == 1 else f"These {len(kinds)} fail only together"
-        out.print(f"{heading}, after {found.compiles} compiles:")
+        out.print(f"{heading}, after {counted(found.compiles, 'compile')}:")
     else:
         out.print("No setting or pass is at fault: it fails with none of them.")
     for kind, name in kinds:
@@ -89,13 +89,15 @@ def draw_profile(out: Console, profile: Profile, top: int) -> None:
             f"{step.ms:.3f}",
             f"{step.share:.1%}",
             "" if step.gflops is None else f"{step.gflops:.1f}",
-            decimal(step.bytes).replace("bytes", "B"),
+            size(step.bytes),
         )
     if rest:
         ms, share = sum(step.ms for step in rest), sum(step.share for step in rest)
         drawn.add_row(f"{len(rest)} more (--top 0)", "", f"{ms:.3f}", f"{share:.1%}", style="dim")
     out.print(drawn, "")
-    out.print(f"{len(steps)} steps take {profile.total_ms:.3f} ms: the medians of {profile.runs:,} runs.")
+    out.print(
+        f"{profile.total_ms:.3f} ms in {counted(len(steps), 'step')}: the medians of {profile.runs:,} runs."
+    )
 
 
 def draw_explanation(out: Console, result: Explanation) -> None:
@@ -131,7 +133,7 @@ def _rows(a: Side, b: Side) -> Iterator[tuple[str, ...]]:
             yield f"  {kind}", *(f"{side.nodes.get(kind, 0):,}" for side in (a, b))
     yield "Partitions", *(str(len(side.partitions)) for side in (a, b))
     yield "Devices", *map(_devices, (a, b))
-    yield "Memory", *(decimal(side.bytes) for side in (a, b))
+    yield "Memory", *(size(side.bytes) for side in (a, b))
     for name in a.errors or b.errors:
         yield (
             f"Error of {name}",

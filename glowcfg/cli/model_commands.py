@@ -3,17 +3,12 @@
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from glowcfg.cli import model_views as views
 from glowcfg.cli.command import Argument
 from glowcfg.cli.model_arguments import HTML, note_seeding, positive_number
 from glowcfg.cli.model_job import Job, Outcome, model_command
 from glowcfg.cli.output import note
-from glowcfg.errors import InputError
-
-if TYPE_CHECKING:
-    from glowcfg.workflows.batches import Batches
 
 
 def _compile(job: Job) -> Outcome:
@@ -36,8 +31,6 @@ def _run(job: Job) -> Outcome:
 
     options, batches = job.call.options, job.workload.batches
     note_seeding(job.workload)
-    if options.outputs and options.inputs:
-        _protect_inputs(options.inputs, options.outputs, batches)
     summary = views.OutputSummary()
     with views.progress("Running", len(batches)) as advance_to:
         for done, (name, _, outputs) in enumerate(job.workload.outputs(job.network), 1):
@@ -50,12 +43,6 @@ def _run(job: Job) -> Outcome:
     if options.outputs:
         note(f"Wrote the outputs to {options.outputs}.")
     return Outcome(report, summary.draw, make_page, remarks=summary.remarks)
-
-
-def _protect_inputs(inputs: Path, outputs: Path, batches: "Batches") -> None:
-    if outputs.resolve() == inputs.resolve():
-        other = "folder" if batches.folder else "file"
-        raise InputError(f"--outputs {outputs} would overwrite the inputs. Choose another {other}.")
 
 
 def _bench(job: Job) -> Outcome:

@@ -1,13 +1,18 @@
 """What the commands on one model share: compiling it, `--strict`, `--html`, and showing the result."""
 
+from argparse import Namespace
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
+from itertools import product
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from glowcfg.cli.command import Argument, Call, Command
 from glowcfg.cli.model_arguments import MODEL_ARGUMENTS, STRICT, recorder_of, workload_of
 from glowcfg.cli.model_views import progress, warn_about
 from glowcfg.cli.output import note, show
+from glowcfg.errors import InputError
 from glowcfg.flags.glow import GlowConfig
 
 if TYPE_CHECKING:
@@ -40,6 +45,9 @@ class Outcome(NamedTuple):
     remarks: Sequence[str] = ()  # warnings
 
 
+_READ = {"model": "model", "inputs": "inputs", "expect": "expected outputs"}
+_WRITTEN = ("outputs", "html")
+
 Work = Callable[[Job], Outcome]
 
 
@@ -49,9 +57,10 @@ def model_command(name: str, summary: str, work: Work, *arguments: Argument) -> 
 
 def carry_out(work: Work, call: Call[GlowConfig]) -> int:
     options = call.options
+    _protect_sources(options)
     with progress(f"Compiling {options.model}"):
         workload = workload_of(call)
-        job = Job(call, workload, workload.network(call.config, options.out or "."))
+        job = Job(call, workload, workload.network(call.config, options.out or ".", options.strict))
     recorder = recorder_of(call, workload) if options.out else None
     outcome = work(job)
     record = recorder and recorder.keep(options.out, call.config, job.network, outcome.document)
@@ -67,3 +76,13 @@ def carry_out(work: Work, call: Call[GlowConfig]) -> int:
             write_page(options.html, outcome.page())
         note(f"Wrote {options.html}.")
     return outcome.status
+
+
+def _protect_sources(options: Namespace) -> None:
+    given = {name: Path(path) for name in (*_READ, *_WRITTEN) if (path := getattr(options, name, None))}
+    for written, read in product(given.keys() & _WRITTEN, given.keys() & _READ):
+        with suppress(OSError, ValueError):  # one is not there
+            if given[written].samefile(given[read]):
+                raise InputError(
+                    f"--{written} {given[written]} would overwrite the {_READ[read]}. Choose another path."
+                )

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from rich.filesize import decimal
 
 from glowcfg.files import replacing
 from glowcfg.flags.problems import printable
+from glowcfg.phrases import counted, size
 
 
 @cache
@@ -21,7 +21,7 @@ def _environment() -> Environment:
         lstrip_blocks=True,
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
-    environment.filters["bytes"] = decimal
+    environment.filters |= {"bytes": size, "counted": counted}
     return environment
 
 

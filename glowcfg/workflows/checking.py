@@ -9,7 +9,7 @@ from typing import Any
 
 from glowcfg.api import Source, open_network, or_current
 from glowcfg.engine.diagnosis.causes import Fault
-from glowcfg.engine.diagnosis.locating import NodeError, errors_by_node, locate
+from glowcfg.engine.diagnosis.locating import NodeError, errors_by_node, fault_in_constant, locate
 from glowcfg.engine.diagnosis.tracing import Trace
 from glowcfg.engine.inert import answer_for
 from glowcfg.engine.onnx.identity import operator_types
@@ -145,7 +145,12 @@ def _fault(trace: Trace, accuracy: Accuracy, exact: Tensors) -> Fault | None:
     usual = TOLERANCES[accuracy.precision]
     is_tight = accuracy.tolerance.relative < usual < accuracy.relative
     grave = locate(trace, expected, accuracy.tolerance._replace(relative=usual)) if is_tight else None
-    return grave or locate(trace, expected, accuracy.tolerance)
+    wrong = next(name for name, error in accuracy.outputs.items() if not error.ok)
+    return (
+        grave
+        or locate(trace, expected, accuracy.tolerance)
+        or fault_in_constant(trace.baseline, wrong, expected[wrong])
+    )
 
 
 @contextmanager

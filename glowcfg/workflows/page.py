@@ -5,13 +5,12 @@ import shlex
 from collections.abc import Mapping
 from typing import Any
 
-from rich.filesize import decimal
-
 from glowcfg.api import Source, or_current
 from glowcfg.composition.table import rows_of
 from glowcfg.flags.glow import GlowConfig
 from glowcfg.pages import render
 from glowcfg.pages.charts import Bar, Point, Scatter, bars, scatter
+from glowcfg.phrases import counted, size
 from glowcfg.workflows.accuracy import Criterion
 from glowcfg.workflows.checking import Check, examine
 from glowcfg.workflows.profiling import Profile, profile_of
@@ -74,13 +73,13 @@ def page(
 
 
 def _pass_text(run: Mapping[str, Any]) -> str:
-    return f"{run['rewrites']:,} rewrites, {run['nodes_added']:+,} nodes, {run['ms']:.1f} ms"
+    return f"{counted(run['rewrites'], 'rewrite')}, nodes {run['nodes_added']:+,}, {run['ms']:.1f} ms"
 
 
 def _memory(device: Mapping[str, Any]) -> list[tuple[Bar, float]]:
     used, capacity = device["used"], device["memory"]
     label = f"{device['backend']} {device['id']}"
-    return bars([Bar(label, used, f"{decimal(used)} of {decimal(capacity)}")], capacity)
+    return bars([Bar(label, used, f"{size(used)} of {size(capacity)}")], capacity)
 
 
 def _errors(check: Check) -> Scatter:
@@ -92,10 +91,9 @@ def _errors(check: Check) -> Scatter:
 
 
 def _times(profile: Profile) -> list[tuple[Bar, float]]:
-    steps = sorted(profile.steps, key=lambda step: -step.ms)
-    return bars(
-        [
-            Bar(f"{step.nodes[0]} ({step.kind})", step.ms, f"{step.ms:.3g} ms, {step.share:.1%}")
-            for step in steps
-        ]
-    )
+    """A node may take several steps."""
+    spent: dict[str, float] = {}
+    for step in profile.steps:
+        spent[step.nodes[0]] = spent.get(step.nodes[0], 0) + step.ms
+    slowest = sorted(spent.items(), key=lambda each: -each[1])
+    return bars([Bar(node, ms, f"{ms:.3f} ms, {ms / profile.total_ms:.1%}") for node, ms in slowest])

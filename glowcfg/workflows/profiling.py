@@ -12,6 +12,7 @@ from glowcfg.engine import ir
 from glowcfg.engine.backends.cpu.fused import Fused
 from glowcfg.engine.diagnosis.baseline import model_name
 from glowcfg.engine.diagnosis.stepping import time_steps
+from glowcfg.engine.onnx.identity import operator_types
 from glowcfg.engine.partition.cost import operations
 from glowcfg.engine.runtime import Network
 from glowcfg.flags.glow import GlowConfig
@@ -19,6 +20,7 @@ from glowcfg.workflows.documents import plain
 from glowcfg.workflows.workload import Inputs, Workload
 
 _MIN_RUNS, _MAX_RUNS = 5, 1000
+_PRODUCTS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 
 
 class Step(NamedTuple):
@@ -73,7 +75,7 @@ def profile_of(
         progress(min((perf_counter() - start) / seconds, 1) if seconds else 1)
     medians: list[float] = np.median(runs, axis=0).tolist()
     total = sum(medians)
-    steps = []
+    steps, operators = [], operator_types(workload.model)
     for (partition, cost, _), spent in zip(timed, medians, strict=True):
         parts = _parts(cost.node)
         kind = "+".join(dict.fromkeys(part.kind for part in parts))
@@ -81,7 +83,14 @@ def profile_of(
         gflops = work / spent / 1e9 if work else None
         steps.append(
             Step(
-                _names(parts), kind, cost.kernel, partition, spent * 1000, spent / total, gflops, cost.nbytes
+                _names(parts, operators),
+                kind,
+                cost.kernel,
+                partition,
+                spent * 1000,
+                spent / total,
+                gflops,
+                cost.nbytes,
             )
         )
     return Profile(steps, total * 1000, len(runs), network.report)
@@ -93,7 +102,10 @@ def _parts(node: ir.Node) -> list[ir.Node]:
     return [part for each in node.body.nodes for part in _parts(each) if not isinstance(part, ir.Reshape)]
 
 
-def _names(parts: Sequence[ir.Node]) -> list[str]:
+def _names(parts: Sequence[ir.Node], operators: Mapping[str, str]) -> list[str]:
+    """A product comes before the bias that was folded into it, and a node before another's rounding."""
     if isinstance(parts[0], ir.Save):
         return [parts[0].output.name]
-    return list({name: None for part in parts for name in (model_name(part), *part.origins)})
+    ranked = sorted(parts, key=lambda part: isinstance(part, ir.Clip | ir.ConvertTo))
+    names = {name: None for part in ranked for name in (model_name(part), *part.origins)}
+    return sorted(names, key=lambda name: operators.get(name) not in _PRODUCTS)

@@ -14,7 +14,7 @@ from glowcfg.api import Source, open_network
 from glowcfg.engine.diagnosis.baseline import Baseline
 from glowcfg.engine.ir import Array
 from glowcfg.engine.onnx import Model
-from glowcfg.engine.runtime import Network
+from glowcfg.engine.runtime import Network, program_of
 from glowcfg.engine.runtime.inputs import bind
 from glowcfg.engine.runtime.seeding import seeded_inputs
 from glowcfg.errors import InputError, ModelError
@@ -64,9 +64,10 @@ class Workload:
     def own_precisions(self) -> set[str]:
         return Baseline(self.model, self.batches.first).own_precisions
 
-    def network(self, config: GlowConfig, out: str | os.PathLike[str] = ".") -> Network:
+    def network(self, config: GlowConfig, out: str | os.PathLike[str] = ".", strict: bool = False) -> Network:
         """Compiled for the first batch. It does not warn of flags that did nothing; its report has them."""
         network = open_network(lambda: self.model, config, out)
+        program_of(network).strict = strict or None
         if self.is_seeded:
             network._compile_ahead(self.dims)
         else:
