@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial, reduce
-from math import inf, pi
+from math import inf
 
 from glowcfg.engine import ir
 from glowcfg.engine.ir import ElemKind, Node
@@ -133,23 +133,6 @@ def power(call: Call, base: Node, exponent: Node) -> Node:
 def tangent(call: Call, x: Node) -> Node:
     wide = build.widened(x)
     return cast(div(ir.Sin(wide), ir.Cos(wide)), x.type.kind)
-
-
-@converts("Atan")
-def arctangent(call: Call, x: Node) -> Node:
-    """PyTorch exports atan2 with it, for a signal's phase, so it is made of kinds that run in C."""
-    if x.type.kind is ElemKind.FLOAT64:
-        return ir.Atan(x)
-    wide = build.widened(x)
-    size = ir.Abs(wide)
-    slope = build.minimum(size, ir.Reciprocal(size))
-    half = div(slope, add(ir.Sqrt(add(mul(slope, slope), 1)), 1))  # the tangent of half the angle: below 0.42
-    square = mul(half, half)
-    series: build.Operand = 2 / 15
-    for power in range(13, 0, -2):
-        series = sub(2 / power, mul(square, series))
-    angle = mul(half, series)
-    return cast(mul(ir.Sign(wide), where(less(1, size), sub(pi / 2, angle), angle)), x.type.kind)
 
 
 @converts("IsNaN")
