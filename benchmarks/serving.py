@@ -8,8 +8,9 @@ from collections.abc import Callable
 from contextlib import ExitStack
 
 import glowcfg
-from benchmarks.inference import FOLDER, inputs_of, print_heading, print_row
+from benchmarks.inference import FOLDER, inputs_of
 from benchmarks.measure import ROUNDS, interleaved
+from benchmarks.tables import print_heading, print_row
 
 _REQUESTS = 24  # in each burst
 _DEVICE_COUNTS = (1, 2)

@@ -90,7 +90,10 @@ class Admission(ForkSafe):
         with self._lock:
             if self._active >= self._limit or account.active >= account.limit or self._closed:
                 return False
-            self._admit(account)
+            self._active += 1
+            account.active += 1
+            if self._active > self._most_active or account.active > account.most_active:
+                self._note_peaks(account)
             return True
 
     def enqueue(self, account: Account, priority: float, start: Callable[[], None]) -> int:
@@ -166,9 +169,7 @@ class Admission(ForkSafe):
             present = {"active": self._active, "waiting": self._waiting, "most_active": self._most_active}
             return {**totals, **present, "networks": networks}
 
-    def _admit(self, account: Account) -> None:
-        self._active += 1
-        account.active += 1
+    def _note_peaks(self, account: Account) -> None:
         if self._active > self._most_active:
             self._most_active = self._active
             if self._active > _DEFAULTS.max_active_requests:
@@ -204,7 +205,9 @@ class Admission(ForkSafe):
             account = min(ready, key=lambda each: each.waiting[0])
             started.append(heapq.heappop(account.waiting))
             self._waiting -= 1
-            self._admit(account)
+            self._active += 1
+            account.active += 1
+            self._note_peaks(account)
         return started
 
 

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from glowcfg.engine.backends import BACKENDS, Backend
-from glowcfg.engine.backends.cpu.processor import Processor, usable_cores
+from glowcfg.engine.backends.cpu.cores import usable_cores
+from glowcfg.engine.backends.cpu.processor import Processor
 from glowcfg.engine.journal import Journal
 from glowcfg.engine.runtime.device_file import Description, read_device_file
 from glowcfg.engine.runtime.workers import ForkSafe, Workers

@@ -60,7 +60,10 @@ class Network:
 
         If the host is busy, the request waits behind those of a lower `priority`.
         """
-        plan, arrays = self._admit(inputs)
+        plan = self._program.latest
+        # The copy keeps another thread from swapping an array that has been checked.
+        if not (plan and type(inputs) is dict and plan.takes_as_they_are(arrays := inputs.copy())):
+            plan, arrays = self._admit(inputs)
         admission, account, start = self._admission, self._account, perf_counter()
         if not admission.try_enter(account):
             admission.wait_turn(account, _checked(priority))

@@ -5,6 +5,8 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from glowcfg.engine import ir, reference
 from glowcfg.engine.backends import Backend, Executable
 from glowcfg.engine.ir import Array
@@ -66,6 +68,8 @@ class Plan:
         self.direct: Callable[[Mapping[str, Array]], dict[str, Array]] | None = None
         self.device = devices[dag.partitions[0].devices[0]]  # the one that `direct` runs on
         self.last_used = 0
+        #: The name, type and shape of each input, unless the plan holds only for certain values.
+        self.signature: Sequence[tuple[str, np.dtype[Any], ir.Dims]] | None = None
         self._link()
 
     def load(self, compiled: Sequence[dict[Device, Executable]]) -> None:
@@ -85,6 +89,21 @@ class Plan:
             and not device.description.run_seconds
         ):
             self.direct = stage.executables[device].run
+
+    def takes_as_they_are(self, inputs: Mapping[str, Any]) -> bool:
+        """A quick test that most calls pass. Inputs that fail it may still be fine."""
+        if self.signature is None or len(inputs) != len(self.signature):
+            return False
+        for name, dtype, dims in self.signature:
+            array = inputs.get(name)
+            if not (
+                type(array) is np.ndarray
+                and array.dtype is dtype
+                and array.shape == dims
+                and array.flags.carray
+            ):
+                return False
+        return True
 
     def hold(self, weights: Mapping[str, Array]) -> None:
         """Keeps the values of the static placeholders, in the types that the devices take."""

@@ -1,8 +1,10 @@
 """A model under one configuration, with a plan for each shape that it has met."""
 
+import gc
 import weakref
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 
@@ -26,6 +28,18 @@ from glowcfg.errors import ModelError
 from glowcfg.flags.glow import GlowConfig
 
 _DEFAULT_MAX_PLANS = GlowConfig().runtime.max_plans
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Python's cycle collector would walk a growing graph over and over, in quadratic time."""
+    pauses = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if pauses:
+            gc.enable()
 
 
 class Program:
@@ -114,6 +128,7 @@ class Program:
         with self.machine.provisioning:
             self._is_released, self._plans, self._weights, self.latest = True, {}, {}, None
             self._charge()
+        self._shrink_arenas()
         if self.traces:
             self.traces.flush()
 
@@ -124,7 +139,7 @@ class Program:
 
     def _compile(self, types: Mapping[str, ir.Type], values: Mapping[str, Array]) -> Plan:
         shapes = [each.dims for each in types.values()]
-        with self.machine.provisioning:
+        with self.machine.provisioning, _collector_paused():
             if self._is_released:
                 raise gone(self.name)
             plan = self._plans.get(self._key(shapes, types, values))  # another thread may have been first
@@ -139,6 +154,8 @@ class Program:
                 if self.strict is not None and self.latest is None:
                     settled = {key: why for key, why in self.inert_flags().items() if not why.awaits_run}
                     answer_for(reasons(settled), self.strict)
+                if not deciding:
+                    plan.signature = [(name, each.dtype, each.dims) for name, each in types.items()]
                 self._deciding = tuple(dict.fromkeys([*self._deciding, *deciding]))
                 self.latest, plan.last_used = plan, next(self._clock)
                 self._plans[self._key(shapes, types, values)] = plan
@@ -178,8 +195,15 @@ class Program:
         limit = self.config.runtime.max_plans
         if len(self._plans) > min(limit, _DEFAULT_MAX_PLANS):
             self.journal.acted("runtime.max_plans", f"kept up to {limit} plan(s)")
-        while not self._charge() or len(self._plans) > limit:
+        before = len(self._plans)
+        while len(self._plans) > limit or not self._charge():
             del self._plans[min(self._plans, key=lambda key: self._plans[key].last_used)]
+        if len(self._plans) < before:
+            self._shrink_arenas()
+
+    def _shrink_arenas(self) -> None:
+        for device in self.compiler.backends:
+            device.processor.fit_arena()
 
     def _charge(self) -> bool:
         """Has the devices count the plans' memory, if it fits."""

@@ -47,8 +47,8 @@ def test_a_model_that_fits_stays_whole_and_is_counted_in_logical_bytes():
 def test_a_weight_that_is_too_large_is_refused_with_the_setting_that_makes_it_fit():
     message = refusal(chain(128, 64), devices(1, 16))
     assert message == (
-        "node 'm0' (MatMul) needs 33,536 bytes (32,768 of them for its weights), but device 0 (CPU) has 16,384. "
-        "runtime.cpu_memory=33 (KiB) would make the model fit."
+        "node 'm0' (MatMul) needs 33,536 bytes (32,768 of them for its weights), "
+        "but device 0 (CPU) has 16,384. runtime.cpu_memory=33 (KiB) would make the model fit."
     )
 
 
@@ -72,7 +72,7 @@ def test_a_result_that_no_device_holds_is_refused():
 
 
 def test_weights_are_counted_as_precision_leaves_them():
-    network = glowcfg.compile(chain(128, 64), config(devices(1, 20), fp16=dict(convert_to_fp16=True)))
+    network = glowcfg.compile(chain(128, 64), config(devices(1, 20), fp16={"convert_to_fp16": True}))
     assert network.report["partitions"][0]["weight_bytes"] == 128 * 64 * 2
 
 
@@ -102,7 +102,7 @@ def test_what_depends_only_on_weights_is_never_sent_between_devices():
         a = Gemm <transB = 1> (x, wa, bias)  t = Tanh (a)  y = Gemm <transB = 1> (t, wb, bias)
     }"""
     source = model(text, wa=normal(64, 64), wb=normal(64, 64, seed=1), bias=normal(64))
-    report = split(source, devices(2, 20), pipeline=dict(optimize=False))
+    report = split(source, devices(2, 20), pipeline={"optimize": False})
     assert report["copies"]["device_to_host"] == {"count": 1, "bytes": 256}
 
 

@@ -16,7 +16,7 @@ from tests.engine.runtime.support import (
 
 def compiled(partitions, *settings):
     Path("p.yaml").write_text(partitions if "partitions" in partitions else f"partitions: [{partitions}]")
-    return glowcfg.compile(mlp(), config(devices(2, 0), *settings, runtime=dict(partition_file="p.yaml")))
+    return glowcfg.compile(mlp(), config(devices(2, 0), *settings, runtime={"partition_file": "p.yaml"}))
 
 
 def test_the_sample_puts_two_partitions_on_one_device_and_one_on_two():

@@ -23,7 +23,7 @@ SAMPLES = Path(__file__).parent / "samples"
 
 
 def config(*mappings, **by_group):
-    """`config(generic=dict(num_devices=2))`, after any mappings of whole keys."""
+    """`config(generic={"num_devices": 2})`, after any mappings of whole keys."""
     values = {key: value for mapping in mappings for key, value in mapping.items()}
     values |= {f"{group}.{name}": value for group, flags in by_group.items() for name, value in flags.items()}
     return glowcfg.GlowConfig(values)
@@ -34,7 +34,7 @@ def devices(count, kib):
 
 
 def device_file(*listed, path="devices.yaml"):
-    """Each device is a backend's name, or that and a mapping of parameters. Gives the setting for the file."""
+    """A device is a backend's name, or that and its parameters. Gives the setting that names the file."""
     entries = []
     for number, each in enumerate(listed):
         backend, parameters = (each, {}) if isinstance(each, str) else each
@@ -89,7 +89,8 @@ def recommender(
     tables, lengths = range(len(rows)), lengths or [3] * len(rows)
     inputs = ", ".join(f"int64[{batch}, {lengths[i]}] i{i}" for i in tables)
     bags = " ".join(
-        f"g{i} = Gather (t{i}, i{i})  b{i} = ReduceSum <keepdims = 0> (g{i}, one)  a{i} = {after.format(f'b{i}')}"
+        f"g{i} = Gather (t{i}, i{i})  b{i} = ReduceSum <keepdims = 0> (g{i}, one) "
+        f"a{i} = {after.format(f'b{i}')}"
         for i in tables
     )
     text = f"""recommender ({inputs}) => (float[?, 8] y) {{ {bags}

@@ -38,9 +38,16 @@ def test_compile_draws_each_device_with_its_partitions(run):
         "compile", "example:dlrm", "preset=sparsenn", "sparsenn.num_cards=2", "runtime.cpu_memory=1MiB"
     ).out
     lines = [line.split() for line in drawn[drawn.index("Device and partitions") :].splitlines()[2:10]]
-    assert [
-        line[0] for line in lines
-    ] == ["0", "SLSPartition_0", "NonSLSPartition_", "1", "SLSPartition_1", "NonSLSPartition_", "2", "3"]
+    assert [line[0] for line in lines] == [
+        "0",
+        "SLSPartition_0",
+        "NonSLSPartition_",
+        "1",
+        "SLSPartition_1",
+        "NonSLSPartition_",
+        "2",
+        "3",
+    ]
     assert lines[0][4:7] == ["KiB", "1", "MiB"] and float(lines[0][-1]) > 0 and lines[-1][-1] == "idle"
 
 
@@ -61,7 +68,8 @@ def test_the_ways_of_writing_a_device_agree():
     [glows] = read(
         '- name: a\n  backendName: CPU\n  parameters: |\n    "supportedNodes": "Add,Tanh"\n    "memory":"4"\n'
     )
-    loose = '\ufeff- Name: a\r\n  backendname: cpu\r\n  parameters: |\r\n\r\n    "supportednodes" : "add, Tanh",\r\n    # note\r\n    "memory": "4KiB"'
+    loose = "\ufeff- Name: a\r\n  backendname: cpu\r\n  parameters: |\r\n\r\n"
+    loose += '    "supportednodes" : "add, Tanh",\r\n    # note\r\n    "memory": "4KiB"'
     mapping = "- {name: a, backendName: CPU, parameters: {supportedNodes: [Add, Tanh], memory: 4}}"
     for [other] in map(read, (loose, mapping)):
         assert (other.name, other.backend, other.lists, other.memory) == ("a", "CPU", glows.lists, 4096)

@@ -33,7 +33,8 @@ SPARSE = devices(2, 0) | {"sparsenn.enabled": True, "sparsenn.num_cards": 2, "sp
 
 def awkward():
     """An input that is unused, one that is an output too, a constant output, and a node with two results."""
-    text = """m (float[2, 64] x, float[1] unused) => (int64[2, 2] where, float[2, 64] x, float[2] c, float[2, 2] top) {
+    text = """m (float[2, 64] x, float[1] unused)
+    => (int64[2, 2] where, float[2, 64] x, float[2] c, float[2, 2] top) {
         a = MatMul (x, wa)  t = Tanh (a)  b = MatMul (t, wb)  top, where = TopK (b, k)  c = Identity (pair)
     }"""
     return model(text, wa=normal(64, 64), wb=normal(64, 64, seed=1), k=np.array([2]), pair=normal(2))
@@ -81,12 +82,12 @@ def test_the_stored_samples_still_load(name):
 def test_a_saved_dag_takes_the_devices_that_there_are():
     [path] = glowcfg.compile(mlp(), config(devices(2, 40), SAVING)).report["files"]
     assert on_devices(glowcfg.compile(path, config()).report) == [[0], [0]]
-    saturated = glowcfg.compile(path, config(devices(4, 40), generic=dict(saturate_host=True)))
+    saturated = glowcfg.compile(path, config(devices(4, 40), generic={"saturate_host": True}))
     assert sorted(np.ravel(on_devices(saturated.report))) == [0, 1, 2, 3]
     with pytest.raises(glowcfg.ModelError, match=r"made for 2 device.*runtime\.cpu_memory=52 "):
         glowcfg.compile(path, config(devices(1, 40)))
     with pytest.raises(glowcfg.ModelError, match=r"saved for a CPU device.*onnxifi\.backend_name=CPU"):
-        glowcfg.compile(path, config(onnxifi=dict(backend_name="NNPI")))
+        glowcfg.compile(path, config(onnxifi={"backend_name": "NNPI"}))
 
 
 def test_a_mixed_hosts_dag_keeps_its_backends():
@@ -96,7 +97,7 @@ def test_a_mixed_hosts_dag_keeps_its_backends():
 
 
 def test_static_placeholders_are_saved_as_dummy_nodes_and_filled_on_loading():
-    ahead = glowcfg.Host(config(SAVING, generic=dict(skip_provisioning=True)))
+    ahead = glowcfg.Host(config(SAVING, generic={"skip_provisioning": True}))
     [path] = ahead.add("m", weightless(), dims={"N": 2}, static=["a", "b"]).report["files"]
     nodes = onnx.load(path, format="textproto").graph.node
     assert [node.name for node in nodes if node.op_type == "Glow__StaticPHDummyNode"] == ["a", "b"]
@@ -149,7 +150,7 @@ def test_an_archive_that_lacks_a_weight_is_refused():
 
 
 def test_a_trace_has_a_track_for_each_device_and_its_events_nest():
-    network = glowcfg.compile(mlp(), config(devices(2, 40), debug=dict(dump_debug_traces=True)))
+    network = glowcfg.compile(mlp(), config(devices(2, 40), debug={"dump_debug_traces": True}))
     network.submit(network.seeded_inputs()).result()
     events = json.loads(Path(network.report["files"][0]).read_text())
     tracks = {each["tid"]: each["args"]["name"] for each in events if each["name"] == "thread_name"}
@@ -169,7 +170,7 @@ def test_a_trace_has_a_track_for_each_device_and_its_events_nest():
 
 
 def test_the_last_traces_are_written_when_the_network_goes():
-    settings = config(debug=dict(dump_debug_traces=True))
+    settings = config(debug={"dump_debug_traces": True})
     with glowcfg.Host(settings, out="host") as host:
         host.add("a", negation()).run({"x": [1.0]})
     glowcfg.compile(negation(), settings).run({"x": [1.0]})
@@ -178,7 +179,7 @@ def test_the_last_traces_are_written_when_the_network_goes():
 
 
 def test_a_partial_input_is_saved_without_its_padding():
-    network = glowcfg.compile(negation(), config(onnxifi=dict(save_io=True)))
+    network = glowcfg.compile(negation(), config(onnxifi={"save_io": True}))
     for _ in range(2):
         network.run({"x": Partial([1.0], rows=3)})
     sizes = [
@@ -190,7 +191,7 @@ def test_a_partial_input_is_saved_without_its_padding():
 
 def test_a_dump_path_that_is_a_folder_needs_no_slash():
     Path("graphs").mkdir()
-    glowcfg.compile(mlp(), config(debug=dict(dump_graph=True, dump_graph_path="graphs")))
+    glowcfg.compile(mlp(), config(debug={"dump_graph": True, "dump_graph_path": "graphs"}))
     assert Path("graphs/final_graph_CPU_mlp.dot").exists()
 
 
@@ -204,7 +205,7 @@ def test_no_name_leads_out_of_the_folder(name, tmp_path):
         "graph",
         "initial_loaded_graph",
     )
-    saves = dict(save_model=True, save_io=True, save_dag_in_zip_mode=True)
+    saves = {"save_model": True, "save_io": True, "save_dag_in_zip_mode": True}
     settings = config(devices(2, 40), SAVING, debug={f"dump_{each}": True for each in dumps}, onnxifi=saves)
     source, out = mlp(), tmp_path / "a/b/out"
     source.graph.name = source.graph.node[1].name = source.graph.node[2].name = name

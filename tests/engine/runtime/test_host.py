@@ -2,18 +2,19 @@
 
 import gc
 import multiprocessing
-import os
 import signal
 import subprocess
 import sys
 import threading
 import time
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor, wait
 
 import numpy as np
 import pytest
 
 import glowcfg
+from glowcfg.engine.backends.cpu.cores import usable_cores
 from glowcfg.engine.runtime import Machine
 from tests.effects.table import mlp, model, normal
 from tests.engine.runtime.support import (
@@ -115,7 +116,7 @@ def test_the_lowest_priority_goes_first_and_then_the_earliest():
 
 
 def test_a_full_queue_refuses_until_there_is_room_again():
-    host = glowcfg.Host(config(ONE_AT_A_TIME, generic=dict(max_queue_size=1)))
+    host = glowcfg.Host(config(ONE_AT_A_TIME, generic={"max_queue_size": 1}))
     host.add("a", negation())
     with gated():
         first, second = host.submit("a", number(1)), host.submit("a", number(2))
@@ -131,7 +132,7 @@ def test_a_full_queue_refuses_until_there_is_room_again():
 
 
 def test_one_networks_limit_does_not_hold_up_another():
-    settings = config(INTERPRETER, generic=dict(max_active_requests_per_instance=1, num_devices=2))
+    settings = config(INTERPRETER, generic={"max_active_requests_per_instance": 1, "num_devices": 2})
     with glowcfg.Host(settings) as host, gated() as gate:
         host.add("a", negation(), dims={"N": 1}), host.add("b", negation(), dims={"N": 1})
         for name in "aab":
@@ -140,7 +141,7 @@ def test_one_networks_limit_does_not_hold_up_another():
 
 
 def test_each_copy_of_a_network_adds_to_its_limit():
-    flags = dict(max_active_requests_per_instance=1, num_devices=3, saturate_host=True)
+    flags = {"max_active_requests_per_instance": 1, "num_devices": 3, "saturate_host": True}
     with glowcfg.Host(config(INTERPRETER, generic=flags)) as host, gated() as gate:
         host.add("a", negation())
         for value in range(4):
@@ -215,9 +216,9 @@ def test_a_timeout_frees_the_request_and_the_device_at_once():
 
 
 def test_partitions_on_different_devices_run_at_once():
-    placement = dict(enabled=True, placement_tagging_algorithm="EarliestFinish")
+    placement = {"enabled": True, "placement_tagging_algorithm": "EarliestFinish"}
     network = glowcfg.compile(
-        branches(), config(INTERPRETER, generic=dict(num_devices=2), dag_optimizer=placement)
+        branches(), config(INTERPRETER, generic={"num_devices": 2}, dag_optimizer=placement)
     )
     with gated() as gate:
         future = network.submit(network.seeded_inputs())
@@ -234,8 +235,8 @@ def test_a_device_runs_one_request_at_a_time():
 
 
 def test_each_of_many_requests_gets_its_own_answer_while_networks_come_and_go():
-    flags = dict(saturate_host=True, max_active_requests=3)
-    host = glowcfg.Host(config(devices(4, 40), generic=flags, runtime=dict(max_plans=2, enable_p2p=True)))
+    flags = {"saturate_host": True, "max_active_requests": 3}
+    host = glowcfg.Host(config(devices(4, 40), generic=flags, runtime={"max_plans": 2, "enable_p2p": True}))
     host.add("minus", negation())
     split = host.add("split", chain(64, 64, 64, 64))
     batches = [split.seeded_inputs(seed=seed) for seed in range(8)]
@@ -353,10 +354,27 @@ def test_plans_for_other_shapes_share_the_weights_and_make_way_for_each_other():
     assert rows_held_after(10) == 10
 
 
+def test_an_evicted_plan_and_a_removed_network_give_real_memory_back():
+    source = model(
+        "m (float[N, 1] x) => (float[N, 1] y) { t = Transpose (x)  p = MatMul (x, t)  y = MatMul (p, x) }"
+    )
+    host, large = glowcfg.Host(config(runtime={"max_plans": 1})), {"x": np.ones((2000, 1), np.float32)}
+    network = host.add("m", source)
+    tracemalloc.start()
+    try:
+        for shrink in (lambda: network.run({"x": [[1]]}), lambda: host.remove("m")):
+            network.run(large)
+            assert tracemalloc.get_traced_memory()[0] > 16e6
+            shrink()
+            assert tracemalloc.get_traced_memory()[0] < 4e6
+    finally:
+        tracemalloc.stop()
+
+
 def test_several_devices_share_the_cores():
     def threads(**flags):
         return {each["threads"] for each in Machine(config(generic=flags)).inventory()}
 
-    cores = len(os.sched_getaffinity(0))
+    cores = usable_cores()
     assert threads() <= set(range(1, cores + 1))
     assert threads(num_devices=2 * cores) == threads(num_devices=0, saturate_host=True) == {1}
