@@ -1,0 +1,124 @@
+"""Running a sample under some settings, against the unoptimised Interpreter and ONNX Runtime."""
+
+import os
+import re
+import traceback
+import warnings
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+
+import glowcfg
+from glowcfg.engine.runtime.network import program_of
+from tests.fuzz.graphs.rounding import Rounding, unequal
+from tests.fuzz.graphs.settings import configured
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+import onnxruntime
+
+PLAIN = glowcfg.GlowConfig({"pipeline.optimize": False, "onnxifi.backend_name": "Interpreter"})
+#: Valid settings that do not suit the model: too little memory, or an operator that the accelerator lacks.
+_RIGHT_REFUSALS = re.compile(r"runtime\.cpu_memory|NNPI|Habana")
+
+
+class Fault(Exception):
+    """Its first argument is the kind of fault, which shrinking keeps."""
+
+
+def judge(sample, flags, folder):
+    """Counts what was compared and which rules fired, or raises a Fault."""
+    with warnings.catch_warnings(), np.errstate(all="ignore"):
+        warnings.simplefilter("ignore")
+        try:
+            return _judge(sample, flags, folder)
+        except Fault:
+            raise
+        except Exception as error:
+            raise Fault(type(error).__name__, "".join(traceback.format_exception(error)[-4:])) from error
+
+
+def _judge(sample, flags, folder):
+    counts, plain, valid, answers = Counter(), None, [], []
+    session = _session(sample.model) if sample.is_standard else None
+    for batch in sample.batches:
+        theirs = _run_peer(session, batch)
+        try:
+            plain = plain or glowcfg.compile(sample.model, PLAIN)
+            expected = plain.run(batch)
+        except glowcfg.Error as error:
+            if theirs is not None and batch is sample.batches[0]:
+                raise Fault("refused", str(error)) from error
+            continue
+        if theirs is not None:
+            counts["runs against ONNX Runtime"] += _compare(sample, batch, theirs, expected, None)
+        valid.append(batch)
+        answers.append(expected)
+    if not valid:
+        return Counter(["graphs that neither runtime takes"])
+    try:
+        network = glowcfg.compile(sample.model, configured(flags, replace(sample, batches=valid), folder))
+        for batch, expected in zip(valid, answers, strict=True):
+            counts["runs against the Interpreter"] += _compare(
+                sample, batch, network.run(batch), expected, flags
+            )
+    except glowcfg.Error as error:
+        if not _RIGHT_REFUSALS.search(str(error)):
+            raise Fault("refused under settings", str(error)) from error
+        return counts + Counter(["graphs that the devices cannot hold"])
+    plan = program_of(network).latest
+    counts["graphs in several partitions"] += len(plan.summary["partitions"]) > 1
+    fired = {(run.name, rule) for run in plan.passes for rule in run.fired}
+    return counts + Counter(["graphs run", *fired, *{(name, "") for name, _ in fired}])
+
+
+def _session(model):
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.intra_op_num_threads, options.log_severity_level = 1, 4
+    try:
+        return onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
+    except Exception:  # it lacks kernels for many types, and its errors have no common base
+        return None
+
+
+def _run_peer(session, batch):
+    try:
+        names = [output.name for output in session.get_outputs()] if session else None
+        return names and dict(zip(names, session.run(names, batch), strict=True))
+    except Exception:
+        return None
+
+
+def _coarseness(flags):
+    noise = {
+        "fp16.convert_to_fp16": 2e-3,
+        "cpu.matmul_precision": 1e-2,
+        "quantization.tables": 1e-2,
+        "quantization.load_profile": 3e-2,
+    }
+    return sum(share for key, share in noise.items() if flags.get(key))
+
+
+def _compare(sample, batch, outputs, expected, flags):
+    """Whether there was a verdict. `flags` is None for the outputs of ONNX Runtime."""
+    kind = "differs from ONNX Runtime" if flags is None else "differs from the Interpreter"
+    types = [{name: (x.dtype, x.shape) for name, x in each.items()} for each in (outputs, expected)]
+    if types[0] != types[1]:
+        raise Fault(f"{kind} in type", f"{types[0]}, where the Interpreter has {types[1]}")
+    if not any(unequal(outputs[name], expected[name]).any() for name in expected):
+        return True
+    rounding, coarseness = Rounding(sample.model, batch), _coarseness(flags or {})
+    # ONNX leaves open what many operators do with NaN, and narrow types cannot hold every value.
+    if (flags is None or coarseness) and not rounding.is_finite:
+        return False
+    if coarseness and rounding.largest > 3e4:
+        return False
+    for name, allowed in rounding.reach(coarseness).items():
+        if (wrong := unequal(outputs[name], expected[name], allowed)).any():
+            raise Fault(
+                kind,
+                f"{wrong.sum()} of {wrong.size} in {name}, from {np.argwhere(wrong)[0]}: "
+                f"{outputs[name][wrong][:4]}, where the Interpreter has {expected[name][wrong][:4]}",
+            )
+    return True

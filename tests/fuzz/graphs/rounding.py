@@ -1,0 +1,91 @@
+"""Whether rounding explains a difference.
+
+A random graph may divide by almost nothing, or take the floor of almost 2, so no fixed tolerance will do.
+The graph is run again with a little noise on each inexact value, to see how far each output can move.
+"""
+
+import numpy as np
+
+from glowcfg.engine import ir, reference
+from glowcfg.engine.diagnosis.baseline import Baseline
+from glowcfg.engine.onnx import load_model
+
+_TRIALS = 24
+_NOISE = {"float64": 1e-7, "float32": 4e-6, "float16": 2e-3, "bfloat16": 1.6e-2}  # attributes are float32
+_MOVING = (ir.Reshape, ir.Transpose, ir.Slice, ir.StridedSlice, ir.Broadcast, ir.Tile, ir.Concat, ir.Gather)
+_EXACT = (ir.Placeholder, ir.Constant, ir.Splat, ir.Select, ir.Max, ir.Min, ir.Relu, ir.Neg, ir.Abs, ir.Clip)
+
+
+def unequal(got, expected, allowed=0):
+    """Where they are further apart than `allowed` and the last digits."""
+    if expected.dtype.kind != "f":
+        return (got != expected) & ~(np.abs(got.astype(float) - expected) < allowed)
+    digits = 8 * _NOISE[expected.dtype.name] if expected.dtype.itemsize > 2 else _NOISE["float16"]
+    got, expected = got.astype(float), expected.astype(float)
+    slack = digits * (np.abs(expected) + _largest(expected) / 8) + 1e-7
+    is_close = (np.abs(got - expected) <= allowed + slack) & np.isfinite(expected)
+    return ~(is_close | (got == expected) | (np.isnan(got) & np.isnan(expected)) | np.isinf(allowed))
+
+
+def _largest(array):
+    array = np.abs(np.asarray(array, float))
+    return array[np.isfinite(array)].max(initial=0)
+
+
+class Rounding:
+    def __init__(self, model, batch):
+        self._baseline = Baseline(load_model(model), batch)
+        self._values = self._run(lambda node, value, operands: value)
+        self._floats = [np.asarray(value, float) for node, value in self._values.items() if _is_float(node)]
+
+    @property
+    def is_finite(self):
+        return all(np.isfinite(value).all() for value in self._floats)
+
+    @property
+    def largest(self):
+        return max(map(_largest, self._floats), default=0)
+
+    def reach(self, coarseness):
+        """How far each output moves. `coarseness` is the noise that settings add to every float32 value."""
+        rng, saves = np.random.default_rng(0), self._baseline.function.saves
+
+        def disturbed(node, value, operands):
+            if isinstance(node, (*_MOVING, ir.MultiResult, ir.Save)):
+                return value
+            if node.type.kind.is_quantized and isinstance(node, ir.Computation | ir.Quantize):
+                limits = np.iinfo(value.dtype)
+                steps = value.astype(np.int64) + rng.integers(-1, 2, value.shape)
+                return np.asarray(np.clip(steps, limits.min, limits.max), value.dtype)
+            if not _is_float(node):
+                return value
+            share = coarseness + (0 if isinstance(node, _EXACT) else _NOISE[value.dtype.name])
+            sums = isinstance(node, ir.Add | ir.Sub) or not isinstance(node, ir.Elementwise)
+            size = np.abs(value.astype(float)) + (_largest(value) if sums or coarseness > 5e-3 else 0)
+            if not isinstance(node, ir.Mul | ir.Div):
+                size = size + min(1, max(map(_largest, operands), default=0)) / 4
+            noise = np.nan_to_num(size, posinf=0) * share * rng.uniform(-1, 1, value.shape)
+            return np.asarray(value + noise, value.dtype)
+
+        reach = {save: np.zeros(save.input.dims) for save in saves}
+        for _ in range(_TRIALS):
+            values = self._run(disturbed)
+            for save in saves:
+                was, now = (np.asarray(each[save.input], float) for each in (self._values, values))
+                is_same = (was == now) | (np.isnan(was) & np.isnan(now))
+                moved = np.where(is_same, 0, np.nan_to_num(np.abs(now - was), nan=np.inf, posinf=np.inf))
+                reach[save] = np.maximum(reach[save], moved)
+        return {save.output.name: 3 * moved for save, moved in reach.items()}
+
+    def _run(self, change):
+        values = {}
+        for node in ir.post_order(self._baseline.function.saves):
+            operands = {each: values[each] for each in node.operands}
+            [value] = reference.evaluate_graph([node], self._baseline.inputs | operands)
+            arrays = [each for each in operands.values() if isinstance(each, np.ndarray)]
+            values[node] = change(node, value, arrays)
+        return values
+
+
+def _is_float(node):
+    return not isinstance(node, ir.MultiResult | ir.Save) and node.type.kind.is_float

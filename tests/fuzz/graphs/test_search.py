@@ -1,0 +1,41 @@
+"""The first seeds of the search, and proof that it finds a wrong pass. `make fuzz-graphs` is the long run."""
+
+from collections import Counter
+
+import numpy as np
+import onnx.parser
+import pytest
+
+from glowcfg.engine.passes.rules import arithmetic
+from tests.fuzz.graphs.judging import Fault, judge
+from tests.fuzz.graphs.models import Sample
+from tests.fuzz.graphs.search import try_seed
+from tests.fuzz.graphs.shrinking import shrink
+
+BATCH = 50
+
+
+@pytest.mark.parametrize("first", range(0, 200, BATCH))
+def test_settings_never_change_the_outputs(first, tmp_path):
+    totals = Counter()
+    for seed in range(first, first + BATCH):
+        counts, fault = try_seed(seed, tmp_path)
+        assert not fault, fault
+        totals += counts
+    assert totals["runs against the Interpreter"] > 0.8 * BATCH
+    assert totals["runs against ONNX Runtime"] > 0.6 * BATCH
+
+
+@pytest.mark.parametrize("flags", [{"cpu.threads": 2}, {"fp16.convert_to_fp16": True}])
+def test_a_wrong_pass_is_found_and_shrunk_to_its_node(flags, tmp_path, monkeypatch):
+    model = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["": 17]>
+        m (float[64] x) => (float[64] y) <float factor = {1.2}> {
+            a = Tanh (x)  b = Mul (a, factor)  c = Sin (b)  y = Add (c, a)
+        }""")
+    sample = Sample(model, [{"x": np.linspace(-2, 2, 64, dtype=np.float32)}])
+    assert judge(sample, flags, tmp_path)["graphs run"]
+    monkeypatch.setattr(arithmetic, "uniform_value", lambda node: 1 if node.kind == "Splat" else None)
+    with pytest.raises(Fault, match="differs from the Interpreter") as found:
+        judge(sample, flags, tmp_path)
+    small, fewer, _ = shrink(sample, flags, found.value, tmp_path)
+    assert ([node.op_type for node in small.model.graph.node], fewer) == (["Mul"], {})
