@@ -17,7 +17,6 @@ from benchmarks.inference import FOLDER, in_turn, inputs_of
 from benchmarks.measure import ROUNDS, interleaved
 from benchmarks.runtimes import Inputs, Run, open_onnxruntime
 from benchmarks.tables import print_heading, print_row
-from glowcfg.workflows.calibration import calibrate
 
 OPTIONS = {
     "resnet50": [
@@ -92,7 +91,7 @@ def contenders(model: str, threads: int, scratch: Path) -> Iterator[Contender]:
         settings = [*common, *option.split()]
         if option.startswith("quantization=int8"):
             if not profile.exists():
-                calibrate(path, batches, profile)
+                glowcfg.calibrate(path, batches, profile)
             settings.append(f"quantization.load_profile={profile}")
         yield ours(f"`{option}`", path, example, settings)
     if model == "resnet50":

@@ -55,6 +55,7 @@ __all__ = [
     "UInt32",
     "UInt64",
     "bisect",
+    "calibrate",
     "check",
     "compare",
     "compile",
@@ -91,6 +92,7 @@ _LAZY = {
     "Partial": "glowcfg.api",
     "compile": "glowcfg.api",
     "bisect": "glowcfg.workflows.bisecting",
+    "calibrate": "glowcfg.workflows.calibration",
     "check": "glowcfg.workflows.checking",
     "compare": "glowcfg.workflows.comparing",
     "explain": "glowcfg.workflows.comparing",
@@ -107,6 +109,7 @@ if TYPE_CHECKING:
     from glowcfg.composition.interop import from_hydra
     from glowcfg.flags.glow import GlowConfig
     from glowcfg.workflows.bisecting import bisect
+    from glowcfg.workflows.calibration import calibrate
     from glowcfg.workflows.checking import check
     from glowcfg.workflows.comparing import compare, explain
     from glowcfg.workflows.page import html_report

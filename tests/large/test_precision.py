@@ -8,7 +8,6 @@ import pytest
 import glowcfg
 from benchmarks.precision import calibration_batches, cosine, quantize_with_onnxruntime, relative_error
 from benchmarks.runtimes import open_onnxruntime
-from glowcfg.workflows.calibration import calibrate
 
 pytestmark = pytest.mark.large
 
@@ -85,7 +84,7 @@ def test_resnet_quantized_by_onnxruntime(resnet, pipeline):
 
 def test_resnet_quantized_here(resnet, tmp_path):
     path, inputs, batches, qdq = resnet
-    profile = calibrate(path, batches, tmp_path / "profile.yaml")
+    profile = glowcfg.calibrate(path, batches, tmp_path / "profile.yaml")
     y, _ = ours(path, inputs, "quantization=int8", f"quantization.load_profile={profile}")
     exact = theirs(path, inputs)
     assert relative_error(y, exact) <= 2 * relative_error(theirs(qdq, inputs), exact)
