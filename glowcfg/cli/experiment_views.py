@@ -3,9 +3,9 @@
 import shlex
 
 from rich.console import Console
-from rich.filesize import decimal
 
 from glowcfg.cli.output import table, text
+from glowcfg.phrases import size
 from glowcfg.workflows.replaying import Replay
 from glowcfg.workflows.spelling import settings
 from glowcfg.workflows.tuning.tuner import Trial, Tuning
@@ -62,5 +62,5 @@ def _cells(trial: Trial, is_timed: bool) -> list[str]:
     value = (
         "" if trial.value is None else f"{trial.value:,.0f}" if trial.value >= 100 else f"{trial.value:#.3g}"
     )
-    sizes = (decimal(size or 0) for size in (trial.memory_bytes, trial.weight_bytes))
+    sizes = (size(nbytes or 0) for nbytes in (trial.memory_bytes, trial.weight_bytes))
     return [*[value] * is_timed, f"{trial.error:.2g}", *sizes]

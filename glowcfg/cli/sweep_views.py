@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from glowcfg.cli.output import console, note, print_json, table, text
+from glowcfg.phrases import counted
 
 if TYPE_CHECKING:
     from glowcfg.workflows.sweeping.results import Sweep
@@ -25,7 +26,8 @@ def counting() -> Iterator[Callable[[Path, int, int], None]]:
 
     def show(folder: Path, done: int, total: int) -> None:
         if not bar.task_ids:
-            note(f"Sweeping {total} point(s) in {folder}{f'; {done} finished earlier' if done else ''}.")
+            earlier = f"; {done} finished earlier" if done else ""
+            note(f"Sweeping {counted(total, 'point')} in {folder}{earlier}.")
             bar.add_task("", total=total, completed=done)
         elif stderr.is_terminal:
             bar.update(bar.task_ids[0], completed=done)
@@ -55,7 +57,7 @@ def show_sweep(sweep: "Sweep", form: str) -> None:
             note(SHARED_CORES, "warning")
     sys.stdout.flush()
     if failed := sum(not row.ok for row in sweep.rows):
-        note(f"{failed} of {len(sweep.rows)} point(s) failed.", "warning")
+        note(f"{failed} of {counted(len(sweep.rows), 'point')} failed.", "warning")
     note(f"Wrote results.json, results.csv, results.html and each point's record in {sweep.folder}.")
 
 

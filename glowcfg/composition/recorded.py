@@ -98,7 +98,8 @@ def compose_recorded(
     withheld: dict[str, Assignment] = {}
     for definition, value in _values(composer.registry, record, path):
         was = record["origins"].get(definition.key, "")
-        origin = Origin("file", str(path), f"from {was}" if was else "")
+        was_chosen = re.match(r"[\w/]+=", was)  # what an option brought along is not blamed for being idle
+        origin = Origin("preset" if was_chosen else "file", str(path), f"from {was}" if was else "")
         # An option or a preset says only how it differs from the defaults, so it must start from them.
         if definition.group in chosen or (PRESET in chosen and was.startswith(f"{PRESET}=")):
             continue

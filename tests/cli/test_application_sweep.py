@@ -21,7 +21,11 @@ import atexit, os, signal, sys, time
 from pathlib import Path
 import glowcfg
 
-atexit.register(lambda: {"numpy", "onnx", "glowcfg.engine"} & set(sys.modules) and os._exit(99))
+@atexit.register
+def refuse_the_engine():
+    heavy = {"onnx", "glowcfg.engine"} | ({"numpy"} if "joblib" not in sys.modules else set())
+    if heavy & set(sys.modules):
+        os._exit(99)
 
 class Settings(glowcfg.Config):
     n: int = glowcfg.flag(0, "A number.")
@@ -39,7 +43,7 @@ def main(settings, *words):
     if settings.act == "raise":
         raise RuntimeError(f"cannot use {settings.token}")
     if settings.act == "end_job":
-        os.kill(os.getppid(), signal.SIGKILL)
+        os.kill(os.getppid(), signal.SIGKILL)  # the launcher's worker, which started this point
     Path(os.environ["GLOWCFG_OUT"], "length").write_text(str(len(settings.token)))
     print(settings.n ** 2, *words)
 
@@ -99,7 +103,12 @@ def test_a_crash_costs_one_row_under_a_launcher(launcher):
 
 
 def test_the_other_points_go_on_when_a_launcher_loses_a_job():
-    rows = rows_of("act=end_job,a,b", "hydra/launcher=submitit_local", "hydra.sweeper.max_batch_size=1")
+    rows = rows_of(
+        "act=end_job,a,b",
+        "hydra/launcher=joblib",
+        "hydra.launcher.n_jobs=2",
+        "hydra.sweeper.max_batch_size=1",
+    )
     assert [row["ok"] for row in rows] == [False, True, True]
     assert rows[0]["reason"].startswith("its job was lost")
 

@@ -1,9 +1,7 @@
-"""Hands the points to Hydra's multirun. Hydra's own config holds only the launcher and a point's number."""
+"""Which of Hydra's launchers runs a sweep, as the command line chooses and sets it."""
 
 import re
-import sys
 from collections.abc import Callable, Sequence
-from contextlib import redirect_stdout
 from importlib.util import find_spec
 from pathlib import Path
 from shutil import which
@@ -14,7 +12,6 @@ from glowcfg.composition.hydra_style import unquote
 from glowcfg.errors import SettingsError, did_you_mean
 from glowcfg.workflows.records import usable_cores
 
-_CONFIG = "glowcfg_sweep"
 _FOLDER, _LAUNCHER, _BATCH = "hydra.sweep.dir", "hydra/launcher", "hydra.sweeper.max_batch_size"
 _ACCEPTED = re.compile(rf"{_LAUNCHER}|{_BATCH}|hydra\.launcher(\.[a-zA-Z][\w-]*)+")
 #: The extra that brings each launcher, and its module.
@@ -25,13 +22,6 @@ _EXTRAS = {
 }
 #: Slurm's default for the size of a job array.
 _MAX_ARRAY = 1000
-_QUIET = (
-    "hydra/hydra_logging=none",
-    "hydra/job_logging=none",
-    "hydra.output_subdir=null",
-    "hydra.job.chdir=false",
-    "hydra.sweep.subdir=${point}",
-)
 
 
 class Launcher(NamedTuple):
@@ -64,21 +54,14 @@ class Launcher(NamedTuple):
 
     def launch(self, task: Callable[[Any], None], numbers: Sequence[int], folder: Path) -> None:
         """Calls `task` for each number, wherever the launcher runs things. It reads `point` from a config."""
-        from hydra.core.override_parser.types import Quote, QuotedString
+        from glowcfg.workflows.sweeping import multirun  # late, since Hydra is slow to import
 
-        literal = re.sub(r"(\\*)\$\{", r"\1\1\\${", str(folder))
-        overrides = [
-            *self._all_overrides(),
-            f"{_FOLDER}={QuotedString(literal, Quote.single).with_quotes()}",
-            f"point={','.join(map(str, numbers))}",
-        ]
-        with redirect_stdout(sys.stderr):  # submitit logs there
-            _hydra().multirun(_CONFIG, task, overrides)
+        multirun.launch(self._all_overrides(), task, numbers, folder)
 
     def _all_overrides(self) -> list[str]:
         # submitit_local would start every point at once, and Slurm refuses a large array.
         limit = {"submitit_local": len(usable_cores()), "submitit_slurm": _MAX_ARRAY}.get(self.name, "null")
-        return [*_QUIET, f"{_BATCH}={limit}", *self.overrides]
+        return [f"{_BATCH}={limit}", *self.overrides]
 
     def _check(self) -> None:
         if not self.overrides:
@@ -88,44 +71,19 @@ class Launcher(NamedTuple):
             raise SettingsError(
                 f"{_LAUNCHER}={self.name} needs the {extra} extra: pip install 'glowcfg[{extra}]'"
             )
-        self._check_with_hydra()
+        from glowcfg.workflows.sweeping import multirun
+
+        known = sorted({*multirun.launchers(), *_EXTRAS})
+        if self.name not in known:
+            hint = did_you_mean(self.name, known)
+            raise SettingsError(f"there is no launcher {self.name}.{hint} They are {', '.join(known)}.")
+        multirun.check(self._all_overrides())
         if self.name == "submitit_slurm" and not (which("sbatch") and which("srun")):
             raise SettingsError(
                 f"{_LAUNCHER}={self.name} needs Slurm, but sbatch and srun are not on the PATH. "
                 "Start the sweep from a node of the cluster, or try submitit_local."
             )
 
-    def _check_with_hydra(self) -> None:
-        from hydra.errors import HydraException
-        from hydra.types import RunMode
-        from omegaconf import OmegaConf
-        from omegaconf.errors import OmegaConfBaseException
-
-        hydra = _hydra()
-        known = sorted({*hydra.config_loader.get_group_options(_LAUNCHER), *_EXTRAS})
-        if self.name not in known:
-            hint = did_you_mean(self.name, known)
-            raise SettingsError(f"there is no launcher {self.name}.{hint} They are {', '.join(known)}.")
-        try:
-            config = hydra.compose_config(_CONFIG, self._all_overrides(), RunMode.RUN)
-            OmegaConf.to_container(config.hydra.launcher, resolve=True)
-        except (HydraException, OmegaConfBaseException, ValueError) as error:
-            causes = (str(each).strip().partition("\n")[0] for each in (error, error.__cause__) if each)
-            raise SettingsError(
-                f"the launcher {self.name} refuses its settings. {' '.join(causes)}"
-            ) from None
-
 
 def _is_installed(module: str) -> bool:
     return bool(find_spec(module.partition(".")[0]) and find_spec(module))
-
-
-def _hydra() -> Any:
-    """An instance of our own, so that a sweep also works inside a user's Hydra application."""
-    from hydra._internal.config_loader_impl import ConfigLoaderImpl
-    from hydra._internal.hydra import Hydra
-    from hydra._internal.utils import create_config_search_path
-    from hydra.core.config_store import ConfigStore
-
-    ConfigStore.instance().store(_CONFIG, {"point": 0})
-    return Hydra("glowcfg", ConfigLoaderImpl(create_config_search_path(None)))

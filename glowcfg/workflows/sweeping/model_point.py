@@ -11,7 +11,6 @@ from glowcfg.engine.inert import refuse_inert
 from glowcfg.errors import Error
 from glowcfg.flags.glow import GlowConfig
 from glowcfg.workflows.accuracy import Accuracy, Criterion
-from glowcfg.workflows.checking import examine
 from glowcfg.workflows.model_records import Recorder, memory_bytes, recorded_variables
 from glowcfg.workflows.sweeping import jobs
 from glowcfg.workflows.sweeping.model_sweep import Work
@@ -62,6 +61,8 @@ def _measure(planned: Record, config: GlowConfig, work: Work, folder: Path, resu
     if work.strict:
         refuse_inert(report["inert"])
     if work.checks and not accuracy.ok:
+        from glowcfg.workflows.checking import examine  # late, since most points do without it
+
         found = examine(criterion, config, accuracy, report, by_node=False)
         at = (
             f". The first bad node is '{found.first_bad_node}': {found.detail}"

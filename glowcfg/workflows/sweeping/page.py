@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
+from glowcfg.phrases import size
 from glowcfg.workflows.sweeping.results import SHARED_CORES, Row, Sweep, as_typed
 
 _BARS = 40
@@ -16,16 +17,12 @@ class Column(NamedTuple):
 
 def columns_of(sweep: Sweep) -> list[Column]:
     """The settings, and then each measurement that some point has."""
-    from rich.filesize import decimal
-
     rows = sweep.rows
     settings = [Column(key, [as_typed(row.settings[key]) for row in rows]) for key in sweep.swept]
     measured = [
         Column("Latency ms", [_latency(row) for row in rows], True),
         Column("Error", ["" if row.error is None else f"{row.error:.2g}" for row in rows], True),
-        Column(
-            "Memory", ["" if row.memory_bytes is None else decimal(row.memory_bytes) for row in rows], True
-        ),
+        Column("Memory", ["" if row.memory_bytes is None else size(row.memory_bytes) for row in rows], True),
         Column("Inert flags", [", ".join(row.inert_flags) for row in rows]),
         Column("Output", [row.output or "" for row in rows]),
     ]

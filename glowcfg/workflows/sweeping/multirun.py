@@ -1,0 +1,71 @@
+"""Hydra's multirun, through its private classes. Its config holds only the launcher and a point's number.
+
+Hydra gets a loader of our own, so a sweep also works inside a user's Hydra application.
+"""
+
+import re
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Any
+
+from hydra._internal.callbacks import Callbacks
+from hydra._internal.config_loader_impl import ConfigLoaderImpl
+from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
+from hydra._internal.utils import create_config_search_path
+from hydra.core.config_store import ConfigStore
+from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.core.utils import setup_globals
+from hydra.errors import HydraException
+from hydra.types import HydraContext, RunMode
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from glowcfg.errors import SettingsError
+
+_CONFIG = "glowcfg_sweep"
+_OWN_SETTINGS = (
+    "hydra/hydra_logging=none",
+    "hydra/job_logging=none",
+    "hydra.output_subdir=null",
+    "hydra.job.name=glowcfg",
+    "hydra.job.chdir=false",
+    "hydra.sweep.subdir=${point}",
+)
+
+
+class _Sweeper(BasicSweeper):
+    def validate_batch_is_legal(self, batch: Sequence[Sequence[str]]) -> None:
+        """Every point has been checked, and Hydra would take a tenth of a second over each."""
+
+
+def launchers() -> list[str]:
+    return _loader().get_group_options("hydra/launcher")
+
+
+def check(settings: Sequence[str]) -> None:
+    try:
+        config = _loader().load_configuration(_CONFIG, [*_OWN_SETTINGS, *settings], RunMode.RUN)
+        OmegaConf.to_container(config.hydra.launcher, resolve=True)
+    except (HydraException, OmegaConfBaseException, ValueError) as error:
+        causes = (str(each).strip().partition("\n")[0] for each in (error, error.__cause__) if each)
+        raise SettingsError(f"the launcher refuses its settings. {': '.join(causes)}") from None
+
+
+def launch(
+    settings: Sequence[str], task: Callable[[Any], None], numbers: Sequence[int], folder: Path
+) -> None:
+    literal = QuotedString(re.sub(r"(\\*)\$\{", r"\1\1\\${", str(folder)), Quote.single).with_quotes()
+    overrides, loader = [*_OWN_SETTINGS, *settings, f"hydra.sweep.dir={literal}"], _loader()
+    config = loader.load_configuration(_CONFIG, overrides, RunMode.MULTIRUN)
+    sweeper = _Sweeper(config.hydra.sweeper.max_batch_size)
+    with redirect_stdout(sys.stderr):  # submitit logs there
+        sweeper.setup(hydra_context=HydraContext(loader, Callbacks()), task_function=task, config=config)
+        sweeper.sweep([f"point={','.join(map(str, numbers))}"])
+
+
+def _loader() -> ConfigLoaderImpl:
+    setup_globals()
+    ConfigStore.instance().store(_CONFIG, {"point": 0})
+    return ConfigLoaderImpl(create_config_search_path(None))
