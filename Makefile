@@ -11,13 +11,15 @@ unexport PYTHONPATH
 
 SOURCES := pyproject.toml $(wildcard native/*.* native/*/*.c native/*/*.h)
 
-.PHONY: demo test lint test-large test-browser test-sanitizers test-aarch64 test-slurm conformance bench models clean
+.PHONY: demo docs test lint test-large test-browser test-sanitizers test-aarch64 test-slurm conformance bench models clean
 
 demo: $(VENV)/.has-hub
-	$(BIN)/glowcfg flags --changed fp16=clip cpu.threads=2
-	$(BIN)/glowcfg compile example:cnn cpu.threads=2
-	$(BIN)/glowcfg run example:dlrm cpu.threads=2
+	@PATH="$(abspath $(BIN)):$$PATH" sh docs/demo.sh
 	@printf '\nTo go on, call glowcfg yourself:\n  source $(BIN)/activate\n  glowcfg --help\n'
+
+docs: $(VENV)/.has-test conformance
+	$(BIN)/python -m glowcfg.cli.generate
+	$(BIN)/python docs/picture.py
 
 test: lint
 	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal --quiet
