@@ -178,7 +178,14 @@ def _parse(
     if wanted:
         program = program._replace(description=wanted.description, usage=wanted.usage)
     with exiting_on_refusal(), quiet_endings(), plain_warnings():
-        line = program.read(sys.argv[1:] if arguments is None else arguments, known_only)
+        arguments = sys.argv[1:] if arguments is None else arguments
+        line = program.read(arguments, known_only)
+        if "-m" in arguments or "--multirun" in arguments:
+            from glowcfg.cli.application_sweep import sweep_or_point
+
+            if point := sweep_or_point(program, arguments, known_only, wanted):
+                flags.install(point[0])
+                return point
         help_options = [*line.options]
         shares_help = known_only and wants_help(line) and not line.command
         if line.command or line.options:

@@ -89,7 +89,7 @@ def _c_header(call: Call[Config]) -> None:
 
 DIFF = Command(
     "diff",
-    "Compare two config files, presets or flagfiles by meaning.",
+    "Compare two config files, presets, flagfiles or records by meaning.",
     _diff,
     [
         Argument(

@@ -25,6 +25,7 @@ _OPTIONS = {
     "--config-name NAME": "Start from NAME.yaml instead of config.yaml.",
     "--cfg job [--package GROUP]": "Print the configuration, and stop.",
     "--info": "Print the search path and the files that apply, and stop.",
+    "--multirun, -m": "Sweep: run once for each combination of values, such as NAME=1,2.",
     "--fromenv, --tryfromenv, --undefok": "As in gflags.",
 }
 

@@ -11,6 +11,7 @@ from glowcfg.cli import (
     comparing_commands,
     device_command,
     diagnosis_commands,
+    experiment_commands,
     model_commands,
     passes_command,
 )
@@ -28,7 +29,8 @@ DESCRIPTION = (
 def glowcfg_program() -> Program:
     # A later command replaces an earlier one of the same name.
     modules = catalog, comparing_commands, model_commands, diagnosis_commands, passes_command, device_command
-    commands = {command.name: command for module in modules for command in module.COMMANDS}
+    listed = (command for module in (*modules, experiment_commands) for command in module.COMMANDS)
+    commands = {command.name: experiment_commands.with_multirun(command) for command in listed}
     return Program(Composer(GlowConfig, "glowcfg"), list(commands.values()), DESCRIPTION)
 
 

@@ -8,6 +8,7 @@ from typing import Any
 from glowcfg.composition.command_line import CommandLine, Word
 from glowcfg.composition.composer import C, Composer
 from glowcfg.composition.folders import PRESET, SUFFIXES
+from glowcfg.composition.recorded import RECORD, compose_recorded, names_record, record_path
 from glowcfg.composition.table import Row, rows_of
 from glowcfg.errors import SettingsError, did_you_mean
 from glowcfg.flags.config import Config
@@ -18,7 +19,10 @@ from glowcfg.flags.yamlfile import read_yaml
 def mistakes_in(composer: Composer[Any], line: CommandLine, name: str) -> list[str]:
     """What is wrong with a file. It need not set the required flags, since other sources may."""
     try:
-        _compose(composer, _with_source(composer, line, name))
+        if names_record(name):
+            _recorded(composer, line, name)
+        else:
+            _compose(composer, _with_source(composer, line, name))
     except SettingsError as error:
         mistakes: list[str] = getattr(error, "mistakes", [str(error)])
         return [it if Path(name).name in it else f"{name}: {it}" for it in mistakes]
@@ -35,12 +39,15 @@ def compose_sides(
     sides = [it for it in line.words if it in as_sides or (it.style == "positional" and it.typed != ("--",))]
     if len(sides) != 2:
         raise SettingsError(
-            "diff compares two things: each a file, a preset's name, `default` or group=option."
+            "diff compares two things: each a file, a run's record, a preset, `default` or group=option."
         )
     shared, problems, configs = line.copy(), Problems(), []
     shared.words = [word for word in line.words if word not in sides]
     for side in sides:
         try:
+            if side.style == "positional" and names_record(side.typed[0]):
+                configs.append(_recorded(composer, shared, side.typed[0]))
+                continue
             own = (
                 _with_source(composer, shared, side.typed[0]) if side.style == "positional" else shared.copy()
             )
@@ -62,6 +69,11 @@ def differences(first: Config, second: Config) -> list[tuple[Row, Row]]:
 
 def _compose(composer: Composer[C], line: CommandLine) -> C:
     return composer.compose(line, read_variables=False, complete=False).config
+
+
+def _recorded(composer: Composer[C], line: CommandLine, name: str) -> C:
+    path = record_path(name)
+    return compose_recorded(composer, line, RECORD.read(path), path)
 
 
 def _with_source(composer: Composer[Any], line: CommandLine, name: str) -> CommandLine:
