@@ -48,7 +48,7 @@ def identify(source: "str | os.PathLike[str]") -> Identity:
         name = f"hf://{hosted.repo}@{commit}/{hosted.path}" if _COMMIT.fullmatch(commit) else source
     else:
         path = Path(source).expanduser().absolute()
-        name, locate = str(path), path.parent.joinpath
+        name, locate = str(path), lambda name: path.parent / name
     sha256 = file_digest(path)
     return Identity(name, sha256, {each: file_digest(locate(each)) for each in _external_files(path)})
 

@@ -107,7 +107,9 @@ def _tune(call: Call[GlowConfig]) -> None:
         )
         tuning = tuner.run(options.name, options.out)
     show(call.wants_json, tuning.to_dict(), partial(draw_tuning, tuning=tuning, model=options.model))
-    if recorder.workload.is_seeded:
+    if options.tolerance is None:
+        note("Lower precisions were not tried. To allow them, give --tolerance.")
+    elif recorder.workload.is_seeded:
         note("The error on seeded inputs says little about real ones. Use --inputs.", "warning")
     note(f"Wrote {tuning.preset}.")
 

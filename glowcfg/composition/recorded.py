@@ -8,7 +8,6 @@ from typing import Any, TypedDict
 
 from glowcfg.composition.command_line import CommandLine
 from glowcfg.composition.composer import C, Composer, Replacement
-from glowcfg.composition.folders import PRESET
 from glowcfg.composition.stored import Format, misfit
 from glowcfg.errors import Error, SettingsError
 from glowcfg.flags.definition import MASK, Definition
@@ -100,8 +99,8 @@ def compose_recorded(
         was = record["origins"].get(definition.key, "")
         was_chosen = re.match(r"[\w/]+=", was)  # what an option brought along is not blamed for being idle
         origin = Origin("preset" if was_chosen else "file", str(path), f"from {was}" if was else "")
-        # An option or a preset says only how it differs from the defaults, so it must start from them.
-        if definition.group in chosen or (PRESET in chosen and was.startswith(f"{PRESET}=")):
+        # A group's option says only how it differs from the defaults, so it must start from them.
+        if definition.group in chosen:
             continue
         if definition.options.get("runs_code") or (definition.secret and value == MASK):
             withheld[definition.key] = Assignment(origin, value)

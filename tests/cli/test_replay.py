@@ -85,11 +85,11 @@ def test_an_interpolated_value_replays_as_it_was_resolved(recorded, run, monkeyp
 def test_the_environment_and_presets_of_today_have_no_say(recorded, run, monkeypatch):
     Path("conf/preset").mkdir(parents=True)
     Path("conf/preset/mine.yaml").write_text("fp16: {convert_to_fp16: true}\n")
-    monkeypatch.setenv("NNPI_NUM_WORKERS", "1")
+    monkeypatch.setenv("NNPI_DISABLE_DRT", "1")
     record = recorded("--config-dir", "conf", "preset=mine", "onnxifi.backend_name=NNPI")
-    assert record["environment"] == {"NNPI_NUM_WORKERS": "1"}
+    assert record["environment"] == {"NNPI_DISABLE_DRT": "1"}
     shutil.rmtree("conf")
-    for name in "FLAGS_glow_global_fp16", "FLAGS_glow_num_devices", "NNPI_NUM_WORKERS", "NNPI_ICE_CORES":
+    for name in "FLAGS_glow_global_fp16", "FLAGS_glow_num_devices", "NNPI_DISABLE_DRT", "NNPI_ICE_CORES":
         monkeypatch.setenv(name, "nonsense")
     found = glowcfg.replay(RECORD)
     assert found.identical and found.config.to_dict() == record["config"]
@@ -115,9 +115,10 @@ def test_further_settings_beat_the_record_and_are_checked(recorded, run):
     assert "cpu.threads cannot be '-1'" in refusal(run("replay", "out", "cpu.threads=-1"))
 
 
-def test_a_further_preset_replaces_the_recorded_one(recorded):
-    recorded("preset=reference", "generic.num_devices=2")
-    assert glowcfg.replay("out", ["preset=default"]).config.changed() == {"generic.num_devices": 2}
+def test_a_further_preset_goes_on_top_of_the_record(recorded):
+    recorded("onnxifi.backend_name=NNPI", "generic.num_devices=2")
+    found = glowcfg.replay("out", ["preset=reference"])
+    assert found.config == glowcfg.compose(["preset=reference", "generic.num_devices=2"])
 
 
 def test_a_replay_leaves_its_own_record_but_never_over_the_original(recorded, run):

@@ -79,9 +79,9 @@ def test_flags_that_the_user_set_stay_fixed(run, timed_by, monkeypatch):
 
 def test_only_settings_that_can_matter_are_searched(run, timed_by):
     timed_by(lambda config: 1)
-    for_memory = tuned(run, "example:cnn", "--objective=memory")
+    for_memory = tuned(run, "example:cnn", "--objective=memory", "--tolerance=1")
     assert tried(for_memory) == {"fp16.convert_to_fp16", "fp16.clip_to_fp16"}
-    assert for_memory["settings"] == {}  # no precision is given up without a tolerance
+    assert tried(tuned(run, "example:dlrm", "--objective=memory")) == set()  # no tolerance, so no loss
     assert tried(tuned(run, "example:cnn", "onnxifi.backend_name=Interpreter", "fp16=default")) == set()
     on_nnpi = tuned(run, "example:cnn", "onnxifi.backend_name=NNPI", "fp16=clip", "cpu=default")
     assert tried(on_nnpi) == {"nnpi.num_parallel_chunks"}

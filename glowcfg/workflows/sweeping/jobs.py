@@ -9,8 +9,9 @@ import subprocess
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, TypedDict
 
 from glowcfg.composition.composer import C, Composer
 from glowcfg.composition.recorded import RECORD, RECORD_FILE, Record
@@ -56,7 +57,7 @@ class Job(TypedDict):
 
 
 def job_for(config: Config, record: Record, command: Sequence[str], work: dict[str, Any]) -> Job:
-    values, secrets = {}, []
+    values, secrets = {}, list[str]()
     for key, history in config._history.items():
         definition, (origin, value) = config._registry.flags[key], history[-1]
         values[key] = [origin, None if value is None else definition.type.plain(value)]
@@ -127,7 +128,8 @@ def locked(path: Path, wait: bool = True) -> Iterator[int]:
         os.close(descriptor)
 
 
-class Supervisor(NamedTuple):
+@dataclass(frozen=True)
+class Supervisor:
     """The task that Hydra's launcher calls. It may be pickled and sent to another machine."""
 
     directory: Path

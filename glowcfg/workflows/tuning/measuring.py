@@ -8,7 +8,7 @@ from statistics import median
 from time import perf_counter
 from typing import NamedTuple
 
-from glowcfg.engine.backends.cpu.processor import usable_cores
+from glowcfg.engine.backends.cpu.cores import usable_cores
 from glowcfg.engine.runtime import Network
 from glowcfg.workflows.model_records import memory_bytes
 from glowcfg.workflows.tuning.space import Objective

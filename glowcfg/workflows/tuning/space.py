@@ -4,7 +4,8 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Literal, TypeAlias
 
 from glowcfg.engine import ir
-from glowcfg.engine.backends.cpu.processor import supported_isas, usable_cores
+from glowcfg.engine.backends.cpu.cores import usable_cores
+from glowcfg.engine.backends.cpu.processor import supported_isas
 from glowcfg.engine.inert import unmet_needs
 from glowcfg.flags.glow import GlowConfig
 
@@ -14,6 +15,14 @@ Changes: TypeAlias = Mapping[str, object]
 Knob: TypeAlias = Sequence[Changes]
 
 PROFILE_FLAG = "quantization.load_profile"
+#: Those that give up precision.
+LOSSY_FLAGS = {
+    PROFILE_FLAG,
+    "cpu.matmul_precision",
+    "fp16.convert_fused_scale_offset_to_fp16",
+    "fp16.convert_to_fp16",
+    "quantization.tables",
+}
 
 
 def knobs_for(

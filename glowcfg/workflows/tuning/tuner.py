@@ -18,7 +18,7 @@ from glowcfg.engine.journal import Journal
 from glowcfg.engine.runtime.devices import describe_devices
 from glowcfg.errors import Error, SettingsError
 from glowcfg.flags.glow import GlowConfig
-from glowcfg.workflows.accuracy import TOLERANCES, Criterion
+from glowcfg.workflows.accuracy import Criterion
 from glowcfg.workflows.calibration import calibrate
 from glowcfg.workflows.documents import plain
 from glowcfg.workflows.model_records import Recorder, memory_bytes, write_record
@@ -27,7 +27,7 @@ from glowcfg.workflows.spelling import settings
 from glowcfg.workflows.tuning.measuring import MARGINS, SLICE_SECONDS, Duel, cost, duel
 from glowcfg.workflows.tuning.preset import preset_path, write_preset
 from glowcfg.workflows.tuning.search import Choice, require_optuna, search
-from glowcfg.workflows.tuning.space import PROFILE_FLAG, Changes, Objective, combined, knobs_for
+from glowcfg.workflows.tuning.space import LOSSY_FLAGS, PROFILE_FLAG, Changes, Objective, combined, knobs_for
 from glowcfg.workflows.workload import Workload
 
 #: The rest of the budget goes to measuring again.
@@ -111,11 +111,11 @@ class Tuner:
         self._recorder, self._workload, self._config = recorder, recorder.workload, config
         self._objective: Objective = objective
         self._tolerance = tolerance
-        relative = TOLERANCES["float32"] if tolerance is None else 0
-        self._criterion = Criterion(self._workload, relative, tolerance or 0)
+        self._criterion = Criterion(self._workload, None if tolerance is None else 0, tolerance or 0)
         self._batches = list(self._workload.batches)
         flags = config._registry.flags
         self._fixed = {*config._history, *(key for key in flags if flags[key].group in fixed_groups)}
+        self._fixed |= LOSSY_FLAGS if tolerance is None else set()
         self._trials: dict[Choice, Trial] = {}
         self._space: dict[Choice, Changes] = {}
         self._is_calibrated = False
@@ -145,10 +145,18 @@ class Tuner:
                 best = start
         fixed = settings(self._config.changed())
         usage = ["--config-dir", str(folder), f"preset={name}", *fixed]
-        trials = list(self._trials.values())
         tuning = Tuning(
-            *(self._objective, self._tolerance, best.settings, path, usage),
-            *(start, best, gain, gain_range, len(self._space), trials),
+            self._objective,
+            self._tolerance,
+            best.settings,
+            path,
+            usage,
+            start,
+            best,
+            gain,
+            gain_range,
+            candidates=len(self._space),
+            trials=list(self._trials.values()),
         )
         if self._is_calibrated and PROFILE_FLAG not in best.settings:
             profile.unlink()
@@ -244,8 +252,10 @@ class Tuner:
 
     def _keep(self, tuning: Tuning, folder: Path, source: str, fixed: Sequence[str]) -> None:
         config = self._config.replace(tuning.settings)
-        bound = "float32's precision" if self._tolerance is None else f"an error of {self._tolerance:g}"
-        comments = [f"The {_AIMS[self._objective]} found for {Path(source).name}, within {bound}."]
+        bound = (
+            "at the same precision" if self._tolerance is None else f"within an error of {self._tolerance:g}"
+        )
+        comments = [f"The {_AIMS[self._objective]} found for {Path(source).name}, {bound}."]
         comments += [f"It was tuned beside: {shlex.join(fixed)}"] if fixed else []
         write_preset(tuning.preset, config, tuning.settings, comments)
         self._recorder.outputs.clear()
