@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from glowcfg.engine import ir
+from glowcfg.engine import ir, reference
 from glowcfg.engine.ir import Array, ElemKind, Node
 from glowcfg.engine.journal import Journal
 from glowcfg.engine.precision.rebuilding import (
@@ -170,7 +170,7 @@ class _Converter:
             self.made["skip_bias_fp32_to_fp16_convert"].append(new)
             return new
         if self._flags.convert_constants_to_fp16:
-            new = serving(old, ir.ConvertTo(self._halves[old], ElemKind.FLOAT))
+            new = serving(old, reference.fold(ir.ConvertTo(self._halves[old], ElemKind.FLOAT)))
         self.made["convert_constants_to_fp16"].append(new)
         return new
 

@@ -57,15 +57,14 @@ def _decimal(value: float) -> str:
 
 def load(path: Path) -> Profile:
     try:
-        return _profile(_documents(path.read_bytes()))
+        return _profile(_documents(content := path.read_bytes()))
     except (OSError, ValueError) as error:
         reason = getattr(error, "strerror", None) or error
         raise SettingsError(f"cannot read the profile {path}: {reason}. {HOW_TO_MAKE}") from None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        hint = (
-            " Indent with spaces, not tabs." if re.search("tab|start any token", str(error.problem)) else ""
-        )
+        has_tab = any(b"\t" in text for text in content.splitlines()[line - 1 : line])
+        hint = " Indent with spaces, not tabs." if has_tab else ""
         raise SettingsError(f"{path}:{line}: not valid YAML: {error.problem}.{hint}") from None
     except yaml.reader.ReaderError as error:
         raise SettingsError(f"{path}: not UTF-8 text: {error.reason}. Save it as UTF-8.") from None
@@ -153,7 +152,6 @@ def _number(node: Node) -> float:
     except ValueError:
         value = math.nan
     if not abs(value) <= _FLOAT32_MAX * (1 + 2**-25):  # the largest float32 is written rounded up
-        raise _Mistake(
-            node.line, f"expected a finite number, such as -1.5, but found {abridge(_text(node))}."
-        )
+        found = abridge(_text(node)) or "nothing"
+        raise _Mistake(node.line, f"expected a finite number, such as -1.5, but found {found}.")
     return value

@@ -49,7 +49,7 @@ class Profiler:
             self.batches += 1
 
     def write(self, name: str, journal: Journal) -> None:
-        with self._lock, journal.writing(name) as stream:
+        with self._lock, journal.writing(str(Path(name).expanduser())) as stream:
             stream.write(profile_file.dumps(Profile(self._model_hash, self._histograms)).encode())
         tensors, runs = counted(len(self._histograms), "tensor"), counted(self.batches, "run")
         journal.acted("quantization.dump_profile", f"wrote the ranges of {tensors} over {runs}")

@@ -46,4 +46,4 @@ def calibrate(
     if not profiler.batches:
         raise InputError("there is no batch to calibrate on. An iterator can be used only once.")
     profiler.write(os.fspath(path), Journal())
-    return Path(path)
+    return Path(path).expanduser()

@@ -5,10 +5,12 @@ them, they hand on the quantized value itself, so that the plain form is only co
 Quantized values are always int8: a uint8 is 128 lower, and so is its zero point.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import wraps
 from math import inf
-from typing import Any
+from typing import Any, TypeAlias
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -20,6 +22,8 @@ _BYTES = (ElemKind.INT8, ElemKind.UINT8)
 _VIEWS = (ir.Reshape, ir.Transpose, ir.Broadcast, ir.Tile, ir.Slice, ir.StridedSlice)
 _ARITHMETIC = (ir.Add, ir.Sub, ir.Mul, ir.Pool, ir.BatchedReduceMean, ir.MatMul, ir.BatchMatMul)
 _DEPTH = 12  # how far back a value is traced
+
+_Tracer: TypeAlias = Callable[[Node, Quantization, int], Node | None]
 
 
 def quantize(x: Node, scale: Node, zero: Node) -> Node:
@@ -56,8 +60,8 @@ def _succeeding(old: Node, new: Node) -> Node:
 
 
 def _beneath_views(x: Node) -> Node:
-    while isinstance(x, _VIEWS):
-        x = x.input
+    for _ in range(_DEPTH):
+        x = x.input if isinstance(x, _VIEWS) else x
     return x
 
 
@@ -79,6 +83,21 @@ def _stored(plain: ir.Constant, quantization: Quantization) -> Node:
     return _succeeding(plain, ir.Constant(plain.type.with_quantization(quantization), payload))
 
 
+def _remembered(trace: _Tracer) -> _Tracer:
+    """So that a value with several readers is traced once, and becomes one node."""
+    known: WeakKeyDictionary[Node, dict[Quantization, Node | None]] = WeakKeyDictionary()
+
+    @wraps(trace)
+    def remembering(node: Node, to: Quantization, depth: int) -> Node | None:
+        results = known.setdefault(node, {})
+        if to not in results:
+            results[to] = trace(node, to, depth)
+        return results[to]
+
+    return remembering
+
+
+@_remembered
 def _reinterpreted(plain: Node, to: Quantization, depth: int) -> Node | None:
     """The same integers as a quantized value, if they come from a weight or from `quantize`."""
     match plain:
@@ -106,7 +125,8 @@ def _source(x: Node) -> Node | None:
     """The quantized value that `x` is the real numbers of."""
     if isinstance(x, ir.Dequantize):
         return x.input
-    source = _source(x.input) if isinstance(x, _VIEWS) else None
+    is_moved = isinstance(_beneath_views(x), ir.Dequantize)
+    source = _source(x.operands[0]) if is_moved else None
     if source is None:
         return None
     moved = x.with_operands(source)
@@ -115,6 +135,7 @@ def _source(x: Node) -> Node | None:
     return _succeeding(x, moved)
 
 
+@_remembered
 def _fused(x: Node, to: Quantization, depth: int) -> Node | None:
     """`x`, quantized, without ever being held in floating point. None if it is not made from integers."""
     if source := _source(x):

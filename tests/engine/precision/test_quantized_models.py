@@ -76,7 +76,7 @@ def test_statically_quantized(tmp_path, build, form, per_channel, activations):
     assert_within(model, inputs, steps=3 * np.ptp(oracle(model, inputs)[0]) / 200)
     function = imported(model, inputs).function
     computed = function.of_kind(*PRODUCTS, ir.Pool if form is ort.QuantFormat.QDQ else ir.AvgPool)
-    assert computed
+    assert len({node.origins for node in computed}) == len(computed) > 0  # one each, however often it is read
     assert [node.label for node in computed if not node.type.kind.is_quantized] == []
     assert build is mixed_network or any(node.type.kind.is_quantized for node in function.of_kind(ir.Add))
 

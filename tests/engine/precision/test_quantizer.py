@@ -194,8 +194,13 @@ def test_products_that_passes_merge_or_split_find_their_ranges(tmp_path, setup):
     assert "stayed float" not in report["effects"]["quantization.load_profile"]
 
 
-def test_int8_and_fp16_combine(int8):
-    assert error("quantization=int8", int8, "fp16=clip", "quantization.keep_float=conv2") < 0.05
+@everywhere
+def test_int8_and_fp16_combine(int8, setup):
+    y, report = outcome(
+        MODEL, IMAGE, "quantization=int8", int8, "fp16=clip", "quantization.keep_float=conv2", *setup
+    )
+    assert relative_error(y, output(MODEL, IMAGE)) < 0.05
+    assert report["numpy_steps"] == report["inert_flags"] == []
 
 
 def test_a_profile_of_other_weights_is_refused(int8):
