@@ -31,7 +31,7 @@ def main() -> None:
     with ExitStack() as hosts:
         bursts = {}
         for count in _DEVICE_COUNTS:
-            settings = [f"generic.num_devices={count}", "generic.saturate_host=true", "cpu.threads=1"]
+            settings = [f"generic.num_devices={count}", f"generic.saturate_host={count > 1}", "cpu.threads=1"]
             host = hosts.enter_context(glowcfg.Host(glowcfg.compose(settings)))
             bursts[str(count)] = burst_on(host, arguments.model)
         seconds = interleaved(bursts, arguments.rounds)

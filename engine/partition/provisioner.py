@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from glowcfg.engine import ir
 from glowcfg.engine.partition.cards import Card, roomiest_first
 from glowcfg.engine.partition.dag import Dag
 from glowcfg.engine.partition.packing import Load, pack
@@ -41,6 +42,9 @@ def _able(dag: Dag, logical: int, cards: Sequence[Card]) -> list[Card]:
                 f"the partition {partition.name} was saved for a {kind} device, and the host has none. "
                 f"Set onnxifi.backend_name={kind}, or list one in runtime.device_file."
             )
+        # Lowering may have made kinds that the device file rules out, so the lists only state a preference.
+        operations = [node for node in partition.function if not isinstance(node, ir.Storage | ir.Save)]
+        able = [card for card in able if all(map(card.lists.allow, operations))] or able
     return able
 
 

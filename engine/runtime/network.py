@@ -63,6 +63,7 @@ class Network:
         plan = self._program.latest
         # The copy keeps another thread from swapping an array that has been checked.
         if not (plan and type(inputs) is dict and plan.takes_as_they_are(arrays := inputs.copy())):
+            del plan  # it may be about to be evicted, and its memory freed
             plan, arrays = self._admit(inputs)
         admission, account, start = self._admission, self._account, perf_counter()
         if not admission.try_enter(account):

@@ -96,6 +96,12 @@ def test_a_mixed_hosts_dag_keeps_its_backends():
     assert outline(glowcfg.compile("mlp.onnxtxt", config(host)).report) == outline(first.report)
 
 
+def test_a_saved_partition_avoids_a_device_that_rules_out_its_nodes():
+    [path] = glowcfg.compile(mlp(), config(SAVING)).report["files"]
+    host = device_file(("CPU", {"nonSupportedNodes": "Tanh"}), "CPU")
+    assert on_devices(glowcfg.compile(path, config(host)).report) == [[1]]
+
+
 def test_static_placeholders_are_saved_as_dummy_nodes_and_filled_on_loading():
     ahead = glowcfg.Host(config(SAVING, generic={"skip_provisioning": True}))
     [path] = ahead.add("m", weightless(), dims={"N": 2}, static=["a", "b"]).report["files"]
