@@ -4,6 +4,8 @@ import hashlib
 import os
 from collections.abc import Callable, Sequence
 
+import numpy as np
+
 from glowcfg.engine.ir.types import Array, Dims
 
 SMALL_BYTES = 16 * 1024
@@ -36,6 +38,7 @@ class Payload:
         self, array: Array, *, owned: bool = False, reload: Callable[[], Array] | None = None
     ) -> None:
         """`reload` reads the array again from where it came from, which lets `release` drop it."""
+        array = np.asarray(array)  # arithmetic on an array without axes gives one of NumPy's scalars
         self._array, self._sources, self._steps, self.owned, self._reload = array, (), 0, owned, reload
         self.transposes = None
         if array.nbytes <= SMALL_BYTES:

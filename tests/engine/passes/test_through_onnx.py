@@ -41,6 +41,14 @@ MODELS = {
         [-3, 1.2, 999],
         [0, 1, 127.5],
     ),
+    "a scalar constant is quantized": (
+        """(float[2] x) => (float[2] y) <float term = {1.2}, float scale = {0.5}, uint8 zero = {0}> {
+            steps = QuantizeLinear(term, scale, zero)
+            rounded = DequantizeLinear(steps, scale, zero)
+            y = Add(x, rounded) }""",
+        [0, 2],
+        [1, 3],
+    ),
 }
 
 
