@@ -11,7 +11,7 @@ unexport PYTHONPATH
 
 SOURCES := pyproject.toml $(wildcard native/*.* native/*/*.c native/*/*.h)
 
-.PHONY: demo docs test lint test-large test-browser test-sanitizers test-aarch64 test-slurm conformance bench models clean
+.PHONY: demo docs test lint test-large test-browser test-sanitizers test-aarch64 test-slurm fuzz-graphs conformance bench models clean
 
 demo: $(VENV)/.has-hub
 	@PATH="$(abspath $(BIN)):$$PATH" sh docs/demo.sh
@@ -48,6 +48,9 @@ test-aarch64: $(VENV)/.has-test
 
 test-slurm: $(VENV)/.has-test
 	tests/slurm/with_cluster.sh $(BIN)/pytest -m slurm tests/slurm
+
+fuzz-graphs: $(VENV)/.has-test
+	$(BIN)/python -m tests.fuzz.graphs.search 0 20000
 
 conformance: $(VENV)/.has-test
 	$(BIN)/python -m benchmarks.conformance

@@ -34,7 +34,7 @@ class Sample:
 def sample(seed):
     g = Builder(seed)
     if g.chance(0.9):
-        return _standard(g)
+        return _standard(g, keeps_dead_nodes=seed % 10 == 0)
     if g.chance(0.3):
         return _in_glows_operators(g, GraphMaker(seed).outputs())
     case = g.pick(*CASES)
@@ -48,7 +48,7 @@ def _in_glows_operators(g, outputs):
     return Sample(model, [{node.name: g.array(node.type.dtype, node.dims) for node in given}], False)
 
 
-def _standard(g):
+def _standard(g, keeps_dead_nodes):
     dims = [g.size() for _ in range(g.pick(0, 1, 2, 2, 2, 3, 3, 4, 4, 4, 4, 5))]
     while prod(dims) > 6000:
         dims[dims.index(max(dims))] //= 4
@@ -66,7 +66,7 @@ def _standard(g):
     others = (g.pick(*inner, *(each.name for each in made)) for _ in range(g.pick(0, 0, 1, 2)))
     outputs = list(dict.fromkeys([made[-1].name, *others]))
 
-    nodes = needed(g.nodes, outputs)
+    nodes = g.nodes if keeps_dead_nodes else needed(g.nodes, outputs)
     read = {*outputs, *(name for node in nodes for name in node.input)}
     batch = {name: array for name, array in g.inputs.items() if name in read}
     declared = {name: list(array.shape) for name, array in batch.items()}

@@ -342,3 +342,24 @@ def known_value(g, x):
     if known.size > x.size:
         known = cut(g, reshaped(g, known, known.size), 0, 0, x.size)
     return g.either_way(g.pick("Add", "Mul", "Max"), x, reshaped(g, known, *x.dims))
+
+
+@step
+def composite(g, x):
+    """Operators that are imported as many nodes."""
+    x = of_rank(g, floating(g, x), 3)
+    require(x.size)
+    match g.below(5):
+        case 0:
+            equation = g.pick("abc,abd->acd", "abc,adc->abd", "abc,abc->b", "abc,abc->cab")
+            return g.op("Einsum", x, g.peer(x), equation=equation)
+        case 1 if x.dims[0] < 6:
+            (kind, gates), hidden = g.pick(("RNN", 1), ("GRU", 3), ("LSTM", 4)), g.size()
+            factors = (g.weights(x, 1, gates * hidden, depth) for depth in (x.dims[2], hidden))
+            return g.op(kind, x, *factors, hidden_size=hidden, direction=g.pick("forward", "reverse"))
+        case 2:
+            return g.op("LRN", of_rank(g, x, 4), size=3, alpha=0.5)
+        case 3:
+            return g.op("LpNormalization", x, axis=g.axis(x), p=g.pick(1, 2))
+    heads = g.op("Unsqueeze", x, axes=[1])
+    return g.op("Attention", heads, g.peer(heads), g.peer(heads), is_causal=g.below(2))

@@ -231,3 +231,23 @@ def quantized(g, x):
             x = g.pick(operators.pool, operators.reduce, join_and_split, *moves)(g, x)
     x = rounded(g, activation(g, x) if g.chance(0.4) else x)
     return g.pick(operators.clip, activation)(g, x) if g.chance(0.3) else x
+
+
+@step
+def integer_product(g, x):
+    """As the quantizer's dynamic and QOperator forms."""
+    require(x.dtype == np.float32 and x.rank and x.size)
+    width, is_convolution = g.size(), x.rank == 4 and g.chance(0.7)
+    kernel, attributes = operators.window(g, x) if is_convolution else ((), {})
+    dims = (width, x.dims[1], *kernel) if is_convolution else (x.dims[-1], width)
+    weights, offset = g.constant(g.numbers.integers(-63, 64, dims), np.int8), g.constant(0, np.int8)
+    kind, step = "Conv" if is_convolution else "MatMul", g.constant(0.003, np.float32)
+    if g.chance(0.5):
+        steps, scale, zero = g.op("DynamicQuantizeLinear", x, results=3)
+        sums = g.op(f"{kind}Integer", steps, weights, zero, offset, **attributes)
+        return epilogue(g, g.op("Mul", floating(g, sums), g.op("Mul", scale, step)), -1)
+    before, after = quantization(g), quantization(g)
+    require(before[1].dtype == after[1].dtype)
+    steps = g.op("QuantizeLinear", x, *before)
+    result = g.op(f"QLinear{kind}", steps, *before, weights, step, offset, *after, **attributes)
+    return g.op("DequantizeLinear", result, *after)

@@ -2,6 +2,7 @@
 
 import argparse
 import faulthandler
+import gc
 import sys
 import tempfile
 from collections import Counter
@@ -49,6 +50,7 @@ def main():
     folder.mkdir(parents=True, exist_ok=True)
     print(f"Failing cases go to {folder}. After a crash, its file `seed` has the last seed.", flush=True)
     faulthandler.enable()
+    gc.freeze()
     totals = Counter()
     try:
         for seed in range(options.first, options.first + options.count):
