@@ -12,10 +12,10 @@ from typing import Any
 
 from hydra._internal.callbacks import Callbacks
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
-from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 from hydra._internal.utils import create_config_search_path
 from hydra.core.config_store import ConfigStore
 from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.core.plugins import Plugins
 from hydra.core.utils import setup_globals
 from hydra.errors import HydraException
 from hydra.types import HydraContext, RunMode
@@ -33,11 +33,6 @@ _OWN_SETTINGS = (
     "hydra.job.chdir=false",
     "hydra.sweep.subdir=${point}",
 )
-
-
-class _Sweeper(BasicSweeper):
-    def validate_batch_is_legal(self, batch: Sequence[Sequence[str]]) -> None:
-        """Every point has been checked, and Hydra would take a tenth of a second over each."""
 
 
 def launchers() -> list[str]:
@@ -59,9 +54,13 @@ def launch(
     literal = QuotedString(re.sub(r"(\\*)\$\{", r"\1\1\\${", str(folder)), Quote.single).with_quotes()
     overrides, loader = [*_OWN_SETTINGS, *settings, f"hydra.sweep.dir={literal}"], _loader()
     config = loader.load_configuration(_CONFIG, overrides, RunMode.MULTIRUN)
-    sweeper = _Sweeper(config.hydra.sweeper.max_batch_size)
+    context = HydraContext(loader, Callbacks())
     with redirect_stdout(sys.stderr):  # submitit logs there
-        sweeper.setup(hydra_context=HydraContext(loader, Callbacks()), task_function=task, config=config)
+        sweeper = Plugins.instance().instantiate_sweeper(
+            hydra_context=context, task_function=task, config=config
+        )
+        # Every point has been checked, and Hydra would compose each again before it starts the first.
+        vars(sweeper)["validate_batch_is_legal"] = lambda batch: None
         sweeper.sweep([f"point={','.join(map(str, numbers))}"])
 
 
