@@ -35,14 +35,25 @@ def check_outline(model: ModelProto) -> None:
     for part, present in (parts | {"opset": model.opset_import}).items():
         if not present:
             raise ModelError(f"the model has no {part}: it is truncated, or is not an ONNX model")
-    if len(model.graph.node) > ir.MAX_NODES:
-        raise ModelError(f"the graph has more than {ir.MAX_NODES:,} nodes, which is the limit")
+    _check_size(model)
     for owner in _opset_owners(model):
         opset, newest = opsets_of(owner).get("", 1), defs.onnx_opset_version()
         if not 1 <= opset <= newest:
             raise ModelError(f"it uses opset {opset}, and the newest known is {newest}; export it for that")
         if not all(0 < each.version < 2**31 for each in owner.opset_import):
             raise ModelError("the version of one of its opsets is out of range")
+
+
+def _check_size(model: ModelProto) -> None:
+    """Each graph is counted before its nodes are visited, which is what takes time."""
+    graphs: list[GraphProto | FunctionProto] = [model.graph, *model.functions]
+    size = sum(len(graph.node) for graph in graphs)
+    for graph in graphs:
+        if size > ir.MAX_NODES:
+            raise ModelError(f"the graph has more than {ir.MAX_NODES:,} nodes, which is the limit")
+        inner = [each for node in graph.node[:] for each in subgraphs(node)]
+        size += sum(len(each.node) for each in inner)
+        graphs += inner
 
 
 def check_text(*messages: Message) -> None:

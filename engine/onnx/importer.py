@@ -41,8 +41,7 @@ class Importer:
 
     def _run(self, graph: Graph, inputs: Mapping[str, Value | None], scope: _Scope) -> list[Value | None]:
         self._imported += len(graph.operators)
-        if self._imported > ir.MAX_NODES:
-            raise ModelError(f"the graph unrolls to more than {ir.MAX_NODES:,} nodes, which is the limit")
+        self._require_room(0)
         values = scope.values
         values.update({name: self._constant(name, *weight) for name, weight in graph.weights.items()})
         values.update(inputs)
@@ -50,6 +49,10 @@ class Importer:
             results = self._import(operator, scope)
             values.update(zip(operator.outputs, results, strict=False))
         return [values.get(name) for name in graph.outputs]
+
+    def _require_room(self, nodes: int) -> None:
+        if self._imported + nodes > ir.MAX_NODES:
+            raise ModelError(f"the graph unrolls to more than {ir.MAX_NODES:,} nodes, which is the limit")
 
     def _constant(self, name: str, type: ir.Type, payload: ir.Payload) -> ir.Constant:
         if payload not in self._constants:
@@ -88,11 +91,19 @@ class Importer:
         if isinstance(meaning, Graph):
             return self._call(meaning, operands, _Scope({}, prefix=f"{name}/"))
 
-        def run_subgraph(graph: Any, inputs: Sequence[Value]) -> list[Any]:
-            inner = _Scope(_nested(scope.values), scope.prefix, scope.owner)
-            return self._run(graph, dict(zip(graph.inputs, inputs, strict=False)), inner)
+        sizes: list[int] = []
 
-        call = Call(name, operator.version, operator.outputs, self.known, run_subgraph)
+        def run_subgraph(graph: Any, inputs: Sequence[Value]) -> list[Any]:
+            inner, before = _Scope(_nested(scope.values), scope.prefix, scope.owner), self._imported
+            results = self._run(graph, dict(zip(graph.inputs, inputs, strict=False)), inner)
+            sizes.append(self._imported - before)
+            return results
+
+        def foresee(trips: int) -> None:
+            if len(sizes) > 1 and sizes[-1] == sizes[-2]:
+                self._require_room(trips * sizes[-1])
+
+        call = Call(name, operator.version, operator.outputs, self.known, run_subgraph, foresee)
         results = meaning(call, *operands, **operator.attributes)
         return results if isinstance(results, list) else [results]
 

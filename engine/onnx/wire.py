@@ -17,6 +17,8 @@ from glowcfg.engine.onnx.tensors import StoredTensor
 
 _VARINT, _DELIMITED = 0, 2
 _FIXED_WIDTHS = {1: 8, 5: 4}
+_ENCODINGS = {_VARINT, _DELIMITED, *_FIXED_WIDTHS}
+_SHIFTS = tuple(range(0, 70, 7))
 
 
 class Truncated(DecodeError):
@@ -42,28 +44,30 @@ def _merge_except(
     message: ModelProto | GraphProto | TensorProto, wanted: int, stream: BinaryIO, end: int
 ) -> Iterator[int]:
     """Parse up to `end` into `message`, but leave each `wanted` field to the caller, yielding its end."""
-    others = bytearray()
-    while (start := stream.tell()) < end:
-        number, encoding = divmod(_read_varint(stream), 8)
-        if number == 0 or encoding not in (_VARINT, _DELIMITED, *_FIXED_WIDTHS):
+    others, position = bytearray(), stream.tell()  # counted here, since asking a file is a system call
+    while position < end:
+        head = bytearray()
+        number, encoding = divmod(_read_varint(stream, head), 8)
+        if number == 0 or encoding not in _ENCODINGS:
             raise DecodeError
-        length = _FIXED_WIDTHS.get(encoding) or _read_varint(stream)
-        field_end = stream.tell() + (0 if encoding == _VARINT else length)
-        if field_end > end:
+        value = _FIXED_WIDTHS.get(encoding) or _read_varint(stream, head)
+        length = 0 if encoding == _VARINT else value
+        position += len(head) + length
+        if position > end:
             raise Truncated if stream.seek(0, SEEK_END) == end else DecodeError
-        if (number, encoding) == (wanted, _DELIMITED):
-            yield field_end
+        if number == wanted and encoding == _DELIMITED:
+            yield position
         else:
-            stream.seek(start)
-            others += stream.read(field_end - start)
+            others += head + stream.read(length)
     message.MergeFromString(bytes(others))
 
 
-def _read_varint(stream: BinaryIO) -> int:
+def _read_varint(stream: BinaryIO, copy: bytearray) -> int:
     value = 0
-    for shift in range(0, 70, 7):
+    for shift in _SHIFTS:
         if not (byte := stream.read(1)):
             raise Truncated
+        copy += byte
         value |= (byte[0] & 0x7F) << shift
         if byte[0] < 0x80:
             return value

@@ -35,9 +35,11 @@ def loop(
 
     while (trips is None or len(scanned) < trips) and call.scalar(proceed):
         require(len(scanned) < MAX_TRIPS, _TOO_LONG)
-        proceed, *results = run_body()
+        earlier, (proceed, *results) = proceed, run_body()
         carried = results[: len(initial)]
         scanned.append(results[len(initial) :])
+        if trips is not None and proceed is earlier:  # so nothing ends the loop early
+            call.foresee(min(trips, MAX_TRIPS) - len(scanned))
     if scanned or len(call.outputs) == len(initial):
         return [*carried, *(build.stack(column, 0) for column in zip(*scanned, strict=True))]
     return [*carried, *(_none_of(each, 0) for each in run_body()[1 + len(initial) :])]
@@ -89,6 +91,7 @@ def _scan(
         results = call.run_subgraph(body, [*states, *elements])
         states = results[: len(initial)] if steps else states
         scanned.append(results[len(initial) :])
+        call.foresee(steps - len(scanned))
     zeros = (0,) * len(scanned[0])
     layouts = zip(scan_output_axes or zeros, scan_output_directions or zeros, strict=True)
     for column, (axis, backward) in zip(zip(*scanned, strict=True), layouts, strict=True):

@@ -37,6 +37,8 @@ class Call:
     outputs: tuple[str, ...]
     known: KnownValues
     run_subgraph: Callable[[Any, Sequence[Value]], list[Any]]
+    #: Refuses at once if so many more trips through the subgraph, like the last two, would pass the limit.
+    foresee: Callable[[int], None]
 
     def wants(self, output: int) -> bool:
         return output < len(self.outputs) and bool(self.outputs[output])
