@@ -19,6 +19,7 @@ HOW_TO_MAKE = "Make one with `glowcfg run MODEL quantization=profile --inputs FO
 
 _ENTRY_KEYS = ("NodeOutputName", "Min", "Max", "Histogram")
 _DEPTH = 3  # the list of entries, an entry, and its histogram
+_MAX_BYTES = 256 * 2**20
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
@@ -57,7 +58,11 @@ def _decimal(value: float) -> str:
 
 def load(path: Path) -> Profile:
     try:
-        return _profile(_documents(content := path.read_bytes()))
+        with path.open("rb") as stream:
+            content = stream.read(_MAX_BYTES + 1)
+        if len(content) > _MAX_BYTES:
+            raise ValueError(f"it is over the limit of {_MAX_BYTES >> 20} MiB")
+        return _profile(_documents(content))
     except (OSError, ValueError) as error:
         reason = getattr(error, "strerror", None) or error
         raise SettingsError(f"cannot read the profile {path}: {reason}. {HOW_TO_MAKE}") from None
