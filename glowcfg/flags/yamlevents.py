@@ -10,14 +10,15 @@ from glowcfg.flags.textfile import MAX_DEPTH, MAX_VALUES
 from glowcfg.flags.yamlnode import Node
 
 _PLAIN_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float", "bool", "null", "seq", "map")}
+_JSON_ESCAPE = re.compile(rb"\\\\|(\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2})")
 
 
 def parse(name: str, content: bytes) -> tuple[Node, str | None]:
     """The root node, and what a `# @package` comment above it says."""
     if name.lower().endswith(".json"):
         content = content.replace(b"\t", b" ")  # JSON may be indented with tabs, and has none inside strings
-    # libyaml is ten times as fast, but its messages say less and it refuses JSON's surrogate pairs.
-    is_large = len(content) > 2**16 and b"\\ud" not in content.lower()
+        content = _JSON_ESCAPE.sub(_joined, content)
+    is_large = len(content) > 2**16  # libyaml is ten times as fast, but its messages say less
     loader = yaml.CSafeLoader if is_large and yaml.__with_libyaml__ else yaml.SafeLoader
     try:
         root = _Builder(name, yaml.parse(content, loader)).document()
@@ -34,9 +35,18 @@ def parse(name: str, content: bytes) -> tuple[Node, str | None]:
     except yaml.reader.ReaderError as error:
         line = content[: error.position].count(b"\n") + 1
         raise SettingsError(f"{name}:{line}: not UTF-8 text: {error.reason}. Save it as UTF-8.") from None
+    except SettingsError:
+        raise
+    except (OverflowError, ValueError):  # from PyYAML's call of chr()
+        raise SettingsError(f"{name}: not valid YAML: a \\U escape names no character.") from None
     preamble = "\n".join(_decoded(content).splitlines()[: root.line])
     package = re.search(r"(?m)^(?:---)?[ \t]*#[ \t]*@package[ \t]+(\S+)", preamble)
     return root, package[1] if package else None
+
+
+def _joined(escape: re.Match[bytes]) -> bytes:
+    """libyaml refuses a character that is escaped as two halves."""
+    return b"\\U%08X" % ord(_join_surrogates(escape[1].decode("unicode_escape"))) if escape[1] else escape[0]
 
 
 def _decoded(content: bytes) -> str:

@@ -163,3 +163,8 @@ def test_an_interpolation_is_checked_at_once_unless_it_is_overridden():
 def test_the_command_line_the_environment_and_python_may_name_code():
     for config in (sample("words.plugin=a.so"), sample(FLAGS_words_plugin="a.so")):
         assert config.replace({"words.plugin": "b.so"}).history("words.plugin")[1].value == "a.so"
+
+
+@pytest.mark.parametrize("escape", ["\\U00110000", "\\U99999999"])
+def test_an_escape_that_names_no_character(escape):
+    assert "names no character" in refusal(load, f'words:\n  text: "{escape}"')
