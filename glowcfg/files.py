@@ -11,13 +11,25 @@ from glowcfg.errors import Error
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A stream whose contents become `path` once the block ends well. Missing folders are made."""
-    draft = path.parent / f".glowcfg-{os.urandom(6).hex()}.tmp"
+    """A stream whose contents become `path` once the block ends well. Missing folders are made.
+
+    A link is followed, and a pipe or a device such as /dev/null is written to, so that each stays what it is.
+    """
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+        target = Path(os.path.realpath(path))
+    except (OSError, ValueError) as error:
+        raise Error(f"cannot write {path}: {getattr(error, 'strerror', None) or error}") from None
+    draft = target.parent / f".glowcfg-{os.urandom(6).hex()}.tmp"
+    try:
+        if path.exists() and not path.is_file():
+            with path.open("wb") as stream:
+                yield stream
+            return
+        with suppress(FileExistsError):  # opening then says that it is not a directory
+            target.parent.mkdir(parents=True)
         with draft.open("xb") as stream:
             yield stream
-        draft.replace(path)
+        draft.replace(target)
     except OSError as error:
         raise Error(f"cannot write {path}: {error.strerror}") from None
     finally:
