@@ -1,4 +1,4 @@
-"""The model as it was written: no pass, no change of precision, and no kernel but the NumPy reference."""
+"""The float32 graph: the model as it was written, with no pass, and no kernel but the NumPy reference."""
 
 from collections.abc import Iterator, Mapping
 from functools import cached_property
@@ -6,8 +6,10 @@ from functools import cached_property
 import numpy as np
 
 from glowcfg.engine import ir, reference
+from glowcfg.engine.diagnosis.widening import widen
 from glowcfg.engine.ir import Array, Node
 from glowcfg.engine.onnx import Model
+from glowcfg.engine.onnx.identity import operator_types
 from glowcfg.engine.precision.dummies import Dummies
 
 
@@ -29,6 +31,10 @@ class Baseline:
     def __init__(self, model: Model, inputs: Mapping[str, Array]) -> None:
         self.function = imported(model, inputs)
         Dummies.from_metadata(model.metadata).restore(self.function)
+        #: Those narrower than float32 that the model itself computes in.
+        self.own_precisions = _narrow_precisions(self.function)
+        widen(self.function)
+        self._places = {name: place for place, name in enumerate(operator_types(model))}
         self.inputs = bound(self.function, inputs)
 
     @cached_property
@@ -45,7 +51,8 @@ class Baseline:
         """What is computed from the inputs on the way to an output, in the order of the model's nodes."""
         used = self.varying.intersection(ir.post_order(self.function.saves))
         others = ir.Placeholder | ir.Save | ir.MultiResult
-        return [node for node in self.function if node in used and not isinstance(node, others)]
+        listed = sorted(self.function, key=lambda node: self._places.get(model_name(node), len(self._places)))
+        return [node for node in ir.post_order(listed) if node in used and not isinstance(node, others)]
 
     def walk(self) -> Iterator[tuple[Node, Array]]:
         """Every node with its value, in the model's order."""
@@ -63,12 +70,9 @@ class Baseline:
             for save, result in zip(saves, results, strict=True)
         }
 
-    @property
-    def own_precisions(self) -> set[str]:
-        """Those narrower than float32 that the model itself computes in."""
-        computing = self.function.of_kind(ir.Computation, ir.Quantize, ir.ConvertTo)
-        found = {node.type.dtype.name for node in computing if node.type.kind.is_float}
-        rounds = any(node.type.kind.is_quantized for node in self.function)
-        if rounds or self.function.of_kind(ir.IntegerMatMul):
-            found.add("int8")
-        return found - {"float32", "float64"}
+
+def _narrow_precisions(function: ir.Function) -> set[str]:
+    found = {node.type.dtype.name for node in function if node.operands and node.type.kind.is_float}
+    if function.of_kind(ir.IntegerMatMul) or any(node.type.kind.is_quantized for node in function):
+        found.add("int8")
+    return found - {"float32", "float64"}

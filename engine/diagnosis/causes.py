@@ -90,11 +90,15 @@ class Scene:
         edge = [each for node in self._configured for each in node.operands if each in before]
         edge += [node for node in self._configured if isinstance(node, ir.Placeholder)]
         self._actual = _evaluated(self._configured, trace.values(edge))
+        # Passes may have merged several of the model's nodes. The first that computes speaks for them.
+        computing = (node for node in self._written if isinstance(node, ir.Computation))
+        self._chief = next((node for node in computing if node in self._baseline.varying), tensor)
         self._halves = [node for node in self._actual if node.type.kind is ElemKind.FLOAT16]
 
     def fault(self) -> Fault:
         findings = self._too_large, self._too_small, self._saturated, self._not_a_number, self._flushed
-        return next((fault for finding in findings for fault in finding()), None) or self._inexact()
+        with np.errstate(all="ignore"):
+            return next((fault for finding in findings for fault in finding()), None) or self._inexact()
 
     def _too_large(self) -> Iterator[Fault]:
         if not any((np.abs(self._actual[node]) >= FLOAT16_MAX).any() for node in self._halves):
@@ -114,11 +118,11 @@ class Scene:
         for node, unrounded in self._roundings(self._halves):
             if is_beyond_float16(node, unrounded):
                 detail = f"A {node.kind} within it {beyond(unrounded)}."
-                yield Fault(self._tensor, how, detail)
+                yield Fault(self._chief, how, detail)
         for node in filter(self._is_constant, self._halves):
             if (np.abs(self._actual[node]) >= FLOAT16_MAX).any():
                 detail = f"Passes folded its constants into one that is too large: {_LIMIT}."
-                yield Fault(self._tensor, "constant out of range", detail)
+                yield Fault(self._chief, "constant out of range", detail)
 
     def _too_small(self) -> Iterator[Fault]:
         for node, values in self._exact.items() if any(map(self._is_constant, self._halves)) else ():
@@ -128,7 +132,7 @@ class Scene:
         for node, unrounded in self._roundings(self._halves):
             if loss := self._loss(unrounded):
                 what = "input" if isinstance(node, ir.ConvertTo) else "result"
-                yield Fault(self._tensor, "underflow", f"Its {what} is no larger than {loss}.")
+                yield Fault(self._chief, "underflow", f"Its {what} is no larger than {loss}.")
 
     def _saturated(self) -> Iterator[Fault]:
         quantized = [node for node in self._configured if node.type.kind.is_quantized]
@@ -141,7 +145,7 @@ class Scene:
                 what = "input" if isinstance(node, ir.Quantize) else "result"
                 span = f"its quantized type holds {_figure(low)} to {_figure(high)}"
                 yield Fault(
-                    self._tensor, "clipping", f"Its {what} reaches {_figure(peak(outside))}, and {span}."
+                    self._chief, "clipping", f"Its {what} reaches {_figure(peak(outside))}, and {span}."
                 )
 
     def _not_a_number(self) -> Iterator[Fault]:
@@ -172,11 +176,13 @@ class Scene:
         is_narrow = any(
             node.type.kind.is_quantized or node.type.kind in ir.FUSED_ROWS for node in self._actual
         )
+        last = model_name(self._tensor)
+        merged = f" Passes merged it with the nodes up to {last}." * (last != model_name(self._chief))
         if error > _NOISE and not (self._halves or is_narrow or self._rounds_products):
-            detail = f"From the same operands, its result has a relative error of {error:.2g}."
-            return Fault(self._tensor, "wrong result", detail)
+            detail = f"From the same operands, its result has a relative error of {error:.2g}.{merged}"
+            return Fault(self._chief, "wrong result", detail)
         detail = f"It adds a relative error of {error:.2g}, which takes the outputs past the tolerance."
-        return Fault(self._tensor, "rounding", detail)
+        return Fault(self._chief, "rounding", detail + merged)
 
     def _roundings(self, nodes: Sequence[Node]) -> Iterator[tuple[Node, Array]]:
         """Those of the nodes that round a result here, each with the value that it rounds."""
@@ -184,10 +190,8 @@ class Scene:
             rounds = isinstance(node, ir.Computation | ir.ConvertTo | ir.Quantize)
             if rounds and node in self._configured and not isinstance(node, ir.MultiResult):
                 operands = [real(self._actual[each], each.type) for each in node.operands]
-                with np.errstate(all="ignore"):
-                    is_cast = not isinstance(node, ir.Computation)
-                    value = operands[0] if is_cast else reference.semantics(node, *operands)
-                yield node, np.asarray(value)
+                is_cast = not isinstance(node, ir.Computation)
+                yield node, np.asarray(operands[0] if is_cast else reference.semantics(node, *operands))
 
     def _reader(self, operand: Node) -> Node | None:
         readers = (node for node in self._written if operand in node.operands)

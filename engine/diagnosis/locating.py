@@ -11,7 +11,7 @@ from math import inf
 from typing import NamedTuple
 
 from glowcfg.engine import ir
-from glowcfg.engine.diagnosis.baseline import Baseline, model_name
+from glowcfg.engine.diagnosis.baseline import model_name
 from glowcfg.engine.diagnosis.causes import Fault, Scene, beyond, is_beyond_float16
 from glowcfg.engine.diagnosis.differences import Tolerance, difference
 from glowcfg.engine.diagnosis.tracing import Trace
@@ -44,13 +44,16 @@ def locate(trace: Trace, expected: Mapping[str, Array], tolerance: Tolerance) ->
     return Scene(trace, tensor, tensors[: count - 1], lambda value: excess(given | {tensor: value})).fault()
 
 
-def fault_in_constant(baseline: Baseline, output: str, expected: Array) -> Fault | None:
+def fault_in_constant(trace: Trace, output: str, expected: Array) -> Fault | None:
     """For a wrong output that depends on no input, and so is not among the tensors that are searched."""
+    baseline = trace.baseline
     [source] = (save.input for save in baseline.function.saves if save.output.name == output)
     if source in baseline.varying:
         return None
     if is_beyond_float16(source, expected):
         return Fault(source, "constant out of range", f"It is a constant that {beyond(expected)}.")
+    if trace.config.fp16.convert_to_fp16:
+        return Fault(source, "rounding", "It is a constant, which float16 cannot hold closely enough.")
     return Fault(source, "wrong result", "It depends on no input, and is worked out wrongly.")
 
 

@@ -53,7 +53,19 @@ class Trace:
                 if tensor not in found or len(wrappers) < len(found[tensor].wrappers):
                     found[tensor] = Probe(node, wrappers)
         #: The model's tensors that the configured graph still computes, in the model's order.
-        self.probes = {tensor: found[tensor] for tensor in tensors if tensor in found}
+        self.probes = {
+            tensor: found[tensor]
+            for tensor in tensors
+            if tensor in found and not self._lost_its_negatives(tensor, found[tensor])
+        }
+
+    def _lost_its_negatives(self, tensor: Node, probe: Probe) -> bool:
+        """A quantized result takes the range of the Relu or Clip after it, and is right only after that."""
+        held = probe.core, *probe.core.operands, *probe.wrappers
+        users = self.baseline.function.users(tensor)
+        return any(node.type.kind.is_quantized for node in held) and all(
+            isinstance(user, ir.Relu | ir.Clip) for user in users
+        )
 
     def tensors(self, wanted: Collection[Node]) -> dict[Node, Array]:
         """What the configured graph makes of these tensors of the model."""

@@ -34,7 +34,7 @@ def _criterion(workload: "Workload", options: Namespace) -> "Criterion":
 
 def _check(job: Job) -> Outcome:
     from glowcfg.cli.diagnosis_views import draw_check
-    from glowcfg.workflows.checking import SEEDED_PASS, examine
+    from glowcfg.workflows.checking import doubts, examine
 
     def make_page() -> str:
         from glowcfg.workflows.page import page_after_run
@@ -48,11 +48,8 @@ def _check(job: Job) -> Outcome:
     job.workload.observers.clear()
     with progress("Looking inside"):
         result = examine(criterion, config, accuracy, job.report(), by_node=bool(options.html))
-    remarks = []
-    if job.workload.is_seeded and result.ok:
-        remarks.append(f"{SEEDED_PASS} Use --inputs.")
-    else:
-        note_seeding(job.workload)
+    note_seeding(job.workload)
+    remarks = doubts(accuracy, job.workload)
     return Outcome(
         result.to_dict(), partial(draw_check, check=result), make_page, int(not result.ok), remarks
     )

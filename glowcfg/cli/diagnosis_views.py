@@ -1,10 +1,10 @@
 """How checks, bisections, profiles and comparisons are drawn."""
 
 import shlex
+import textwrap
 from collections.abc import Iterator
 
 from rich.console import Console
-from rich.padding import Padding
 from rich.text import Text
 
 from glowcfg.cli.output import table, text
@@ -23,8 +23,9 @@ def _to_type(out: Console, line: str) -> None:
 
 
 def _indented(out: Console, words: str) -> None:
-    for line in words.splitlines():
-        out.print(Padding(text(line), (0, 0, 0, 2), expand=False))
+    for paragraph in words.splitlines():
+        for line in textwrap.wrap(paragraph, out.width - 2, break_long_words=False, break_on_hyphens=False):
+            out.print(text(f"  {line}"), soft_wrap=True)
 
 
 def draw_check(out: Console, check: Check) -> None:

@@ -3,11 +3,11 @@
 from argparse import ArgumentTypeError
 from contextlib import suppress
 from math import inf
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from glowcfg.cli.command import Argument, Call
 from glowcfg.cli.output import note
+from glowcfg.files import user_path
 from glowcfg.flags.glow import GlowConfig
 
 if TYPE_CHECKING:
@@ -46,7 +46,10 @@ MODEL = Argument(
 )
 INPUT_ARGUMENTS = [
     Argument(
-        "--inputs", type=Path, metavar="FILE", help="a .npz file keyed by input name, or a folder of them"
+        "--inputs",
+        type=user_path,
+        metavar="FILE",
+        help="a .npz file keyed by input name, or a folder of them",
     ),
     Argument(
         "--dim",
@@ -61,10 +64,10 @@ INPUT_ARGUMENTS = [
 MODEL_ARGUMENTS = [
     MODEL,
     *INPUT_ARGUMENTS,
-    Argument("--out", type=Path, metavar="DIR", help="for the record, and the files that flags ask for"),
+    Argument("--out", type=user_path, metavar="DIR", help="for the record, and the files that flags ask for"),
 ]
 STRICT = Argument("--strict", action="store_true", help="refuse a flag that you set and that does nothing")
-HTML = Argument("--html", type=Path, metavar="FILE", help="also write a self-contained page")
+HTML = Argument("--html", type=user_path, metavar="FILE", help="also write a self-contained page")
 
 
 def workload_of(call: Call[GlowConfig]) -> "Workload":

@@ -2,13 +2,13 @@
 
 from dataclasses import asdict
 from functools import partial
-from pathlib import Path
 
 from glowcfg.cli import model_views as views
 from glowcfg.cli.command import Argument
 from glowcfg.cli.model_arguments import HTML, note_seeding, positive_number
 from glowcfg.cli.model_job import Job, Outcome, model_command
 from glowcfg.cli.output import note
+from glowcfg.files import user_path
 
 
 def _compile(job: Job) -> Outcome:
@@ -56,7 +56,7 @@ def _bench(job: Job) -> Outcome:
 
 
 _OUTPUTS = Argument(
-    "--outputs", type=Path, metavar="FILE", help="a .npz file to write, or a folder if --inputs is one"
+    "--outputs", type=user_path, metavar="FILE", help="a .npz file to write, or a folder if --inputs is one"
 )
 _SECONDS = Argument("--seconds", type=positive_number, default=2, metavar="S", help="how long to run for")
 

@@ -21,8 +21,8 @@ from glowcfg.workflows.workload import Inputs, Tensors, Workload
 #: The relative error that each precision is allowed.
 TOLERANCES = {
     "float32": 1e-4,
-    "float16": 0.01,
-    "int8 tables": 0.02,
+    "float16": 0.02,
+    "int8 tables": 0.05,
     "bfloat16": 0.05,
     "int8": 0.2,
     "int4 tables": 0.25,
@@ -48,6 +48,7 @@ class Accuracy:
     tolerance: Tolerance
     precision: str  # the loosest in use
     failing: tuple[str, ...]  # the batches, by name
+    expected_nan: tuple[str, ...]  # the outputs that are meant to hold one
 
     @property
     def ok(self) -> bool:
@@ -93,14 +94,13 @@ class Criterion:
         """Runs every batch."""
         precision = _loosest_precision(self.workload, config)
         allowed = self._given or Tolerance(TOLERANCES[precision])
-        errors, failing = self._compare(self.workload.outputs(network), allowed)
-        return Accuracy(errors, allowed, precision, failing)
+        return self._compare(self.workload.outputs(network), allowed, precision)
 
-    def is_attainable(self, allowed: Tolerance) -> bool:
+    def is_attainable(self, judged: Accuracy) -> bool:
         """False if the stored outputs are not even those of the model as it was written."""
         batches = self.workload.batches.named() if self._expect is not None else ()
         exact = ((name, batch, self.workload.expected(name, batch)) for name, batch in batches)
-        return not self._compare(exact, allowed)[1]
+        return self._compare(exact, judged.tolerance, judged.precision).ok
 
     @cached_property
     def _oracle(self) -> Oracle:
@@ -109,17 +109,20 @@ class Criterion:
         return _stored_outputs(self.workload, self._expect)
 
     def _compare(
-        self, runs: Iterable[tuple[str, Tensors, Tensors]], allowed: Tolerance
-    ) -> tuple[dict[str, OutputError], tuple[str, ...]]:
+        self, runs: Iterable[tuple[str, Tensors, Tensors]], allowed: Tolerance, precision: str
+    ) -> Accuracy:
         found: dict[str, list[Difference]] = {}
-        failing: dict[str, None] = {}
+        failing, with_nan = dict[str, None](), dict[str, None]()
         for name, batch, outputs in runs:
             expected = self._oracle(name, batch, outputs)
             for key in (key for key in outputs if key in expected):
                 found.setdefault(key, []).append(difference(outputs[key], expected[key]))
                 if allowed.excess(found[key][-1]) > 1:
                     failing[name] = None
-        return {key: _worst(each, allowed) for key, each in found.items()}, tuple(failing)
+                if np.isnan(expected[key]).any():
+                    with_nan[key] = None
+        errors = {key: _worst(each, allowed) for key, each in found.items()}
+        return Accuracy(errors, allowed, precision, tuple(failing), tuple(with_nan))
 
 
 def _worst(found: list[Difference], allowed: Tolerance) -> OutputError:

@@ -28,8 +28,6 @@ from glowcfg.workflows.workload import (
     without_own_paths,
 )
 
-SEEDED_PASS = "A pass on seeded inputs says little about real ones."
-
 
 @dataclass(frozen=True)
 class Check:
@@ -91,9 +89,20 @@ def check(
     accuracy, report = criterion.judge(network, config), network.report
     del network
     answer_for(report["inert"], strict)
-    if accuracy.ok and workload.is_seeded:
-        warn(f"{SEEDED_PASS} Give `inputs`.")
+    for doubt in doubts(accuracy, workload):
+        warn(doubt)
     return examine(criterion, config, accuracy, report, by_node)
+
+
+def doubts(accuracy: Accuracy, workload: Workload) -> list[str]:
+    """What a pass does not show."""
+    found = [
+        f"'{name}' holds NaN, and passes only because what it is compared with does too."
+        for name in accuracy.expected_nan
+    ]
+    if workload.is_seeded:
+        found.append("A pass on seeded inputs says little about real ones.")
+    return found if accuracy.ok else []
 
 
 def examine(
@@ -120,7 +129,7 @@ def examine(
         result = replace(result, errors_by_node=errors_by_node(trace) if by_node else ())
         if accuracy.ok:
             return result
-        if not criterion.is_attainable(accuracy.tolerance):
+        if not criterion.is_attainable(accuracy):
             detail = (
                 "The unoptimised float32 graph differs from the expected outputs too: no setting is at fault."
             )
@@ -149,7 +158,7 @@ def _fault(trace: Trace, accuracy: Accuracy, exact: Tensors) -> Fault | None:
     return (
         grave
         or locate(trace, expected, accuracy.tolerance)
-        or fault_in_constant(trace.baseline, wrong, expected[wrong])
+        or fault_in_constant(trace, wrong, expected[wrong])
     )
 
 

@@ -71,7 +71,8 @@ def _narrow(
     if quantization.tables == "int4":
         yield {"quantization.tables": "int8"}
     for names in neighbourhoods(baseline, fault.tensor):
-        yield from keeping(names)
+        if len(names) <= max(_FEW_NAMES, len(kinds) // 2):  # or else the precision is as good as given up
+            yield from keeping(names)
 
 
 def _broad(criterion: Criterion, config: GlowConfig) -> Iterator[Changes]:

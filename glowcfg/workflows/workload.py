@@ -6,7 +6,6 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache, cached_property
-from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TypeAlias
 
@@ -18,6 +17,7 @@ from glowcfg.engine.runtime import Network, program_of
 from glowcfg.engine.runtime.inputs import bind
 from glowcfg.engine.runtime.seeding import seeded_inputs
 from glowcfg.errors import InputError, ModelError
+from glowcfg.files import user_path
 from glowcfg.flags.glow import GlowConfig
 from glowcfg.sources import open_model
 from glowcfg.workflows.batches import Batches
@@ -57,7 +57,7 @@ class Workload:
         if self._inputs is None:
             return Batches({"inputs": cache(self._seeded)})
         if isinstance(self._inputs, str | os.PathLike):
-            return Batches.stored(Path(self._inputs).expanduser(), self.model.inputs)
+            return Batches.stored(user_path(self._inputs), self.model.inputs)
         return Batches.given(self._inputs, self.model.inputs)
 
     @cached_property

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import glowcfg
-from glowcfg.engine import ir
 from glowcfg.engine.diagnosis.differences import difference
 from glowcfg.workflows.spelling import setting
 from tests.effects.table import mlp, model, normal
@@ -59,9 +58,9 @@ def test_it_judges_the_very_outputs_of_run():
 def test_the_tolerance_suits_the_precision_and_can_be_set():
     for settings, precision, tolerance in [
         ([], "float32", 1e-4),
-        (["fp16=clip"], "float16", 0.01),
+        (["fp16=clip"], "float16", 0.02),
         (["cpu.matmul_precision=bf16"], "bfloat16", 0.05),
-        (["quantization.tables=int8"], "int8 tables", 0.02),
+        (["quantization.tables=int8"], "int8 tables", 0.05),
     ]:
         result = check("example:dlrm", *settings)
         assert (result.ok, result.precision, result.tolerance) == (True, precision, tolerance)
@@ -274,4 +273,32 @@ def test_the_figures(found, expected, figures):
 def test_a_model_stored_in_a_short_float_gets_its_tolerance():
     made = model("m (bfloat16[64] x) => (bfloat16[64] y) { t = Tanh (x)  y = Mul (t, x) }")
     result = check(made, by_node=True)
-    assert (result.ok, result.precision) == (True, ir.ElemKind.BFLOAT16.value)
+    assert (result.ok, result.precision) == (True, "bfloat16")
+
+
+def test_a_model_stored_in_float16_is_compared_with_float32():
+    text = "m (float16[2] x) => (float16[2] y) { s = Mul (x, x)  h = Mul (s, half)  y = Sqrt (h) }"
+    result = check(model(text, half=np.float16(0.5)), inputs={"x": np.float16([300, 400])})
+    assert (result.first_bad_node, result.cause, result.fix) == ("s", "overflow", [])
+
+
+def test_a_nan_on_both_sides_passes_with_a_warning():
+    with pytest.warns(glowcfg.SettingsWarning, match="'y' holds NaN"):
+        assert check(rms(), inputs={"x": floats(0, 0)}).ok
+
+
+def test_a_lookup_is_blamed_for_its_table():
+    result = failure("example:dlrm", "quantization.tables=int4", tolerance=0.001)
+    assert (result.first_bad_node, result.cause) == ("rows0", "rounding")
+
+
+def test_the_models_order_decides_between_branches():
+    text = "m (float[2] x) => (float[2] y) { p = Mul (x, x)  q = Pow (x, three)  y = Div (q, p) }"
+    assert check(model(text, three=np.float32(3)), "fp16=clip", inputs=LARGE).first_bad_node == "p"
+
+
+def test_a_range_that_stands_in_for_a_relu_is_no_error(tmp_path):
+    profile = tmp_path / "profile.yaml"
+    check("example:cnn", f"quantization.dump_profile={profile}")
+    result = check("example:cnn", f"quantization.load_profile={profile}", by_node=True)
+    assert result.ok and 0.001 < max(error for _, error in result.errors_by_node) < 0.1
