@@ -79,7 +79,7 @@ def reorder_weights_instead(node: ir.MatMul | ir.FullyConnected, context: Contex
 @sweep("MergeMatMulOnLHS")
 def stack_left_factors(context: Context) -> int:
     """Independent MatMuls with the same right factor are one, on their left factors stacked."""
-    groups = _independent_groups(context.function, shared=1)
+    groups = _independent_groups(context, shared=1)
     for group in groups:
         _replace_by_parts(
             group, ir.MatMul(folded(joined([each.lhs for each in group], 0)), group[0].rhs), 0, context
@@ -90,7 +90,7 @@ def stack_left_factors(context: Context) -> int:
 @sweep("MergeMatMulOnRHS")
 def join_right_factors(context: Context) -> int:
     """Independent MatMuls with the same left factor are one, on their right factors side by side."""
-    groups = _independent_groups(context.function, shared=0)
+    groups = _independent_groups(context, shared=0)
     for group in groups:
         _replace_by_parts(
             group, ir.MatMul(group[0].lhs, folded(joined([each.rhs for each in group], 1))), 1, context
@@ -98,11 +98,14 @@ def join_right_factors(context: Context) -> int:
     return len(groups)
 
 
-def _independent_groups(function: ir.Function, shared: int) -> list[list[ir.MatMul]]:
+def _independent_groups(context: Context, shared: int) -> list[list[ir.MatMul]]:
     """MatMuls that share an operand, and have equally long chains of MatMuls before them.
 
     One that depends on another has a longer chain, so merging these groups cannot make a cycle.
     """
+    if context.config.quantization.load_profile:
+        return []  # merged products would share one scale, in which the smaller ones are lost
+    function = context.function
     products = [each for each in function.of_kind(ir.MatMul) if not each.type.kind.is_quantized]
     if len({each.operands[shared] for each in products}) == len(products):
         return []

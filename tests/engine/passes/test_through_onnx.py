@@ -11,6 +11,7 @@ from glowcfg.engine.onnx import write_model
 from glowcfg.engine.passes.names import GLOW_PASSES
 from glowcfg.engine.passes.pipeline import DceMode, Entry, Pipeline
 from glowcfg.engine.passes.pipeline_file import dumps
+from glowcfg.workflows.calibration import calibrate
 from tests.engine.passes.graphs import conv, function_of, x
 
 MODELS = {
@@ -67,6 +68,19 @@ def test_no_selection_of_passes_changes_the_result(name, pipeline, backend, tmp_
     np.testing.assert_array_equal(
         network.run({"x": np.float32(given)})["y"], np.float32(expected), strict=True
     )
+
+
+@pytest.mark.parametrize("product", ["MatMul(small, a)", "MatMul(large, b)"])
+def test_products_that_share_a_factor_keep_their_own_scales(product, tmp_path):
+    model = onnx.parser.parse_model(f"""<ir_version: 8, opset_import: ["": 17]>
+        model (float[1,2] large, float[1,2] small) => (float[1,2] y, float[1,2] z)
+        <float[2,2] a = {{1, 0, 0, 1}}, float[2,2] b = {{0.001, 0, 0, 0.001}}> {{
+            y = MatMul(large, a)
+            z = {product} }}""")
+    batch = {"large": np.float32([[1000, -500]]), "small": np.float32([[1, -0.5]])}
+    profile = calibrate(model, [batch], tmp_path / "profile.yaml")
+    network = glowcfg.compile(model, glowcfg.compose([f"quantization.load_profile={profile}"]))
+    np.testing.assert_allclose(network.run(batch)["z"], [[1, -0.5]], atol=0.02)
 
 
 def test_a_models_layouts_are_verified_unless_the_flag_says_not(tmp_path):
