@@ -12,7 +12,7 @@ FLOATS = tuple(map(np.dtype, ["float32", "float16", "float64"]))
 INTEGERS = tuple(map(np.dtype, ["int64", "int32", "int8", "uint8", "int16", "uint16", "uint32", "uint64"]))
 BOOL = np.dtype(bool)
 AROUND_VECTORS = (7, 8, 9, 15, 16, 17, 31, 32, 33, 47, 48, 49, 63, 64, 65)
-_MAX_SIZE = 40_000
+_AROUND_BLOCKS = (96, 127, 128, 129, 200, 255, 257, 385, 513, 1025)
 
 
 class Unfit(Exception):
@@ -50,6 +50,8 @@ class Builder:
     def __init__(self, seed):
         self.random, self.numbers = random.Random(seed), np.random.default_rng(seed)
         self.opset = self.pick(7, 9, 10, 11, 12, 13, 13, 14, 16, 17, 17, 18, 18, 19, 20, 21, 21, 22, 23, 24)
+        self.is_large = seed % 25 == 24  # enough for kernels to work in blocks, and on several threads
+        self.max_size = 400_000 if self.is_large else 40_000
         self.nodes, self.values, self.constants, self.inputs = [], {}, {}, {}
 
     def pick(self, *choices):
@@ -66,6 +68,8 @@ class Builder:
         return usual if self.chance(0.85) else self.pick(*near_misses)
 
     def size(self):
+        if self.is_large and self.chance(0.5):
+            return self.pick(*_AROUND_BLOCKS)
         return self.pick(*AROUND_VECTORS) if self.chance(0.25) else self.pick(1, 2, 2, 3, 4, 4, 5, 6)
 
     def axis(self, x):
@@ -76,7 +80,7 @@ class Builder:
         return [axis - x.rank * (self.opset >= 11 and self.chance(0.3)) for axis in chosen]
 
     def array(self, dtype, dims):
-        require(prod(dims) <= 4 * _MAX_SIZE)
+        require(prod(dims) <= 4 * self.max_size)
         dtype = np.dtype(dtype)
         if dtype == BOOL:
             return np.asarray(self.numbers.random(dims) < 0.5)
@@ -173,7 +177,7 @@ class Builder:
             require(name in inferred and (tensor := inferred[name].tensor_type).HasField("shape"))
             require(all(dim.HasField("dim_value") and dim.dim_value >= 0 for dim in tensor.shape.dim))
             dims = tuple(dim.dim_value for dim in tensor.shape.dim)
-            require(prod(dims) <= _MAX_SIZE and len(dims) <= 7)
+            require(prod(dims) <= self.max_size and len(dims) <= 7)
             made.append(Value(name, helper.tensor_dtype_to_np_dtype(tensor.elem_type), dims))
         return made
 

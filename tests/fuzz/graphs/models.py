@@ -50,7 +50,7 @@ def _in_glows_operators(g, outputs):
 
 def _standard(g, keeps_dead_nodes):
     dims = [g.size() for _ in range(g.pick(0, 1, 2, 2, 2, 3, 3, 4, 4, 4, 4, 5))]
-    while prod(dims) > 6000:
+    while prod(dims) > 0.15 * g.max_size:
         dims[dims.index(max(dims))] //= 4
     if dims and g.chance(0.04):
         dims[g.below(len(dims))] = 0
@@ -77,7 +77,7 @@ def _standard(g, keeps_dead_nodes):
             name: ["N" if size == varied else size for size in each] for name, each in declared.items()
         }
         batches += [_resized(batch, varied, g.pick(1, g.size())), batch]
-    if g.chance(0.12):
+    if g.chance(0.2):
         batches = [{name: _with_extremes(g, array) for name, array in each.items()} for each in batches]
     graph = helper.make_graph(
         nodes,
@@ -112,9 +112,13 @@ def _resized(batch, old, new):
 
 
 def _with_extremes(g, array):
-    if array.dtype not in FLOATS or not array.size:
+    if array.dtype == BOOL or not array.size:
         return array
+    if array.dtype in INTEGERS:
+        extremes = (np.iinfo(array.dtype).min, np.iinfo(array.dtype).max)
+    else:
+        extremes = (np.nan, np.inf, -np.inf, -0.0, 100, -100, 1e4, 1e-30)
     array = array.copy()
     for _ in range(g.below(3)):
-        array.flat[g.below(array.size)] = g.pick(np.nan, np.inf, -np.inf, -0.0, 100, -100)
+        array.flat[g.below(array.size)] = g.pick(*extremes)
     return array

@@ -7,8 +7,8 @@ The graph is run again with a little noise on each inexact value, to see how far
 import numpy as np
 
 from glowcfg.engine import ir, reference
-from glowcfg.engine.diagnosis.baseline import Baseline
 from glowcfg.engine.onnx import load_model
+from glowcfg.engine.reference.quantization import real_range
 
 _TRIALS = 24
 _NOISE = {"float64": 1e-7, "float32": 4e-6, "float16": 2e-3, "bfloat16": 1.6e-2}  # attributes are float32
@@ -34,7 +34,9 @@ def _largest(array):
 
 class Rounding:
     def __init__(self, model, batch):
-        self._baseline = Baseline(load_model(model), batch)
+        types = {name: ir.Type.of(array) for name, array in batch.items()}
+        function = load_model(model).import_function(types, batch).function
+        self._saves, self._inputs = function.saves, {node: batch[node.name] for node in function.inputs}
         self._values = self._run(lambda node, value, operands: value)
         self._floats = [np.asarray(value, float) for node, value in self._values.items() if _is_float(node)]
 
@@ -44,11 +46,14 @@ class Rounding:
 
     @property
     def largest(self):
-        return max(map(_largest, self._floats), default=0)
+        """Of the values, and of what their quantized types could hold."""
+        bytes_ = (node for node in self._values if _has_value(node) and node.type.kind in ir.BYTE_KINDS)
+        ranges = (real_range(node.type) for node in bytes_ if node.type.kind.is_quantized)
+        return max(map(_largest, (*self._floats, *ranges)), default=0)
 
     def reach(self, coarseness):
         """How far each output moves. `coarseness` is the noise that settings add to every float32 value."""
-        rng, saves = np.random.default_rng(0), self._baseline.function.saves
+        rng, saves = np.random.default_rng(0), self._saves
 
         def disturbed(node, value, operands):
             if isinstance(node, (*_MOVING, ir.MultiResult, ir.Save)):
@@ -79,13 +84,17 @@ class Rounding:
 
     def _run(self, change):
         values = {}
-        for node in ir.post_order(self._baseline.function.saves):
+        for node in ir.post_order(self._saves):
             operands = {each: values[each] for each in node.operands}
-            [value] = reference.evaluate_graph([node], self._baseline.inputs | operands)
+            [value] = reference.evaluate_graph([node], self._inputs | operands)
             arrays = [each for each in operands.values() if isinstance(each, np.ndarray)]
             values[node] = change(node, value, arrays)
         return values
 
 
+def _has_value(node):
+    return not isinstance(node, ir.MultiResult | ir.Save)
+
+
 def _is_float(node):
-    return not isinstance(node, ir.MultiResult | ir.Save) and node.type.kind.is_float
+    return _has_value(node) and node.type.kind.is_float
