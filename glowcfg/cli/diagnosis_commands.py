@@ -2,7 +2,6 @@
 
 from argparse import Namespace
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from glowcfg.cli.command import Argument, Call, Command
@@ -19,6 +18,7 @@ from glowcfg.cli.model_arguments import (
 from glowcfg.cli.model_job import Job, Outcome, model_command
 from glowcfg.cli.model_views import progress
 from glowcfg.cli.output import show
+from glowcfg.files import user_path
 from glowcfg.flags.glow import GlowConfig
 
 if TYPE_CHECKING:
@@ -110,7 +110,10 @@ _CRITERION = [
     ),
     Argument("--atol", type=number, default=0, metavar="A", help="the absolute error allowed"),
     Argument(
-        "--expect", type=Path, metavar="FILE", help="compare with stored outputs: a .npz file, or a folder"
+        "--expect",
+        type=user_path,
+        metavar="FILE",
+        help="compare with stored outputs: a .npz file, or a folder",
     ),
 ]
 

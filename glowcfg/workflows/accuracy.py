@@ -13,6 +13,7 @@ import numpy as np
 from glowcfg.engine.diagnosis.differences import Difference, Tolerance, difference
 from glowcfg.engine.runtime import Network
 from glowcfg.errors import InputError, SettingsError
+from glowcfg.files import user_path
 from glowcfg.flags.glow import GlowConfig
 from glowcfg.workflows.batches import files_in
 from glowcfg.workflows.tensor_files import check_expected, read_like
@@ -150,7 +151,7 @@ def _stored_outputs(workload: Workload, expect: Inputs) -> Oracle:
         sources = (
             list(expect) if isinstance(expect, Iterable) and not isinstance(expect, Mapping) else [expect]
         )
-    elif (files := files_in(path := Path(expect).expanduser())) and workload.batches.folder:
+    elif (files := files_in(path := user_path(expect))) and workload.batches.folder:
         sources = [path / name for name in names]
     else:
         sources = [*files] or [path]

@@ -57,11 +57,9 @@ def bisect(
     return find_culprits(criterion, or_current(config))
 
 
-def find_culprits(
-    criterion: Criterion, config: GlowConfig, progress: Callable[[int], None] = lambda compiles: None
-) -> Bisection:
+def find_culprits(criterion: Criterion, config: GlowConfig) -> Bisection:
     criterion.workload.model  # noqa: B018  (a model that cannot be read is refused once)
-    trials, changed = _Trials(criterion, progress), config.changed()
+    trials, changed = _Trials(criterion), config.changed()
     whole = trials.of(changed)
     if whole.fault is None:
         return Bisection(None, {}, [], False, trials.count)
@@ -125,8 +123,8 @@ class _Result(NamedTuple):
 
 
 class _Trials:
-    def __init__(self, criterion: Criterion, progress: Callable[[int], None]) -> None:
-        self._criterion, self._progress = criterion, progress
+    def __init__(self, criterion: Criterion) -> None:
+        self._criterion = criterion
         self._results: dict[GlowConfig, _Result] = {}
 
     @property
@@ -140,7 +138,6 @@ class _Trials:
             return _Result()
         if config not in self._results:
             self._results[config] = self._try(config)
-            self._progress(self.count)
         return self._results[config]
 
     def _try(self, config: GlowConfig) -> _Result:

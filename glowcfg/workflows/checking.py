@@ -4,10 +4,9 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from tempfile import TemporaryDirectory
 from typing import Any
 
-from glowcfg.api import Source, open_network, or_current
+from glowcfg.api import Source, or_current
 from glowcfg.engine.diagnosis.causes import Fault
 from glowcfg.engine.diagnosis.locating import NodeError, errors_by_node, fault_in_constant, locate
 from glowcfg.engine.diagnosis.tracing import Trace
@@ -20,13 +19,7 @@ from glowcfg.workflows.accuracy import TOLERANCES, Accuracy, Criterion, OutputEr
 from glowcfg.workflows.documents import plain
 from glowcfg.workflows.mending import mend
 from glowcfg.workflows.spelling import settings
-from glowcfg.workflows.workload import (
-    Inputs,
-    Tensors,
-    Workload,
-    unlogged,
-    without_own_paths,
-)
+from glowcfg.workflows.workload import Inputs, Tensors, Workload
 
 
 @dataclass(frozen=True)
@@ -39,7 +32,6 @@ class Check:
     batches: int
     failing_batches: Sequence[str]
     report: Mapping[str, Any] = field(repr=False)
-    config: GlowConfig = field(repr=False)
     first_bad_node: str | None = None  # by the model's own name
     operator: str | None = None  # that node's
     cause: str | None = None
@@ -60,7 +52,7 @@ class Check:
 
     def to_dict(self) -> dict[str, Any]:
         """As `--format json` prints it: with the report's keys, and null for an infinite error."""
-        own = {name: value for name, value in vars(self).items() if name not in ("report", "config")}
+        own = {name: value for name, value in vars(self).items() if name != "report"}
         own["errors"] = own.pop("outputs")
         return {name: plain(value) for name, value in own.items()} | dict(self.report)
 
@@ -119,7 +111,6 @@ def examine(
         len(batches),
         failing,
         report,
-        config,
     )
     if accuracy.ok and not by_node:
         return result
@@ -140,7 +131,7 @@ def examine(
     result = replace(result, fix=settings(mend(criterion, config, baseline, fault)))
     if fault is None:
         return replace(
-            result, detail="No one node is at fault: the graph is right until it is put on devices."
+            result, detail="No one node was found at fault. `glowcfg bisect` looks for the setting."
         )
     operator = operator_types(workload.model).get(fault.node, fault.tensor.kind)
     return replace(
@@ -164,8 +155,7 @@ def _fault(trace: Trace, accuracy: Accuracy, exact: Tensors) -> Fault | None:
 
 @contextmanager
 def _traced(workload: Workload, batch: Tensors, config: GlowConfig) -> Iterator[Trace]:
-    with TemporaryDirectory(prefix="glowcfg-") as folder, unlogged():
-        network = open_network(lambda: workload.model, without_own_paths(config), folder)
+    with workload.trial(config, compiled=False) as network:
         backends = program_of(network).compiler.backends.values()
         # Of a mixed host's devices, a CPU or an Interpreter is the one that can run every node.
         yield Trace(workload.model, batch, max(backends, key=lambda each: each.kind.shares_memory))

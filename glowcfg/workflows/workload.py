@@ -6,7 +6,6 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache, cached_property
-from tempfile import TemporaryDirectory
 from typing import Any, TypeAlias
 
 from glowcfg.api import Source, open_network
@@ -40,6 +39,7 @@ class Workload:
             raise InputError("the inputs already give every dimension its size. Leave out --dim, or `dims`.")
         self.source, self.dims, self.seed = source, dict(dims or {}), seed
         self._inputs = inputs
+        self._out: str | os.PathLike[str] = "."  # where trials, too, find the files that devices read
         #: Each is told of every batch that `outputs` computes: its name, and the outputs.
         self.observers: list[Callable[[str, Tensors], None]] = []
         self._expected: dict[str, Tensors] = {}
@@ -66,19 +66,18 @@ class Workload:
 
     def network(self, config: GlowConfig, out: str | os.PathLike[str] = ".", strict: bool = False) -> Network:
         """Compiled for the first batch. It does not warn of flags that did nothing; its report has them."""
+        self._out = out
         network = open_network(lambda: self.model, config, out)
         program_of(network).strict = strict or None
-        if self.is_seeded:
-            network._compile_ahead(self.dims)
-        else:
-            network.prepare(self.batches.first)
-        return network
+        return self._compiled(network)
 
     @contextmanager
-    def trial(self, config: GlowConfig) -> Iterator[Network]:
+    def trial(self, config: GlowConfig, *, compiled: bool = True) -> Iterator[Network]:
         """A network that the user did not ask for, and so leaves no file and no line in the log."""
-        with TemporaryDirectory(prefix="glowcfg-") as folder, unlogged():
-            yield self.network(without_own_paths(config), folder)
+        with _unlogged():
+            network = open_network(lambda: self.model, config, self._out)
+            program_of(network).journal.keeps_files = False
+            yield self._compiled(network) if compiled else network
 
     def outputs(self, network: Network) -> Iterator[tuple[str, Tensors, Tensors]]:
         """Runs each batch, and gives its name, inputs and outputs."""
@@ -99,20 +98,20 @@ class Workload:
                 raise ModelError("this machine has too little free memory for the float32 graph.") from None
         return self._expected[name]
 
+    def _compiled(self, network: Network) -> Network:
+        if self.is_seeded:
+            network._compile_ahead(self.dims)
+        else:
+            network.prepare(self.batches.first)
+        return network
+
     def _seeded(self) -> Tensors:
         function = self.model.import_function(bind(self.model.inputs, self.dims), {}).function
         return seeded_inputs(function, self.seed)
 
 
-def without_own_paths(config: GlowConfig) -> GlowConfig:
-    """The same, but with the flags that say where to write leading nowhere outside the folder of files."""
-    inside = {"debug.dump_graph_path": "trial/", "quantization.dump_profile": "profile.yaml"}
-    changed = config.changed()
-    return config.replace({key: path for key, path in inside.items() if key in changed})
-
-
 @contextmanager
-def unlogged() -> Iterator[None]:
+def _unlogged() -> Iterator[None]:
     """Drops what the engine logs from this thread."""
     thread = threading.get_ident()
 

@@ -235,6 +235,8 @@ def test_looking_inside_writes_no_file(tmp_path, monkeypatch):
         f"debug.dump_graph_path={tmp_path}/",
         "onnxifi.save_io=true",
     )
+    settings += ("onnxifi.save_dag=true",)
+    monkeypatch.setenv("GLOW_DAG_SERIALIZATION_LOC", str(tmp_path / "dag.onnxtxt"))
     glowcfg.compile(rms(), glowcfg.compose(settings)).run(LARGE)
     written = {path: path.read_bytes() for path in tmp_path.iterdir()}
     assert check(rms(), *settings, inputs=LARGE, by_node=True).fix
