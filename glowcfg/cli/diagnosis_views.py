@@ -12,9 +12,10 @@ from glowcfg.phrases import counted, size
 from glowcfg.workflows.bisecting import Bisection
 from glowcfg.workflows.checking import Check
 from glowcfg.workflows.comparing import Comparison, Explanation, Side
-from glowcfg.workflows.profiling import Profile
+from glowcfg.workflows.profiling import Profile, Step
 
 _GOOD, _BAD = "bold green", "bold red"
+_LEAST_ROOM = 20
 
 
 def _to_type(out: Console, line: str) -> None:
@@ -76,22 +77,16 @@ def draw_bisection(out: Console, found: Bisection, command: str | None) -> None:
 
 
 def draw_profile(out: Console, profile: Profile, top: int) -> None:
-    figures = "ms", "Share", "GFLOP/s", "Bytes"
-    drawn = table("Node", "Kernel", *figures, right=figures)
-    for column in drawn.columns[1:]:
-        column.no_wrap = True
+    headings = "Kernel", "ms", "Share", "GFLOP/s", "Bytes"
+    drawn = table("Node", *headings, right=headings[1:])
     steps = sorted(profile.steps, key=lambda step: -step.ms)
     shown, rest = (steps[:top], steps[top:]) if top else (steps, [])
-    for step in shown:
+    rows = [_cells(step) for step in shown]
+    room = out.width - sum(max(map(len, column)) + 2 for column in zip(headings, *rows, strict=True))
+    for step, cells in zip(shown, rows, strict=True):
         chief, *fused = step.nodes
-        drawn.add_row(
-            Text.assemble(text(chief, "bold"), (f" +{len(fused)}" if fused else "", "dim")),
-            step.kernel,
-            f"{step.ms:.3f}",
-            f"{step.share:.1%}",
-            "" if step.gflops is None else f"{step.gflops:.1f}",
-            size(step.bytes),
-        )
+        more = f" +{len(fused)}" if fused else ""
+        drawn.add_row(Text.assemble(_ending(text(chief, "bold"), room - len(more)), (more, "dim")), *cells)
     if rest:
         ms, share = sum(step.ms for step in rest), sum(step.share for step in rest)
         drawn.add_row(f"{len(rest)} more (--top 0)", "", f"{ms:.3f}", f"{share:.1%}", style="dim")
@@ -99,6 +94,17 @@ def draw_profile(out: Console, profile: Profile, top: int) -> None:
     out.print(
         f"{profile.total_ms:.3f} ms in {counted(len(steps), 'step')}: the medians of {profile.runs:,} runs."
     )
+
+
+def _cells(step: Step) -> tuple[str, ...]:
+    gflops = "" if step.gflops is None else f"{step.gflops:.1f}"
+    return step.kernel, f"{step.ms:.3f}", f"{step.share:.1%}", gflops, size(step.bytes)
+
+
+def _ending(name: Text, room: int) -> Text:
+    """Long names tend to start alike, so it is the start that is cut."""
+    room = max(room, _LEAST_ROOM)
+    return name if len(name) <= room else text(f"..{name.plain[2 - room :]}", "bold")
 
 
 def draw_explanation(out: Console, result: Explanation) -> None:

@@ -74,6 +74,7 @@ def test_profile(run):
     lines = run("profile", "m.onnx", "--seconds", "0.01").out.splitlines()
     assert lines[0].split() == ["Node", "Kernel", "ms", "Share", "GFLOP/s", "Bytes"]
     assert max(map(len, lines)) <= 80
+    assert any(re.match(r"\.\.\S+/LayerNorm/ReduceMean +\w+ +\d", line) for line in lines)
     assert " more (--top 0)" in run("profile", "m.onnx", "--seconds", "0.01", "--top", "1").out
     steps = run("profile", "m.onnx", "--seconds", "0.01", "--format", "json").json["steps"]
     assert steps[0]["nodes"] == ["square"] and {"ms", "share", "gflops", "bytes"} <= steps[0].keys()
