@@ -5,7 +5,6 @@ import threading
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
-from pathlib import Path
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
@@ -15,6 +14,7 @@ from glowcfg.engine.journal import file_stem
 from glowcfg.engine.onnx import Model
 from glowcfg.engine.runtime import Machine, Network, Partial, Program, program_of
 from glowcfg.errors import HostError, SettingsError, did_you_mean
+from glowcfg.files import user_path
 from glowcfg.flags.glow import GlowConfig
 from glowcfg.sources import open_model
 
@@ -52,7 +52,7 @@ def open_network(
 ) -> Network:
     """A network on a host of its own, with nothing compiled yet."""
     config = or_current(config)
-    return Network(Program(Machine(config), load, config, Path(out).absolute()))
+    return Network(Program(Machine(config), load, config, user_path(out).absolute()))
 
 
 class Host:
@@ -61,7 +61,7 @@ class Host:
     def __init__(self, config: GlowConfig | None = None, *, out: str | os.PathLike[str] = ".") -> None:
         """Each network's files go into a folder of its name under `out`."""
         self._machine = Machine(or_current(config))
-        self._out = Path(out).absolute()
+        self._out = user_path(out).absolute()
         self._networks: dict[str, Network] = {}
         self._names: set[str] = set()  # with those that are being added or removed
         self._lock = threading.Lock()

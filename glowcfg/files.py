@@ -1,4 +1,4 @@
-"""Writing files so that each is whole or absent."""
+"""Naming files, and writing them so that each is whole or absent."""
 
 import os
 from collections.abc import Iterator
@@ -6,7 +6,15 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from glowcfg.errors import Error
+from glowcfg.errors import Error, SettingsError
+
+
+def user_path(name: str | os.PathLike[str]) -> Path:
+    """A path as a user typed it. A shell leaves the `~` in `--out=~/runs` to the program."""
+    with suppress(ValueError):
+        if b"\0" not in os.fsencode(name):
+            return Path(os.path.expanduser(name))  # noqa: PTH111 (Path raises on an unknown user)
+    raise SettingsError(f"no file can have the name {os.fspath(name)!r}.")
 
 
 @contextmanager

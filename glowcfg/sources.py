@@ -13,6 +13,7 @@ from glowcfg.engine.onnx.examples import EXAMPLES
 from glowcfg.engine.onnx.ordering import all_nodes
 from glowcfg.engine.onnx.reading import read_file
 from glowcfg.errors import ModelError, did_you_mean
+from glowcfg.files import user_path
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -33,7 +34,7 @@ def open_model(source: "str | os.PathLike[str] | ModelProto") -> Model:
     if isinstance(source, str) and source.startswith("hf:"):
         hosted = _Hosted.at(source)
         return load_model(hosted.fetch(hosted.path.name), locate=hosted.fetch)
-    return load_model(Path(source).expanduser() if isinstance(source, str | os.PathLike) else source)
+    return load_model(user_path(source) if isinstance(source, str | os.PathLike) else source)
 
 
 def identify(source: "str | os.PathLike[str]") -> Identity:
@@ -47,7 +48,7 @@ def identify(source: "str | os.PathLike[str]") -> Identity:
         commit = path.parents[len(hosted.path.parts) - 1].name  # the cache's folder for this snapshot
         name = f"hf://{hosted.repo}@{commit}/{hosted.path}" if _COMMIT.fullmatch(commit) else source
     else:
-        path = Path(source).expanduser().absolute()
+        path = user_path(source).absolute()
         name, locate = str(path), lambda name: path.parent / name
     sha256 = file_digest(path)
     return Identity(name, sha256, {each: file_digest(locate(each)) for each in _external_files(path)})

@@ -1,7 +1,6 @@
 """The `pipeline` flags, checked and turned into what the optimizer works with."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 from glowcfg.engine.passes import pipeline_file
 from glowcfg.engine.passes.driver import PASSES
@@ -13,6 +12,7 @@ from glowcfg.engine.passes.names import (
 from glowcfg.engine.passes.pipeline import CompilationMode, DceMode, Entry, Pipeline
 from glowcfg.engine.passes.target import Target
 from glowcfg.errors import did_you_mean
+from glowcfg.files import user_path
 from glowcfg.flags.definition import abridge
 from glowcfg.flags.glow import GlowConfig
 from glowcfg.flags.glow.pipeline import PipelineFlags
@@ -57,7 +57,7 @@ def check_settings(config: GlowConfig, target: Target) -> Settings:
         problems.add(None, f"pipeline.disable cannot hold {LOWER}: the {target.name} backend needs it.")
     problems.refuse()
     file = config.pipeline.file
-    main = pipeline_file.load(Path(file)) if file else pipeline_file.built_in("default")
+    main = pipeline_file.load(user_path(file)) if file else pipeline_file.built_in("default")
     return Settings(config.pipeline, main, listed)
 
 

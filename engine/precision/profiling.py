@@ -3,7 +3,6 @@
 import threading
 from collections import Counter
 from collections.abc import Mapping
-from pathlib import Path
 
 from glowcfg.engine import ir, reference
 from glowcfg.engine.ir import Array, Node
@@ -14,6 +13,7 @@ from glowcfg.engine.precision.profile_file import HOW_TO_MAKE, Profile
 from glowcfg.engine.precision.rebuilding import counted
 from glowcfg.engine.precision.tensor_names import name_tensors
 from glowcfg.errors import SettingsError
+from glowcfg.files import user_path
 from glowcfg.flags.glow.quantization import QuantizationFlags
 
 
@@ -49,7 +49,7 @@ class Profiler:
             self.batches += 1
 
     def write(self, name: str, journal: Journal) -> None:
-        with self._lock, journal.writing(str(Path(name).expanduser())) as stream:
+        with self._lock, journal.writing(str(user_path(name))) as stream:
             stream.write(profile_file.dumps(Profile(self._model_hash, self._histograms)).encode())
         tensors, runs = counted(len(self._histograms), "tensor"), counted(self.batches, "run")
         journal.acted("quantization.dump_profile", f"wrote the ranges of {tensors} over {runs}")
@@ -60,7 +60,7 @@ class Ranges:
     """The calibrated range of each tensor in a profile."""
 
     def __init__(self, flags: QuantizationFlags, journal: Journal) -> None:
-        self.path = Path(flags.load_profile).expanduser()
+        self.path = user_path(flags.load_profile)
         self._profile = profile_file.load(self.path)
         self._narrows, self._journal = flags.calibration == "kl", journal
         self._narrowed: dict[str, tuple[float, float]] = {}

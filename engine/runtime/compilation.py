@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 
 from glowcfg.engine import ir
 from glowcfg.engine.backends import BACKENDS, Backend, Executable, Hints
@@ -21,6 +20,7 @@ from glowcfg.engine.precision.stages import CLIPPED_RANGES_KEY
 from glowcfg.engine.runtime import dumps, weights
 from glowcfg.engine.runtime.devices import Device
 from glowcfg.errors import ModelError
+from glowcfg.files import user_path
 from glowcfg.flags.glow import GlowConfig
 
 _BOUNDARY_PASSES = ("FoldElemKindConversionIntoInputs", "FoldElemKindConversionIntoOutputs")
@@ -54,7 +54,7 @@ class Compiler:
         self._settings = check_settings(config, self._neutral)
         check_algorithms(config)
         file = config.runtime.partition_file
-        self._entries = read_partition_file(Path(file).expanduser()) if file else []
+        self._entries = read_partition_file(user_path(file)) if file else []
 
     def cards(self, network: str) -> list[Card]:
         """A network's own plans make way for a new one, so that a plan never depends on what ran before."""

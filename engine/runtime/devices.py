@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from glowcfg.engine.backends import BACKENDS, Backend
@@ -12,6 +11,7 @@ from glowcfg.engine.journal import Journal
 from glowcfg.engine.runtime.device_file import Description, read_device_file
 from glowcfg.engine.runtime.workers import ForkSafe, Workers
 from glowcfg.errors import DeviceTimeoutError, HostError, SettingsError
+from glowcfg.files import user_path
 from glowcfg.flags.glow import GlowConfig
 from glowcfg.flags.glow.runtime import parse_device_list
 
@@ -77,7 +77,7 @@ class Device(ForkSafe):
 def describe_devices(config: GlowConfig, journal: Journal) -> list[Description]:
     """Every slot of the host, absent devices included. A device's id is its position."""
     if file := config.runtime.device_file:
-        listed = read_device_file(Path(file).expanduser())
+        listed = read_device_file(user_path(file))
         journal.acted("runtime.device_file", f"described {len(listed)} device(s)")
         count, source = len(listed), file
     else:

@@ -6,7 +6,6 @@ from concurrent.futures import Future
 from itertools import count
 from math import isnan
 from numbers import Real
-from pathlib import Path
 from time import perf_counter
 from types import MappingProxyType
 from typing import Any
@@ -22,7 +21,7 @@ from glowcfg.engine.runtime.report import report_on
 from glowcfg.engine.runtime.seeding import seeded_inputs
 from glowcfg.engine.runtime.traces import now
 from glowcfg.errors import HostError, InputError, ModelError
-from glowcfg.files import replacing
+from glowcfg.files import replacing, user_path
 
 
 class Network:
@@ -123,7 +122,7 @@ class Network:
                 "the host has no copy of the partitions to save. "
                 "Compile for known shapes with generic.disable_free_compilation_resource=true."
             )
-        with replacing(Path(path)) as stream:
+        with replacing(user_path(path)) as stream:
             saving.write_dag(plan.kept, stream, self._program.config, with_constants=True, as_zip=True)
 
     def _compile_ahead(self, dims: Mapping[str, int] | None) -> None:

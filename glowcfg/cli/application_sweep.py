@@ -12,6 +12,7 @@ from glowcfg.cli.signature import Positionals
 from glowcfg.cli.sweep_views import FORMATS, counting, show_sweep
 from glowcfg.composition.command_line import CommandLine, read_command_line
 from glowcfg.errors import SettingsError
+from glowcfg.files import user_path
 from glowcfg.workflows.records import new_record
 from glowcfg.workflows.sweeping.jobs import config_of, own_job
 from glowcfg.workflows.sweeping.launcher import Launcher
@@ -41,7 +42,7 @@ def sweep_or_point(
     launcher = Launcher.taken_from(line)
     with counting() as progress:
         plan = _plan(program, line, _own_command(arguments), known_only, wanted)
-        sweep = run_sweep(plan, launcher, Path(given["--out"]) if given.get("--out") else None, progress)
+        sweep = run_sweep(plan, launcher, user_path(given["--out"]) if given.get("--out") else None, progress)
     show_sweep(sweep, form)
     raise SystemExit(0)
 

@@ -4,7 +4,6 @@ import re
 from argparse import ArgumentTypeError
 from functools import partial
 from math import inf
-from pathlib import Path
 
 from glowcfg.cli.command import Argument, Call, Command
 from glowcfg.cli.model_arguments import (
@@ -23,6 +22,7 @@ from glowcfg.cli.output import note, show
 from glowcfg.cli.program import GENERAL, options_of
 from glowcfg.cli.sweep_views import FORMATS, counting, show_sweep
 from glowcfg.errors import SettingsError
+from glowcfg.files import user_path
 from glowcfg.flags.glow import GlowConfig
 
 _SWEEPABLE = ("run", "bench", "check")
@@ -64,7 +64,7 @@ def _sweep(call: Call[GlowConfig]) -> int:
     given, recorder = vars(call.options), recorder_of(call, workload_of(call))
     work = Work(
         checks=call.line.command == "check",
-        expect=given.get("expect") and str(given["expect"].expanduser().absolute()),
+        expect=given.get("expect") and str(given["expect"].absolute()),
         outputs=given.get("outputs") and (given["outputs"].name or "outputs"),
         **{name: given[name] for name in ("seconds", "tolerance", "atol", "strict") if name in given},
     )
@@ -121,7 +121,7 @@ def _duration(text: str) -> float:
     return float(found[1]) * _SECONDS_IN[found[2]]
 
 
-_FOLDER = Argument("--out", type=Path, metavar="DIR", help="where all goes; by default, under multirun/")
+_FOLDER = Argument("--out", type=user_path, metavar="DIR", help="where all goes; by default, under multirun/")
 
 COMMANDS = [
     Command(
@@ -149,8 +149,12 @@ COMMANDS = [
         [
             Argument("record", metavar="RECORD", help="a record.json, or the folder that holds it"),
             Argument("--model", metavar="MODEL", help="where the model is, if it has moved"),
-            Argument("--inputs", type=Path, metavar="FILE", help="where the inputs are, if they have moved"),
-            Argument("--out", type=Path, metavar="DIR", help="where the replay's own record and files go"),
+            Argument(
+                "--inputs", type=user_path, metavar="FILE", help="where the inputs are, if they have moved"
+            ),
+            Argument(
+                "--out", type=user_path, metavar="DIR", help="where the replay's own record and files go"
+            ),
         ],
         composes=False,
     ),

@@ -4,7 +4,6 @@ Every program imports this as it starts, so each command imports what it needs w
 """
 
 import sys
-from pathlib import Path
 
 from glowcfg.cli.command import Argument, Call, Command
 from glowcfg.cli.output import console, note, print_file, print_json
@@ -72,7 +71,7 @@ def _completion(call: Call[Config]) -> None:
 
 
 def _c_header(call: Call[Config]) -> None:
-    from glowcfg.files import replacing
+    from glowcfg.files import replacing, user_path
     from glowcfg.flags.c_header import header
 
     registry = call.composer.registry
@@ -83,7 +82,7 @@ def _c_header(call: Call[Config]) -> None:
     if call.options.out is None:
         print_file(text)
     else:
-        with replacing(Path(call.options.out)) as stream:
+        with replacing(user_path(call.options.out)) as stream:
             stream.write(text.encode())
 
 

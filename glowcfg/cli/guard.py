@@ -14,6 +14,7 @@ from glowcfg.errors import Error
 REFUSED = 2
 #: What a shell reports for SIGINT and SIGPIPE.
 INTERRUPTED, PIPE_CLOSED = 130, 141
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @contextmanager
@@ -32,12 +33,15 @@ def quiet_endings() -> Iterator[None]:
     except KeyboardInterrupt:
         raise SystemExit(INTERRUPTED) from None
     except OSError as error:
-        if error.errno not in (errno.EPIPE, errno.ENOSPC):
+        if error.filename is not None:
+            note(f"cannot use {error.filename}: {error.strerror}.", "error")
+            raise SystemExit(REFUSED) from None
+        if error.errno not in (errno.EPIPE, *_NO_ROOM):
             raise
         # Python flushes standard output again as it exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        if error.errno == errno.ENOSPC:
-            note(f"cannot write {error.filename or 'the output'}: {error.strerror}.", "error")
+        if error.errno in _NO_ROOM:
+            note(f"cannot write the output: {error.strerror}.", "error")
         raise SystemExit(PIPE_CLOSED if error.errno == errno.EPIPE else REFUSED) from None
 
 

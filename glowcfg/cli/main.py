@@ -40,7 +40,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         with quiet_endings(), exiting_on_refusal(), plain_warnings(), _logging_to_stderr():
             if list(arguments) in (["--version"], ["-version"]):
-                print("glowcfg", import_module("importlib.metadata").version("glowcfg"))
+                print("glowcfg", import_module("importlib.metadata").version("glowcfg"), flush=True)
                 return 0
             program = glowcfg_program()
             status = run(program, program.read(arguments or ["--help"]))

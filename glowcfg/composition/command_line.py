@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from glowcfg.files import user_path
 from glowcfg.flags.definition import Definition
 from glowcfg.flags.problems import warn
 from glowcfg.flags.registry import Registry
@@ -171,10 +172,10 @@ class _Reader:
         elif kind == "name":
             self.line.config_name = value
         elif kind == "file":
-            self.line.files.append(Path(value))
+            self.line.files.append(user_path(value))
         elif not os.path.isdir(value):  # noqa: PTH112
             self.line.mistakes.append(f"{option} needs a folder, but {value} is none.")
         else:
-            self.line.folders.insert(0, Path(value))
+            self.line.folders.insert(0, user_path(value))
             if kind == "root" and self.line.config_name is None:
                 self.line.config_name = "config"

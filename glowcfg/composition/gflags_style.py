@@ -11,6 +11,7 @@ from glowcfg.composition.command_line import DIRECTIVES, Word, gflags_word, nega
 from glowcfg.composition.hydra_style import argument_origin
 from glowcfg.composition.ledger import Ledger
 from glowcfg.errors import SettingsError
+from glowcfg.files import user_path
 from glowcfg.flags.definition import Definition, abridge
 from glowcfg.flags.origin import Origin
 from glowcfg.flags.problems import warn
@@ -40,7 +41,7 @@ class GflagsReader:
         name = word.name if line is None or word.value is not None else word.name.rstrip()
         opposite = negated(name, self.registry)
         if word.style == "flagfile":
-            self._read_file(Path(word.typed[0]), line)
+            self._read_file(user_path(word.typed[0]), line)
         elif line and re.search(r"\s", name):
             first = abridge(name.split()[0]) if name.strip() else "name"
             self.problems.add(line, f"write --{first}=VALUE, with no spaces, and one flag to a line.")
@@ -93,7 +94,7 @@ class GflagsReader:
         else:
             for item in items:
                 if name == "flagfile":
-                    self._read_file(Path(item), line)
+                    self._read_file(user_path(item), line)
                 else:
                     self._read_variable(name, item.strip(), line)
 

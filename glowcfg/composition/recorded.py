@@ -10,6 +10,7 @@ from glowcfg.composition.command_line import CommandLine
 from glowcfg.composition.composer import C, Composer, Replacement
 from glowcfg.composition.stored import Format, misfit
 from glowcfg.errors import Error, SettingsError
+from glowcfg.files import user_path
 from glowcfg.flags.definition import MASK, Definition
 from glowcfg.flags.origin import Assignment, Origin
 from glowcfg.flags.problems import Problems
@@ -67,7 +68,7 @@ RECORD = Format("glowcfg record", 1, Record)
 
 def record_path(name: str | os.PathLike[str]) -> Path:
     """A record is named by its file, or by the folder that holds it."""
-    path = Path(os.path.expanduser(name))  # noqa: PTH111 (Path raises on an unknown user)
+    path = user_path(name)
     return path / RECORD_FILE if os.path.isdir(path) else path  # noqa: PTH112
 
 

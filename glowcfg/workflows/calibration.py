@@ -12,6 +12,7 @@ from glowcfg.engine.onnx.identity import model_hash
 from glowcfg.engine.precision.profiling import Profiler
 from glowcfg.engine.runtime.inputs import admit, check_shapes
 from glowcfg.errors import InputError
+from glowcfg.files import user_path
 from glowcfg.flags.glow import GlowConfig
 from glowcfg.sources import open_model
 
@@ -46,4 +47,4 @@ def calibrate(
     if not profiler.batches:
         raise InputError("there is no batch to calibrate on. An iterator can be used only once.")
     profiler.write(os.fspath(path), Journal())
-    return Path(path).expanduser()
+    return user_path(path)

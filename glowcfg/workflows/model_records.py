@@ -24,6 +24,7 @@ from glowcfg.engine.backends.cpu.processor import supported_isas
 from glowcfg.engine.backends.nnpi.options import OPTIONS
 from glowcfg.engine.runtime import Network
 from glowcfg.errors import Error, InputError, ModelError
+from glowcfg.files import user_path
 from glowcfg.flags.glow import GlowConfig
 from glowcfg.flags.glow.backend_options import FILE_KEY
 from glowcfg.sources import file_digest, identify
@@ -75,7 +76,7 @@ class Recorder:
         if not (self._path or self._runs):
             return None
         hashes = {name: digests(batch) for name, batch in self.workload.batches.named()}
-        path = str(self._path.expanduser().absolute()) if self._path else None
+        path = str(user_path(self._path).absolute()) if self._path else None
         return RecordedInputs(path=path, sha256=hashes)
 
     def planned(self, config: GlowConfig) -> Record:
@@ -118,7 +119,7 @@ class Recorder:
                 raise ModelError(f"the model {now['source']} has changed since the record: {part} differs.")
         for key, named in _files_read(config).items():
             file = recorded["files"].get(key)
-            if file and Path(named).expanduser().absolute() == Path(file["path"]):
+            if file and user_path(named).absolute() == Path(file["path"]):
                 _require_present(f"file of {key}", named)
                 if self._file(named)["sha256"] != file["sha256"]:
                     raise Error(f"{file['path']}, the file of {key}, has changed since the record.")
@@ -137,7 +138,7 @@ class Recorder:
             raise InputError(f"{what} have changed since the record: {', '.join(changed[:5])}.")
 
     def _file(self, named: str) -> RecordedFile:
-        path = Path(named).expanduser().absolute()
+        path = user_path(named).absolute()
         if path not in self._files:
             self._files[path] = file_digest(path)
         return RecordedFile(named=named, path=str(path), sha256=self._files[path])
@@ -202,6 +203,6 @@ def _files_read(config: GlowConfig) -> dict[str, str]:
 
 def _require_present(role: str, source: object) -> None:
     is_address = isinstance(source, str) and source.startswith(("example:", "hf:"))
-    if not is_address and not os.path.exists(os.path.expanduser(str(source))):  # noqa: PTH110, PTH111
+    if not is_address and not os.path.exists(user_path(str(source))):  # noqa: PTH110
         advice = f" If it has moved, say where with --{role}." if role in ("model", "inputs") else ""
         raise Error(f"{source}, the record's {role}, is missing.{advice}")

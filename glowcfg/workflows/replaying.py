@@ -5,13 +5,13 @@ import os
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 from glowcfg.composition.command_line import CommandLine
 from glowcfg.composition.composer import Composer
 from glowcfg.composition.recorded import RECORD, RECORD_FILE, Record, compose_recorded, record_path
 from glowcfg.errors import Error
+from glowcfg.files import user_path
 from glowcfg.flags.glow import GlowConfig
 from glowcfg.workflows.model_records import Place, Recorder, differing, recorded_variables, write_record
 from glowcfg.workflows.records import settings_line
@@ -60,7 +60,7 @@ def replay_line(
 ) -> Replay:
     path = record_path(name)
     record = _with_full_paths(RECORD.read(path))
-    if out is not None and (Path(out) / RECORD_FILE).resolve() == path.resolve():
+    if out is not None and (user_path(out) / RECORD_FILE).resolve() == path.resolve():
         raise Error(f"the replay's own record would overwrite {path}. Choose another folder.")
     recorder = Recorder.repeating(record, "replay", model, inputs)
     config = compose_recorded(composer, line, record, path, to_run=True)
@@ -70,7 +70,7 @@ def replay_line(
     report = again["report"] or {}
     differences = _differences(record, again)
     if out is not None:
-        write_record(Path(out), again, {"replay_of": str(path.absolute()), "identical": not differences})
+        write_record(user_path(out), again, {"replay_of": str(path.absolute()), "identical": not differences})
     compared = "plan" if again["outputs"] is None else "outputs"
     return Replay(not differences, config, compared, differences, _changes(record, again), report)
 

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from glowcfg.files import user_path
 from glowcfg.flags.problems import Problems, warn
 from glowcfg.flags.yamlfile import read_yaml
 
@@ -29,7 +30,7 @@ def parse_backend_options(text: str) -> dict[str, str]:
     path = options.pop(FILE_KEY)
     if options:
         warn(f"{path} replaces all other backend options, so these have no effect: {', '.join(options)}.")
-    return _read_options(Path(path))
+    return _read_options(user_path(path))
 
 
 def _read_options(path: Path) -> dict[str, str]:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Self
 from glowcfg.composition.command_line import CommandLine
 from glowcfg.composition.hydra_style import unquote
 from glowcfg.errors import SettingsError, did_you_mean
+from glowcfg.files import user_path
 from glowcfg.workflows.records import usable_cores
 
 _FOLDER, _LAUNCHER, _BATCH = "hydra.sweep.dir", "hydra/launcher", "hydra.sweeper.max_batch_size"
@@ -45,7 +46,7 @@ class Launcher(NamedTuple):
                 )
         if not re.fullmatch(r"null|[1-9][0-9]*", values.get(_BATCH, "null")):
             raise SettingsError(f"{_BATCH} cannot be {values[_BATCH]!r}: expected an integer from 1.")
-        folder = Path(values[_FOLDER]).expanduser() if values.get(_FOLDER) else None
+        folder = user_path(values[_FOLDER]) if values.get(_FOLDER) else None
         if "${" in str(folder):
             raise SettingsError(f"{_FOLDER} takes no interpolation, since a sweep resumes from that folder.")
         launcher = cls(values.get(_LAUNCHER, "basic"), tuple(word.typed[0] for word in words), folder)

@@ -13,6 +13,7 @@ from glowcfg.engine.partition.optimizer import check_algorithms
 from glowcfg.engine.passes import Target, check_settings
 from glowcfg.engine.runtime.devices import describe_devices
 from glowcfg.errors import SettingsError
+from glowcfg.files import user_path
 from glowcfg.flags.glow import GlowConfig
 from glowcfg.sources import file_digest
 from glowcfg.workflows.accuracy import Criterion
@@ -59,7 +60,7 @@ def sweep(
     """
     composer, path = Composer(GlowConfig, "glowcfg"), None if inputs is None else Path(inputs)
     recorder = Recorder(Workload(model, path, dims, seed), path, "sweep")
-    folder = None if out is None else Path(out)
+    folder = None if out is None else user_path(out)
     return sweep_line(composer, settings_line(composer, settings), recorder, Work(seconds), folder)
 
 
@@ -89,7 +90,7 @@ def _check(config: GlowConfig) -> None:
     check_algorithms(config)
     describe_devices(config, Journal())
     for key in ("debug.dump_graph_path", "quantization.dump_profile"):
-        path = Path(str(config[key])).expanduser()
+        path = user_path(str(config[key]))
         if path.is_absolute() or ".." in path.parts:
             raise SettingsError(
                 f"every point would write to {path}. Give {key} a path inside each point's own folder."

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, TypedDict, cast
 from glowcfg.composition.recorded import RECORD, RECORD_FILE, Record
 from glowcfg.composition.stored import Format, misfit, write_json
 from glowcfg.errors import Error
-from glowcfg.files import replacing
+from glowcfg.files import replacing, user_path
 from glowcfg.flags.definition import abridge
 from glowcfg.workflows.records import default_folder
 from glowcfg.workflows.sweeping.jobs import STDOUT, Result, Supervisor, finish, job_for, locked, new_result
@@ -55,7 +55,7 @@ class Plan(NamedTuple):
 
 def run_sweep(plan: Plan, launcher: Launcher, out: Path | None, progress: Progress) -> Sweep:
     fingerprint = _fingerprint(plan)
-    folder = (out or launcher.folder or default_folder(plan.title, fingerprint[:8])).expanduser()
+    folder = user_path(out or launcher.folder or default_folder(plan.title, fingerprint[:8]))
     settings = [point.settings for point in plan.points]
     with _claimed(folder, Manifest(title=plan.title, fingerprint=fingerprint, points=settings)):
         results = _kept_results(folder, len(settings))

@@ -17,6 +17,7 @@ from glowcfg.engine import ir
 from glowcfg.engine.journal import Journal
 from glowcfg.engine.runtime.devices import describe_devices
 from glowcfg.errors import Error, SettingsError
+from glowcfg.files import user_path
 from glowcfg.flags.glow import GlowConfig
 from glowcfg.workflows.accuracy import Criterion
 from glowcfg.workflows.calibration import calibrate
@@ -122,7 +123,7 @@ class Tuner:
 
     def run(self, name: str, out: str | os.PathLike[str] | None) -> Tuning:
         source = self._recorder.model["source"]
-        folder = Path(out) if out else default_folder(source, f"tune-{datetime.now():%Y%m%d-%H%M%S}")
+        folder = user_path(out) if out else default_folder(source, f"tune-{datetime.now():%Y%m%d-%H%M%S}")
         path = preset_path(folder, name)
         profile = (folder / f"{name}.profile.yaml").absolute()
         sizes = self._lay_out(None if self._workload.is_seeded else str(profile))
