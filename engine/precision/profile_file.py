@@ -110,7 +110,7 @@ def _profile(documents: list[Node]) -> Profile:
         _fields(documents[0], "GlowToolsVersion"),
         _fields(documents[1], "GraphPreLowerHash"),
     )
-    if _text(version).lower().startswith("glowcfg") and _text(version).lower() != FORMAT:
+    if (words := _text(version).lower().split())[:1] == ["glowcfg"] and words != FORMAT.split():
         raise _Mistake(version.line, f"expected '{FORMAT}'; a later glowcfg wrote this. {HOW_TO_MAKE}")
     if not re.fullmatch(r"(?i)0x[\da-f]{1,16}|0|[1-9]\d{0,19}", _text(hash), re.ASCII):
         raise _Mistake(hash.line, "GraphPreLowerHash must be a number, such as 0x00000000DEADBEEF.")

@@ -27,6 +27,8 @@ def parse(name: str, content: bytes) -> tuple[Node, str | None]:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         context = f" ({error.context} on line {error.context_mark.line + 1})" if error.context_mark else ""
         hint = " Indent with spaces, not tabs." if "'\\t'" in str(error.problem) else ""
+        if "'`'" in str(error.problem):
+            hint = " Remove the Markdown fence, or quote the text."
         if "nesting depth" in str(error.problem):  # libyaml may look far enough ahead to meet its own limit
             hint = f" The limit is {MAX_DEPTH} levels of nesting."
         if any("\xa0".encode() in text for text in content.splitlines()[max(0, line - 2) : line]):
