@@ -21,8 +21,8 @@ console = Console(record=True, width=WIDTH, file=io.StringIO())
 environ = os.environ | {"PATH": str(Path(sys.executable).parent), "FORCE_COLOR": "1", "COLUMNS": str(WIDTH)}
 for command in COMMANDS:
     done = subprocess.run(command, shell=True, capture_output=True, text=True, env=environ)
-    warnings = [line for line in done.stderr.splitlines() if "did nothing" in line]
-    console.print(Text(f"$ {command}", "bold green"), Text.from_ansi(done.stdout), sep="\n")
+    warnings = re.findall("warning: .*", done.stderr)
+    console.print(Text(f"$ {command}", "bold green"), Text.from_ansi(done.stdout.rstrip()), sep="\n")
     console.print(*(Text(line, "yellow") for line in warnings), end="\n\n" if warnings else "\n")
 picture = console.export_svg(title="glowcfg", unique_id="demo")
 Path(__file__).with_name("demo.svg").write_text(re.sub(r"@font-face \{.*?\}", "", picture, flags=re.DOTALL))

@@ -30,7 +30,7 @@ INLINE hvec to_bfloat16(vec x) { return __builtin_convertvector((uvec)round_bflo
 INLINE vec from_bfloat16(hvec x) { return (vec)(__builtin_convertvector(x, uvec) << 16); }
 
 INLINE vec quantize(vec x, float scale, float offset) {
-    return choose(x == x, round_even(x / scale + offset), splat(offset));
+    return choose(x == x, round_even(x / scale) + offset, splat(offset));
 }
 
 INLINE vec round_down(vec x) {

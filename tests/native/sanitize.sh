@@ -10,7 +10,7 @@ mkdir -p $build
 cc -O1 -g -fsanitize=thread -Wall -Wextra -Werror tests/native/pool_stress.c native/pool.c -o $build/pool_stress
 setarch -R $build/pool_stress # ThreadSanitizer cannot place its shadow memory under wide address randomisation
 
-GLOWCFG_OPTIMIZATION="-O1 -g" CFLAGS=$checks \
+GLOWCFG_OPTIMIZATION="-O0 -g" CFLAGS=$checks \
     $python -c 'import setuptools; setuptools.setup()' --quiet build_ext --build-lib $build --build-temp $build
 GLOWCFG_NATIVE=$build ASAN_OPTIONS=detect_leaks=0 \
     LD_PRELOAD="$(cc -print-file-name=libasan.so) $(cc -print-file-name=libstdc++.so.6)" \
