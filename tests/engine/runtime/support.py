@@ -127,6 +127,10 @@ def weightless():
 WEIGHTS = {"a": normal(64, 64), "b": normal(64, 64, seed=1)}
 
 
+def weight_bytes(trial):
+    return sum(each["weight_bytes"] for each in trial.partitions)
+
+
 def on_devices(report):
     return [each["devices"] for each in report["partitions"]]
 
