@@ -9,7 +9,8 @@ from glowcfg.engine.ir import Array, ElemKind, Quantization, Type
 
 
 def quantize(values: ArrayLike, type: Type) -> Array:
-    steps = np.rint(np.asarray(values, np.float32) / np.float32(type.scale) + np.float32(type.offset))
+    """As in ONNX. Glow adds the offset before rounding, so that an odd one sends ties the other way."""
+    steps = np.rint(np.asarray(values, np.float32) / np.float32(type.scale)) + np.float32(type.offset)
     limits = np.iinfo(type.dtype)
     # float64 rounds the top of int64 upward, out of the range.
     top = min(limits.max, int(np.nextafter(2.0**63, 0)))

@@ -42,6 +42,13 @@ MODELS = {
         [-3, 1.2, 999],
         [0, 1, 127.5],
     ),
+    "an odd zero point does not move ties": (
+        """(float[4] x) => (float[4] y) <float scale = {0.5}, int8 zero = {5}> {
+            steps = QuantizeLinear(x, scale, zero)
+            y = DequantizeLinear(steps, scale, zero) }""",
+        [-0.75, 0.25, 0.75, 1.25],
+        [-1, 0, 1, 1],
+    ),
     "a scalar constant is quantized": (
         """(float[2] x) => (float[2] y) <float term = {1.2}, float scale = {0.5}, uint8 zero = {0}> {
             steps = QuantizeLinear(term, scale, zero)

@@ -42,7 +42,7 @@ def image(rows):
         (ir.Gelu(const([1])), [0.8413447]),
         (ir.ConvertTo(const([-1.9, 300.7, 2**32 + 512]), ElemKind.UINT8), [255, 44, 0]),
         (ir.ConvertTo(const([2**31 + 256]), ElemKind.INT32), [256 - 2**31]),
-        (ir.Quantize(const([0.25, 0.75, 99, -99, NAN]), i8(0.5, 1)), [2, 2, 127, -128, 1]),
+        (ir.Quantize(const([0.25, 0.75, 99, -99, NAN]), i8(0.5, 1)), [1, 3, 127, -128, 1]),
         (ir.Dequantize(ir.Quantize(const([1.1]), i8(0.5, 3))), [1]),
         (ir.LookupTable(ints([-128, 0, 127], np.int8), const(range(256))), [0, 128, 255]),
         (ir.SoftMax(const([1000, 1000, -INF]), 0), [0.5, 0.5, 0]),
