@@ -18,8 +18,9 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import onnxruntime
 
 PLAIN = glowcfg.GlowConfig({"pipeline.optimize": False, "onnxifi.backend_name": "Interpreter"})
-#: Valid settings that do not suit the model: too little memory, or an operator that the accelerator lacks.
-_RIGHT_REFUSALS = re.compile(r"runtime\.cpu_memory|NNPI|Habana")
+#: Valid settings that do not suit the model: too little memory, an operator that the accelerator lacks, or
+#: a tensor with no finite value to take a scale from.
+_RIGHT_REFUSALS = re.compile(r"runtime\.cpu_memory|NNPI|Habana|inputs that give it finite values")
 
 
 class Fault(Exception):
@@ -65,7 +66,7 @@ def _judge(sample, flags, folder):
     except glowcfg.Error as error:
         if not _RIGHT_REFUSALS.search(str(error)):
             raise Fault("refused under settings", str(error)) from error
-        return counts + Counter(["graphs that the devices cannot hold"])
+        return counts + Counter(["graphs that the settings do not suit"])
     plan = program_of(network).latest
     counts["graphs in several partitions"] += len(plan.summary["partitions"]) > 1
     fired = {(run.name, rule) for run in plan.passes for rule in run.fired}
@@ -112,7 +113,7 @@ def _compare(sample, batch, outputs, expected, flags):
     # ONNX leaves open what many operators do with NaN, and narrow types cannot hold every value.
     if (flags is None or coarseness) and not rounding.is_finite:
         return False
-    if coarseness and rounding.largest > 3e4:
+    if (coarseness and rounding.largest > 3e4) or not rounding.has_finite_filters:
         return False
     for name, allowed in rounding.reach(coarseness).items():
         if (wrong := unequal(outputs[name], expected[name], allowed)).any():

@@ -45,6 +45,12 @@ class Rounding:
         return all(np.isfinite(value).all() for value in self._floats)
 
     @property
+    def has_finite_filters(self):
+        """A convolution may skip the zeros of its padding, or multiply them."""
+        filters = (self._values[node.filter] for node in self._values if isinstance(node, ir.Filtered))
+        return all(np.isfinite(each.astype(float)).all() for each in filters)
+
+    @property
     def largest(self):
         """Of the values, and of what their quantized types could hold."""
         bytes_ = (node for node in self._values if _has_value(node) and node.type.kind in ir.BYTE_KINDS)
@@ -62,6 +68,14 @@ class Rounding:
                 limits = np.iinfo(value.dtype)
                 steps = value.astype(np.int64) + rng.integers(-1, 2, value.shape)
                 return np.asarray(np.clip(steps, limits.min, limits.max), value.dtype)
+            if isinstance(node, ir.CmpEQ | ir.CmpNEQ) and _is_float(node.lhs) and len(operands) == 2:
+                lhs, rhs = (each.astype(float) for each in operands)
+                is_near = np.isclose(lhs, rhs, 4 * (coarseness + _NOISE[node.lhs.type.dtype.name])) & (
+                    lhs != rhs
+                )
+                return value ^ (
+                    is_near & (rng.random(value.shape) < 0.5)
+                )  # noise alone never makes them equal
             if not _is_float(node):
                 return value
             share = coarseness + (0 if isinstance(node, _EXACT) else _NOISE[value.dtype.name])
