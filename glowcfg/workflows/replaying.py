@@ -5,6 +5,7 @@ import os
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from glowcfg.composition.command_line import CommandLine
@@ -105,7 +106,8 @@ def _plan(report: Mapping[str, Any]) -> dict[str, object]:
 def _changes(then: Record, now: Record) -> list[str]:
     before, after = _facts(then), _facts(now)
     changed = [name for name in before if name in after and before[name] != after[name]]
-    return [f"{name} was {json.dumps(before[name])}, and is {json.dumps(after[name])}" for name in changed]
+    shown = partial(json.dumps, ensure_ascii=False)
+    return [f"{name} was {shown(before[name])}, and is {shown(after[name])}" for name in changed]
 
 
 def _facts(record: Record) -> dict[str, object]:

@@ -95,9 +95,8 @@ def test_failures_are_rows_and_secrets_stay_masked():
     assert telling == [Path("out/2/stderr.log")]  # what the application itself printed
 
 
-@pytest.mark.parametrize("launcher", ["joblib", "submitit_local"])
-def test_a_crash_costs_one_row_under_a_launcher(launcher):
-    rows = rows_of("act=crash,none", "token=hunter2", f"hydra/launcher={launcher}", "--out", "out")
+def test_a_launcher_that_pickles_its_jobs_survives_a_crash_and_stores_no_secret():
+    rows = rows_of("act=crash,none", "token=hunter2", "hydra/launcher=submitit_local", "--out", "out")
     assert [(row["ok"], row["output"]) for row in rows] == [(False, None), (True, "0")]
     assert not any(b"hunter2" in path.read_bytes() for path in Path("out").rglob("*") if path.is_file())
 

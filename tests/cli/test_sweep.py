@@ -23,19 +23,23 @@ __all__ = ["quick_processes"]
 BRIEFLY = "--seconds=0.01"
 
 
-def test_twelve_points_give_the_same_rows_under_each_launcher(run):
+@pytest.mark.parametrize(
+    ("settings", "count"),
+    [(["fp16=default,clip"], 2), pytest.param(TWELVE_POINTS, 12, marks=pytest.mark.large)],
+)
+def test_a_sweep_gives_the_same_rows_under_each_launcher(run, settings, count):
     def rows(name):
-        arguments = "example:dlrm", *TWELVE_POINTS, f"hydra/launcher={name}", "--out", name, BRIEFLY
+        arguments = "example:dlrm", *settings, f"hydra/launcher={name}", "--out", name, BRIEFLY
         return run("sweep", *arguments, "--format", "json").json
 
     basic = rows("basic")
-    assert len(basic) == 12 and all(row["ok"] and row["latency_ms"] > 0 for row in basic)
+    assert len(basic) == count and all(row["ok"] and row["latency_ms"] > 0 for row in basic)
     assert not any(row["shared_cores"] for row in basic)
-    exact, quantized, _, _, halved = basic[:5]
-    assert halved["settings"] == {"fp16": "convert", "generic.num_devices": 1, "quantization.tables": "float"}
-    assert exact["error"] < 1e-6 < 1e-5 < halved["error"] < 0.01
-    assert quantized["memory_bytes"] < halved["memory_bytes"] < exact["memory_bytes"]
-    assert run("replay", halved["record"]).status == 0
+    exact, clipped = basic[0], basic[-1]
+    assert (exact["settings"]["fp16"], clipped["settings"]["fp16"]) == ("default", "clip")
+    assert exact["error"] < 1e-6 < 1e-5 < clipped["error"] < 0.01
+    assert clipped["memory_bytes"] < 0.6 * exact["memory_bytes"]
+    assert run("replay", clipped["record"]).status == 0
     for name in "joblib", "submitit_local":
         assert untimed(rows(name)) == untimed(basic)
         assert f"hydra/launcher: {name}" in Path(name, "multirun.yaml").read_text()

@@ -44,8 +44,10 @@ def check(settings: Sequence[str]) -> None:
         config = _loader().load_configuration(_CONFIG, [*_OWN_SETTINGS, *settings], RunMode.RUN)
         OmegaConf.to_container(config.hydra.launcher, resolve=True)
     except (HydraException, OmegaConfBaseException, ValueError) as error:
-        causes = (str(each).strip().partition("\n")[0] for each in (error, error.__cause__) if each)
-        raise SettingsError(f"the launcher refuses its settings. {': '.join(causes)}") from None
+        causes = (
+            str(each).strip().partition("\n")[0].rstrip(".") for each in (error, error.__cause__) if each
+        )
+        raise SettingsError(f"the launcher refuses its settings. {': '.join(causes)}.") from None
 
 
 def launch(
