@@ -82,14 +82,14 @@ def draw_profile(out: Console, profile: Profile, top: int) -> None:
     steps = sorted(profile.steps, key=lambda step: -step.ms)
     shown, rest = (steps[:top], steps[top:]) if top else (steps, [])
     rows = [_cells(step) for step in shown]
-    room = out.width - sum(max(map(len, column)) + 2 for column in zip(headings, *rows, strict=True))
+    others = "", f"{sum(step.ms for step in rest):.3f}", f"{sum(step.share for step in rest):.1%}", "", ""
+    room = out.width - sum(max(map(len, column)) + 2 for column in zip(headings, others, *rows, strict=True))
     for step, cells in zip(shown, rows, strict=True):
         chief, *fused = step.nodes
         more = f" +{len(fused)}" if fused else ""
         drawn.add_row(Text.assemble(_ending(text(chief, "bold"), room - len(more)), (more, "dim")), *cells)
     if rest:
-        ms, share = sum(step.ms for step in rest), sum(step.share for step in rest)
-        drawn.add_row(f"{len(rest)} more (--top 0)", "", f"{ms:.3f}", f"{share:.1%}", style="dim")
+        drawn.add_row(f"{len(rest)} more (--top 0)", *others, style="dim")
     out.print(drawn, "")
     out.print(
         f"{profile.total_ms:.3f} ms in {counted(len(steps), 'step')}: the medians of {profile.runs:,} runs."
