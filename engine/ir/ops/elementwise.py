@@ -278,7 +278,7 @@ class ConvertTo(Elementwise):
 
 @op
 class Quantize(Elementwise):
-    """x / scale + offset, rounded with ties to even and saturated."""
+    """round(x / scale) + offset, with ties to even, and saturated."""
 
     input: Node
     to: Quantization
