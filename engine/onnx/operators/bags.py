@@ -1,5 +1,6 @@
 """Recognising rows that are gathered from a table, perhaps weighted, and summed: an embedding bag."""
 
+from collections import Counter
 from math import prod
 from typing import NamedTuple
 
@@ -37,13 +38,14 @@ def weighted_rows(x: Node) -> WeightedRows | None:
 def recognise_bags(function: ir.Function) -> None:
     """Make one node of each sum or mean over the last axis of a Gather's indices."""
     reductions: list[ir.Reduction] = function.of_kind(ir.BatchedReduceAdd, ir.BatchedReduceMean)
+    copies = Counter(node.origins for node in reductions)  # those of an unrolled loop stay as they are
     for node in reductions:
         rows = weighted_rows(node.input)
         if not rows or not isinstance(rows.gather.data, ir.Storage) or not node.input.type.size:
             continue
         indices = rows.gather.indices
         is_private = function.has_one_use(node.input) and function.has_one_use(rows.gather)
-        if is_private and node.axes == (indices.type.rank - 1,):
+        if is_private and copies[node.origins] == 1 and node.axes == (indices.type.rank - 1,):
             bags = _equal_bags(rows, mean=isinstance(node, ir.BatchedReduceMean))
             origins = tuple(dict.fromkeys(rows.gather.origins + node.input.origins + node.origins))
             result = build.reshape(bags, *node.dims)
