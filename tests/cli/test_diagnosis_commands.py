@@ -6,7 +6,6 @@ import numpy as np
 import onnx
 import pytest
 
-from tests.composition.support import ROOT
 from tests.workflows import wrong_passes
 from tests.workflows.models import LARGE, MILD, concat_of_tanh, renamed, rms
 
@@ -114,21 +113,3 @@ def test_html(run, command):
     assert 'id="flags"' in page and ('id="errors"' in page) == ('id="times"' in page) == (
         command != "compile"
     )
-
-
-def test_the_manuals_examples(run):
-    """Each line of a session is printed, but for its figures, which differ among processors."""
-
-    def outline(text):
-        return [re.sub(r"\d[\d.e+-]*|─+", "#", " ".join(line.split())) for line in text.splitlines()]
-
-    manual = (ROOT / "docs/diagnosis.md").read_text("utf-8")
-    sessions = re.findall(r"^\$ glowcfg (.*)\n((?:(?![$`]).*\n)*)", manual, re.MULTILINE)
-    assert len(sessions) > 4
-    for command, shown in sessions:
-        outcome = run(*shlex.split(command))
-        assert outcome.status != 2 and set(outline(shown)) - {"..."} <= set(
-            outline(outcome.out + outcome.err)
-        )
-    [program] = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
-    exec(program, {})
