@@ -42,9 +42,8 @@ def run_page(blocks, folder):
             script += [f"{line}\n[ $? = {int('# exit 1' in line)} ] || exit" for line in lines]
         elif language == "console":
             for command, output in re.findall(r"(?m)^\$ (.*)\n((?:(?!\$ ).*\n)*)", text):
-                script.append(
-                    f"printf '\\f'; {command}\n[ $? != 2 -o {output.count('error: ')} != 0 ] || exit 2; printf '\\f'"
-                )
+                check = "" if "error: " in output else "[ $? != 2 ] || exit 2"
+                script += ["printf '\\f'", command, check, "printf '\\f'"]
                 shown.append(output)
     done = subprocess.run(
         ["bash", "-c", "\n".join(["exec 2>&1", *script])],
