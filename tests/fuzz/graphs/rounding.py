@@ -4,6 +4,8 @@ A random graph may divide by almost nothing, or take the floor of almost 2, so n
 The graph is run again with a little noise on each inexact value, to see how far each output can move.
 """
 
+from functools import partial
+
 import numpy as np
 
 from glowcfg.engine import ir, reference
@@ -11,6 +13,7 @@ from glowcfg.engine.onnx import load_model
 from glowcfg.engine.reference.quantization import real_range
 
 _TRIALS = 24
+_MARGIN = 3
 _NOISE = {"float64": 1e-7, "float32": 4e-6, "float16": 2e-3, "bfloat16": 1.6e-2}  # attributes are float32
 _MOVING = (ir.Reshape, ir.Transpose, ir.Slice, ir.StridedSlice, ir.Broadcast, ir.Tile, ir.Concat, ir.Gather)
 _EXACT = (ir.Placeholder, ir.Constant, ir.Splat, ir.Select, ir.Max, ir.Min, ir.Relu, ir.Neg, ir.Abs, ir.Clip)
@@ -39,6 +42,8 @@ class Rounding:
         self._saves, self._inputs = function.saves, {node: batch[node.name] for node in function.inputs}
         self._values = self._run(lambda node, value, operands: value)
         self._floats = [np.asarray(value, float) for node, value in self._values.items() if _is_float(node)]
+        types = (node.type for node in self._values if _has_value(node))
+        self._quantized = [each for each in types if each.kind.is_quantized and each.dtype.itemsize == 1]
 
     @property
     def is_finite(self):
@@ -53,55 +58,50 @@ class Rounding:
     @property
     def largest(self):
         """Of the values, and of what their quantized types could hold."""
-        bytes_ = (node for node in self._values if _has_value(node) and node.type.kind in ir.BYTE_KINDS)
-        ranges = (real_range(node.type) for node in bytes_ if node.type.kind.is_quantized)
-        return max(map(_largest, (*self._floats, *ranges)), default=0)
+        return max(map(_largest, (*self._floats, *map(real_range, self._quantized))), default=0)
 
     def reach(self, coarseness):
-        """How far each output moves. `coarseness` is the noise that settings add to every float32 value."""
-        rng, saves = np.random.default_rng(0), self._saves
-
-        def disturbed(node, value, operands):
-            if isinstance(node, (*_MOVING, ir.MultiResult, ir.Save)):
-                return value
-            if node.type.kind.is_quantized and isinstance(node, ir.Computation | ir.Quantize):
-                limits = np.iinfo(value.dtype)
-                steps = value.astype(np.int64) + rng.integers(-1, 2, value.shape)
-                return np.asarray(np.clip(steps, limits.min, limits.max), value.dtype)
-            if isinstance(node, ir.CmpEQ | ir.CmpNEQ) and _is_float(node.lhs) and len(operands) == 2:
-                lhs, rhs = (each.astype(float) for each in operands)
-                is_near = np.isclose(lhs, rhs, 4 * (coarseness + _NOISE[node.lhs.type.dtype.name])) & (
-                    lhs != rhs
-                )
-                return value ^ (
-                    is_near & (rng.random(value.shape) < 0.5)
-                )  # noise alone never makes them equal
-            if not _is_float(node):
-                return value
-            share = coarseness + (0 if isinstance(node, _EXACT) else _NOISE[value.dtype.name])
-            sums = isinstance(node, ir.Add | ir.Sub) or not isinstance(node, ir.Elementwise)
-            size = np.abs(value.astype(float)) + (_largest(value) if sums or coarseness > 5e-3 else 0)
-            if not isinstance(node, ir.Mul | ir.Div):
-                size = size + min(1, max(map(_largest, operands), default=0)) / 4
-            noise = np.nan_to_num(size, posinf=0) * share * rng.uniform(-1, 1, value.shape)
-            return np.asarray(value + noise, value.dtype)
-
-        reach = {save: np.zeros(save.input.dims) for save in saves}
-        for _ in range(_TRIALS):
-            values = self._run(disturbed)
-            for save in saves:
+        """How far each output may move. `coarseness` is the noise that settings add to every float."""
+        rng, reach = np.random.default_rng(0), {save: np.zeros(save.input.dims) for save in self._saves}
+        # The margin goes on the outputs or on the noise: only the latter reaches across a threshold.
+        for gain in (1, _MARGIN) * (_TRIALS // 2):
+            values = self._run(partial(self._disturbed, rng, gain, coarseness))
+            for save in reach:
                 was, now = (np.asarray(each[save.input], float) for each in (self._values, values))
                 is_same = (was == now) | (np.isnan(was) & np.isnan(now))
                 moved = np.where(is_same, 0, np.nan_to_num(np.abs(now - was), nan=np.inf, posinf=np.inf))
-                reach[save] = np.maximum(reach[save], moved)
-        return {save.output.name: 3 * moved for save, moved in reach.items()}
+                reach[save] = np.maximum(reach[save], moved * _MARGIN / gain)
+        return {save.output.name: moved for save, moved in reach.items()}
+
+    def _disturbed(self, rng, gain, coarseness, node, value, operands):
+        if isinstance(node, _MOVING) or not _has_value(node):
+            return value
+        if node.type.kind.is_quantized and isinstance(node, ir.Computation | ir.Quantize):
+            limits = np.iinfo(value.dtype)
+            steps = value.astype(np.int64) + rng.integers(-1, 2, value.shape)
+            return np.asarray(np.clip(steps, limits.min, limits.max), value.dtype)
+        if isinstance(node, ir.CmpEQ | ir.CmpNEQ) and _is_float(node.lhs):  # noise never makes two equal
+            lhs, rhs = (each.astype(float) for each in operands)
+            is_near = np.isclose(lhs, rhs, 4 * (coarseness + _NOISE[node.lhs.type.dtype.name])) & (lhs != rhs)
+            return value ^ (is_near & (rng.random(value.shape) < 0.5))
+        if not _is_float(node):
+            return value
+        share = coarseness + (0 if isinstance(node, _EXACT) else _NOISE[value.dtype.name])
+        sums = isinstance(node, ir.Add | ir.Sub) or not isinstance(node, ir.Elementwise)
+        size = np.abs(value.astype(float)) + (_largest(value) if sums or coarseness > 5e-3 else 0)
+        if not isinstance(node, ir.Mul | ir.Div):
+            size = size + min(1, max(map(_largest, operands), default=0)) / 4
+        noise = np.nan_to_num(size, posinf=0) * share
+        if isinstance(node, ir.Clip):  # it may become the saturation of a quantized type
+            noise = noise + max((each.scale for each in self._quantized), default=0) / 2
+        return np.asarray(value + gain * noise * rng.uniform(-1, 1, value.shape), value.dtype)
 
     def _run(self, change):
         values = {}
         for node in ir.post_order(self._saves):
             operands = {each: values[each] for each in node.operands}
             [value] = reference.evaluate_graph([node], self._inputs | operands)
-            arrays = [each for each in operands.values() if isinstance(each, np.ndarray)]
+            arrays = [operands[each] for each in node.operands if _has_value(each)]
             values[node] = change(node, value, arrays)
         return values
 
