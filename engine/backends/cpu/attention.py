@@ -87,7 +87,8 @@ def _attention(node: FusedAttention, plan: Builder, *operands: View) -> View:
     result = View.fresh(node.type.dtype, node.dims)
     # The kernel puts its own block in place of these scores, and reads only the first `rows` of their table.
     scores = result.with_axes([(batches, 0)], [(queries, stride)], [(keys, 1)])
-    first = describe(plan, Factors.of_matrices(plan, *(views[each] for each in scoring.operands), scores))
+    lhs, rhs = (views[each] for each in scoring.operands)
+    first = describe(plan, Factors.of_matrices(plan, lhs, rhs, scores))
     second = describe(plan, Factors(scores, views[mixing.operands[1]], result))
     plan.call(
         "attention",

@@ -63,7 +63,7 @@ class Builder:
         self.steps: list[KernelStep | NumpyStep] = []
         self._derived: dict[tuple[View, str], View] = {}
 
-    def call(self, kernel: str, units: int, unit_work: int, operations: int = 0, **arguments: Any) -> None:
+    def call(self, kernel: str, units: int, unit_work: int, operations: int = 0, /, **arguments: Any) -> None:
         """Adds a step. `unit_work` is roughly how many elements one unit handles."""
         threads = self.processor.threads
         fair_share = -(-units // (threads * _TASKS_PER_THREAD))
