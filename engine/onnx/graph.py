@@ -20,6 +20,7 @@ from glowcfg.errors import ModelError
 # Runtimes disagree on what any other value than 0 and 1 means for these.
 _SWITCHES = frozenset(
     {"align_corners", "ceil_mode", "interleaved", "keepdims", "largest", "layout", "periodic", "sorted"}
+    | {"noop_with_empty_axes", "training_mode"}
 )
 
 

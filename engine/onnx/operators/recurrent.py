@@ -139,6 +139,7 @@ def _unroll(
     rows = (len(backward), gates * hidden)
     require(weights.dims == (*rows, width), f"W must have the shape {[*rows, width]}")
     require(recurrence.dims == (*rows, hidden), f"R must have the shape {[*rows, hidden]}")
+    require(clip is None or clip > 0, f"clip is {clip}; expected a number above 0")
     require(0 < steps <= ir.MAX_NODES // 20, f"a sequence of {steps} steps cannot be unrolled")
     state_dims = (len(backward), batch, hidden)
     initial = [each or build.full(x, 0, state_dims) for each in initial]

@@ -144,6 +144,11 @@ def test_unsupported_operators_are_found_in_subgraphs_and_called_functions():
             ["node 'y' (Range)", "limit"],
         ),
         ("(float[2] x) => (float[1] y) { y = ReduceSum <keepdims = 2> (x) }", ["node 'y'", "0 or 1"]),
+        ("(float[2] x) => (float[?] y) { y = ReduceSum <noop_with_empty_axes = 2> (x) }", ["0 or 1"]),
+        (
+            "(float[1, 1, 1] x) => (float[?,?,?,?] y) { y = RNN <hidden_size = 1, clip = -1.0> (x, x, x) }",
+            ["node 'y'", "clip is -1.0"],
+        ),
         ("(string[2] x) => (string[2] y) { y = Identity(x) }", ["input 'x'", "string"]),
         ("(seq(float[2]) x) => (int64 y) { y = SequenceLength(x) }", ["input 'x'", "only tensors"]),
         ('(float[2] x) => (float[2] y) { [g] y = Gelu <approximate = "fast"> (x) }', ["'g'", "none, tanh"]),
