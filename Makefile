@@ -11,7 +11,8 @@ unexport PYTHONPATH
 
 SOURCES := pyproject.toml $(wildcard native/*.* native/*/*.c native/*/*.h)
 
-.PHONY: demo docs test lint test-large test-browser test-sanitizers test-aarch64 test-slurm fuzz-graphs conformance bench models clean
+.PHONY: demo docs test lint test-large test-browser test-sanitizers test-aarch64 test-slurm fuzz-graphs
+.PHONY: fuzz-parsers test-load test-faults test-limits conformance bench models clean
 
 demo: $(VENV)/.has-hub
 	@PATH="$(abspath $(BIN)):$$PATH" sh docs/demo.sh
@@ -52,6 +53,21 @@ test-slurm: $(VENV)/.has-test
 fuzz-graphs: $(VENV)/.has-test
 	$(BIN)/python -m tests.fuzz.graphs.search 0 20000
 
+# `make test` runs a short form of each of these.
+fuzz-parsers test-load test-faults test-limits: export GLOWCFG_LONG := 1
+
+fuzz-parsers: $(VENV)/.has-test
+	$(BIN)/pytest --numprocesses=auto tests/fuzz/parsers
+
+test-load: $(VENV)/.has-test
+	$(BIN)/pytest --capture=no tests/stress/test_load.py
+
+test-faults: $(VENV)/.has-test
+	$(BIN)/pytest tests/stress/test_faults.py tests/stress/test_downloads.py
+
+test-limits: $(VENV)/.has-test
+	$(BIN)/pytest tests/stress/test_limits.py
+
 conformance: $(VENV)/.has-test
 	$(BIN)/python -m benchmarks.conformance
 
@@ -61,6 +77,7 @@ bench: models
 	$(BIN)/python -m benchmarks.serving
 	$(BIN)/python -m benchmarks.flags
 	$(BIN)/python -m benchmarks.scaling
+	$(BIN)/python -m benchmarks.growth
 	$(BIN)/python -m benchmarks.diagnosis
 
 models: $(VENV)/.has-bench

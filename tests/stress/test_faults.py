@@ -45,7 +45,7 @@ PRINTERS = [
     ["check", "model.onnxtxt"],
     ["devices"],
 ]
-QUICK = None if IS_LONG else 4
+QUICK = None if IS_LONG else 3
 
 
 def files():

@@ -22,7 +22,7 @@ from tests.effort import IS_LONG
 from tests.engine.runtime.support import config, devices
 
 THREADS = 16
-REQUESTS, SHAPES = (100_000, 1000) if IS_LONG else (1600, 100)
+REQUESTS, SHAPES = (100_000, 1000) if IS_LONG else (1600, 50)
 PATIENCE = 900
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
