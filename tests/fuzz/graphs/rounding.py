@@ -14,6 +14,7 @@ from glowcfg.engine.reference.quantization import real_range
 
 _TRIALS = 24
 _MARGIN = 3
+_COARSE = 5e-3  # beyond this, errors follow a tensor's largest value and not each one's own
 _NOISE = {"float64": 1e-7, "float32": 4e-6, "float16": 2e-3, "bfloat16": 1.6e-2}  # attributes are float32
 _MOVING = (ir.Reshape, ir.Transpose, ir.Slice, ir.StridedSlice, ir.Broadcast, ir.Tile, ir.Concat, ir.Gather)
 _EXACT = (ir.Placeholder, ir.Constant, ir.Splat, ir.Select, ir.Max, ir.Min, ir.Relu, ir.Neg, ir.Abs, ir.Clip)
@@ -74,7 +75,8 @@ class Rounding:
         return {save.output.name: moved for save, moved in reach.items()}
 
     def _disturbed(self, rng, gain, coarseness, node, value, operands):
-        if isinstance(node, _MOVING) or not _has_value(node):
+        shares_a_scale = isinstance(node, ir.Concat) and coarseness > _COARSE
+        if (isinstance(node, _MOVING) and not shares_a_scale) or not _has_value(node):
             return value
         if node.type.kind.is_quantized and isinstance(node, ir.Computation | ir.Quantize):
             limits = np.iinfo(value.dtype)
@@ -82,18 +84,21 @@ class Rounding:
             return np.asarray(np.clip(steps, limits.min, limits.max), value.dtype)
         if isinstance(node, ir.CmpEQ | ir.CmpNEQ) and _is_float(node.lhs):  # noise never makes two equal
             lhs, rhs = (each.astype(float) for each in operands)
-            is_near = np.isclose(lhs, rhs, 4 * (coarseness + _NOISE[node.lhs.type.dtype.name])) & (lhs != rhs)
+            share = 4 * (coarseness + _NOISE[node.lhs.type.dtype.name])
+            is_near = np.isclose(lhs, rhs, share, share) & (lhs != rhs)
             return value ^ (is_near & (rng.random(value.shape) < 0.5))
         if not _is_float(node):
             return value
         share = coarseness + (0 if isinstance(node, _EXACT) else _NOISE[value.dtype.name])
         sums = isinstance(node, ir.Add | ir.Sub) or not isinstance(node, ir.Elementwise)
-        size = np.abs(value.astype(float)) + (_largest(value) if sums or coarseness > 5e-3 else 0)
+        size = np.abs(value.astype(float)) + (_largest(value) if sums or coarseness > _COARSE else 0)
         if not isinstance(node, ir.Mul | ir.Div):
             size = size + min(1, max(map(_largest, operands), default=0)) / 4
         noise = np.nan_to_num(size, posinf=0) * share
         if isinstance(node, ir.Clip):  # it may become the saturation of a quantized type
             noise = noise + max((each.scale for each in self._quantized), default=0) / 2
+        if isinstance(node, (*_EXACT, ir.ConvertTo)):
+            noise = noise * (value != 0)  # every type holds zero
         return np.asarray(value + gain * noise * rng.uniform(-1, 1, value.shape), value.dtype)
 
     def _run(self, change):
