@@ -37,7 +37,9 @@ def sample(seed):
         return _standard(g, keeps_dead_nodes=seed % 10 == 0)
     if g.chance(0.3):
         return _in_glows_operators(g, GraphMaker(seed).outputs())
-    case = g.pick(*CASES)
+    name = g.pick(*sorted({case.name for case in CASES}))
+    alike = [case for case in CASES if case.name == name]
+    case = g.pick(*alike, *(case for case in alike if case.becomes))
     return replace(_in_glows_operators(g, case.outputs), passes=(case.name,), flags=case.flags)
 
 

@@ -18,7 +18,9 @@ from tests.fuzz.graphs.models import sample
 from tests.fuzz.graphs.settings import settings_for
 from tests.fuzz.graphs.shrinking import shrink
 
-EVERY_PASS = sorted({*GLOW_PASSES, *OWN_PASSES, FUSE_ACTIVATIONS, LOWER, QUANTIZE_CONSTANTS} - {"EmptyPass"})
+# No model gives DCE work, as loading and rewriting leave no dead node. test_special_passes.py makes some.
+_IDLE = {"EmptyPass", "DCE"}
+EVERY_PASS = sorted({*GLOW_PASSES, *OWN_PASSES, FUSE_ACTIVATIONS, LOWER, QUANTIZE_CONSTANTS} - _IDLE)
 
 
 def try_seed(seed, folder):
