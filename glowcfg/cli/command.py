@@ -48,6 +48,8 @@ class Command(NamedTuple):
     formats: Sequence[str] = ("text", "json")
     #: False for a command that composes for itself. Its call's `config` then holds the defaults.
     composes: bool = True
+    #: Whether a line's settings are a sweep's, and so cannot be judged as one configuration.
+    sweeps: Callable[[CommandLine], bool] = lambda line: False
 
     @property
     def all_arguments(self) -> list[Argument]:

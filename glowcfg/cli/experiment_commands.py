@@ -35,7 +35,12 @@ def with_multirun(command: Command) -> Command:
     if command.name not in _SWEEPABLE:
         return command
     run = partial(_once_or_sweep, command)
-    return command._replace(run=run, arguments=[*command.arguments, _MULTIRUN], composes=False)
+    return command._replace(
+        run=run,
+        arguments=[*command.arguments, _MULTIRUN],
+        composes=False,
+        sweeps=lambda line: any(name in line.options for name in _MULTIRUN.names),
+    )
 
 
 def _once_or_sweep(command: Command, call: Call[GlowConfig]) -> int | None:
@@ -141,6 +146,7 @@ COMMANDS = [
         ],
         formats=FORMATS,
         composes=False,
+        sweeps=lambda line: True,
     ),
     Command(
         "replay",

@@ -10,6 +10,7 @@ from glowcfg.cli.output import spell_out_unwritable
 from glowcfg.composition.command_line import CommandLine, Options, read_command_line
 from glowcfg.composition.composer import Composer
 from glowcfg.errors import Error, did_you_mean
+from glowcfg.flags.problems import Mistakes
 
 INFO_TOPICS = ("all", "config", "defaults", "defaults-tree", "plugins", "searchpath")
 HELP = Argument("--help", "-h", "-help", "--helpfull", "--helpshort", action="store_true")
@@ -93,6 +94,8 @@ def _run_command(program: Program, command: Command, line: CommandLine) -> int:
         line.mistakes += composer.strays(line, extra)
     except Error as error:
         line.mistakes.append(str(error))
+    if line.mistakes and command.sweeps(line):
+        raise Mistakes(line.mistakes)
     if command.composes or line.mistakes:
         config = composer.compose(line, complete=False, options=known).config
     else:

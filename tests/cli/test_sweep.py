@@ -151,3 +151,9 @@ def test_a_folder_with_other_things_in_it_is_not_overwritten(run):
     Path("results.csv").write_text("mine")
     assert "holds results.csv, which a sweep would overwrite" in run("sweep", "example:cnn", "--out", ".").err
     assert Path("results.csv").read_text() == "mine"
+
+
+@pytest.mark.parametrize("command", [["sweep"], ["run", "-m"]])
+def test_a_missing_model_is_the_only_mistake_of_a_sweep(run, command):
+    outcome = run(*command, "fp16=default,clip")
+    assert outcome.status == 2 and "MODEL" in outcome.err and "fp16" not in outcome.err
