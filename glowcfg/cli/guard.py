@@ -5,7 +5,8 @@ import os
 import sys
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 from glowcfg.cli.output import note
@@ -28,21 +29,32 @@ def exiting_on_refusal() -> Iterator[None]:
 
 @contextmanager
 def quiet_endings() -> Iterator[None]:
+    """Python's own status for an exception is 1, which here means that a comparison found a difference."""
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:  # closed by the shell
+            setattr(sys, name, Path(os.devnull).open("w"))  # noqa: SIM115
     try:
         yield
     except KeyboardInterrupt:
         raise SystemExit(INTERRUPTED) from None
     except OSError as error:
-        if error.filename is not None:
-            note(f"cannot use {error.filename}: {error.strerror}.", "error")
-            raise SystemExit(REFUSED) from None
-        if error.errno not in (errno.EPIPE, *_NO_ROOM):
-            raise
-        # Python flushes standard output again as it exits.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        if error.errno in _NO_ROOM:
-            note(f"cannot write the output: {error.strerror}.", "error")
+        if error.errno != errno.EPIPE:
+            with suppress(OSError):
+                note(_failure(error), "error")
+        for stream in (sys.stdout, sys.stderr):
+            try:
+                stream.flush()
+            except OSError:  # Python would try again as it exits
+                os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
         raise SystemExit(PIPE_CLOSED if error.errno == errno.EPIPE else REFUSED) from None
+
+
+def _failure(error: OSError) -> str:
+    if error.filename is not None:
+        return f"cannot use {error.filename}: {error.strerror}."
+    if error.errno in _NO_ROOM:
+        return f"cannot write the output: {error.strerror}."
+    return "the working directory no longer exists." if error.errno == errno.ENOENT else f"{error}."
 
 
 @contextmanager

@@ -6,6 +6,8 @@ import os
 import resource
 import signal
 import sys
+import tempfile
+from pathlib import Path
 from typing import NamedTuple
 
 from glowcfg.cli.main import main
@@ -66,8 +68,14 @@ def unprivileged():
         assert ctypes.CDLL(None).capset(header, none) == 0
 
 
-def output_full():
-    os.dup2(os.open("/dev/full", os.O_WRONLY), 1)
+def output_full(descriptor=1):
+    os.dup2(os.open("/dev/full", os.O_WRONLY), descriptor)
+
+
+def working_directory_removed():
+    folder = tempfile.mkdtemp(dir=Path.cwd())
+    os.chdir(folder)
+    Path(folder).rmdir()
 
 
 def pipe_closed(*descriptors):

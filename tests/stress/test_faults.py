@@ -2,11 +2,13 @@
 
 import os
 import signal
+import sys
 from functools import partial
 from pathlib import Path
 
 import pytest
 
+from glowcfg.cli.main import main
 from glowcfg.errors import Error
 from glowcfg.files import replacing
 from tests import samples
@@ -134,3 +136,22 @@ def test_standard_output_that_is_closed_or_full(arguments):
     if os.access("/dev/full", os.W_OK):
         status, err = glowcfg(*arguments, handicap=child.output_full)
         assert status == 2 and "No space left on device" in err
+
+
+@pytest.mark.skipif(not os.access("/dev/full", os.W_OK), reason="needs /dev/full")
+def test_a_refusal_keeps_its_status_when_its_message_cannot_be_written():
+    assert glowcfg("config", "nothing=1", handicap=partial(child.output_full, 2)).status == 2
+
+
+@pytest.mark.parametrize("stream", ["stdout", "stderr"])
+def test_a_stream_that_the_shell_closed(stream, capsys, monkeypatch):
+    monkeypatch.setattr(sys, stream, None)
+    assert main(["config", "nothing=1"]) == 2 and not capsys.readouterr().out
+    assert main(["config", "--format=json"]) == 0
+    getattr(sys, stream).close()
+    monkeypatch.undo()
+
+
+def test_a_working_directory_that_was_removed():
+    status, err = glowcfg("run", "example:overflow", handicap=child.working_directory_removed)
+    assert status == 2 and "working directory no longer exists" in err
