@@ -51,6 +51,7 @@ def activation(g, x):
 
 @step
 def clip(g, x):
+    require(x.dtype in FLOATS or g.opset >= 12)
     bounds = (g.pick(None, -1, 0, 0, 1), g.pick(None, 0, 1, 2, 6))
     low, high = (None if each is None else np.array(each).astype(x.dtype) for each in bounds)
     return g.op("Clip", x, min=low, max=high)
