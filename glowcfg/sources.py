@@ -18,7 +18,10 @@ from glowcfg.files import user_path
 if TYPE_CHECKING:
     from onnx import ModelProto
 
-_HUB_ADDRESS = re.compile(r"hf://(?P<repo>[^/@]+/[^/@]+)(?:@(?P<revision>[^/]+))?/(?P<path>.+)")
+_HUB_ADDRESS = re.compile(
+    r"hf://(?:models/)?+(?!(?:buckets|datasets|kernels|spaces)/)(?P<repo>[^/@]+/[^/@]+)"
+    r"(?:@(?P<revision>refs/pr/[0-9]+|refs/convert/[^/]+|[^/]+))?+/(?P<path>.+)"
+)
 _COMMIT = re.compile("[0-9a-f]{40}")
 
 
@@ -97,7 +100,8 @@ class _Hosted(NamedTuple):
         parts = _HUB_ADDRESS.fullmatch(address)
         if not parts:
             raise ModelError(
-                f"{address}: expected hf://OWNER/REPO[@REVISION]/PATH, where PATH is an ONNX file."
+                f"{address}: expected hf://OWNER/REPO[@REVISION]/PATH, where PATH is an ONNX file "
+                "in a repository of models."
             )
         revision = parts["revision"] and unquote(parts["revision"])
         return cls(address, parts["repo"], revision, PurePosixPath(parts["path"]))
@@ -112,5 +116,22 @@ class _Hosted(NamedTuple):
         try:
             return Path(hf_hub_download(self.repo, str(path), revision=self.revision))
         except Exception as error:  # those of its HTTP library come through, and share no base with its own
-            cause = " ".join(str(error).split())
-            raise ModelError(f"{self.address}: cannot download {path}. {cause}") from None
+            raise ModelError(f"{self.address}: cannot download {path}. {self._cause_of(error)}") from None
+
+    def _cause_of(self, error: Exception) -> str:
+        """In the terms of an address, where the library would speak of its own arguments."""
+        from huggingface_hub import errors
+
+        match error:
+            case errors.GatedRepoError():
+                return f"{self.repo} is gated. Ask for access on its page, and set HF_TOKEN to your token."
+            case errors.RepositoryNotFoundError():
+                return f"The Hub has no model {self.repo}. If it is private, set HF_TOKEN to your token."
+            case errors.RevisionNotFoundError():
+                return f"{self.repo} has no branch, tag or commit {self.revision or 'main'}."
+            case errors.LocalEntryNotFoundError():  # it blames the connection, whatever its cause was
+                cause = " ".join(str(error.__cause__ or error).split())
+                return f"It is not in the cache, and asking the Hub failed: {cause}"
+            case errors.EntryNotFoundError():
+                return f"{self.repo} has no such file. Many keep their ONNX files in the folder onnx/."
+        return " ".join(str(error).split())

@@ -7,17 +7,20 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import onnx
 import pytest
 
+from glowcfg import ModelError
+from glowcfg.sources import open_model
 from tests import samples
-from tests.effort import IS_LONG
 from tests.stress.child import glowcfg
 
 ADDRESS = "hf://owner/repo/model.onnx"
 MODEL = onnx.parser.parse_model(samples.MODEL).SerializeToString()
 #: The status and the Hub's code for it, and what the message must say.
 REFUSALS = {
-    "no file": (404, "EntryNotFound", "404"),
-    "no repository": (401, "RepoNotFound", "401"),
-    "gated": (403, "GatedRepo", "403"),
+    "no file": (404, "EntryNotFound", "owner/repo has no such file"),
+    "no repository": (401, "RepoNotFound", "no model owner/repo. If it is private"),
+    "no revision": (404, "RevisionNotFound", "no branch, tag or commit main"),
+    "gated": (403, "GatedRepo", "owner/repo is gated"),
+    "forbidden": (403, "", "403 Forbidden"),
 }
 
 
@@ -60,11 +63,37 @@ def hub(monkeypatch, tmp_path):
         server.shutdown()
 
 
-@pytest.mark.parametrize("fault", list(REFUSALS)[: None if IS_LONG else 1])
+@pytest.mark.parametrize("fault", REFUSALS)
 def test_a_refused_download_names_the_cause(hub, fault):
     hub.fault = fault
     status, err = glowcfg("compile", ADDRESS)
     assert status == 2 and ADDRESS in err and REFUSALS[fault][2] in err
+
+
+@pytest.mark.parametrize(
+    ("place", "revision"),
+    [
+        ("owner/repo", None),
+        ("models/owner/repo@v1", "v1"),
+        ("owner/repo@refs/pr/3", "refs/pr/3"),
+        ("owner/repo@refs%2Fpr%2F3", "refs/pr/3"),
+    ],
+)
+def test_an_address_means_what_it_does_to_the_hub(monkeypatch, tmp_path, place, revision):
+    file, asked = tmp_path / "model.onnx", []
+    file.write_bytes(MODEL)
+    monkeypatch.setattr(
+        "huggingface_hub.hf_hub_download", lambda *names, revision: asked.append((*names, revision)) or file
+    )
+    open_model(f"hf://{place}/onnx/model.onnx")
+    assert asked == [("owner/repo", "onnx/model.onnx", revision)]
+
+
+@pytest.mark.parametrize("place", ["owner/repo", "owner/repo@refs/pr/3", "datasets/owner/repo/model.onnx"])
+def test_an_address_must_name_a_file_of_a_model(monkeypatch, place):
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", None)
+    with pytest.raises(ModelError, match="expected hf://OWNER/REPO"):
+        open_model(f"hf://{place}")
 
 
 def test_a_download_that_was_cut_short_is_not_kept(hub):
