@@ -24,6 +24,7 @@ from glowcfg.engine.onnx.operators import converter_for, vendor_converter
 from glowcfg.engine.onnx.ordering import all_nodes, node_name, sort_nodes, subgraphs
 from glowcfg.engine.onnx.schemas import canonical_domain, find_schema, has_body, opsets_of
 from glowcfg.errors import ModelError
+from glowcfg.phrases import counted
 
 _NAMES_SHOWN = 10
 _ONNX_ERRORS = (checker.ValidationError, shape_inference.InferenceError, ValueError, RuntimeError, IndexError)
@@ -134,7 +135,7 @@ def _describe(node: NodeProto, opsets: Mapping[str, int]) -> str:
 def _list_nodes(names: list[str]) -> str:
     shown = ", ".join(f"'{name}'" for name in names[:_NAMES_SHOWN])
     more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
-    return f"{len(names)} node{'s' * (len(names) > 1)} ({shown}{more})"
+    return f"{counted(len(names), 'node')} ({shown}{more})"
 
 
 def check_structure(model: ModelProto) -> None:

@@ -10,11 +10,11 @@ from glowcfg.engine.journal import Journal
 from glowcfg.engine.precision import profile_file
 from glowcfg.engine.precision.histograms import Histogram
 from glowcfg.engine.precision.profile_file import HOW_TO_MAKE, Profile
-from glowcfg.engine.precision.rebuilding import counted
 from glowcfg.engine.precision.tensor_names import name_tensors
 from glowcfg.errors import SettingsError
 from glowcfg.files import user_path
 from glowcfg.flags.glow.quantization import QuantizationFlags
+from glowcfg.phrases import counted
 
 
 class Profiler:

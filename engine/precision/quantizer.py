@@ -15,11 +15,12 @@ from glowcfg.engine.passes.building import rescaled, transposed
 from glowcfg.engine.passes.matching import is_constant
 from glowcfg.engine.precision import parameters
 from glowcfg.engine.precision.profiling import Ranges
-from glowcfg.engine.precision.rebuilding import VIEWS, copied, counted, rebuild, serving, succeeding
+from glowcfg.engine.precision.rebuilding import VIEWS, copied, rebuild, serving, succeeding
 from glowcfg.engine.precision.tensor_names import TensorNames
 from glowcfg.engine.precision.weights import Weights
 from glowcfg.errors import SettingsError
 from glowcfg.flags.glow import GlowConfig
+from glowcfg.phrases import counted
 
 _PRODUCTS = (ir.Convolution, ir.FullyConnected, ir.MatMul, ir.BatchMatMul)
 _KEEP_SCALE = (*VIEWS, ir.MaxPool, ir.ResizeNearest, ir.ChannelShuffle, ir.SpaceToDepth)

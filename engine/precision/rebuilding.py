@@ -46,10 +46,6 @@ def serving(node: Node, helper: _NodeT) -> _NodeT:
     return helper.named("", node.origins or (node.name,))
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
-
-
 def survivors(function: ir.Function, made: Mapping[str, Sequence[Node]]) -> dict[str, int]:
     """For each flag, how many of the nodes that were made because of it have reached the function."""
     counts = {key: sum(node in function for node in nodes) for key, nodes in made.items()}

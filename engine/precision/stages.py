@@ -12,12 +12,12 @@ from glowcfg.engine.precision.dummies import Dummies
 from glowcfg.engine.precision.fp16 import convert_to_fp16
 from glowcfg.engine.precision.profiling import Profiler, Ranges
 from glowcfg.engine.precision.quantizer import Quantizer
-from glowcfg.engine.precision.rebuilding import counted
 from glowcfg.engine.precision.selection import ModelNames
 from glowcfg.engine.precision.tensor_names import TensorNames
 from glowcfg.engine.precision.weights import Weights
 from glowcfg.errors import SettingsError
 from glowcfg.flags.glow import GlowConfig
+from glowcfg.phrases import counted
 
 CLIPPED_RANGES_KEY = "GlowLoader_clipQuantRangeToFP16"
 

@@ -9,9 +9,10 @@ import numpy as np
 from glowcfg.engine import ir, reference
 from glowcfg.engine.ir import ElemKind, Node
 from glowcfg.engine.journal import Journal
-from glowcfg.engine.precision.rebuilding import counted, serving, succeeding
+from glowcfg.engine.precision.rebuilding import serving, succeeding
 from glowcfg.engine.reference.rowwise import convert_pairs, quantize_rows
 from glowcfg.flags.glow import GlowConfig
+from glowcfg.phrases import counted
 
 _NARROWER = {ElemKind.UINT8_FUSED: ElemKind.UINT8_FUSED_FP16}
 _WIDER = {ElemKind.UINT8_FUSED_FP16: ElemKind.UINT8_FUSED, ElemKind.UINT4_FUSED_FP16: ElemKind.UINT4_FUSED}
