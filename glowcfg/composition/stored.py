@@ -9,6 +9,7 @@ from typing import Any, Generic, NamedTuple, TypeVar, cast, get_args, get_origin
 from glowcfg.errors import SettingsError
 from glowcfg.files import replacing
 from glowcfg.flags.definition import abridge
+from glowcfg.flags.textfile import read_bytes
 
 Shape = TypeVar("Shape", bound=Mapping[str, object])
 
@@ -50,13 +51,7 @@ class Format(NamedTuple, Generic[Shape]):
         return cast(Shape, document)
 
     def _parse(self, path: Path) -> object:
-        try:
-            with path.open("rb") as stream:
-                content = stream.read(MAX_BYTES + 1)
-        except (OSError, ValueError) as error:
-            raise SettingsError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}.") from None
-        if len(content) > MAX_BYTES:
-            raise SettingsError(f"{path} is over the limit of {MAX_BYTES >> 20} MiB for a {self.name}.")
+        content = read_bytes(path, MAX_BYTES, self.name)
         try:
             return json.loads(content, object_pairs_hook=_without_repeats)
         except (ValueError, RecursionError) as error:

@@ -9,12 +9,12 @@ MAX_DEPTH = 32
 MAX_VALUES = 100_000
 
 
-def read_bytes(path: Path) -> bytes:
+def read_bytes(path: Path, limit: int = MAX_BYTES, what: str = "file of settings") -> bytes:
     try:
         with path.open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
+            content = file.read(limit + 1)
     except (OSError, ValueError) as error:
         raise SettingsError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}.") from None
-    if len(content) > MAX_BYTES:
-        raise SettingsError(f"{path} is over the limit of 1 MiB for a file of settings.")
+    if len(content) > limit:
+        raise SettingsError(f"{path} is over the limit of {limit >> 20} MiB for a {what}.")
     return content

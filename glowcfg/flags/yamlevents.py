@@ -41,7 +41,8 @@ def parse(name: str, content: bytes) -> tuple[Node, str | None]:
         raise
     except (OverflowError, ValueError):  # from PyYAML's call of chr()
         raise SettingsError(f"{name}: not valid YAML: a \\U escape names no character.") from None
-    preamble = "\n".join(_decoded(content).splitlines()[: root.line])
+    decoded = yaml.reader.Reader(content).buffer.strip("\ufeff\0")  # PyYAML ends its text with a NUL
+    preamble = "\n".join(decoded.splitlines()[: root.line])
     package = re.search(r"(?m)^(?:---)?[ \t]*#[ \t]*@package[ \t]+(\S+)", preamble)
     return root, package[1] if package else None
 
@@ -49,10 +50,6 @@ def parse(name: str, content: bytes) -> tuple[Node, str | None]:
 def _joined(escape: re.Match[bytes]) -> bytes:
     """libyaml refuses a character that is escaped as two halves."""
     return b"\\U%08X" % ord(_join_surrogates(escape[1].decode("unicode_escape"))) if escape[1] else escape[0]
-
-
-def _decoded(content: bytes) -> str:
-    return content.decode(yaml.reader.Reader(content).encoding or "utf-8").removeprefix("\ufeff")
 
 
 class _Builder:
