@@ -7,11 +7,11 @@ BIN := $(VENV)/bin
 export ORT_DISABLE_TELEMETRY := 1
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
 export GLOWCFG_MODELS := $(abspath $(MODELS))
-unexport PYTHONPATH
+unexport PYTHONPATH PYTHONDONTWRITEBYTECODE
 
 SOURCES := pyproject.toml $(wildcard native/*.* native/*/*.c native/*/*.h)
 
-.PHONY: demo docs test lint test-large test-browser test-sanitizers test-aarch64 test-slurm fuzz-graphs
+.PHONY: demo docs test lint coverage test-large test-browser test-sanitizers test-aarch64 test-slurm fuzz-graphs
 .PHONY: fuzz-parsers test-load test-faults test-limits conformance bench models clean
 
 demo: $(VENV)/.has-hub
@@ -30,6 +30,9 @@ lint: $(VENV)/.has-test
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+coverage: $(VENV)/.has-test
+	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal --quiet --cov
 
 test-large: models
 	$(BIN)/pytest -m large

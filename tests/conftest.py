@@ -10,6 +10,8 @@ import pytest
 from filelock import FileLock
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ["GLOWCFG_OPTIMIZATION"] = "-O0 -g0"  # for the packages that tests build, where speed is no matter
+os.environ["OPENBLAS_NUM_THREADS"] = "1"  # its idle threads spin, on cores that other tests need
 for name in [name for name in os.environ if name.startswith("FLAGS_")]:
     del os.environ[name]
 
