@@ -3,6 +3,7 @@
 import threading
 from typing import Any
 
+from glowcfg.engine.backends import BACKENDS
 from glowcfg.engine.journal import Journal
 from glowcfg.engine.runtime.admission import Admission
 from glowcfg.engine.runtime.devices import available, describe_devices, open_devices
@@ -15,7 +16,7 @@ _DEFAULT_THREADS = GlowConfig().generic.executor_threads
 HOST_FLAGS = (
     *(f"cpu.{name}" for name in ("isa", "matmul_precision", "threads")),
     *(f"generic.{name}" for name in ("executor_threads", "max_active_requests", "max_queue_size")),
-    *(f"runtime.{name}_memory" for name in ("cpu", "habana", "interpreter", "nnpi")),
+    *sorted(backend.kind.memory_flag for backend in BACKENDS.values()),
     "generic.num_devices",
     "generic.scan_devices",
     "onnxifi.backend_name",
