@@ -10,7 +10,9 @@ from glowcfg.engine import ir
 from glowcfg.engine.journal import Journal
 from glowcfg.engine.passes import Target
 from glowcfg.engine.passes.driver import PASSES, Context
-from glowcfg.engine.passes.names import FUSE_ACTIVATIONS, GLOW_PASSES, QUANTIZE_CONSTANTS
+from glowcfg.engine.passes.names import GLOW_PASSES, LOWER
+from glowcfg.engine.passes.pipeline import Pipeline
+from glowcfg.engine.passes.stages import common_stages
 from glowcfg.flags.glow import GlowConfig
 from tests.engine.passes import cases
 from tests.engine.passes.cases.table import CASES
@@ -20,8 +22,9 @@ for module in pkgutil.iter_modules(cases.__path__):
     import_module(f"{cases.__name__}.{module.name}")
 
 TARGET = Target("test", fuses_activation=lambda convolution, activation: convolution.group == 1)
+COMMON_PASSES = {entry.name for stage in common_stages(Pipeline(), GlowConfig()) for entry in stage.pipeline}
 # DCE needs nodes that no output reads, and one pass is lossy: test_special_passes.py has them.
-TESTED_ELSEWHERE = {"DCE", "EmptyPass", "ReplaceZeroScaleFP16QuantNodes"}
+TESTED_ELSEWHERE = {"DCE", "EmptyPass", "ReplaceZeroScaleFP16QuantNodes", LOWER}
 
 
 @cache
@@ -47,9 +50,7 @@ def test_glow_has_sixty_passes():
     assert len(set(GLOW_PASSES)) == 60
 
 
-@pytest.mark.parametrize(
-    "name", sorted({*GLOW_PASSES, FUSE_ACTIVATIONS, QUANTIZE_CONSTANTS} - TESTED_ELSEWHERE)
-)
+@pytest.mark.parametrize("name", sorted({*GLOW_PASSES, *COMMON_PASSES} - TESTED_ELSEWHERE))
 def test_every_rule_fires_in_some_case_and_every_pass_stays_in_one(name):
     fired = [outcome(number)[1] for number, case in enumerate(CASES) if case.name == name]
     rules = {rule.__name__ for rule in (*PASSES[name].sweeps, *(rule for _, rule in PASSES[name].rules))}
