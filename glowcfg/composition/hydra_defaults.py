@@ -1,4 +1,4 @@
-"""Has Hydra compose the defaults lists. This is the one module that uses Hydra's private classes.
+"""Has Hydra compose the defaults lists, through its private classes.
 
 Hydra is given a repository of our own, so its global state is neither read nor changed.
 """
