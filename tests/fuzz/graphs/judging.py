@@ -11,7 +11,7 @@ import numpy as np
 
 import glowcfg
 from glowcfg.engine.runtime.network import program_of
-from tests.fuzz.graphs.rounding import Rounding, unequal
+from tests.fuzz.graphs.rounding import Rounding, unequal, with_tables_as_inputs
 from tests.fuzz.graphs.settings import configured
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -109,7 +109,8 @@ def _compare(sample, batch, outputs, expected, flags):
         raise Fault(f"{kind} in type", f"{types[0]}, where the Interpreter has {types[1]}")
     if not any(unequal(outputs[name], expected[name]).any() for name in expected):
         return True
-    rounding, coarseness = Rounding(sample.model, batch), _coarseness(flags or {})
+    model, batch = with_tables_as_inputs(sample.model, batch) if flags is None else (sample.model, batch)
+    rounding, coarseness = Rounding(model, batch), _coarseness(flags or {})
     # ONNX leaves open what many operators do with NaN, and narrow types cannot hold every value.
     if (flags is None or coarseness) and not rounding.is_finite:
         return False

@@ -4,9 +4,11 @@ A random graph may divide by almost nothing, or take the floor of almost 2, so n
 The graph is run again with a little noise on each inexact value, to see how far each output can move.
 """
 
+from copy import deepcopy
 from functools import partial
 
 import numpy as np
+from onnx import helper, numpy_helper
 
 from glowcfg.engine import ir, reference
 from glowcfg.engine.onnx import load_model
@@ -34,6 +36,19 @@ def unequal(got, expected, allowed=0):
 def _largest(array):
     array = np.abs(np.asarray(array, float))
     return array[np.isfinite(array)].max(initial=0)
+
+
+def with_tables_as_inputs(model, batch):
+    """The importer works out some nodes that read only constants, which would hide them from the noise."""
+    model, batch = deepcopy(model), dict(batch)
+    for tensor in list(model.graph.initializer):
+        if (array := numpy_helper.to_array(tensor)).ndim > 1 and array.dtype.kind == "f":
+            model.graph.initializer.remove(tensor)
+            model.graph.input.append(
+                helper.make_tensor_value_info(tensor.name, tensor.data_type, tensor.dims)
+            )
+            batch[tensor.name] = array
+    return model, batch
 
 
 class Rounding:
