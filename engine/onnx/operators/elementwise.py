@@ -142,6 +142,8 @@ def is_nan(call: Call, x: Node) -> Node:
 
 @converts("IsInf")
 def is_infinite(call: Call, x: Node, *, detect_negative: int, detect_positive: int) -> Node:
+    if isinstance(x, ir.ConvertTo) and x.to is ElemKind.FLOAT64 and x.input.type.kind.is_float:
+        x = x.input  # PyTorch widens it first, for nothing
     if detect_negative and detect_positive:
         return build.equal(ir.Abs(x), inf)
     if detect_negative or detect_positive:
@@ -207,6 +209,13 @@ def _exp_minus_one(x: Node) -> Node:
 @converts("Elu")
 def elu(call: Call, x: Node, *, alpha: float) -> Node:
     return exponential_linear(x, alpha)
+
+
+@converts("Selu")
+def selu(call: Call, x: Node, *, alpha: float, gamma: float) -> Node:
+    """ONNX's function body would compute in float64."""
+    wide = build.widened(x)
+    return cast(mul(where(less(wide, 0), mul(_exp_minus_one(wide), alpha), wide), gamma), x.type.kind)
 
 
 def exponential_linear(x: Node, alpha: float) -> Node:

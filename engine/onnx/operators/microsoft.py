@@ -7,9 +7,11 @@ from typing import Any
 
 from glowcfg.engine import ir
 from glowcfg.engine.ir import Dims, Node
-from glowcfg.engine.onnx.operators import build, windows
+from glowcfg.engine.onnx.operators import build, recurrent, windows
 from glowcfg.engine.onnx.operators.quantization import (
     dequantize_linear,
+    integer_matmul,
+    quantize_dynamically,
     quantize_linear,
     real,
     real_bias,
@@ -155,3 +157,27 @@ def linear_gemm(
     else:
         y = build.add(ir.MatMul(lhs, rhs), bias)
     return stored(call, y, y_scale, y_zero, a) if y_scale else y
+
+
+@_converts("DynamicQuantizeLSTM")
+def dynamic_lstm(
+    call: Call, x: Node, weights: Node, recurrence: Node, *rest: Any, **given: Any
+) -> list[Node]:
+    """An LSTM with transposed integer weights, which quantizes the input of each product by its own range."""
+    require(len(rest) == 9 and all(rest[5:]), "W and R each need a scale and a zero point")
+    *optional, weight_scale, weight_zero, state_scale, state_zero = rest
+    parameters = (weight_scale, weight_zero), (state_scale, state_zero)
+
+    def dense(matrix: int, direction: int) -> recurrent.Dense:
+        scale, zero = (build.take_one(each, 0, direction) for each in parameters[matrix])
+
+        def product(input: Node, factor: Node, bias: Node) -> Node:
+            steps, input_scale, input_zero = quantize_dynamically(call, input)
+            sums = build.cast(integer_matmul(call, steps, factor, input_zero, zero), input.type.kind)
+            return build.add(build.mul(sums, build.mul(input_scale, scale)), bias)
+
+        return product
+
+    matrices = (ir.Transpose(each, (0, 2, 1)) for each in (weights, recurrence))
+    attributes = {"direction": "forward", "input_forget": 0} | given
+    return recurrent.lstm(call, x, *matrices, *optional, dense=dense, **attributes)

@@ -13,6 +13,7 @@ from glowcfg.engine.onnx.operators.indexing import checked_lengths
 from glowcfg.engine.onnx.operators.registry import Call, choose, converts, require
 
 Activation: TypeAlias = Callable[[Node], Node]
+Dense: TypeAlias = Callable[[Node, Node, Node], Node]  # from an input, weights and a bias
 Step: TypeAlias = Callable[[Node, list[Node]], list[Node]]  # from a step's projected input and the states
 
 # Each function, with the defaults of the alpha and beta that it takes.
@@ -40,6 +41,7 @@ class _Cell:
     bias: Node  # for the state
     functions: Sequence[Activation]
     clip: float | None
+    dense: Dense  # for the state
 
     @property
     def hidden(self) -> int:
@@ -55,9 +57,7 @@ class _Cell:
 @converts("RNN")
 def rnn(call: Call, *operands: Node | None, **attributes: Any) -> list[Node]:
     def step_of(cell: _Cell) -> Step:
-        return lambda x, states: [
-            cell.activate(0, add(x, ir.FullyConnected(states[0], cell.weights, cell.bias)))
-        ]
+        return lambda x, states: [cell.activate(0, add(x, cell.dense(states[0], cell.weights, cell.bias)))]
 
     return _unroll(step_of, 1, ("Tanh",), 1, *operands, **attributes)
 
@@ -72,11 +72,11 @@ def gru(call: Call, *operands: Node | None, linear_before_reset: int, **attribut
 
         def step(x: Node, states: list[Node]) -> list[Node]:
             (state,), (gate_input, new_input) = states, build.split(x, 1, sizes)
-            update, reset = cell.gates(cell.activate(0, add(gate_input, ir.FullyConnected(state, *gating))))
+            update, reset = cell.gates(cell.activate(0, add(gate_input, cell.dense(state, *gating))))
             if linear_before_reset:
-                recalled = mul(reset, ir.FullyConnected(state, *proposing))
+                recalled = mul(reset, cell.dense(state, *proposing))
             else:
-                recalled = ir.FullyConnected(mul(reset, state), *proposing)
+                recalled = cell.dense(mul(reset, state), *proposing)
             return [add(mul(sub(1, update), cell.activate(1, add(new_input, recalled))), mul(update, state))]
 
         return step
@@ -96,7 +96,7 @@ def lstm(call: Call, *operands: Node | None, input_forget: int, **attributes: An
 
         def step(x: Node, states: list[Node]) -> list[Node]:
             state, memory = states
-            entry, output, forget, new = cell.gates(add(x, ir.FullyConnected(state, cell.weights, cell.bias)))
+            entry, output, forget, new = cell.gates(add(x, cell.dense(state, cell.weights, cell.bias)))
             entry = gate(0, entry, memory)
             forget = sub(1, entry) if input_forget else gate(2, forget, memory)
             memory = add(mul(forget, memory), mul(entry, cell.activate(1, new)))
@@ -129,7 +129,9 @@ def _unroll(
     activations: tuple[str, ...] = (),
     activation_alpha: tuple[float, ...] = (),
     activation_beta: tuple[float, ...] = (),
+    dense: Callable[[int, int], Dense] = lambda matrix, direction: ir.FullyConnected,
 ) -> list[Node]:
+    """`dense` gives the product with W, which is matrix 0, or with R, for one direction."""
     padded: list[Any] = [*operands, None, None, None, None]
     x, weights, recurrence, bias, lengths, *initial = padded[: 5 + state_count]
     if layout:
@@ -156,9 +158,9 @@ def _unroll(
             ir.Transpose(take_one(each, 0, index), (1, 0)) for each in (weights, recurrence)
         )
         input_bias, state_bias = build.split(take_one(bias, 0, index), 0, [gates * hidden] * 2)
-        projected = ir.FullyConnected(build.flatten(x, 2), for_input, input_bias)
+        projected = dense(0, index)(build.flatten(x, 2), for_input, input_bias)
         inputs = {time: take_range(projected, 0, time * batch, batch) for time in range(steps)}
-        step = step_of(_Cell(index, for_state, state_bias, functions[index * count :], clip))
+        step = step_of(_Cell(index, for_state, state_bias, functions[index * count :], clip, dense(1, index)))
         states = [take_one(each, 0, index) for each in initial]
         passes.append(
             _sweep(step, dict(reversed(inputs.items())) if is_backward else inputs, states, lengths)

@@ -14,6 +14,23 @@ _TAP_COUNTS = {"nearest": 1, "linear": 2, "bilinear": 2, "cubic": 4, "bicubic": 
 _CUBIC_A = -0.75
 
 
+@converts("AffineGrid")
+def affine_grid(call: Call, theta: Node, size: Node, *, align_corners: int) -> Node:
+    """ONNX's function body squeezes every axis of size 1, so it fails on a batch of one."""
+    batch, _, *sizes = call.ints(size)
+    shape = (batch, len(sizes), len(sizes) + 1)
+    require(theta.dims == shape, f"theta must have the shape {list(shape)}")
+    matrices = build.widened(theta)
+    *factors, grid = (
+        reshape(build.take_one(matrices, 2, column), batch, *(1,) * len(sizes), len(sizes))
+        for column in range(len(sizes) + 1)
+    )
+    for axis, (count, factor) in enumerate(zip(sizes, reversed(factors), strict=True), 1):  # x comes first
+        centres = (2 * build.arange(count) + 1 - count) / max(count - align_corners, 1)
+        grid = add(grid, mul(factor, build.along(build.constant(centres, grid), axis, grid.type.rank)))
+    return cast(grid, theta.type.kind)
+
+
 @converts("GridSample")
 def grid_sample(call: Call, x: Node, grid: Node, *, mode: str, padding_mode: str, align_corners: int) -> Node:
     rank, (batch, channels, *sizes) = x.type.rank - 2, x.dims

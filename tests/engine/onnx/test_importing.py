@@ -176,6 +176,9 @@ def test_each_opset_has_its_own_meaning(opset, total):
         ("Scatter", [normal(3), ints(2), floats(7)], {"opset": 9}),
         ("Softplus", [floats(-200, 0, 200)], {"opset": 7}),
         ("Selu", [normal(9)], {"opset": 7}),
+        ("Selu", [floats(-200, -1, 0, 2, 200)], {"opset": 22}),
+        ("AffineGrid", [normal(1, 2, 3), ints(1, 3, 1, 4)], {}),
+        ("AffineGrid", [normal(1, 3, 4), ints(1, 1, 2, 3, 4)], {"align_corners": 1}),
         ("Softsign", [normal(9)], {"opset": 7}),
         ("Shrink", [normal(9)], {"opset": 9, "bias": 0.25}),
         ("ThresholdedRelu", [normal(9)], {"opset": 10, "alpha": 0.5}),
@@ -198,6 +201,11 @@ def test_each_opset_has_its_own_meaning(opset, total):
 )
 def test_operators_of_old_opsets_and_at_their_edges(op_type, operands, options):
     assert_matches_oracle(*one_node(op_type, *operands, **options))
+
+
+def test_looking_for_infinities_in_float64_as_pytorch_exports_it():
+    model = parse("g (float[4] x) => (bool[4] y) { wide = Cast <to = 11> (x)  y = IsInf (wide) }")
+    assert_matches_oracle(model, {"x": floats(-np.inf, 3e38, np.nan, np.inf)})
 
 
 def test_a_product_over_an_empty_axis_is_zero():

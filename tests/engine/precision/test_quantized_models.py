@@ -94,6 +94,26 @@ def test_dynamically_quantized(tmp_path, setup, per_channel):
     np.testing.assert_allclose(y, oracle(model, inputs)[0], atol=0.02)
 
 
+@everywhere
+@pytest.mark.parametrize("per_channel", [False, True])
+def test_a_dynamically_quantized_lstm(tmp_path, setup, per_channel):
+    original = model_of(
+        """net (float[3,2,5] x) => (float[3,2,2,4] y) {
+            y = LSTM <hidden_size = 4, direction = "bidirectional"> (x, w, r, b) }""",
+        w=normal(2, 16, 5),
+        r=normal(2, 16, 4),
+        b=normal(2, 32),
+    )
+    onnx.save(original, tmp_path / "float.onnx")
+    options = {"per_channel": per_channel, "reduce_range": True}
+    ort.quantize_dynamic(tmp_path / "float.onnx", tmp_path / "int8.onnx", **options)
+    model, inputs = onnx.load(tmp_path / "int8.onnx"), {"x": normal(3, 2, 5)}
+    y, report = outcome(model, inputs, *setup)
+    assert "IntegerMatMul" in report["nodes"]
+    assert report["numpy_steps"] == []
+    np.testing.assert_allclose(y, oracle(model, inputs)[0], atol=1e-5)
+
+
 @pytest.mark.parametrize("kind", [U8, I8])
 @pytest.mark.parametrize(
     ("image", "filter", "attributes"),
