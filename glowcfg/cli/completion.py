@@ -41,11 +41,12 @@ _BASH = _Script(r"""# For ~/.bashrc: source <(@@program completion bash)
             values+=("${BASH_REMATCH[1]}=${BASH_REMATCH[2]}") names+=("${BASH_REMATCH[1]}=")
         done
     done
+    local plus=${current%%[!+]*}
+    [[ $plus ]] && names=("${names[@]/#/$plus}") values=("${values[@]/#/$plus}")
     for word in "${following[@]}"; do
         [[ $word == "$command:$previous:"* || $word == ":$previous:"* ]] && offered+=("${word#*:*:}")
     done
-    if [[ $previous == explain ]]; then offered=("${keys[@]}")
-    elif ((${#offered[@]})); then :
+    if ((${#offered[@]})); then :
     elif [[ $current == *=* ]]; then offered=("${values[@]}")
     else
         offered=("${names[@]}")
@@ -88,10 +89,10 @@ _ZSH = _Script(r"""#compdef @@program
             values+=("${file:h:t}=${file:t:r}") names+=("${file:h:t}=")
         done
     done
+    compset -P '+#'
     offered=(${${(M)following:#($verb|):${previous}:*}#*:*:})
     if [[ " @@paths " == *" $previous "* ]]; then _files
-    elif [[ $previous == explain ]]; then compadd -a keys || compadd -M 'l:|=*' -a keys
-    elif (($#offered)); then compadd -a offered
+    elif (($#offered)); then compadd -a offered || compadd -M 'l:|=*' -a offered
     elif [[ $PREFIX == *=* ]]; then
         word=${PREFIX%%=*}
         offered=(${${(M)values:#$word=*}#*=})
@@ -117,7 +118,6 @@ end
 function @@function
     set -l names @@names
     set -l values @@values
-    set -l keys @@keys
     set -l commands @@commands
     set -l following @@following
     set -l options @@options
@@ -138,12 +138,14 @@ function @@function
         end
         set before $word
     end
+    if set -l plus (string match -r -- '^\++' $current)
+        set names $plus$names
+        set values $plus$values
+    end
     set -l previous (string escape --style=regex -- "$before")
     set -l offered (string replace -rf -- "^($command)?:$previous:" '' $following)
     if contains -- $before @@paths
         @@{function}_files $current
-    else if test "$before" = explain
-        printf '%s\n' $keys
     else if set -q offered[1]
         printf '%s\n' $offered
     else if string match -q -- '*=*' $current
@@ -183,6 +185,7 @@ def script(shell: str, composer: Composer[Any], line: CommandLine, commands: Seq
             f"{name}={word}" for name in (flag.key, f"--{flag.name}") for word in flag.type.choices if word
         ]
         following += [f":--{flag.name}:{word}" for word in flag.type.choices if word and not is_bool]
+        following += [f"explain:explain:{name}" for name in (flag.key, flag.name, *flag.aliases)]
     names += [*_PATH_OPTIONS, "--config-name", *(f"--{name}=" for name in DIRECTIVES if name != "flagfile")]
     names += [argument.names[0] for argument in GENERAL]
     options, paths = [], [*_PATH_OPTIONS]
