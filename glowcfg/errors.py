@@ -31,10 +31,15 @@ class DeviceTimeoutError(HostError):
     """A device took too long to start, or to run."""
 
 
-def did_you_mean(word: str, known: Iterable[str]) -> str:
-    """A sentence that suggests the nearest known word, with a leading space; empty if none is near."""
+def did_you_mean(word: str, known: Iterable[str], prefix: str = "") -> str:
+    """A sentence that suggests the nearest known word, with a leading space; empty if none is near.
+
+    A `prefix` that all the words share is shown but not compared, since it would make any two look alike.
+    """
     import difflib  # late, since only a refusal needs it
 
     spellings = {name.lower(): name for name in known}
-    nearest = difflib.get_close_matches(word.lower(), spellings, n=1)
-    return f" Did you mean {spellings[nearest[0]]}?" if nearest else ""
+    nearest = difflib.get_close_matches(word.lower(), spellings, n=1, cutoff=0.65)
+    if not nearest and len(word) > 3:
+        nearest = [name for name in spellings if name.startswith(word.lower())]
+    return f" Did you mean {prefix}{spellings[nearest[0]]}?" if nearest else ""

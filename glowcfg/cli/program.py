@@ -10,7 +10,6 @@ from glowcfg.cli.output import spell_out_unwritable
 from glowcfg.composition.command_line import CommandLine, Options, read_command_line
 from glowcfg.composition.composer import Composer
 from glowcfg.errors import Error, did_you_mean
-from glowcfg.flags.problems import Mistakes
 
 INFO_TOPICS = ("all", "config", "defaults", "defaults-tree", "plugins", "searchpath")
 HELP = Argument("--help", "-h", "-help", "--helpfull", "--helpshort", action="store_true")
@@ -94,9 +93,11 @@ def _run_command(program: Program, command: Command, line: CommandLine) -> int:
         line.mistakes += composer.strays(line, extra)
     except Error as error:
         line.mistakes.append(str(error))
-    if line.mistakes and command.sweeps(line):
-        raise Mistakes(line.mistakes)
-    if command.composes or line.mistakes:
+        extra = []
+    is_wrong = bool(line.mistakes or extra)
+    if is_wrong and command.sweeps(line):  # its values are lists, so only its names can be judged here
+        line.words = [it for it in line.words if it.style == "gflags" and not composer.registry.find(it.name)]
+    if command.composes or is_wrong:
         config = composer.compose(line, complete=False, options=known).config
     else:
         config = composer.kind._assemble(composer.registry, {})

@@ -83,7 +83,8 @@ def read_command_line(
     commands: Mapping[str, Options] | None = None,
 ) -> CommandLine:
     """The first positional argument may name one of `commands`, whose options count from there on."""
-    if isinstance(arguments, str) or not all(isinstance(argument, str) for argument in arguments):
+    is_list = isinstance(arguments, Sequence) and not isinstance(arguments, str)
+    if not is_list or not all(isinstance(argument, str) for argument in arguments):
         raise TypeError('expected a list of settings, such as ["fp16=clip", "generic.num_devices=2"]')
     return _Reader(arguments, registry, options or {}, commands or {}).read()
 
@@ -142,7 +143,8 @@ class _Reader:
             self.own_option(option, word, self.options[option])
         else:
             self.line.words.append(word)
-            if word.value is None and not negated(word.name, self.registry):
+            opposite = negated(word.name, self.registry)
+            if word.value is None and not (opposite and isinstance(opposite.type, Boolean)):
                 self.commands = {}  # what follows may be this unknown option's value
 
     def boolean(self, word: Word) -> None:
@@ -173,7 +175,7 @@ class _Reader:
             self.line.config_name = value
         elif kind == "file":
             self.line.files.append(user_path(value))
-        elif not os.path.isdir(value):  # noqa: PTH112
+        elif not os.path.isdir(user_path(value)):  # noqa: PTH112
             self.line.mistakes.append(f"{option} needs a folder, but {value} is none.")
         else:
             self.line.folders.insert(0, user_path(value))

@@ -132,8 +132,7 @@ class Composer(Generic[C]):
         gflags = GflagsReader(ledger, environ, self.program)
         rest = self._apply_words([it for it in line.words if it not in chosen], gflags, known_only)
         if not known_only:
-            sources = [name.replace("_", "-") for name in SOURCE_OPTIONS]
-            gflags.refuse_unknown([*sources, *(option.lstrip("-") for option in options)])
+            gflags.refuse_unknown([*(f"--{name.replace('_', '-')}" for name in SOURCE_OPTIONS), *options])
 
         config = self.kind._assemble(self.registry, ledger.close(environ))
         config._check(problems, complete)

@@ -23,6 +23,7 @@ _SHELL_HABITS = {
     r"""^(['"]).*\1\s*$""": "its quotes",
     r"\s#": "what looks like a comment",
     r"\s--?[A-Za-z]": "what looks like a second flag",
+    r"\s\\$": "the backslash at its end",
     r"^\s|\s$": "the spaces around it",
 }
 
@@ -49,10 +50,8 @@ class GflagsReader:
             self._set(name, word, line)
         elif name in DIRECTIVES:
             self._directive(name, word.value, line)
-        elif opposite is None:
+        elif opposite is None or not isinstance(opposite.type, Boolean):
             self.unknown.append((word._replace(name=name), line))
-        elif not isinstance(opposite.type, Boolean):
-            self.problems.add(line, f"--{name} negates {opposite.name}, which is no bool. Give it a value.")
         elif word.value is not None:
             self.problems.add(line, f"--{name} takes no value. Write --{name} or --{name[2:]}=VALUE.")
         else:
@@ -63,12 +62,21 @@ class GflagsReader:
         return name in self.forgiven or name.removeprefix("no") in self.forgiven
 
     def refuse_unknown(self, options: list[str]) -> None:
-        """Reports the unknown flags. `options` are the other words that the user may have meant."""
+        """Reports the unknown flags. `options` are what else the user may have meant, outside a flagfile."""
         negations = [f"no{it.name}" for it in self.registry.flags.values() if isinstance(it.type, Boolean)]
         for word, line in self.unknown:
-            if not self.is_forgiven(word):
-                also = [*DIRECTIVES, *options, *(negations if word.name.startswith("no") else ())]
-                self.problems.add(line, self.registry.unknown(word.name, also, self.problems.are_few))
+            name, opposite = word.name, negated(word.name, self.registry)
+            if opposite and not isinstance(opposite.type, Boolean):
+                self.problems.add(
+                    line, f"--{name} negates {opposite.name}, which is no bool. Give it a value."
+                )
+            elif not self.is_forgiven(word):
+                also = [
+                    *DIRECTIVES,
+                    *(() if line else options),
+                    *(negations if name.startswith("no") else ()),
+                ]
+                self.problems.add(line, self.registry.unknown(name, also, self.problems.are_few))
 
     def _set(self, name: str, word: Word, line: Origin | None) -> None:
         definition = self.registry.target(name, line or Origin("argument", name), self.problems)
@@ -174,7 +182,8 @@ class GflagsReader:
     def _is_stray(self, content: str) -> bool:
         first = content.split()[0]
         names_flag = self.registry.find(first) or negated(first, self.registry)
-        return bool(names_flag) or not re.fullmatch(r"[\w.*?/\[\]!+~ \t-]+", content) or " -" in content
+        could_be_names = re.fullmatch(r"(?!//)[\w.*?/\[\]!+~ \t-]+", content) and " -" not in content
+        return bool(names_flag) or not could_be_names
 
     def _names_program(self, pattern: str) -> bool:
         names = (self.program, sys.argv[0], Path(sys.argv[0]).name) if sys.argv else (self.program,)

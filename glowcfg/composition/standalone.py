@@ -89,6 +89,8 @@ def _with_source(composer: Composer[Any], line: CommandLine, name: str) -> Comma
         line.words.insert(0, _choice(group, path.name))
     else:
         line.files.append(path)
+        if read_yaml(path).package:  # an option of the user's own group, which may choose others of its tree
+            line.folders.append(path.resolve().parent.parent)
     return line
 
 

@@ -209,6 +209,8 @@ class Config(_Flags):
             raise _NoValue(f"{key} has no value in this configuration.")
         return self._values[key]
 
+    __iter__ = None  # or Python would try self[0], self[1] and so on
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Config) and type(self) is type(other) and self._values == other._values
 

@@ -106,14 +106,17 @@ class Registry:
         prefix = "FLAGS_" if name.upper().startswith("FLAGS_") else ""
         name = name[len(prefix) :].replace("-", "_")
         group, _, attribute = name.rpartition(".")
+        if name == "preset" or (name and name in self.groups):
+            return f" It is a group, whose option is chosen with the setting {name}=OPTION."
         namesakes = [each.key for each in self.flags.values() if each.attribute == attribute]
         if namesakes and not prefix:
             return f" Did you mean {' or '.join(namesakes[:3])}?"
+        if group and group in self.groups:
+            return did_you_mean(attribute, [each.attribute for each in self.groups[group]], f"{group}.")
         if group:
-            nearby = [each.key for each in self.groups.get(group, ())]
-            return did_you_mean(name, nearby or self.flags)
-        spellings = [prefix + other for each in self.flags.values() for other in (each.name, *each.aliases)]
-        return did_you_mean(prefix + name, [*spellings, *also])
+            return did_you_mean(name, self.flags)
+        spellings = [other for each in self.flags.values() for other in (each.name, *each.aliases)]
+        return did_you_mean(name, [*spellings, *also], prefix)
 
 
 def _defined_twice(name: str, first: Definition, second: Definition) -> SettingsError:

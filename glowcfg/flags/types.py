@@ -95,8 +95,8 @@ class Integer(FlagType):
             raise ValueError(f"unit must be one of {', '.join(UNITS)}.")
         lowest, highest = _INTEGER_LIMITS[name]
         self.name, self.unit = name, unit
-        self.minimum = lowest if minimum is None else max(lowest, math.ceil(minimum))
-        self.maximum = highest if maximum is None else min(highest, math.floor(maximum))
+        self.minimum = lowest if minimum is None else math.ceil(max(lowest, minimum))
+        self.maximum = highest if maximum is None else math.floor(min(highest, maximum))
 
     @property
     def expected(self) -> str:
@@ -138,7 +138,7 @@ class Integer(FlagType):
                 raise self.refusal(f" The units are {', '.join(UNITS)}." if self.unit else "")
             number *= Fraction(scale, UNITS[self.unit])
         if number.denominator != 1:
-            raise self.refusal()
+            raise self.refusal(f" This size is no whole number of {self.unit}." if match[2] else "")
         return number.numerator
 
 

@@ -151,6 +151,7 @@ def test_validate_reports_every_file_and_line(run, monkeypatch):
         write("conf/fp16/mine.yml", "clip_to_fp16: true"),
         write("conf/debug/whole.yaml", "debug: {dump_graph: true}"),
         write("conf/own/a.yaml", "cpu: {threads: 1}"),
+        write("conf/own/b.yaml", "# @package _global_\ndefaults: [a, {override /fp16: mine}]"),
         write("conf/config.yaml", "defaults: [{own: a}, {fp16: mine}, _self_]"),
     ]
     assert run("validate", *good) == (0, "".join(f"{name}: ok\n" for name in good), "")
@@ -185,7 +186,9 @@ def test_the_schema_accepts_good_files_and_refuses_bad_ones(run):
         (["flags", "generic.num_device=2"], "generic.num_devices"),
         (["+generic.num_device=2"], "generic.num_devices"),
         (["flgas"], "Did you mean flags?"),
-        (["flags", "--chagned"], "Did you mean changed?"),
+        (["flags", "--chagned"], "Did you mean --changed?"),
+        (["run", "example:cnn", "--input", "a.npz"], "Did you mean --inputs?"),
+        (["sweep", "example:cnn", "fp16=clip,convert", "--input", "a.npz"], "error: there is no flag input."),
         (["flags", "--group", "fp61"], "Did you mean fp16?"),
         (["flags", "a", "b"], "unexpected argument 'b'"),
         (["groups", "--changed"], "no option --changed"),

@@ -54,6 +54,10 @@ def test_a_misspelt_key_gets_a_suggestion_and_no_advice_to_add_it(prefix):
         (["--glow_num_device=2"], "glow_num_devices"),
         (["fp61=clip"], "Did you mean fp16?"),
         (["+experiment=x"], "--config-dir"),
+        (["--preset=serving"], "preset=OPTION"),
+        (["--fp16=clip"], "fp16=OPTION"),
+        (["fp16.clip=true"], "Did you mean fp16.clip_to_fp16?"),
+        (["runtime.cpu_memory=1GB"], "no whole number of KiB"),
         (["fp16=clipp"], "Did you mean clip?"),
         (["preset=nnpi"], "nnpi_fp16"),
         (["fp16=convert,clip"], "fp16=[convert,clip]"),
@@ -84,6 +88,23 @@ def test_a_misspelt_key_gets_a_suggestion_and_no_advice_to_add_it(prefix):
 )
 def test_a_mistake_is_named_with_its_fix(settings, wanted):
     assert wanted in refusal(glow, *settings)
+
+
+@pytest.mark.parametrize("name", ["version", "FLAGS_nope", "dag_optimizer.zzz"])
+def test_a_name_that_is_near_no_flag_gets_no_suggestion(name):
+    assert refusal(glow, f"--{name}=1") == f"there is no flag {name}."
+
+
+@pytest.mark.parametrize("settings", ["fp16=clip", {"cpu.threads": 2}, iter(["fp16=clip"]), None])
+def test_settings_are_a_list(settings):
+    with pytest.raises(TypeError, match="a list of settings"):
+        glowcfg.compose(settings)
+
+
+def test_a_tilde_that_the_shell_left_is_the_home_folder(monkeypatch, tmp_path):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    write("mine/preset/own.yaml", "cpu: {threads: 3}")
+    assert glow("--config-dir=~/mine", "preset=own").cpu.threads == 3
 
 
 def test_all_the_mistakes_come_in_one_message():

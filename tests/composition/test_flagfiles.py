@@ -33,6 +33,7 @@ def test_a_misspelt_flag_is_refused_with_its_file_and_line():
         ("numbers_i32=7", "expected --name=value"),
         ("numbers.i32=7", "expected --name=value"),
         ("verbose", "expected --name=value"),
+        ("// a note", "a # comment"),
         ("\u2013verbose", "two plain dashes"),
         ("--numbers_i32 7", "--numbers_i32=VALUE"),
         ("--numbers_i32 = 7", "no spaces"),
@@ -50,11 +51,15 @@ def test_what_gflags_would_drop_is_refused(line, wanted):
     assert wanted in message
 
 
+def test_an_option_that_a_flagfile_cannot_hold_is_not_suggested():
+    assert refusal(load, "--config=a.yaml") == "a.flags:1: there is no flag config."
+
+
 def test_a_stray_last_line_is_refused():
     assert refusal(load, "--verbose\nsome words\n").startswith("a.flags:2: ")
 
 
-@pytest.mark.parametrize("value", ['"quoted"', "a # note", "a --verbose", "a "])
+@pytest.mark.parametrize("value", ['"quoted"', "a # note", "a --verbose", "a ", "a \\"])
 def test_shell_habits_stay_in_a_string_with_a_warning(value):
     with pytest.warns(glowcfg.SettingsWarning, match=r"a\.flags:1: .* not a shell"):
         assert load(f"--words_text={value}\n".encode()).words.text == value

@@ -16,6 +16,7 @@ from tests.composition.support import Colour, Numbers, Sample, refusal, sample, 
         (2**31, {"type": Int32}, "2147483647"),
         (-1, {"type": UInt32}, "from 0"),
         (0, {"minimum": 1}, "from 1"),
+        (0, {"minimum": 1, "maximum": float("inf")}, "from 1"),
         ("many", {"type": int}, "integer"),
         ("c", {"choices": ["a", "b"]}, "one of a, b"),
         (None, {}, "state the type"),
@@ -199,6 +200,11 @@ def test_a_config_is_immutable_and_can_be_compared_hashed_pickled_and_varied():
     for holder, name in ((config, "verbose"), (config.numbers, "i32")):
         with pytest.raises(AttributeError, match="immutable"):
             setattr(holder, name, 1)
+
+
+def test_a_config_is_looked_up_by_name_and_not_iterated():
+    with pytest.raises(TypeError, match="not iterable"):
+        list(sample())
 
 
 def test_single_flags_keep_their_validators_through_a_pickle():
