@@ -65,7 +65,8 @@ def _spellings(row: Row) -> str:
     it = row.definition
     form = "|".join(it.type.choices) or it.type.name.upper()
     dashed = f"--[no]{it.name}" if isinstance(it.type, Boolean) else f"--{it.name}={form}"
-    return dashed if it.key == it.name else f"{dashed}, {it.key}=..."
+    aliases = [f"-{alias}" if len(alias) == 1 else f"--{alias}" for alias in it.aliases]
+    return ", ".join([dashed, *aliases, *[f"{it.key}=..."] * (it.key != it.name)])
 
 
 def _traits(row: Row) -> str:

@@ -21,13 +21,16 @@ def export(rows: Sequence[Row], form: str) -> str:
     problems, lines, group = Problems(), [], ""
     for row in rows:
         definition = row.definition
+        # Loading a mask asks for the secret again, which one that has its default does not need.
+        if row.value is REQUIRED or (definition.hides(row.value) and not row.is_changed):
+            continue
         try:
-            written = [] if row.value is REQUIRED else list(_WRITERS[form](definition, row.value))
+            written = list(_WRITERS[form](definition, row.value))
         except _Unwritable as reason:
             if row.is_changed:
                 problems.add(None, f"{definition.key} cannot be exported as {form}: {reason}.")
             continue
-        if form == "yaml" and written and definition.group not in ("", group):
+        if form == "yaml" and definition.group not in ("", group):
             lines.append(f"{yaml_text(group := definition.group)}:")
         lines += written
     problems.refuse()

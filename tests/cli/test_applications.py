@@ -16,7 +16,7 @@ SECRET = "hunter2"
 @pytest.fixture
 def copier():
     application = Application(Sample, name="copier")
-    application.define("owner", REQUIRED, "Who asks.", type=str)
+    application.define("owner", REQUIRED, "Who asks.", type=str, aliases=["o"])
 
     @application.main
     def main(config, source, target="here"):
@@ -48,6 +48,7 @@ def test_help_and_the_commands_need_no_required_flag(run, copier):
         "usage: copier [SETTING...] SOURCE [TARGET]",
         "Copies a file.",
         "--[no]verbose",
+        "--owner=STRING, -o",
         "(required)",
     ):
         assert part in out
@@ -156,6 +157,13 @@ def test_a_masked_export_asks_for_the_secret_again(run, copier):
     assert SECRET in run("a", "--config=a.yaml", f"words.token={SECRET}", program=copier).out
 
 
+@pytest.mark.parametrize("form", ["yaml", "flagfile", "env"])
+def test_an_export_leaves_out_a_secret_that_has_its_default(run, form):
+    application = Application()
+    application.define("token", SECRET, "A secret.", secret=True)
+    assert run("config", f"--format={form}", program=application.parse) == (0, "", "")
+
+
 def test_unknown_arguments_go_back_for_argparse(run):
     parser = argparse.ArgumentParser()
     for name in ("--mode", "-p", "--dim", "file"):
@@ -164,6 +172,9 @@ def test_unknown_arguments_go_back_for_argparse(run):
     config, rest = Application(Sample).parse(arguments, known_only=True)
     assert config.changed() == {"verbose": True, "numbers.i32": 2}
     assert vars(parser.parse_args(rest)) == {"mode": "config", "p": "80", "dim": "batch=8", "file": "-a"}
+    application = Application()
+    application.define("rm", 1, "No bool, so --norm is someone else's.")
+    assert application.parse(["--norm", "flags"], known_only=True)[1] == ["--norm", "flags"]
     assert Application(Sample).parse(["--helpfull", "--info"], known_only=True)[1] == ["--helpfull", "--info"]
     assert run("numbers.i23=2", program=lambda it: Application(Sample).parse(it, known_only=True)).status == 2
 
