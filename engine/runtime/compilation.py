@@ -3,9 +3,11 @@
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
+from itertools import cycle
 
 from glowcfg.engine import ir
 from glowcfg.engine.backends import BACKENDS, Backend, Executable, Hints
+from glowcfg.engine.backends.cpu.cores import usable_cores
 from glowcfg.engine.ir import Array
 from glowcfg.engine.journal import Journal
 from glowcfg.engine.onnx.dag import SavedDag
@@ -22,8 +24,10 @@ from glowcfg.engine.runtime.devices import Device
 from glowcfg.errors import ModelError
 from glowcfg.files import user_path
 from glowcfg.flags.glow import GlowConfig
+from glowcfg.phrases import counted
 
 _BOUNDARY_PASSES = ("FoldElemKindConversionIntoInputs", "FoldElemKindConversionIntoOutputs")
+_MIN_COPIES = 8
 _ABSURD_BYTES = 2**31  # passes may shrink a tensor, so one that is merely too large is refused after them
 
 
@@ -88,7 +92,8 @@ class Compiler:
             conversion.finish()
             folds = weights.restore_constants(function, hidden) if hidden else {}
             if hidden:
-                effect = f"hid {len(hidden)} weight(s) from the passes, and recorded {len(folds)} fold(s)"
+                hid, recorded = counted(len(hidden), "weight"), counted(len(folds), "fold")
+                effect = f"hid {hid} from the passes, and recorded {recorded}"
                 journal.acted("generic.delay_and_record_constant_modification", effect)
             dag = partition(function, cards, config, journal, self._entries)
             for each in dag.partitions:
@@ -126,6 +131,8 @@ class Compiler:
     def compile(self, partitioned: Partitioned, *, keep: bool) -> list[dict[Device, Executable]]:
         """For each partition, what each of its devices runs. Unless `keep`, the partitions are used up."""
         parts, devices = partitioned.dag.partitions, {device.id: device for device in self.backends}
+        # No more copies than cores can compute at once, so the devices beyond them share executables.
+        copies = max(usable_cores(), _MIN_COPIES)
         jobs = [
             (
                 part,
@@ -133,7 +140,7 @@ class Compiler:
                 part.function.clone(part.name, ir.Module()) if keep or part.devices[1:] else part.function,
             )
             for part in parts
-            for id in part.devices
+            for id in part.devices[:copies]
         ]
         if (threads := min(self.config.runtime.num_compilation_threads, len(jobs))) > 1:
             self.journal.acted("runtime.num_compilation_threads", f"compiled {threads} partitions at a time")
@@ -142,13 +149,13 @@ class Compiler:
         else:
             results = [self._compile_one(*job) for job in jobs]
 
-        compiled: dict[Partition, dict[Device, Executable]] = {part: {} for part in parts}
+        compiled: dict[Partition, list[Executable]] = {part: [] for part in parts}
         for (part, id, function), (executable, passes) in zip(jobs, results, strict=True):
             if not compiled[part]:
                 partitioned.passes += passes
                 dumps.dump_backend_json(function, self._by_id[id], executable)
-            compiled[part][devices[id]] = executable
-        return list(compiled.values())
+            compiled[part].append(executable)
+        return [dict(zip((devices[id] for id in part.devices), cycle(compiled[part]))) for part in parts]
 
     def _compile_one(
         self, part: Partition, id: int, function: ir.Function

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import glowcfg
+from glowcfg.engine.runtime import compilation, program_of
 from tests.effects.table import mlp, model, normal
 from tests.engine.runtime.support import (
     assert_same_as_on_one_device,
@@ -108,3 +109,13 @@ def test_with_resident_tensors_the_rest_runs_where_most_of_them_are():
     assert report["copies"]["peer_to_peer"]["count"] == 1 and [
         each["runs"] for each in report["devices"]
     ] == [1, 2]
+
+
+def test_copies_of_the_rest_are_compiled_only_as_often_as_can_be_of_use(monkeypatch):
+    monkeypatch.setattr(compilation, "usable_cores", lambda: 2)
+    source = recommender()
+    network = glowcfg.compile(source, config(devices(20, 0), sparsenn={"enabled": True, "num_cards": 20}))
+    assert_same_as_on_one_device(network, source)
+    executables = program_of(network).latest.stages[-1].executables
+    assert [device.id for device in executables] == list(range(20))
+    assert len(set(executables.values())) == 8
