@@ -9,7 +9,7 @@ from typing import Any
 
 from glowcfg.cli.program import HELP, Program
 from glowcfg.cli.signature import Positionals
-from glowcfg.cli.sweep_views import FORMATS, counting, show_sweep
+from glowcfg.cli.sweep_views import FORMATS, counting, note_checked, show_sweep
 from glowcfg.composition.command_line import CommandLine, read_command_line
 from glowcfg.errors import SettingsError
 from glowcfg.files import user_path
@@ -54,7 +54,7 @@ def _plan(
     if wanted:
         surplus = wanted.surplus(line.positionals)
         line.mistakes += [*wanted.lacking(line.positionals), *composer.strays(line, surplus)]
-    points = points_of(composer, line, known_only=known_only, options=list(_OPTIONS))
+    points = points_of(composer, line, known_only=known_only, options=list(_OPTIONS), checked=note_checked)
     work = {"arguments": points[0].rest if known_only else line.positionals}
     script = Path(sys.argv[0])
     identity = hashlib.sha256(script.read_bytes()).hexdigest() if script.is_file() else None

@@ -14,6 +14,7 @@ from glowcfg.cli.model_arguments import (
     positive_number,
     whole_number,
     workload_of,
+    workload_words,
 )
 from glowcfg.cli.model_job import Job, Outcome, model_command
 from glowcfg.cli.model_views import progress
@@ -71,16 +72,10 @@ def _bisect(call: Call[GlowConfig]) -> None:
 def _command_showing(settings: list[str], is_refusal: bool, options: Namespace) -> str:
     import shlex
 
-    given = {"--inputs": options.inputs, "--seed": options.seed or None}
+    words = ["glowcfg", "run" if is_refusal else "check", *workload_words(options)]
     if not is_refusal:
-        given |= {
-            "--expect": options.expect,
-            "--tolerance": options.tolerance,
-            "--atol": options.atol or None,
-        }
-    words = ["glowcfg", "run" if is_refusal else "check", options.model]
-    words += [word for name, size in options.dim for word in ("--dim", f"{name}={size}")]
-    words += [str(word) for pair in given.items() if pair[1] is not None for word in pair]
+        given = {"--expect": options.expect, "--tolerance": options.tolerance, "--atol": options.atol or None}
+        words += [str(word) for pair in given.items() if pair[1] is not None for word in pair]
     return shlex.join([*words, *settings])
 
 

@@ -16,11 +16,12 @@ from glowcfg.cli.model_arguments import (
     positive_number,
     recorder_of,
     workload_of,
+    workload_words,
 )
 from glowcfg.cli.model_views import progress, warn_about
 from glowcfg.cli.output import note, show
 from glowcfg.cli.program import GENERAL, options_of
-from glowcfg.cli.sweep_views import FORMATS, counting, show_sweep
+from glowcfg.cli.sweep_views import FORMATS, counting, note_checked, show_sweep
 from glowcfg.errors import SettingsError
 from glowcfg.files import user_path
 from glowcfg.flags.glow import GlowConfig
@@ -75,7 +76,7 @@ def _sweep(call: Call[GlowConfig]) -> int:
     )
     with counting() as count:
         sweep = sweep_line(
-            call.composer, call.line, recorder, work, given["out"], count, _known_options(call)
+            call.composer, call.line, recorder, work, given["out"], count, note_checked, _known_options(call)
         )
     note_seeding(recorder.workload)
     show_sweep(sweep, given["format"])
@@ -111,7 +112,11 @@ def _tune(call: Call[GlowConfig]) -> None:
             recorder, call.config, options.objective, options.tolerance, options.budget, groups, advance_to
         )
         tuning = tuner.run(options.name, options.out)
-    show(call.wants_json, tuning.to_dict(), partial(draw_tuning, tuning=tuning, model=options.model))
+    show(
+        call.wants_json,
+        tuning.to_dict(),
+        partial(draw_tuning, tuning=tuning, workload=workload_words(options)),
+    )
     if options.tolerance is None:
         note("Lower precisions were not tried. To allow them, give --tolerance.")
     elif recorder.workload.is_seeded:

@@ -1,6 +1,7 @@
 """How a replay and a tuning are drawn."""
 
 import shlex
+from collections.abc import Sequence
 
 from rich.console import Console
 
@@ -29,7 +30,7 @@ def draw_replay(out: Console, replay: Replay) -> None:
         out.print(text(f"  {change}"), soft_wrap=True)
 
 
-def draw_tuning(out: Console, tuning: Tuning, model: str) -> None:
+def draw_tuning(out: Console, tuning: Tuning, workload: Sequence[str]) -> None:
     heading = {"latency": ["Latency ms"], "throughput": ["Runs/s"], "memory": []}[tuning.objective]
     numbers = (*heading, "Error", "Memory", "Weights")
     drawn = table("", *numbers, right=numbers)
@@ -47,7 +48,7 @@ def draw_tuning(out: Console, tuning: Tuning, model: str) -> None:
     for setting in settings(tuning.settings):
         out.print(text(f"  {setting}", "cyan"), soft_wrap=True)
     out.print("", "To use it:", sep="\n")
-    out.print(text("  " + shlex.join(["glowcfg", "run", model, *tuning.usage])), soft_wrap=True)
+    out.print(text("  " + shlex.join(["glowcfg", "run", *workload, *tuning.usage])), soft_wrap=True)
 
 
 def _verdict(tuning: Tuning) -> str:

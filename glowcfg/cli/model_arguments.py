@@ -1,6 +1,6 @@
 """The arguments that every command on a model takes, and the workload that they describe."""
 
-from argparse import ArgumentTypeError
+from argparse import ArgumentTypeError, Namespace
 from contextlib import suppress
 from math import inf
 from typing import TYPE_CHECKING
@@ -82,6 +82,13 @@ def recorder_of(call: Call[GlowConfig], workload: "Workload") -> "Recorder":
 
     command = str(call.line.command)
     return Recorder(workload, call.options.inputs, command, runs=command != "compile")
+
+
+def workload_words(options: Namespace) -> list[str]:
+    """The arguments that give another command the same model and inputs."""
+    words = [options.model, *(word for name, size in options.dim for word in ("--dim", f"{name}={size}"))]
+    given = {"--inputs": options.inputs, "--seed": options.seed}
+    return words + [str(word) for pair in given.items() if pair[1] for word in pair]
 
 
 def note_seeding(workload: "Workload") -> None:

@@ -13,6 +13,12 @@ if TYPE_CHECKING:
     from glowcfg.workflows.sweeping.results import Sweep
 
 FORMATS = ("text", "json", "csv")
+_CHECKED_PER_LINE = 500  # a second or two
+
+
+def note_checked(done: int, total: int) -> None:
+    if done % _CHECKED_PER_LINE == 0:
+        note(f"Checked {done:,} of {total:,} points.")
 
 
 @contextmanager

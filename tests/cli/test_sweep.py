@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import glowcfg
+from glowcfg.cli import sweep_views
 from glowcfg.workflows.sweeping import launcher
 from tests.workflows.experiments import (
     TWELVE_POINTS,
@@ -157,3 +158,9 @@ def test_a_folder_with_other_things_in_it_is_not_overwritten(run):
 def test_a_missing_model_is_the_only_mistake_of_a_sweep(run, command):
     outcome = run(*command, "fp16=default,clip")
     assert outcome.status == 2 and "MODEL" in outcome.err and "fp16" not in outcome.err
+
+
+def test_a_long_check_of_the_points_shows_its_progress(run, monkeypatch):
+    monkeypatch.setattr(sweep_views, "_CHECKED_PER_LINE", 2)
+    refused = run("sweep", "missing.onnx", "cpu.threads=range(1,6)")
+    assert refused.err.splitlines()[:2] == ["Checked 2 of 5 points.", "Checked 4 of 5 points."]

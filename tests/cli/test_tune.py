@@ -5,6 +5,7 @@ from itertools import product
 from math import inf
 from pathlib import Path
 
+import numpy as np
 import pytest
 import yaml
 
@@ -172,3 +173,12 @@ def test_refusals(run, arguments, message):
 def test_the_missing_extra_is_named(run, monkeypatch):
     monkeypatch.setattr(search, "find_spec", lambda name: None)
     assert "pip install 'glowcfg[tune]'" in run("tune", "example:cnn").err
+
+
+def test_the_command_that_it_prints_runs_as_it_stands(run, timed_by):
+    timed_by(lambda config: 0.5 if config.cpu.threads == 2 else 1)
+    np.savez("in.npz", **glowcfg.compile("example:cnn").seeded_inputs())
+    found = run("tune", "example:cnn", "--inputs", "in.npz", f"--budget={AMPLE}", "--out", "out", *FEW)
+    command = found.out.splitlines()[-1].split()
+    assert command[:5] == ["glowcfg", "run", "example:cnn", "--inputs", "in.npz"]
+    assert run(*command[1:]).status == 0

@@ -21,7 +21,7 @@ from glowcfg.workflows.batches import files_in
 from glowcfg.workflows.model_records import Recorder
 from glowcfg.workflows.records import settings_line
 from glowcfg.workflows.sweeping.launcher import Launcher
-from glowcfg.workflows.sweeping.points import points_of
+from glowcfg.workflows.sweeping.points import Checked, points_of
 from glowcfg.workflows.sweeping.results import Sweep
 from glowcfg.workflows.sweeping.running import Plan, Progress, run_sweep
 from glowcfg.workflows.workload import Workload
@@ -71,11 +71,12 @@ def sweep_line(
     work: Work,
     out: Path | None,
     progress: Progress = lambda folder, done, total: None,
+    checked: Checked = lambda done, total: None,
     options: Sequence[str] = (),
 ) -> Sweep:
     line = line.copy()
     launcher = Launcher.taken_from(line)
-    points = points_of(composer, line, check=_check, options=options)
+    points = points_of(composer, line, check=_check, options=options, checked=checked)
     Criterion(recorder.workload, work.tolerance, work.atol)  # refuses a bad bound
     expected = [] if work.expect is None else files_in(Path(work.expect)) or [Path(work.expect)]
     _ = recorder.workload.batches.first  # a bad model or bad inputs would fail every point alike

@@ -19,6 +19,9 @@ from glowcfg.workflows.sweeping.syntax import Values, swept_values
 MAX_POINTS = 10_000
 _MAX_MISTAKES = 10
 
+#: Is told how many points have been found sound, and how many there are.
+Checked = Callable[[int, int], None]
+
 
 class Point(NamedTuple, Generic[C]):
     #: What the sweep varies: a flag's value or a group's option, as JSON holds it.
@@ -42,6 +45,7 @@ def points_of(
     check: Callable[[C], object] = lambda config: None,
     known_only: bool = False,
     options: Sequence[str] = (),
+    checked: Checked = lambda done, total: None,
 ) -> list[Point[C]]:
     """Every combination, with the last setting varying fastest. `check` may refuse a configuration."""
     axes = list(_axes(composer, line))
@@ -70,6 +74,7 @@ def points_of(
                 Point({axis.name: _plain(axis, text, config) for axis, text in chosen}, config, rest)
             )
             labels.append(" ".join(f"{axis.name}={_shown(axis, text)}" for axis, text in chosen))
+            checked(len(points), count)
     problems.refuse()
     _refuse_twins([point.config for point in points], labels)
     for message in dict.fromkeys(str(each.message) for each in caught):
