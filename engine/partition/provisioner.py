@@ -8,6 +8,7 @@ from glowcfg.engine.partition.dag import Dag
 from glowcfg.engine.partition.packing import Load, pack
 from glowcfg.engine.partition.shortfall import no_room_for
 from glowcfg.errors import ModelError
+from glowcfg.phrases import counted
 
 
 def assign_devices(dag: Dag, cards: Sequence[Card]) -> None:
@@ -25,7 +26,7 @@ def assign_devices(dag: Dag, cards: Sequence[Card]) -> None:
         each_has_one = len(alike) <= len(largest.candidates)
         needed = largest.nbytes if each_has_one else sum(alike)
         card = largest.candidates[len(alike) - 1 if each_has_one else 0]
-        raise no_room_for(f"the saved DAG, which was made for {len(sizes)} device(s),", needed, card)
+        raise no_room_for(f"the saved DAG, which was made for {counted(len(sizes), 'device')},", needed, card)
     physical = {logical: card.id for logical, card in zip(sizes, chosen, strict=True)}
     for partition in dag.partitions:
         partition.devices = list(dict.fromkeys(physical[logical] for logical in partition.devices))

@@ -12,6 +12,7 @@ from glowcfg.engine.partition.sparsenn import sparsenn
 from glowcfg.engine.partition.units import Units
 from glowcfg.engine.partition.user_defined import Entry, user_defined
 from glowcfg.flags.glow import GlowConfig
+from glowcfg.phrases import counted
 
 _PLACEMENT = "dag_optimizer.placement_tagging_algorithm"
 
@@ -29,7 +30,9 @@ def partition(
         _parallelize(function, cards[0], config, journal)
     if entries:
         dag = user_defined(function, cards, entries)
-        journal.acted("runtime.partition_file", f"made {len(dag.partitions)} partition(s) as the file says")
+        journal.acted(
+            "runtime.partition_file", f"made {counted(len(dag.partitions), 'partition')} as the file says"
+        )
     else:
         dag = (
             _by_tables(function, cards, config, journal, notes)
@@ -50,7 +53,9 @@ def _parallelize(function: ir.Function, card: Card, config: GlowConfig, journal:
         return
     if count := optimizer.parallelize(function, algorithm, chunks, card.backend.kind.performance):
         for flag in ("enabled", "parallelization_tagging_algorithm", "num_parallel_chunks"):
-            journal.acted(f"dag_optimizer.{flag}", f"split {count} node(s) into up to {chunks} pieces each")
+            journal.acted(
+                f"dag_optimizer.{flag}", f"split {counted(count, 'node')} into up to {chunks} pieces each"
+            )
 
 
 def _by_tables(

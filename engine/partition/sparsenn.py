@@ -13,6 +13,7 @@ from glowcfg.engine.partition.lookup_groups import Grouping, find_lookups, join_
 from glowcfg.engine.partition.units import Tally, Unit, Units
 from glowcfg.errors import ModelError, SettingsError
 from glowcfg.flags.glow import GlowConfig
+from glowcfg.phrases import counted
 
 _KIB = 1024
 _DEFAULTS = GlowConfig()
@@ -57,7 +58,7 @@ def sparsenn(function: ir.Function, cards: Sequence[Card], config: GlowConfig, j
         return "the model has no embedding lookup"
     if len(cards) < flags.num_cards:
         raise SettingsError(
-            f"sparsenn.num_cards={flags.num_cards}, but the host has {len(cards)} device(s) to use. "
+            f"sparsenn.num_cards={flags.num_cards}, but the host has {counted(len(cards), 'device')} to use. "
             f"Set generic.num_devices={flags.num_cards}."
         )
     combining = split_concats(function, config, journal)
@@ -72,9 +73,13 @@ def sparsenn(function: ir.Function, cards: Sequence[Card], config: GlowConfig, j
         if without is None or _outline(without[1]) != _outline(pieces):
             journal.acted(key, _PLACEMENT_EFFECTS[key])
     if cards[0].backend.kind.cores or config.onnxifi.save_dag:
-        journal.acted("sparsenn.num_cores_sls", f"asked for {flags.num_cores_sls} core(s) for the lookups")
-        journal.acted("sparsenn.num_cores_other", f"asked for {flags.num_cores_other} core(s) for the rest")
-    journal.acted("sparsenn.enabled", f"spread the lookups over {len(pieces) - 1} partition(s)")
+        journal.acted(
+            "sparsenn.num_cores_sls", f"asked for {counted(flags.num_cores_sls, 'core')} for the lookups"
+        )
+        journal.acted(
+            "sparsenn.num_cores_other", f"asked for {counted(flags.num_cores_other, 'core')} for the rest"
+        )
+    journal.acted("sparsenn.enabled", f"spread the lookups over {counted(len(pieces) - 1, 'partition')}")
     dag = cut(units, pieces, "SparseNN")
     if flags.add_sls_concats and (joined := join_links(dag)):
         journal.acted("sparsenn.add_sls_concats", f"joined {joined} results before they leave their devices")
@@ -161,7 +166,8 @@ def _over_budget(
     largest = max(groups, key=lambda group: group.tables)
     problem = (
         f"the tables take {total:,} bytes, {largest.tables:,} of them for {largest.units[0].node.label}, "
-        f"and do not fit on {len(cards)} device(s) under {_BUDGET}={budget} ({budget * _KIB:,} bytes)."
+        f"and do not fit on {counted(len(cards), 'device')} "
+        f"under {_BUDGET}={budget} ({budget * _KIB:,} bytes)."
     )
 
     def fits(kib: int) -> bool:

@@ -12,6 +12,7 @@ from glowcfg.engine.journal import Journal
 from glowcfg.engine.runtime.workers import ForkSafe
 from glowcfg.errors import HostError, QueueFullError
 from glowcfg.flags.glow import GlowConfig
+from glowcfg.phrases import counted
 
 _DEFAULTS = GlowConfig().generic
 
@@ -79,7 +80,7 @@ class Admission(ForkSafe):
         with self._lock:
             if busy := account.active + len(account.waiting):
                 raise HostError(
-                    f"the network '{account.name}' still has {busy} request(s). Wait for them first."
+                    f"the network '{account.name}' still has {counted(busy, 'request')}. Wait for them first."
                 )
             account.limit = 0
             self._accounts.remove(account)

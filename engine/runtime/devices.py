@@ -14,6 +14,7 @@ from glowcfg.errors import DeviceTimeoutError, HostError, SettingsError
 from glowcfg.files import user_path
 from glowcfg.flags.glow import GlowConfig
 from glowcfg.flags.glow.runtime import parse_device_list
+from glowcfg.phrases import counted
 
 MAX_DEVICES = 1024
 _KIB = 1024
@@ -78,7 +79,7 @@ def describe_devices(config: GlowConfig, journal: Journal) -> list[Description]:
     """Every slot of the host, absent devices included. A device's id is its position."""
     if file := config.runtime.device_file:
         listed = read_device_file(user_path(file))
-        journal.acted("runtime.device_file", f"described {len(listed)} device(s)")
+        journal.acted("runtime.device_file", f"described {counted(len(listed), 'device')}")
         count, source = len(listed), file
     else:
         name, count = config.onnxifi.backend_name or "CPU", config.generic.num_devices
@@ -88,7 +89,7 @@ def describe_devices(config: GlowConfig, journal: Journal) -> list[Description]:
         )
         listed = [Description(f"device_{number}", name) for number in range(min(count, MAX_DEVICES))]
         for key in ("onnxifi.backend_name", "generic.num_devices"):
-            journal.acted(key, f"opened {count} {name} device(s)")
+            journal.acted(key, f"opened {counted(count, f'{name} device')}")
     if count > MAX_DEVICES:
         raise SettingsError(f"{source} asks for {count:,} devices, and the limit is {MAX_DEVICES:,}.")
     return listed
@@ -103,7 +104,9 @@ def open_devices(slots: Sequence[Description], config: GlowConfig, journal: Jour
             raise HostError(
                 f"device {absent[0]} is absent. Set generic.scan_devices=true to go on without it."
             )
-        journal.acted("generic.scan_devices", f"skipped the absent device(s) {', '.join(absent)}")
+        journal.acted(
+            "generic.scan_devices", f"skipped {counted(len(absent), 'absent device')}: {', '.join(absent)}"
+        )
     threads = config.cpu.threads or _share_of_cores(len(present), config)
     devices = [Device(id, each, threads, config, journal) for id, each in present.items()]
     for device in devices:
@@ -142,10 +145,11 @@ def available(devices: Sequence[Device], config: GlowConfig, journal: Journal) -
     key, positions = "runtime.available_devices", parse_device_list(config.runtime.available_devices)
     if positions and max(positions) >= len(devices):
         raise SettingsError(
-            f"{key} names position {max(positions)}, but the host has {len(devices)} device(s), "
+            f"{key} names position {max(positions)}, but the host has {counted(len(devices), 'device')}, "
             "counted from 0. generic.num_devices or runtime.device_file opens more."
         )
     chosen = [devices[position] for position in positions] or list(devices)
     if chosen != devices:
-        journal.acted(key, f"kept networks to the device(s) {', '.join(str(each.id) for each in chosen)}")
+        ids = ", ".join(str(each.id) for each in chosen)
+        journal.acted(key, f"kept networks to {counted(len(chosen), 'device')}: {ids}")
     return chosen

@@ -85,7 +85,7 @@ def _log(dag: Dag, config: GlowConfig, journal: Journal) -> None:
         return
     journal.acted("debug.log_partition", "kept the partitions out of the log")
     for part in dag.partitions if config.debug.log_partition else ():
-        where = f"{part.kind.name} device(s) {', '.join(map(str, part.devices))}"
+        where = f"{part.kind.name} device{'s' * (len(part.devices) > 1)} {', '.join(map(str, part.devices))}"
         _logger.info("Partition %s: %s bytes on %s", printable(part.name), f"{part.nbytes:,}", where)
 
 

@@ -26,6 +26,7 @@ from glowcfg.engine.runtime.plan import Plan
 from glowcfg.engine.runtime.traces import TraceFiles
 from glowcfg.errors import ModelError
 from glowcfg.flags.glow import GlowConfig
+from glowcfg.phrases import counted
 
 _DEFAULT_MAX_PLANS = GlowConfig().runtime.max_plans
 
@@ -184,7 +185,7 @@ class Program:
             )
             plan.kept = partitioned
         if lookups and (percent := config.runtime.sanitize_inputs_percent):
-            effect = f"checks the inputs of {len(lookups)} lookup(s) in {percent}% of runs"
+            effect = f"checks the inputs of {counted(len(lookups), 'lookup')} in {percent}% of runs"
             journal.acted("runtime.sanitize_inputs_percent", effect)
         plan.load(self.compiler.compile(partitioned, keep=keep))
         plan.hold(self._weights)
@@ -194,7 +195,7 @@ class Program:
         """Drops the plans that were used longest ago, until the others keep to the bound and fit."""
         limit = self.config.runtime.max_plans
         if len(self._plans) > min(limit, _DEFAULT_MAX_PLANS):
-            self.journal.acted("runtime.max_plans", f"kept up to {limit} plan(s)")
+            self.journal.acted("runtime.max_plans", f"kept up to {counted(limit, 'plan')}")
         before = len(self._plans)
         while len(self._plans) > limit or not self._charge():
             del self._plans[min(self._plans, key=lambda key: self._plans[key].last_used)]

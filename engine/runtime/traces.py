@@ -11,6 +11,7 @@ from glowcfg.engine.journal import Journal, file_stem
 from glowcfg.engine.runtime.devices import MAX_DEVICES, Device
 from glowcfg.engine.runtime.workers import ForkSafe
 from glowcfg.flags.glow import GlowConfig
+from glowcfg.phrases import counted
 
 _DEFAULT_RUNS = GlowConfig().debug.num_debug_traces_per_dump
 
@@ -69,7 +70,8 @@ class TraceFiles(ForkSafe):
             self._runs, self._is_written = self._runs + 1, False
             if self._runs > min(self._runs_per_file, _DEFAULT_RUNS):
                 self._journal.acted(
-                    "debug.num_debug_traces_per_dump", f"put {self._runs_per_file} run(s) in each file"
+                    "debug.num_debug_traces_per_dump",
+                    f"put {counted(self._runs_per_file, 'run')} in each file",
                 )
             if self._runs % self._runs_per_file == 0:
                 self._write()
@@ -101,4 +103,4 @@ class TraceFiles(ForkSafe):
         file = f"{self._stem}-{(self._runs - 1) // self._runs_per_file}.json"
         with self._journal.writing(file) as stream:
             stream.write(json.dumps(events).encode())
-        self._journal.acted("debug.dump_debug_traces", f"traced {self._runs} run(s)")
+        self._journal.acted("debug.dump_debug_traces", f"traced {counted(self._runs, 'run')}")

@@ -10,6 +10,7 @@ from glowcfg.engine import ir, reference
 from glowcfg.engine.ir import Array, TensorSpec
 from glowcfg.engine.runtime import inputs as gate
 from glowcfg.errors import Error, InputError, did_you_mean
+from glowcfg.phrases import counted
 
 Loader: TypeAlias = Mapping[str, Any] | Iterable[tuple[str, Any]]
 
@@ -51,8 +52,9 @@ def pull(loader: Loader, types: Mapping[str, ir.Type]) -> dict[str, Array]:
     except Exception as error:  # the loader is the caller's own code
         raise InputError(f"loading the deferred weights failed: {type(error).__name__}: {error}") from error
     if missing := [name for name in types if name not in weights]:
+        others = f" and {counted(len(missing) - 1, 'other')}" if missing[1:] else ""
         raise InputError(
-            f"no weight was loaded for the static input(s) {', '.join(missing)}. Give them as `weights`."
+            f"no weight was loaded for the static input '{missing[0]}'{others}. Give each in `weights`."
         )
     return weights
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from glowcfg.cli.device_command import draw_devices
 from glowcfg.cli.output import console, note, table, text
+from glowcfg.phrases import counted
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -137,6 +138,6 @@ def warn_about(report: Report, remarks: Sequence[str]) -> None:
         note(f"Wrote {path}.")
     if slow := report["numpy_steps"]:
         named = ", ".join(slow[:_NAMED_NUMPY_STEPS]) + (", ..." if len(slow) > _NAMED_NUMPY_STEPS else "")
-        note(f"{len(slow)} node(s) have no C kernel, and run in NumPy: {named}", "warning")
+        note(f"NumPy runs {counted(len(slow), 'node')} with no C kernel: {named}", "warning")
     for remark in *sentences(report["inert"]), *remarks:
         note(remark, "warning")

@@ -157,7 +157,7 @@ def _stored_outputs(workload: Workload, expect: Inputs) -> Oracle:
         sources = [*files] or [path]
     if len(sources) != len(names):
         raise InputError(
-            f"the inputs have {len(names)} batch(es), but the expected outputs {len(sources)}. "
+            f"the batches number {len(names)} in the inputs, but {len(sources)} in the expected outputs. "
             "Give them as `run --outputs` writes them: a file for a file, and a folder for a folder."
         )
     by_batch = dict(zip(names, sources, strict=True))

@@ -219,7 +219,7 @@ def test_stored_outputs_stand_in_for_the_float32_graph():
         ({"y": floats(1)}, r"shape \[1\], but the model gives \[2\]"),
         ({"y": np.array(["a", "b"])}, "expected real numbers"),
         ({}, "no tensor to compare"),
-        ([MILD, MILD], "1 batch.*outputs 2"),
+        ([MILD, MILD], "1 in the inputs, but 2 in"),
     ],
 )
 def test_stored_outputs_that_do_not_suit_are_refused(expect, message):

@@ -21,6 +21,7 @@ from glowcfg.engine.passes import PassRun, Target, check_settings
 from glowcfg.engine.passes.driver import PASSES, Context
 from glowcfg.engine.passes.manager import PassManager
 from glowcfg.engine.passes.stages import common_stages
+from glowcfg.phrases import counted
 
 
 class NnpiBackend(Accelerator):
@@ -144,7 +145,7 @@ class NnpiBackend(Accelerator):
         if hints.cores or limit < 0:
             return hints.cores
         if limit < CORES:
-            self.options.acted("NNPI_IceCores", f"modelled the device with {limit} core(s)")
+            self.options.acted("NNPI_IceCores", f"modelled the device with {counted(limit, 'core')}")
         return limit
 
     def memory_override(self) -> int | None:

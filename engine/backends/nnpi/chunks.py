@@ -11,6 +11,7 @@ from glowcfg.engine.ir import Node
 from glowcfg.engine.journal import Journal
 from glowcfg.errors import SettingsError
 from glowcfg.flags.glow import GlowConfig
+from glowcfg.phrases import counted
 
 DATA, MODEL = 0, 1  # the axes that they cut
 _CHUNKS, _ALIGNMENT = "NNPINumParallelChunks", "NNPIModelParallelSplitAlignment"
@@ -38,15 +39,17 @@ def split_nodes(function: ir.Function, config: GlowConfig, options: Options) -> 
         function.replace(node, joined)
         count += 1
     if count and is_by_name:
-        journal.acted(FLAG, f"split {count} node(s) that it names")
+        journal.acted(FLAG, f"split {counted(count, 'node')} that it names")
     elif count and flags.num_parallel_chunks:
-        journal.acted("nnpi.num_parallel_chunks", f"split {count} node(s)")
+        journal.acted("nnpi.num_parallel_chunks", f"split {counted(count, 'node')}")
     elif count:
-        options.acted(_CHUNKS, f"split {count} node(s)")
+        options.acted(_CHUNKS, f"split {counted(count, 'node')}")
     if aligned and flags.model_parallel_split_alignment > 1:
-        journal.acted("nnpi.model_parallel_split_alignment", f"aligned the pieces of {aligned} node(s)")
+        journal.acted(
+            "nnpi.model_parallel_split_alignment", f"aligned the pieces of {counted(aligned, 'node')}"
+        )
     elif aligned:
-        options.acted(_ALIGNMENT, f"aligned the pieces of {aligned} node(s)")
+        options.acted(_ALIGNMENT, f"aligned the pieces of {counted(aligned, 'node')}")
     return count
 
 

@@ -11,6 +11,7 @@ from glowcfg.engine.backends.nnpi.network import Layer, Lengths, Network
 from glowcfg.engine.ir import Array, ElemKind, Node
 from glowcfg.engine.passes.building import converted, folded, spread
 from glowcfg.errors import InputError
+from glowcfg.phrases import counted
 
 # The layers whose int64 results may be larger than all of their inputs.
 _MAY_OVERFLOW = ("elementwise", "matmul", "reduce", "convert")
@@ -146,7 +147,7 @@ def _node(kind: type[Node], inputs: Sequence[Node], parameters: Mapping[str, Any
     operands: Sequence[object] = [tuple(inputs)] if kind is ir.Concat else inputs
     if len(operands) != len(kind.operand_fields):
         raise ir.GraphError(
-            f"{kind.__name__} reads {len(kind.operand_fields)} tensor(s), not {len(operands)}"
+            f"{kind.__name__} reads {counted(len(kind.operand_fields), 'tensor')}, not {len(operands)}"
         )
     return kind(**dict(zip(kind.operand_fields, operands, strict=True)), **attributes, **parameters)
 

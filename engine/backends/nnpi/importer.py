@@ -13,6 +13,7 @@ from glowcfg.engine.backends.nnpi.options import Options
 from glowcfg.engine.ir import Array, ElemKind, Node
 from glowcfg.errors import ModelError
 from glowcfg.flags.glow.nnpi import NnpiFlags
+from glowcfg.phrases import counted
 
 INTERNAL = "_NNPI_"
 #: Attributes that describe a node's result. The device finds them in the descriptor of a layer's output.
@@ -64,14 +65,14 @@ class Importer:
     def _import(self, node: Node) -> None:
         if self.flags.enable_custom_dsp_kernels and (kernel := custom.dsp_kernel_for(node)):
             self.add_layer(node, "custom_dsp", operation=kernel, parameters={})
-            self._count("nnpi.enable_custom_dsp_kernels", "ran {} node(s) on DSP kernels")
+            self._count("nnpi.enable_custom_dsp_kernels", "ran {} on DSP kernels")
         elif (
             self.library and node.operands and self.library.kernel_for(node.kind, node.operands[0].type.kind)
         ):
             self.add_layer(node, "custom_ia")
             self.network.extension_paths.append(str(self.library.path))
-            self._count("nnpi.enable_custom_ia_kernels", "ran {} node(s) on IA kernels")
-            self._count(custom.PATH_FLAG, "ran {} node(s) on its kernels")
+            self._count("nnpi.enable_custom_ia_kernels", "ran {} on IA kernels")
+            self._count(custom.PATH_FLAG, "ran {} on its kernels")
         elif importer := IMPORTERS.get(node.kind):
             importer(self, node)
         else:
@@ -79,7 +80,7 @@ class Importer:
 
     def _count(self, key: str, effect: str) -> None:
         self._counts[key] += 1
-        self.journal.acted(key, effect.format(self._counts[key]))
+        self.journal.acted(key, effect.format(counted(self._counts[key], "node")))
 
     def name_of(self, node: Node) -> str:
         if not self.options["NNPI_NormalizeLayerNames"]:

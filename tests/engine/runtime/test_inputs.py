@@ -139,8 +139,8 @@ def broken_loader():
 @pytest.mark.parametrize(
     ("weights", "problem"),
     [
-        (None, "no weight was loaded for the static input.s. a, b"),
-        ({"a": WEIGHTS["a"]}, "no weight was loaded for the static input.s. b"),
+        (None, "no weight was loaded for the static input 'a' and 1 other"),
+        ({"a": WEIGHTS["a"]}, "no weight was loaded for the static input 'b'. Give"),
         (WEIGHTS | {"c": 1}, "'c' is not one of the static inputs"),
         (WEIGHTS | {"b": normal(2, 2)}, r"'b' has shape \[2, 2\]"),
         (WEIGHTS | {"b": np.ones((64, 64))}, "'b' is float64"),
