@@ -17,7 +17,7 @@ class ValuesNeeded(InputError):
         inputs = f"input{'s' * (len(self.names) > 1)} " + ", ".join(f"'{name}'" for name in self.names)
         super().__init__(
             f"node '{node}' takes a shape or a branch from the values of {inputs}, "
-            "so the model can only be compiled once those are given"
+            "so the model can only be compiled once those are given. Give them with --inputs FILE.npz."
         )
 
 

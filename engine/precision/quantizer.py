@@ -22,7 +22,8 @@ from glowcfg.errors import SettingsError
 from glowcfg.flags.glow import GlowConfig
 from glowcfg.phrases import counted
 
-_PRODUCTS = (ir.Convolution, ir.FullyConnected, ir.MatMul, ir.BatchMatMul)
+_WITHOUT_KERNEL = (ir.Convolution3D, ir.ConvTranspose)
+_PRODUCTS = (ir.Convolution, ir.FullyConnected, ir.MatMul, ir.BatchMatMul, *_WITHOUT_KERNEL)
 _KEEP_SCALE = (*VIEWS, ir.MaxPool, ir.ResizeNearest, ir.ChannelShuffle, ir.SpaceToDepth)
 _RESCALE = (ir.Add, ir.Sub, ir.Mul, ir.Max, ir.Min, ir.Relu, ir.Clip, ir.AvgPool, ir.BatchedReduceMean)
 _EFFECTS = {
@@ -108,6 +109,10 @@ class Quantizer:
             return None
         lhs = self._weights.whole(constants[0]) if constants[0] else lhs
         bias = constants[2] or operands[2] if operands[2:] else None
+        if isinstance(node, _WITHOUT_KERNEL):  # its values are rounded all the same, and summed in float32
+            rounded = self._rounded_filter(constants[1]) if constants[1] else ir.Dequantize(rhs)
+            reals = (serving(node, each) for each in (ir.Dequantize(lhs), rounded))
+            return ir.Quantize(serving(node, node.with_operands(*reals, operands[2])), quantization)
         if constants[1] and (product := self._by_channel(node, lhs, constants[1], bias, quantization)):
             return product
         rhs = self._weights.whole(constants[1]) if constants[1] else rhs
@@ -131,6 +136,14 @@ class Quantizer:
             rows = self._weights.by_channel(succeeding(weights, reference.fold(transposed(weights, (1, 0)))))
             return ir.RowwiseQuantizedFullyConnected(input, *rows, bias, quantization=quantization)
         return None
+
+    def _rounded_filter(self, filter: ir.Constant) -> Node:
+        if not self._flags.channelwise:
+            return reference.fold(ir.Dequantize(self._weights.whole(filter)))
+        self._counts["channelwise"] += 1
+        steps, scales, _ = self._weights.by_channel(filter)
+        column = ir.Reshape(scales, (*scales.dims, *(1,) * (filter.type.rank - 1)))
+        return reference.fold(ir.Mul(ir.Dequantize(steps), ir.Broadcast(column, filter.dims)))
 
     def _factor(self, reader: Node, old: Node, new: Node) -> Node | None:
         if old not in self._integers and old not in self._rounded:

@@ -179,5 +179,5 @@ def dynamic_lstm(
         return product
 
     matrices = (ir.Transpose(each, (0, 2, 1)) for each in (weights, recurrence))
-    attributes = {"direction": "forward", "input_forget": 0} | given
+    attributes: dict[str, Any] = {"direction": "forward", "input_forget": 0} | given
     return recurrent.lstm(call, x, *matrices, *optional, dense=dense, **attributes)

@@ -46,6 +46,21 @@ def test_one_profile_serves_every_backend_and_pipeline(int8, setup):
     assert report["numpy_steps"] == report["inert_flags"] == []
 
 
+@everywhere
+@pytest.mark.parametrize(("op_type", "image"), [("Conv", (1, 2, 4, 4, 4)), ("ConvTranspose", (1, 2, 5, 5))])
+@pytest.mark.parametrize("channelwise", [False, True])
+def test_volumes_and_transposed_convolutions_are_rounded_too(tmp_path, setup, op_type, image, channelwise):
+    w = normal(*[2] * len(image))
+    open_dims = ",".join("?" * len(image))
+    model = model_of(f"net (float{list(image)} x) => (float[{open_dims}] y) {{ y = {op_type} (x, w) }}", w=w)
+    inputs = {"x": normal(*image)}
+    settings = quantizing(model, [inputs], tmp_path), f"quantization.channelwise={channelwise}"
+    y, report = outcome(model, inputs, *settings, *setup)
+    assert 1e-3 < relative_error(y, output(model, inputs)) < 0.03
+    assert report["numpy_steps"] == []
+    assert not channelwise or report["inert_flags"] == []
+
+
 def test_values_stay_integers_from_end_to_end(int8):
     nodes = outcome(MODEL, IMAGE, int8)[1]["nodes"]
     assert (nodes["Quantize"], nodes["Dequantize"], nodes["Convolution"]) == (1, 1, 2)
