@@ -78,7 +78,7 @@ def _standard(g, keeps_dead_nodes):
         declared = {
             name: ["N" if size == varied else size for size in each] for name, each in declared.items()
         }
-        batches += [_resized(batch, varied, g.pick(1, g.size())), batch]
+        batches += [_resized(batch, varied, g.pick(1, g.size()), g.max_size), batch]
     if g.chance(0.2):
         batches = [{name: _with_extremes(g, array) for name, array in each.items()} for each in batches]
     graph = helper.make_graph(
@@ -106,11 +106,11 @@ def needed(nodes, outputs):
     return kept[::-1]
 
 
-def _resized(batch, old, new):
-    return {
-        name: np.resize(array, [new if size == old else size for size in array.shape])
-        for name, array in batch.items()
-    }
+def _resized(batch, old, new, max_size):
+    dims = {name: [new if size == old else size for size in array.shape] for name, array in batch.items()}
+    if new > 1 and any(prod(each) > max_size for each in dims.values()):
+        return _resized(batch, old, new // 2, max_size)
+    return {name: np.resize(array, dims[name]) for name, array in batch.items()}
 
 
 def _with_extremes(g, array):
