@@ -8,6 +8,7 @@
 
 #include "api.h"
 
+#define CACHE_LINE 64
 #define INLINE static inline __attribute__((always_inline))
 #define SHARED static __attribute__((noinline, noclone, unused)) /* too large to repeat in each caller */
 

@@ -12,7 +12,6 @@
 
 #include "native.h"
 
-#define CACHE_LINE 64
 #define SPIN_NANOSECONDS 200000 /* long enough to bridge a serial step; after it an idle worker sleeps */
 
 typedef struct {

@@ -5,23 +5,23 @@
 
 static void gemm_kernel(const void *arguments, run_state *run, int64_t begin, int64_t end);
 
-/* Turns a line of scores into their exponentials, less the largest, and gives the sum of those. */
-INLINE float weigh(float *scores, int64_t n, float scale, const float *mask) {
-    if (mask || scale != 1) {
-        for (int64_t at = 0, left = n; left > 0; at += LANES, left -= LANES) {
-            vec x = load_up_to(scores + at, left) * scale;
-            store_up_to(scores + at, mask ? x + load_up_to(mask + at, left) : x, left);
-        }
+/* Scales and masks a line of scores, and gives the largest. It may pass over a NaN, which reaches the sum. */
+INLINE float adjust(float *scores, int64_t n, float scale, const float *mask) {
+    vec largest = splat(-INFINITY);
+    for (int64_t at = 0, left = n; left > 0; at += LANES, left -= LANES) {
+        vec x = load_up_to(scores + at, left) * scale;
+        if (mask) x += load_up_to(mask + at, left);
+        store_up_to(scores + at, x, left);
+        largest = at_least(largest, fill_beyond(x, left, largest));
     }
-    float largest = fold_terms(GC_OP_MAX, THE_VALUES, scores, n, 0, NULL);
-    return fold_terms(GC_OP_ADD, STORED_EXPONENTIALS, scores, n, largest, scores);
+    return combine_lanes(GC_OP_MAX, largest);
 }
 
 static void attention_kernel(const void *arguments, run_state *run, int64_t begin, int64_t end) {
     const gc_attention *attention = arguments;
     const float *mask = resolve(run, attention->mask);
     _Alignas(64) float scores[GC_ATTENTION_SCORES];
-    float totals[GC_ATTENTION_ROWS];
+    float largest[GC_ATTENTION_ROWS], totals[GC_ATTENTION_ROWS];
     int64_t blocks = divide_up(attention->scoring.m, attention->rows);
     for (int64_t unit = begin; unit < end; unit++) {
         int64_t batch = unit / blocks, row = unit % blocks * attention->rows;
@@ -35,7 +35,11 @@ static void attention_kernel(const void *arguments, run_state *run, int64_t begi
         for (int64_t i = 0; i < scoring.m; i++) {
             const float *line =
                 mask ? mask + attention->mask_batches[batch] + attention->mask_rows[row + i] : NULL;
-            totals[i] = weigh(scores + scoring.c_rows[i], scoring.n, attention->scale, line);
+            largest[i] = adjust(scores + scoring.c_rows[i], scoring.n, attention->scale, line);
+        }
+        for (int64_t i = 0; i < scoring.m; i++) { /* a loop apart, so that no line waits for its largest */
+            float *line = scores + scoring.c_rows[i];
+            totals[i] = fold_terms(GC_OP_ADD, STORED_EXPONENTIALS, line, scoring.n, largest[i], line);
         }
         gemm_kernel(&mixing, run, batch, batch + 1);
         for (int64_t i = 0; i < mixing.m; i++) { /* dividing now is cheaper, as these lines are the shorter */

@@ -4,6 +4,7 @@
 #include "functions.h"
 
 #define VALUES_PER_PART (128 * LANES) /* long sums are taken in parts, so that small terms are not lost */
+#define CHAINS 4                      /* of operations, each of which hides the latency of the others */
 
 typedef enum { THE_VALUES, SQUARED_DEVIATIONS, STORED_EXPONENTIALS } term_kind;
 
@@ -22,16 +23,18 @@ INLINE float fold_terms(gc_op fold, term_kind kind, const float *line, int64_t n
                         float *stored) {
     vec identity = identity_of(fold), total = identity;
     for (int64_t at = 0; at < n;) {
-        vec even = identity, odd = identity; /* two chains hide the latency of one */
+        vec chains[CHAINS];
+        unrolled_for (int i = 0; i < CHAINS; i++) chains[i] = identity;
         int64_t end = smaller(at + VALUES_PER_PART, n);
-        for (; at + 2 * LANES <= end; at += 2 * LANES) {
-            even = combine(fold, even, term_at(kind, line, at, LANES, shift, stored));
-            odd = combine(fold, odd, term_at(kind, line, at + LANES, LANES, shift, stored));
+        while (at + CHAINS * LANES <= end)
+            unrolled_for (int i = 0; i < CHAINS; i++, at += LANES)
+                chains[i] = combine(fold, chains[i], term_at(kind, line, at, LANES, shift, stored));
+        for (; at < end; at += LANES) {
+            vec term = term_at(kind, line, at, end - at, shift, stored);
+            chains[0] = combine(fold, chains[0], fill_beyond(term, end - at, identity));
         }
-        for (; at < end; at += LANES)
-            even = combine(fold, even,
-                           fill_beyond(term_at(kind, line, at, end - at, shift, stored), end - at, identity));
-        total = combine(fold, total, combine(fold, even, odd));
+        unrolled_for (int i = 1; i < CHAINS; i++) chains[0] = combine(fold, chains[0], chains[i]);
+        total = combine(fold, total, chains[0]);
     }
     return combine_lanes(fold, total);
 }

@@ -15,6 +15,26 @@ INLINE int64_t panel_width(int64_t n, int64_t column) {
     return smaller(TILE_COLUMNS, divide_up(n - column, LANES) * LANES);
 }
 
+/* Walks through the next block of b, which may still be in main memory. A core gets more bytes a second
+ * from several places at once than from one, but only a wide tile has the time to keep up four. */
+#define STREAMS TILE_VECTORS
+typedef struct {
+    uintptr_t places[STREAMS];
+    int64_t step;
+} lookahead;
+
+INLINE void fetch_next(lookahead *ahead) {
+    uintptr_t place = ahead->places[0];
+    __builtin_prefetch((const void *)place, 0, 1);
+    unrolled_for (int i = 1; i < STREAMS; i++) ahead->places[i - 1] = ahead->places[i];
+    ahead->places[STREAMS - 1] = place + ahead->step;
+}
+
+/* For each row of b that a tile reads. A product with few rows has thin tiles, and few of them to do it. */
+INLINE int prefetches(int rows, int vectors) {
+    return rows < TILE_ROWS ? divide_up(vectors * sizeof(vec), 2 * CACHE_LINE) : 1;
+}
+
 /* One block of the depth in one panel: what the tiles that go down its rows have in common. */
 typedef struct {
     const gc_gemm *gemm;
@@ -23,8 +43,7 @@ typedef struct {
     int64_t batch, column, columns, depth;
     int64_t first_tap, first_offset; /* where the block starts in each row of a */
     bool is_first, is_last;
-    uintptr_t prefetch; /* walks through the next block of b, which may still be in main memory */
-    int64_t prefetch_step;
+    lookahead ahead;
 } sweep;
 
 typedef vec word_product(vec a, vec b, vec sum);
@@ -35,8 +54,8 @@ INLINE void accumulate(word_product *add_product, int rows, int vectors, sweep *
                        vec sums[TILE_ROWS][TILE_VECTORS]) {
     const gc_gemm *gemm = s->gemm;
     const float *b = s->b;
-    uintptr_t prefetch = s->prefetch;
-    int64_t tap = s->first_tap, offset = s->first_offset, prefetch_step = s->prefetch_step;
+    lookahead ahead = s->ahead;
+    int64_t tap = s->first_tap, offset = s->first_offset;
     unrolled_for (int i = 0; i < rows; i++)
         unrolled_for (int j = 0; j < vectors; j++) sums[i][j] = splat(0);
     for (int64_t left = s->depth, length; left > 0; left -= length, tap++, offset = 0) {
@@ -44,8 +63,7 @@ INLINE void accumulate(word_product *add_product, int rows, int vectors, sweep *
         const float *a[TILE_ROWS], *run_start = s->a + gemm->a_taps[tap] + offset;
         unrolled_for (int i = 0; i < rows; i++) a[i] = run_start + gemm->a_rows[row + i];
         _Pragma("GCC unroll 2") for (int64_t k = 0; k < length; k++, b += vectors * LANES) {
-            __builtin_prefetch((const void *)prefetch, 0, 2);
-            prefetch += prefetch_step;
+            unrolled_for (int line = 0; line < prefetches(rows, vectors); line++) fetch_next(&ahead);
             vec weights[TILE_VECTORS];
             unrolled_for (int j = 0; j < vectors; j++) weights[j] = load(b + j * LANES);
             unrolled_for (int i = 0; i < rows; i++) {
@@ -55,7 +73,7 @@ INLINE void accumulate(word_product *add_product, int rows, int vectors, sweep *
             }
         }
     }
-    s->prefetch = prefetch;
+    s->ahead = ahead;
 }
 
 INLINE void multiply_panel(tile_function *const tiles[6][4], sweep *s, int64_t row_begin, int64_t row_end) {
@@ -64,14 +82,15 @@ INLINE void multiply_panel(tile_function *const tiles[6][4], sweep *s, int64_t r
     int64_t tile_count = divide_up(row_end - row_begin, TILE_ROWS);
     s->b = (const float *)resolve(s->run, gemm->b) + panel_start(k, gemm->n, s->batch, s->column);
     s->columns = smaller(width, gemm->n - s->column);
-    s->prefetch_step = smaller(64, divide_up(width * (int64_t)sizeof(float), tile_count));
+    s->ahead.step = smaller(CACHE_LINE, divide_up(width * (int64_t)sizeof(float), tile_count));
     for (int64_t done = 0; done < k; done += s->depth, s->b += s->depth * width) {
         s->depth = smaller(gemm->block_depth, k - done);
         s->first_tap = done / gemm->depth;
         s->first_offset = done % gemm->depth;
         s->is_first = done == 0;
         s->is_last = done + s->depth == k;
-        s->prefetch = (uintptr_t)(s->b + s->depth * width);
+        int64_t bytes = s->depth * width * (int64_t)sizeof(float);
+        for (int i = 0; i < STREAMS; i++) s->ahead.places[i] = (uintptr_t)s->b + bytes + bytes / STREAMS * i;
         for (int64_t row = row_begin, rows; row < row_end; row += rows) {
             /* The last two tiles share their rows evenly, since a thin tile is slow. */
             int64_t left = row_end - row;
