@@ -100,11 +100,13 @@ typedef gc_gemm gc_bf16_gemm;
 /* Unsigned bytes times signed bytes, exactly, in one block of the depth:
  * sum = a * b - a_offset * b_sums[column] - b_offsets[column] * (a_sums[row] - terms * a_offset).
  * All of those are int32, and each pair of an offset and its sums is optional.
- * Without scales, c holds the sums. With them it holds bytes: sum * scales + bias, clipped and rounded. */
+ * Without scales, c holds the sums. With them it holds bytes: sum * scales + bias, clipped and rounded.
+ * If it `is_real`, it holds float32: activation(sum * scales + bias + residual). */
 typedef struct {
     gc_gemm gemm;
     gc_ref a_offset, b_sums, b_offsets, a_sums, scales;
     int32_t terms;
+    bool is_real;
 } gc_integer_gemm;
 
 typedef gc_integer_gemm gc_vnni_gemm;

@@ -1,7 +1,7 @@
-/* A tile of a product of bytes, and its requantization. */
+/* A tile of a product of bytes, and the way from its sums to bytes or floats. */
 #pragma once
 
-#include "functions.h"
+#include "instructions.h"
 #include "tiles.h"
 
 INLINE ivec load_integers(const int32_t *from, int64_t left) {
@@ -18,6 +18,8 @@ SHARED void finish_columns(const sweep *s, int64_t row, int rows, int64_t first,
     const float *scales = resolve(s->run, product->scales), *bias = resolve(s->run, gemm->bias);
     int64_t left = s->columns - first, channel = s->batch * gemm->n + s->column + first;
     int64_t corner = gemm->c_batches[s->batch] + s->column + first;
+    const float *residual = resolve(s->run, gemm->residual);
+    bool is_real = product->is_real;
     float low = gemm->activation.arguments[0], high = gemm->activation.arguments[1];
     void *c = resolve(s->run, gemm->c);
 
@@ -29,7 +31,11 @@ SHARED void finish_columns(const sweep *s, int64_t row, int rows, int64_t first,
         int64_t at = corner + gemm->c_rows[row + i];
         ivec sum = (ivec)sums[i] - excess;
         if (b_offsets) sum -= offsets * a_sums[s->batch * gemm->m + row + i];
-        if (scales) {
+        if (is_real) { /* rounded after each operation, as the separate nodes are */
+            vec real = to_floats(sum) * scale;
+            if (bias) real += shift;
+            store_up_to((float *)c + at, residual ? real + load_up_to(residual + at, left) : real, left);
+        } else if (scales) {
             vec steps = round_even(clip(multiply_add(to_floats(sum), scale, shift), low, high));
             store_bytes((uint8_t *)c + at, low_bytes(__builtin_convertvector(steps, ivec)), left);
         } else {
@@ -44,4 +50,8 @@ INLINE void integer_tile(word_product *add_product, int rows, int vectors, sweep
     unrolled_for (int j = 0; j < vectors; j++)
         unrolled_for (int i = 0; i < rows; i++) columns[j][i] = sums[i][j];
     for (int j = 0; j < vectors; j++) finish_columns(s, row, rows, j * LANES, columns[j]);
+    if (!((const gc_integer_gemm *)s->gemm)->is_real) return;
+    float *corner = (float *)resolve(s->run, s->gemm->c) + s->gemm->c_batches[s->batch] + s->column;
+    for (int i = 0; i < rows; i++)
+        activate(&s->gemm->activation, corner + s->gemm->c_rows[row + i], s->columns);
 }

@@ -7,6 +7,7 @@ from glowcfg.engine.backends.cpu.fused import FusedProduct
 from glowcfg.engine.backends.cpu.plan import Plan
 from glowcfg.engine.backends.cpu.translation import build_plan
 from glowcfg.engine.passes import Target
+from glowcfg.phrases import counted
 
 OWN_PASSES = (
     "FuseBias",
@@ -51,7 +52,7 @@ class CpuBackend(Backend):
     def compile(self, function: ir.Function, hints: Hints = NO_HINTS) -> Plan:
         processor, journal = self.processor, self.journal
         journal.acted("cpu.isa", f"ran the {processor.isa_name} kernels")
-        journal.acted("cpu.threads", f"ran kernels on {processor.threads} thread(s)")
+        journal.acted("cpu.threads", f"ran kernels on {counted(processor.threads, 'thread')}")
         if processor.multiplies_in_bf16 and any(map(_multiplies_floats, function)):
             how = "" if processor.has_bf16 else ", emulated, as these kernels have no bfloat16 instruction"
             journal.acted("cpu.matmul_precision", f"multiplied in bfloat16{how}")

@@ -15,11 +15,16 @@ def place(steps: Sequence[Iterable[Buffer]]) -> int:
     for index, buffers in enumerate(steps):
         touched = dict.fromkeys(buffers)
         for buffer in touched:
-            if buffer not in live:
-                live.add(buffer)
+            if buffer in live:
+                continue
+            if (old := buffer.may_overwrite) and old in live and last_use[old] == index:
+                buffer.offset = old.offset
+                live.remove(old)
+            else:
                 buffer.offset = space.take(_padded(buffer))
+            live.add(buffer)
         for buffer in touched:
-            if last_use[buffer] == index:
+            if last_use[buffer] == index and buffer in live:
                 live.remove(buffer)
                 space.release(buffer.offset, buffer.offset + _padded(buffer))
     return space.size

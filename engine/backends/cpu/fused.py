@@ -50,6 +50,13 @@ class FusedProduct(Fused):
     """A product or convolution, then an addition, an activation or both. Reshapes may come between."""
 
 
+@ir.op
+class FusedIntegerProduct(Fused):
+    """An integer product, scaled to float32. Then may come a bias, a residual and an activation."""
+
+    has_bias: bool = False
+
+
 @reference.semantics.register
 def _fused(node: Fused, *operands: Array) -> Array:
     bound = dict(zip(node.body.parameters, operands, strict=True))

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from heapq import heappop, heappush
 
 from glowcfg.engine import ir
-from glowcfg.engine.backends.cpu.fused import FusedElementwise, FusedProduct
+from glowcfg.engine.backends.cpu.fused import Fused, FusedElementwise, FusedIntegerProduct, FusedProduct
 from glowcfg.engine.backends.cpu.instructions import float_instruction, program_for
 from glowcfg.engine.backends.cpu.native import lib
-from glowcfg.engine.backends.cpu.recognition import is_float32
+from glowcfg.engine.backends.cpu.recognition import is_float32, is_same_in_each_row
 from glowcfg.engine.backends.cpu.steps.windows import is_depthwise
 from glowcfg.engine.ir import Node
 from glowcfg.engine.passes.driver import Context, sweep
@@ -24,15 +24,43 @@ def fuse_residual_and_activation(context: Context) -> int:
         )
         if is_activated or not all(map(is_float32, (product, *product.operands))):
             continue
-        chain: list[Node] = [product]
-        if not is_depthwise(product) and _adds_residual(following := _next_use(product, context)):
-            chain += following
-        if _activates(following := _next_use(chain[-1], context)):
-            chain += following
-        if len(chain) > 1:
+        if len(chain := _with_epilogue([product], context)) > 1:
             context.function.replace(chain[-1], FusedProduct.of(chain))
             fused += 1
     return fused
+
+
+@sweep("FuseEpilogue")
+def fuse_scaling_to_floats(context: Context) -> int:
+    """So does an integer product whose sums are scaled to float32, as in dynamic quantization."""
+    fused = 0
+    for product in context.function.of_kind(ir.IntegerMatMul):
+        converting, columns = _next_use(product, context), product.dims[-1]
+        if not (converting and isinstance(converting[-1], ir.ConvertTo) and is_float32(converting[-1])):
+            continue
+        scaling = _by_columns(ir.Mul, converting[-1], columns, context)
+        if not scaling or not all(operand.type.size for operand in product.operands):
+            continue
+        adding = _by_columns(ir.Add, scaling[-1], columns, context)
+        whole = Fused.of(chain := _with_epilogue([product, *converting, *scaling, *adding], context))
+        context.function.replace(chain[-1], FusedIntegerProduct(whole.inputs, whole.body, bool(adding)))
+        fused += 1
+    return fused
+
+
+def _with_epilogue(chain: list[Node], context: Context) -> list[Node]:
+    if not is_depthwise(chain[0]) and _adds_residual(following := _next_use(chain[-1], context)):
+        chain = chain + following
+    return chain + following if _activates(following := _next_use(chain[-1], context)) else chain
+
+
+def _by_columns(kind: type[ir.Add | ir.Mul], node: Node, columns: int, context: Context) -> list[Node]:
+    """The way to the next use, if that is of this kind and its other operand is the same for each row."""
+    path = [node, *_next_use(node, context)]
+    if len(path) < 2 or not isinstance(path[-1], kind):
+        return []
+    others = (each for each in path[-1].operands if each is not path[-2])
+    return path[1:] if any(is_same_in_each_row(each, columns) for each in others) else []
 
 
 def _next_use(node: Node, context: Context) -> list[Node]:

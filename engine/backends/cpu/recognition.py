@@ -38,6 +38,11 @@ def _one_per_column(node: Node, length: int) -> Node | None:
     return source if runs == joined([(node.type.size // length, 0), (length, 1)]) else None
 
 
+def is_same_in_each_row(node: Node, length: int) -> bool:
+    source, _ = _spread(node)
+    return isinstance(source, ir.Splat) or source.type.size == 1 or bool(_one_per_column(node, length))
+
+
 def _is_about(value: float | None, expected: float) -> bool:
     return value is not None and math.isclose(value, expected, rel_tol=1e-6)
 

@@ -24,6 +24,7 @@ class Buffer:
     nbytes: int
     base: int | None = None  # which of the addresses that a run supplies it is counted from
     offset: int = 0
+    may_overwrite: "Buffer | None" = None  # one of its size, whose place the step that fills it could take
 
 
 @dataclass(eq=False, kw_only=True)

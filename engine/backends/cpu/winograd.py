@@ -21,7 +21,7 @@ _WIDEST_VECTOR = 16
 _SCRATCH_FLOATS = 1024 * 1024  # a larger image is taken in parts, which stay in the cache
 
 # Costs, in multiply-adds.
-_READING_A_WEIGHT = 16  # from main memory, which overlaps with the work on it
+_READING_A_WEIGHT = 24  # from main memory, beside the work on it: 11 on a Zen 4 core, 35 on Ice Lake
 _TRANSFORMING_A_VALUE = 12
 _WORTHWHILE_SHARE = 0.8
 

@@ -153,6 +153,53 @@ def test_an_epilogue_takes_nothing_that_others_read_or_that_is_out_of_order(grap
     assert (counts["FusedProduct"], counts["Add"], counts["Relu"]) == (1, 3, 1)
 
 
+@pytest.mark.parametrize("depth", [70, 1100])
+def test_a_result_takes_its_residuals_place_only_if_nothing_still_needs_that(graph, processor, depth):
+    def product(x):
+        return ir.MatMul(x, graph.constant(x.dims[1], 70))
+
+    spent, shared, factor, biased = (ir.Exp(graph.input(40, 70)) for _ in range(4))
+    row = ir.Reshape(ir.Slice(biased, (0, 0), (1, 70)), (70,))
+    sums = [
+        ir.Add(product(graph.input(40, depth)), spent),
+        ir.Sub(ir.Add(product(graph.input(40, depth)), shared), shared),
+        ir.Add(product(factor), factor),
+        ir.Add(ir.FullyConnected(graph.input(40, depth), graph.constant(depth, 70), row), biased),
+    ]
+    roots = [ir.BatchedReduceMax(each, (0,)) for each in sums]
+    assert kinds(specialized(graph, processor, "FuseEpilogue", *roots))["FusedProduct"] == 4
+
+
+def scaled_sums(graph, *scale_dims, kind=ir.ElemKind.FLOAT, batch=()):
+    lhs, rhs = graph.input(*batch, 14, 33, dtype=np.uint8), graph.constant(*batch, 33, 70, dtype=np.int8)
+    sums = ir.IntegerMatMul(lhs, rhs, graph.input(dtype=np.uint8), graph.constant(70, dtype=np.int8))
+    reals = ir.ConvertTo(ir.Reshape(sums, (*batch, 2, 7, 70)), kind)
+    return ir.Mul(ir.Broadcast(graph.input(*scale_dims, dtype=kind.dtype), reals.dims), reals)
+
+
+@pytest.mark.parametrize("batch", [(), (3,)])
+def test_an_integer_product_scales_its_sums_to_the_same_bits(graph, processor, batch):
+    def plus(value, *dims):
+        addend = graph.input(*dims or value.dims)
+        return ir.Add(value, ir.Broadcast(addend, value.dims) if dims else addend)
+
+    roots = [
+        scaled_sums(graph, batch=batch),
+        plus(scaled_sums(graph, 70, batch=batch)),
+        ir.Relu(plus(scaled_sums(graph, batch=batch), 70)),
+        ir.LeakyRelu(plus(plus(scaled_sums(graph, 70, batch=batch), 1)), 0.5),
+    ]
+    function = specialized(graph, processor, "FuseEpilogue", *roots, tolerance=0)
+    assert kinds(function).keys() == {"FusedIntegerProduct", "Broadcast", "Save"}
+
+
+def test_other_scalings_of_an_integer_product_stay(graph, processor):
+    shared = scaled_sums(graph, 70)
+    roots = scaled_sums(graph, 7, 1), scaled_sums(graph, kind=ir.ElemKind.FLOAT16), shared, shared.rhs
+    function = specialized(graph, processor, "FuseEpilogue", *roots, tolerance=1e-3)
+    assert "FusedIntegerProduct" not in kinds(function)
+
+
 def test_a_diamond_is_one_pass_and_a_shared_value_ends_one(graph, processor):
     x = ir.Exp(graph.input(1000))
     diamond = ir.Select(ir.CmpLT(x, number(x, 1)), ir.Neg(x), ir.Sqrt(x))
@@ -184,7 +231,7 @@ def test_fusion_keeps_every_float16_rounding(graph, processor):
 @pytest.mark.parametrize(
     ("dims", "pads", "size"),
     [
-        ((1, 7, 7, 256), (1, 1, 1, 1), 2),
+        ((1, 13, 13, 256), (1, 1, 1, 1), 2),
         ((2, 17, 22, 48), (0, 2, 1, 0), 4),
         ((1, 90, 91, 32), (1, 1, 1, 1), 4),
     ],

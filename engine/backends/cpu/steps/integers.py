@@ -1,13 +1,15 @@
 """Products of 8-bit integers. The kernel multiplies unsigned bytes by signed ones, and sums exactly."""
 
-from math import inf
+from collections.abc import Sequence
+from math import inf, prod
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from glowcfg.engine import ir
 from glowcfg.engine.backends.cpu.builder import Builder, emit, literal
-from glowcfg.engine.backends.cpu.instructions import on_each, own_activation, program_for
+from glowcfg.engine.backends.cpu.fused import FusedIntegerProduct
+from glowcfg.engine.backends.cpu.instructions import float_instruction, on_each, own_activation, program_for
 from glowcfg.engine.backends.cpu.native import lib
 from glowcfg.engine.backends.cpu.steps.elementwise import as_real, converted, stand_in, through_float32
 from glowcfg.engine.backends.cpu.steps.factors import WORD, Factors, as_words, describe, flipped
@@ -35,7 +37,12 @@ def _shift(source: np.dtype[Any], target: np.dtype[Any]) -> int:
 
 
 def _multiply(
-    plan: Builder, factors: Factors, activation: Any = None, bias: View | None = None, **extras: Any
+    plan: Builder,
+    factors: Factors,
+    activation: Any = None,
+    bias: View | None = None,
+    residual: View | None = None,
+    **extras: Any,
 ) -> View:
     units, unit_work, operations, gemm = describe(plan, factors, in_blocks=False)
     kernel = "vnni_gemm" if plan.processor.has_vnni else "integer_gemm"
@@ -44,7 +51,7 @@ def _multiply(
         units,
         unit_work,
         operations * WORD.itemsize,
-        gemm=gemm | {"activation": activation, "bias": bias},
+        gemm=gemm | {"activation": activation, "bias": bias, "residual": residual},
         **extras,
     )
     return factors.c
@@ -77,8 +84,9 @@ def _matrix_factors(plan: Builder, lhs: View, rhs: View, result: View) -> Factor
     return Factors.of_matrices(plan, _words(plan, lhs, _UNSIGNED), rhs, result)
 
 
-@emit.register
-def _integer_product(node: ir.IntegerMatMul, plan: Builder, lhs: View, rhs: View, *offsets: View) -> View:
+def _centred_product(
+    node: ir.Node, plan: Builder, operands: Sequence[View], dtype: np.dtype[Any], **epilogue: Any
+) -> View:
     def offset(operand: ir.Node, view: View, dtype: np.dtype[Any]) -> View | None:
         if uniform_value(operand) == -_shift(view.dtype, dtype):
             return None
@@ -86,14 +94,40 @@ def _integer_product(node: ir.IntegerMatMul, plan: Builder, lhs: View, rhs: View
             plan, plan.mapped(view, [] if view.dtype == dtype else _FLIP_SIGN, dtype), ElemKind.INT32
         )
 
-    result = View.fresh(_INT32, node.dims)
+    (lhs, rhs, *offsets), result = operands, View.fresh(dtype, node.dims)
     factors = _matrix_factors(plan, lhs, rhs, result)
-    a_offset, b_offsets = (
-        offset(node.lhs_offset, offsets[0], _UNSIGNED),
-        offset(node.rhs_offset, offsets[1], _SIGNED),
-    )
-    _multiply(plan, factors, **_corrections(plan, factors, lhs.dims[-1], a_offset, b_offsets))
+    a_offset, b_offsets = map(offset, node.operands[2:], offsets, (_UNSIGNED, _SIGNED))
+    _multiply(plan, factors, **epilogue, **_corrections(plan, factors, lhs.dims[-1], a_offset, b_offsets))
     return result
+
+
+@emit.register
+def _integer_product(node: ir.IntegerMatMul, plan: Builder, *operands: View) -> View:
+    return _centred_product(node, plan, operands, _INT32)
+
+
+@emit.register
+def _scaled_product(node: FusedIntegerProduct, plan: Builder, *operands: View) -> View:
+    views = dict(zip(node.body.parameters, operands, strict=True))
+    product, *rest = node.body.nodes
+    scales, *addends = (views[each] for part in rest for each in part.operands if each in views)
+
+    def per_column(view: View) -> View:
+        *_, columns = (matrices := plan.reshaped(view, product.dims)).axes
+        return plan.dense(matrices.with_axes([(prod(product.dims[:-2]), 0)], columns))
+
+    result = _centred_product(
+        product,
+        plan,
+        [views[each] for each in product.operands],
+        _FLOAT,
+        is_real=True,
+        scales=per_column(scales),
+        bias=per_column(addends.pop(0)) if node.has_bias else None,
+        residual=plan.dense(addends[0]) if addends else None,
+        activation=float_instruction(rest[-1]) if isinstance(rest[-1], ir.Unary) else None,
+    )
+    return plan.reshaped(result, node.dims)
 
 
 class _Parameters(NamedTuple):

@@ -82,7 +82,11 @@ def at_precision(plan: Builder, factor: View, groups: int = 1, *, in_words: bool
 def multiply(plan: Builder, factors: Factors, bias: View | None, epilogue: Epilogue) -> None:
     """The bias is [batch * n]. A residual lies in its buffer as the result does in its own."""
     units, unit_work, operations, gemm = describe(plan, factors)
-    in_pairs = factors.a.dtype == WORD
+    in_pairs, (a, _, c), residual = factors.a.dtype == WORD, factors, epilogue.residual
+    if residual and gemm["block_depth"] == a.dims[2] and residual.buffer.nbytes == c.buffer.nbytes:
+        # Each value is then read just before its result is stored, and one cache line can serve for both.
+        is_read_elsewhere = residual.buffer in (a.buffer, bias and bias.buffer)
+        c.buffer.may_overwrite = None if is_read_elsewhere else residual.buffer
     plan.call(
         "bf16_gemm" if in_pairs else "gemm",
         units,
@@ -90,6 +94,6 @@ def multiply(plan: Builder, factors: Factors, bias: View | None, epilogue: Epilo
         operations * (2 if in_pairs else 1),
         **gemm,
         bias=bias and plan.dense(bias),
-        residual=epilogue.residual and epilogue.residual.with_axes(*factors.c.axes, shift=factors.c.offset),
+        residual=residual and residual.with_axes(*c.axes, shift=c.offset),
         activation=epilogue.activation,
     )
