@@ -3,13 +3,14 @@
 import csv
 import io
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import glowcfg
 from glowcfg.cli import sweep_views
-from glowcfg.workflows.sweeping import launcher
+from glowcfg.workflows.sweeping import jobs, launcher
 from tests.workflows.experiments import (
     TWELVE_POINTS,
     quick_processes,
@@ -164,3 +165,12 @@ def test_a_long_check_of_the_points_shows_its_progress(run, monkeypatch):
     monkeypatch.setattr(sweep_views, "_CHECKED_PER_LINE", 2)
     refused = run("sweep", "missing.onnx", "cpu.threads=range(1,6)")
     assert refused.err.splitlines()[:2] == ["Checked 2 of 5 points.", "Checked 4 of 5 points."]
+
+
+def test_a_point_takes_its_cores_from_the_start_of_its_process(run, monkeypatch):
+    monkeypatch.setattr(jobs, "time", SimpleNamespace(time=lambda: 1000.0))  # the supervisor's clock alone
+    rows = run(
+        "sweep", save_model("m.onnx"), "--dim=batch=1", "cpu.threads=1,2", BRIEFLY, "--format=json"
+    ).json
+    assert [read(row["record"])["result"]["started"] for row in rows] == [1000, 1000]
+    assert all(row["shared_cores"] for row in rows)

@@ -25,6 +25,8 @@ from glowcfg.workflows import records
 JOB_VARIABLE = "GLOWCFG_JOB"
 #: The folder in which a point may write.
 FOLDER_VARIABLE = "GLOWCFG_OUT"
+#: When the point's process was started. It takes a core from then on, long before it can read a clock.
+STARTED_VARIABLE = "GLOWCFG_STARTED"
 STDOUT, STDERR = "stdout.log", "stderr.log"
 #: Signals that come from outside, and say nothing about the point.
 _STOPS = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
@@ -152,10 +154,11 @@ class Supervisor:
             (folder / STDOUT).open("wb") as out,
             (folder / STDERR).open("wb") as err,
         ):
+            variables = {JOB_VARIABLE: given.fileno(), FOLDER_VARIABLE: folder, STARTED_VARIABLE: started}
             status = subprocess.run(
                 job["command"],
                 cwd=self.directory,
-                env={**os.environ, JOB_VARIABLE: str(given.fileno()), FOLDER_VARIABLE: str(folder)},
+                env=os.environ | {name: str(value) for name, value in variables.items()},
                 stdin=subprocess.DEVNULL,
                 stdout=out,
                 stderr=err,

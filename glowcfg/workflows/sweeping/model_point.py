@@ -27,7 +27,7 @@ def main() -> None:
         raise SystemExit("This module is started by `glowcfg sweep`.")
     folder, record = Path(os.environ[jobs.FOLDER_VARIABLE]), job["record"]
     config = jobs.config_of(job, Composer(GlowConfig, "glowcfg"))
-    result = jobs.new_result(time.time())
+    result = jobs.new_result(float(os.environ[jobs.STARTED_VARIABLE]))
     try:
         with recorded_variables(record):
             record = _measure(record, config, Work(**job["work"]), folder, result)
