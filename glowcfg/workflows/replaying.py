@@ -61,6 +61,8 @@ def replay_line(
 ) -> Replay:
     path = record_path(name)
     record = _with_full_paths(RECORD.read(path))
+    if record["outputs"] is None and record["report"] and record["command"] not in ("compile", "replay"):
+        raise Error(f"{path}: outputs is null; expected the hashes of what the run gave.")
     if out is not None and (user_path(out) / RECORD_FILE).resolve() == path.resolve():
         raise Error(f"the replay's own record would overwrite {path}. Choose another folder.")
     recorder = Recorder.repeating(record, "replay", model, inputs)

@@ -246,6 +246,12 @@ def test_every_field_of_a_wrong_type_is_refused_or_harmless(recorded, run):
             assert outcome.status == 2 if wrong in (1.5, []) else outcome.status in (0, 1, 2), (place, wrong)
 
 
+def test_a_run_that_has_lost_its_outputs_is_not_called_identical(recorded, run):
+    recorded()
+    edit(RECORD, lambda record: record.update(outputs=None))
+    assert "outputs is null" in refusal(run("replay", "out"))
+
+
 def test_a_truncated_record_is_refused(run):
     whole = (SAMPLES / "record/record.json").read_bytes().rstrip()
     for content in *(whole[:size] for size in range(0, len(whole), len(whole) // 7)), b"[" * 100_000:
