@@ -40,7 +40,7 @@ def _able(dag: Dag, logical: int, cards: Sequence[Card]) -> list[Card]:
         able = [card for card in able if card.backend.kind.name == kind]
         if not able:
             raise ModelError(
-                f"the partition {partition.name} was saved for a {kind} device, and the host has none. "
+                f"the partition {partition.name} was saved for {kind} devices, and the host has none. "
                 f"Set onnxifi.backend_name={kind}, or list one in runtime.device_file."
             )
         # Lowering may have made kinds that the device file rules out, so the lists only state a preference.

@@ -39,7 +39,7 @@ class Stage:
     def of(cls, part: Partition, backend: Backend) -> "Stage":
         function, key = part.function, part.kind.timeout_flag
         if timeout_ms := int(str(backend.config[key])) if key else 0:
-            backend.journal.acted(key, f"limited each run on a {part.kind.name} device to {timeout_ms:,} ms")
+            backend.journal.acted(key, f"limited each run on {part.kind.name} devices to {timeout_ms:,} ms")
         partial = frozenset(node.name for node in function.inputs if backend.takes_partial(function, node))
         outputs = [save.output for save in function.saves]
         return cls(part.name, function.inputs, outputs, part.seconds, timeout_ms, partial)

@@ -86,7 +86,7 @@ def test_a_saved_dag_takes_the_devices_that_there_are():
     assert sorted(np.ravel(on_devices(saturated.report))) == [0, 1, 2, 3]
     with pytest.raises(glowcfg.ModelError, match=r"made for 2 device.*runtime\.cpu_memory=52 "):
         glowcfg.compile(path, config(devices(1, 40)))
-    with pytest.raises(glowcfg.ModelError, match=r"saved for a CPU device.*onnxifi\.backend_name=CPU"):
+    with pytest.raises(glowcfg.ModelError, match=r"saved for CPU devices.*onnxifi\.backend_name=CPU"):
         glowcfg.compile(path, config(onnxifi={"backend_name": "NNPI"}))
 
 
