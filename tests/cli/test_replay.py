@@ -198,6 +198,9 @@ def test_a_record_never_loads_a_library(recorded, run, monkeypatch):
     assert "nnpi.injected_ia_op_kernel_path names code to load" in refusal(run("replay", "out"))
     assert run("replay", "out", "nnpi.injected_ia_op_kernel_path=").status == 0
     assert "./kernels.so" in run("diff", "out", "default").out
+    on_model = "diff", "default", "out", "--model", "model.onnx", "--inputs", "inputs.npz"
+    assert "nnpi.injected_ia_op_kernel_path names code to load" in refusal(run(*on_model))
+    assert "bit-identical" in run(*on_model, "nnpi.injected_ia_op_kernel_path=").out
 
 
 def test_a_record_sets_no_variable_but_the_engines_own(recorded, monkeypatch):
