@@ -14,9 +14,7 @@ def place(steps: Sequence[Iterable[Buffer]]) -> int:
     live: set[Buffer] = set()
     for index, buffers in enumerate(steps):
         touched = dict.fromkeys(buffers)
-        for buffer in touched:
-            if buffer in live:
-                continue
+        for buffer in [each for each in touched if each not in live]:
             if (old := buffer.may_overwrite) and old in live and last_use[old] == index:
                 buffer.offset = old.offset
                 live.remove(old)
