@@ -180,8 +180,14 @@ class Program:
 
     def storing(self, slot: int, of_type: ir.Type) -> list[Instruction]:
         """The program whose output is this slot, in the type's own elements."""
-        slot = self._convert(slot, ElemKind.of(of_type.dtype))
-        return self._instructions[: slot + 1 - self._input_count]
+        stored = self._convert(slot, ElemKind.of(of_type.dtype))
+        program = self._instructions[: stored + 1 - self._input_count]
+        match program:
+            case [*rest, last, narrowing] if stored == slot + 1 and last["op"] == _ROUNDINGS.get(
+                of_type.kind
+            ):
+                return [*rest, narrowing | {"operands": last["operands"]}]  # narrowing rounds too
+        return program
 
     def _convert(self, slot: int, kind: ElemKind) -> int:
         source = self._kinds[slot]
