@@ -74,14 +74,11 @@ test-limits: $(VENV)/.has-test
 conformance: $(VENV)/.has-test
 	$(BIN)/python -m benchmarks.conformance
 
+# One that misses its target fails, but does not stop the others.
 bench: models
-	$(BIN)/python -m benchmarks.inference
-	$(BIN)/python -m benchmarks.precision
-	$(BIN)/python -m benchmarks.serving
-	$(BIN)/python -m benchmarks.flags
-	$(BIN)/python -m benchmarks.scaling
-	$(BIN)/python -m benchmarks.growth
-	$(BIN)/python -m benchmarks.diagnosis
+	status=0; for name in inference precision serving flags scaling growth diagnosis; do \
+		$(BIN)/python -m benchmarks.$$name || status=1; \
+	done; exit $$status
 
 models: $(VENV)/.has-bench
 	$(BIN)/python -m benchmarks.make_models $(MODELS)
