@@ -71,9 +71,14 @@ def test_live_buffers_never_overlap(seed):
     random = np.random.default_rng(seed)
     buffers = [Buffer(int(size)) for size in random.integers(0, 1000, 60)]
     steps = [[buffer, *random.choice(buffers[: index + 1][-9:], 2)] for index, buffer in enumerate(buffers)]
+    for result, operand, _ in steps[3::3]:
+        result.nbytes, result.may_overwrite = operand.nbytes, operand if operand is not result else None
     size = arena.place(steps)
-    for now in range(len(steps)):
+    for now, (result, operand, _) in enumerate(steps):
         live = set().union(*steps[: now + 1]) & set().union(*steps[now:])
+        if result.may_overwrite and operand not in set().union(*steps[now + 1 :]):
+            assert result.offset == operand.offset
+            live.remove(operand)
         spans = sorted((each.offset, each.offset + each.nbytes) for each in live)
         assert all(end <= start for (_, end), (start, _) in zip(spans, [*spans[1:], (size, 0)], strict=True))
     assert size < sum(each.nbytes for each in buffers) / 2
