@@ -1,6 +1,6 @@
 """Where a network's time goes, step by step."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from time import perf_counter
 from typing import Any, NamedTuple
@@ -75,7 +75,7 @@ def profile_of(
         progress(min((perf_counter() - start) / seconds, 1) if seconds else 1)
     medians: list[float] = np.median(runs, axis=0).tolist()
     total = sum(medians)
-    steps, operators = [], operator_types(workload.model)
+    steps, operators, report = [], operator_types(workload.model), network.report
     for (partition, cost, _), spent in zip(timed, medians, strict=True):
         parts = _parts(cost.node)
         kind = "+".join(dict.fromkeys(part.kind for part in parts))
@@ -83,7 +83,7 @@ def profile_of(
         gflops = work / spent / 1e9 if work else None
         steps.append(
             Step(
-                _names(parts, operators),
+                _names(parts, operators, report["outputs"]),
                 kind,
                 cost.kernel,
                 partition,
@@ -93,7 +93,7 @@ def profile_of(
                 cost.nbytes,
             )
         )
-    return Profile(steps, total * 1000, len(runs), network.report)
+    return Profile(steps, total * 1000, len(runs), report)
 
 
 def _parts(node: ir.Node) -> list[ir.Node]:
@@ -102,10 +102,10 @@ def _parts(node: ir.Node) -> list[ir.Node]:
     return [part for each in node.body.nodes for part in _parts(each) if not isinstance(part, ir.Reshape)]
 
 
-def _names(parts: Sequence[ir.Node], operators: Mapping[str, str]) -> list[str]:
+def _names(parts: Sequence[ir.Node], operators: Mapping[str, str], outputs: Collection[str]) -> list[str]:
     """A product comes before the bias that was folded into it, and a node before another's rounding."""
-    if isinstance(parts[0], ir.Save):
-        return [parts[0].output.name]
+    if isinstance(save := parts[0], ir.Save):  # one between two partitions has no name in the model
+        return [save.output.name if save.output.name in outputs else model_name(save.input)]
     ranked = sorted(parts, key=lambda part: isinstance(part, ir.Clip | ir.ConvertTo))
     names = {name: None for part in ranked for name in (model_name(part), *part.origins)}
     return sorted(names, key=lambda name: operators.get(name) not in _PRODUCTS)

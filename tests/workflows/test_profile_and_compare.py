@@ -2,7 +2,7 @@ import pytest
 
 import glowcfg
 from glowcfg.engine.onnx.examples import cnn
-from tests.effects.table import mlp
+from tests.effects.table import mlp, model
 from tests.workflows.models import LARGE, concat_of_tanh, rms
 
 SINKING = "generic.sink_tanh_below_concat"
@@ -26,6 +26,13 @@ def test_a_profile_has_each_step_under_the_models_names(settings):
     assert {step.partition for step in profile.steps} == {
         each["name"] for each in profile.report["partitions"]
     }
+
+
+def test_a_copy_for_the_next_partition_is_named_for_the_models_node(tmp_path):
+    source = model("two (float[2, 2, 3] x) => (float[2, 6] y) { flat = Flatten (x)  y = Softmax (flat) }")
+    (file := tmp_path / "parts.yaml").write_text("partitions: [{name: first, nodes: [flat]}, {name: rest}]")
+    steps = glowcfg.profile(source, glowcfg.compose([f"runtime.partition_file={file}"]), seconds=0).steps
+    assert [(step.kind, step.nodes) for step in steps if step.partition == "first"] == [("Save", ["flat"])]
 
 
 def test_a_fused_step_names_all_its_nodes():
