@@ -7,11 +7,14 @@ import numpy as np
 
 from glowcfg.engine import ir
 from glowcfg.engine.ir import Array
+from glowcfg.errors import InputError
 
 _MOVES = (ir.Reshape, ir.Transpose, ir.Broadcast, ir.Tile, ir.Slice, ir.StridedSlice, ir.Concat, ir.ConvertTo)
 
 
 def seeded_inputs(function: ir.Function, seed: int) -> dict[str, Array]:
+    if seed < 0:
+        raise InputError(f"the seed is {seed}; expected a whole number of at least 0.")
     random = np.random.default_rng(seed)
     return {
         node.name: np.asarray(_values(function, node, random), node.type.dtype)

@@ -6,7 +6,7 @@ from glowcfg.cli.file_commands import DIFF, differences_as_json
 from glowcfg.cli.model_arguments import INPUT_ARGUMENTS, MODEL, note_seeding, workload_of
 from glowcfg.cli.model_views import progress
 from glowcfg.cli.output import console, note, print_json
-from glowcfg.errors import InputError, SettingsError
+from glowcfg.errors import InputError
 from glowcfg.flags.glow import GlowConfig
 
 
@@ -37,17 +37,6 @@ def _explain(call: Call[GlowConfig]) -> None:
     return note_seeding(workload)
 
 
-def _refuse_recorded_code(config: GlowConfig) -> None:
-    """A record's library may be shown among the differences, but compiling would load it."""
-    for key in config.changed():
-        origin = config.history(key)[-1].origin
-        if config._registry.flags[key].options.get("runs_code") and origin.kind in ("file", "preset"):
-            raise SettingsError(
-                f"{origin.source} cannot be compiled by itself: {key} names code to load. "
-                f"To go on, give {key}=VALUE on the command line yourself."
-            )
-
-
 def _diff(call: Call[GlowConfig]) -> int | None:
     if not _has_model(call):
         return DIFF.run(call)
@@ -56,9 +45,7 @@ def _diff(call: Call[GlowConfig]) -> int | None:
     from glowcfg.composition.standalone import compose_sides, differences
     from glowcfg.workflows.comparing import compare_on
 
-    names, configs = compose_sides(call.composer, call.line, call.options.sides)
-    for config in configs:
-        _refuse_recorded_code(config)
+    names, configs = compose_sides(call.composer, call.line, call.options.sides, to_run=True)
     pairs, workload = differences(*configs), workload_of(call)
     with progress(f"Compiling {call.options.model} both ways"):
         result = compare_on(workload, *configs)

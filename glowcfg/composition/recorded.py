@@ -113,7 +113,7 @@ def compose_recorded(
     for key, entry in withheld.items() if to_run else ():
         cause = "is a secret that it masks" if entry.value == MASK else "names code to load"
         raise SettingsError(
-            f"{path} cannot be replayed by itself: {key} {cause}. To go on, give {key}=VALUE on the "
+            f"{path} cannot be run by itself: {key} {cause}. To go on, give {key}=VALUE on the "
             "command line yourself."
         )
     return config._extended({key: (entry,) for key, entry in withheld.items() if entry.value != MASK})

@@ -30,7 +30,7 @@ def mistakes_in(composer: Composer[Any], line: CommandLine, name: str) -> list[s
 
 
 def compose_sides(
-    composer: Composer[C], line: CommandLine, names: Sequence[str]
+    composer: Composer[C], line: CommandLine, names: Sequence[str], *, to_run: bool = False
 ) -> tuple[list[str], list[C]]:
     """The two configurations that `diff` compares. The line's other settings apply to both."""
     search = composer.search_path(line)
@@ -39,14 +39,15 @@ def compose_sides(
     sides = [it for it in line.words if it in as_sides or (it.style == "positional" and it.typed != ("--",))]
     if len(sides) != 2:
         raise SettingsError(
-            "diff compares two things: each a file, a run's record, a preset, `default` or group=option."
+            "diff compares two things: each a file, a run's record, a preset, `default` or group=option. "
+            f"It was given {len(sides)}."
         )
     shared, problems, configs = line.copy(), Problems(), []
     shared.words = [word for word in line.words if word not in sides]
     for side in sides:
         try:
             if side.style == "positional" and names_record(side.typed[0]):
-                configs.append(_recorded(composer, shared, side.typed[0]))
+                configs.append(_recorded(composer, shared, side.typed[0], to_run))
                 continue
             own = (
                 _with_source(composer, shared, side.typed[0]) if side.style == "positional" else shared.copy()
@@ -71,9 +72,9 @@ def _compose(composer: Composer[C], line: CommandLine) -> C:
     return composer.compose(line, read_variables=False, complete=False).config
 
 
-def _recorded(composer: Composer[C], line: CommandLine, name: str) -> C:
+def _recorded(composer: Composer[C], line: CommandLine, name: str, to_run: bool = False) -> C:
     path = record_path(name)
-    return compose_recorded(composer, line, RECORD.read(path), path)
+    return compose_recorded(composer, line, RECORD.read(path), path, to_run=to_run)
 
 
 def _with_source(composer: Composer[Any], line: CommandLine, name: str) -> CommandLine:

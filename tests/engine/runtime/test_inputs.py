@@ -153,3 +153,8 @@ def test_a_fault_in_the_deferred_weights_fails_the_add_and_takes_no_memory(weigh
         host.add("m", weightless(), dims={"N": 2}, static=["a", "b"], weights=weights)
     assert host.statistics()["devices"][0]["used"] == 0 and not host.statistics()["networks"]
     host.add("m", weightless(), static=["a", "b"], weights=WEIGHTS)
+
+
+def test_a_negative_seed_is_refused():
+    with pytest.raises(glowcfg.Error, match="the seed is -1"):
+        glowcfg.compile("example:overflow").seeded_inputs(seed=-1)
