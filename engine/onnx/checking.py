@@ -112,7 +112,7 @@ def check_operators(model: ModelProto) -> None:
                 unsupported[_describe(node, opsets)].append(node.name)
     if unsupported:
         lines = [f"  {operator}: {_list_nodes(names)}" for operator, names in sorted(unsupported.items())]
-        advice = "Export the model with standard operators only; docs/operators.md lists those that run."
+        advice = "Export the model without them; docs/operators.md lists the operators that run."
         raise ModelError("\n".join(["it uses operators that are not supported:", *lines, advice]))
 
 

@@ -23,6 +23,11 @@ def _sum(x: Node, axes: Dims) -> Node:
     return build.reduce(ir.BatchedReduceAdd, x, axes, keepdims=False)
 
 
+def _mean(x: Node, axes: Dims) -> Node:
+    """ONNX leaves the mean of nothing undefined. Zero is ONNX Runtime's, and an empty bag's."""
+    return build.reduce(ir.BatchedReduceMean, x, axes, keepdims=False) if x.type.size else _sum(x, axes)
+
+
 def _real(x: Node) -> Node:
     return cast(x, ElemKind.FLOAT64) if x.type.kind.is_integer else build.widened(x)
 
@@ -38,6 +43,7 @@ def _log_sum_exp(x: Node, axes: Dims) -> Node:
 
 _FORMULAS: dict[str, Callable[[Node, Dims], Node]] = {
     **{name: partial(build.reduce, kind, keepdims=False) for name, kind in REDUCTIONS.items()},
+    "ReduceMean": _mean,
     "ReduceL1": lambda x, axes: _sum(ir.Abs(x), axes),
     "ReduceL2": lambda x, axes: ir.Sqrt(_sum(ir.Mul(wide := _real(x), wide), axes)),
     "ReduceSumSquare": lambda x, axes: _sum(ir.Mul(x, x), axes),
@@ -57,7 +63,7 @@ def _reduce(
 ) -> Node:
     given = call.ints(axes) or (() if noop_with_empty_axes else range(x.type.rank))
     reduced = tuple(sorted({axis_of(axis, x.type.rank) for axis in given}))
-    result = cast(formula(x, reduced), x.type.kind)
+    result = cast(formula(x if x.type.size else build.full(x, 0), reduced), x.type.kind)  # so that it folds
     kept = (1 if axis in reduced else size for axis, size in enumerate(x.dims))
     return build.reshape(result, *kept) if keepdims else result
 

@@ -44,6 +44,7 @@ def _as_product(transform: ir.FourierTransform) -> Node:
     """Many short frames are a product with a table of sines and cosines, which runs in C."""
     (length, parts), bins = transform.input.dims[-2:], transform.dims[-2]
     factors = np.exp(-2j * np.pi * (np.outer(np.arange(length), np.arange(bins)) % length) / length)
+    factors = factors.round(15)  # so that sin(pi) is 0, and a real bin's phase does not flip with the noise
     by_part = np.stack([factors, 1j * factors][:parts], 1)
     table = np.stack([by_part.real, by_part.imag], -1).reshape(length * parts, bins * 2)
     rows = build.flatten(build.widened(transform.input), -2)

@@ -197,6 +197,8 @@ def test_each_opset_has_its_own_meaning(opset, total):
         ("Concat", [normal(2, 0), normal(2, 3)], {"axis": 1}),
         ("Add", [normal(*[2] * 8), np.float32(1)], {}),
         ("Relu", [normal(2, 0)], {}),
+        ("ReduceMean", [normal(0, 3), ints(0)], {}),
+        ("ReduceMax", [normal(0, 3), ints(0)], {}),
     ],
 )
 def test_operators_of_old_opsets_and_at_their_edges(op_type, operands, options):
@@ -344,7 +346,9 @@ def test_a_real_signal_without_its_last_axis_as_pytorch_exports_it():
     }""")
     x = normal(2, 40)
     expected = np.fft.rfft(np.lib.stride_tricks.sliding_window_view(x, 16, 1)[:, ::4])
-    np.testing.assert_allclose(run(model, {"x": x})[0] @ [1, 1j], expected, atol=1e-5)
+    (y,) = run(model, {"x": x})
+    np.testing.assert_allclose(y @ [1, 1j], expected, atol=1e-5)
+    assert not y[:, :, [0, -1], 1].any()
 
 
 @pytest.mark.parametrize(("op_type", "kind"), [("MatMul", ir.ElemKind.FLOAT), ("Mul", ir.ElemKind.FLOAT16)])
