@@ -9,10 +9,11 @@ export PIP_DISABLE_PIP_VERSION_CHECK := 1
 export GLOWCFG_MODELS := $(abspath $(MODELS))
 unexport PYTHONPATH PYTHONDONTWRITEBYTECODE
 
+IN_PARALLEL := --numprocesses=auto --maxprocesses=4 --dist=worksteal --quiet
 SOURCES := pyproject.toml $(wildcard native/*.* native/*/*.c native/*/*.h)
 
 .PHONY: demo docs test lint coverage test-large test-browser test-sanitizers test-aarch64 test-slurm fuzz-graphs
-.PHONY: fuzz-parsers test-load test-faults test-limits conformance bench models clean
+.PHONY: fuzz-parsers test-load test-faults test-limits test-lowest conformance bench models clean
 
 demo: $(VENV)/.has-hub
 	@PATH="$(abspath $(BIN)):$$PATH" sh docs/demo.sh
@@ -23,7 +24,7 @@ docs: $(VENV)/.has-test conformance
 	$(BIN)/python docs/picture.py
 
 test: lint
-	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal --quiet
+	$(BIN)/pytest $(IN_PARALLEL)
 
 lint: $(VENV)/.has-test
 	$(BIN)/ruff check
@@ -32,7 +33,15 @@ lint: $(VENV)/.has-test
 	$(BIN)/lint-imports
 
 coverage: $(VENV)/.has-test
-	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal --quiet --cov
+	$(BIN)/pytest $(IN_PARALLEL) --cov
+
+# For another Python, give PYTHON and VENV to `make test`.
+test-lowest: $(VENV)/.has-test
+	$(BIN)/pip install --quiet uv
+	$(BIN)/uv pip compile --quiet --resolution=lowest-direct --python=$(BIN)/python pyproject.toml \
+		$(addprefix --extra=,hub joblib submitit tune) > $(VENV)/lowest.txt
+	PIP_CONSTRAINT=$(VENV)/lowest.txt $(MAKE) VENV=$(VENV)-lowest $(VENV)-lowest/.has-test
+	$(VENV)-lowest/bin/pytest $(IN_PARALLEL)
 
 test-large: models
 	$(BIN)/pytest -m large
@@ -84,7 +93,7 @@ models: $(VENV)/.has-bench
 	$(BIN)/python -m benchmarks.make_models $(MODELS)
 
 clean:
-	rm -rf $(VENV) build dist *.egg-info glowcfg/*.so
+	rm -rf $(VENV) $(VENV)-lowest build dist *.egg-info glowcfg/*.so
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
