@@ -11,6 +11,7 @@ from onnx.backend import base
 from glowcfg.api import Network, compile
 from glowcfg.errors import Error, InputError, SettingsError
 from glowcfg.flags.glow import GlowConfig
+from glowcfg.phrases import counted
 
 __all__ = ["Backend", "BackendRep", "is_compatible", "prepare", "run_model", "run_node", "supports_device"]
 
@@ -30,7 +31,7 @@ class BackendRep(base.BackendRep):
             names = [name for name, spec in self.network.inputs.items() if not spec.optional]
             if len(arrays) != len(names):
                 raise InputError(
-                    f"expected {len(names)} input(s) ({', '.join(names)}), but got {len(arrays)}."
+                    f"expected {counted(len(names), 'input')} ({', '.join(names)}), but got {len(arrays)}."
                 )
             inputs = dict(zip(names, arrays, strict=True))
         outputs = self.network.run(inputs)
@@ -85,7 +86,9 @@ class Backend(base.Backend):
         """Runs one node, in `opset_version` or else the newest opset."""
         names = list(filter(None, node.input))
         if len(inputs) != len(names):
-            raise InputError(f"expected {len(names)} input(s) ({', '.join(names)}), but got {len(inputs)}.")
+            raise InputError(
+                f"expected {counted(len(names), 'input')} ({', '.join(names)}), but got {len(inputs)}."
+            )
         arrays = dict(zip(names, map(np.asarray, inputs), strict=True))
         declared = [
             helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(array.dtype), array.shape)

@@ -13,6 +13,7 @@ from glowcfg.engine.onnx.model import Imported, Model
 from glowcfg.engine.onnx.ordering import node_name, sort_nodes
 from glowcfg.engine.onnx.tensors import DataFiles, StoredTensor, read_tensor
 from glowcfg.errors import InputError, ModelError
+from glowcfg.phrases import counted
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,7 +131,7 @@ def _operation(proto: NodeProto, operands: list[ir.Node]) -> list[ir.Node]:
             arguments[field.name] = operands[0] if count is None else tuple(operands[:count])
             operands = operands[1 if count is None else count :]
     if operands:
-        raise ModelError(f"it has {len(operands)} input(s) too many")
+        raise ModelError(f"it has {counted(len(operands), 'input')} too many")
     node = kind(**arguments).named(proto.name, map(str, written.get("Origins", [node_name(proto)])))
     results = glow.result_types(node)
     for index, result in enumerate(results):

@@ -10,7 +10,7 @@ from time import perf_counter
 from types import MappingProxyType
 from typing import Any
 
-from glowcfg.engine.ir import Array, TensorSpec
+from glowcfg.engine.ir import Array, Function, TensorSpec
 from glowcfg.engine.runtime import dumps, lookups, saving
 from glowcfg.engine.runtime import inputs as gate
 from glowcfg.engine.runtime.compilation import refuse_absurd_tensors
@@ -108,11 +108,15 @@ class Network:
 
     def seeded_inputs(self, dims: Mapping[str, int] | None = None, seed: int = 0) -> dict[str, Array]:
         """Valid made-up inputs, given a size for each symbolic dimension."""
-        program = self._program
-        with program.machine.provisioning:
-            function = program.imported(gate.bind(self._specs, dims or {}), {}).function
-        refuse_absurd_tensors(function, program.compiler.cards(program.name))
-        return seeded_inputs(function, seed)
+        program, types = self._program, gate.bind(self._specs, dims or {})
+
+        def imported(values: Mapping[str, Array]) -> Function:
+            with program.machine.provisioning:
+                function = program.imported(types, values).function
+            refuse_absurd_tensors(function, program.compiler.cards(program.name))
+            return function
+
+        return seeded_inputs(types, imported, seed)
 
     def save_dag(self, path: str | os.PathLike[str]) -> None:
         """Writes the plan that was used last, with its weights, as a zip archive that `compile` loads."""

@@ -67,7 +67,7 @@ class Program:
         self.latest: Plan | None = None
         self.bound: dict[str, ir.Type] = {}  # the inputs' types, if they were known ahead of any run
         self._plans: dict[Hashable, Plan] = {}
-        self._deciding: tuple[str, ...] = ()  # the inputs whose values, too, choose the plan
+        self.deciding: tuple[str, ...] = ()  # the inputs whose values, too, choose the plan
         self._has_optional = any(spec.optional for spec in self.specs.values())
         self._weights: Mapping[str, Array] = {}
         self._clock = count(1)
@@ -134,9 +134,9 @@ class Program:
             self.traces.flush()
 
     def _key(self, shapes: list[ir.Dims], names: Iterable[str], values: Mapping[str, Array]) -> Hashable:
-        if not (self._deciding or self._has_optional):
+        if not (self.deciding or self._has_optional):
             return tuple(shapes)
-        return *names, *shapes, *[(name, values[name].tobytes()) for name in self._deciding if name in values]
+        return *names, *shapes, *[(name, values[name].tobytes()) for name in self.deciding if name in values]
 
     def _compile(self, types: Mapping[str, ir.Type], values: Mapping[str, Array]) -> Plan:
         shapes = [each.dims for each in types.values()]
@@ -157,7 +157,7 @@ class Program:
                     answer_for(reasons(settled), self.strict)
                 if not deciding:
                     plan.signature = [(name, each.dtype, each.dims) for name, each in types.items()]
-                self._deciding = tuple(dict.fromkeys([*self._deciding, *deciding]))
+                self.deciding = tuple(dict.fromkeys([*self.deciding, *deciding]))
                 self.latest, plan.last_used = plan, next(self._clock)
                 self._plans[self._key(shapes, types, values)] = plan
                 self._evict()

@@ -21,6 +21,7 @@ def report_on(program: Program) -> dict[str, Any]:
         device["modelled_ms"] = sum(each["modelled_ms"] for each in held)
     return report | {
         "devices": devices,
+        "shaping_inputs": list(program.deciding),
         "effects": {key: effects[key] for key in config.changed() if key in effects},
         "inert_flags": list(inert),
         "inert": reasons(inert),

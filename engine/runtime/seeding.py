@@ -1,26 +1,54 @@
 """Made-up inputs that the model accepts: indices lie inside their tables, and masks hide nothing."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from math import prod
 
 import numpy as np
 
 from glowcfg.engine import ir
 from glowcfg.engine.ir import Array
-from glowcfg.errors import InputError
+from glowcfg.engine.onnx.known import MAX_COMPUTED_BYTES, ValuesNeeded
+from glowcfg.errors import InputError, ModelError
 
 _MOVES = (ir.Reshape, ir.Transpose, ir.Broadcast, ir.Tile, ir.Slice, ir.StridedSlice, ir.Concat, ir.ConvertTo)
 
 
-def seeded_inputs(function: ir.Function, seed: int) -> dict[str, Array]:
+def seeded_inputs(
+    types: Mapping[str, ir.Type], imported: Callable[[Mapping[str, Array]], ir.Function], seed: int
+) -> dict[str, Array]:
+    """`imported` gives the model's function for these types, and for any values that its shapes depend on."""
     if seed < 0:
         raise InputError(f"the seed is {seed}; expected a whole number of at least 0.")
     random = np.random.default_rng(seed)
+    guesses: dict[str, Array] = {}
+    function = _import_guessing(types, imported, guesses, random)
     return {
-        node.name: np.asarray(_values(function, node, random), node.type.dtype)
+        node.name: guesses[node.name]
+        if node.name in guesses
+        else np.asarray(_values(function, node, random), node.type.dtype)
         for node in function.inputs
         if not node.static
     }
+
+
+def _import_guessing(
+    types: Mapping[str, ir.Type],
+    imported: Callable[[Mapping[str, Array]], ir.Function],
+    guesses: dict[str, Array],
+    random: np.random.Generator,
+) -> ir.Function:
+    """Inputs that decide a shape are guessed from their types alone. The model may not take the guess."""
+    try:
+        return imported(guesses)
+    except ValuesNeeded as needed:
+        if not all(name in types and types[name].nbytes <= MAX_COMPUTED_BYTES for name in needed.names):
+            raise
+        for name in needed.names:
+            guesses[name] = np.asarray(_by_type(name, types[name], random), types[name].dtype)
+        try:
+            return _import_guessing(types, imported, guesses, random)
+        except (InputError, ModelError):
+            raise needed from None
 
 
 def _values(function: ir.Function, node: ir.Node, random: np.random.Generator) -> Array:
@@ -33,7 +61,12 @@ def _values(function: ir.Function, node: ir.Node, random: np.random.Generator) -
         return random.integers(
             min(limit, np.iinfo(kind.dtype).max) if kind.is_integer else min(limit, 2), size=dims
         )
-    if "mask" in node.name.lower():
+    return _by_type(node.name, node.type, random)
+
+
+def _by_type(name: str, of_type: ir.Type, random: np.random.Generator) -> Array:
+    kind, dims = of_type.kind, of_type.dims
+    if "mask" in name.lower():
         return np.ones(dims)
     if kind.is_float:
         return random.standard_normal(dims, np.float32)

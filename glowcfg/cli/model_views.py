@@ -139,5 +139,11 @@ def warn_about(report: Report, remarks: Sequence[str]) -> None:
     if slow := report["numpy_steps"]:
         named = ", ".join(slow[:_NAMED_NUMPY_STEPS]) + (", ..." if len(slow) > _NAMED_NUMPY_STEPS else "")
         note(f"NumPy runs {counted(len(slow), 'node')} with no C kernel: {named}", "warning")
+    if shaping := ", ".join(report["shaping_inputs"]):
+        note(
+            f"A shape depends on the values of {shaping}, so part of the model runs while it compiles, and "
+            "other values compile again. Times leave that out.",
+            "warning",
+        )
     for remark in *sentences(report["inert"]), *remarks:
         note(remark, "warning")

@@ -4,14 +4,14 @@ import logging
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache, cached_property
 from typing import Any, TypeAlias
 
 from glowcfg.api import Source, open_network
 from glowcfg.engine.diagnosis.baseline import Baseline
 from glowcfg.engine.ir import Array
-from glowcfg.engine.onnx import Model
+from glowcfg.engine.onnx import Model, ValuesNeeded
 from glowcfg.engine.runtime import Network, program_of
 from glowcfg.engine.runtime.inputs import bind
 from glowcfg.engine.runtime.seeding import seeded_inputs
@@ -100,14 +100,17 @@ class Workload:
 
     def _compiled(self, network: Network) -> Network:
         if self.is_seeded:
-            network._compile_ahead(self.dims)
-        else:
-            network.prepare(self.batches.first)
+            with suppress(ValuesNeeded):
+                network._compile_ahead(self.dims)
+                return network
+        network.prepare(self.batches.first)
         return network
 
     def _seeded(self) -> Tensors:
-        function = self.model.import_function(bind(self.model.inputs, self.dims), {}).function
-        return seeded_inputs(function, self.seed)
+        types = bind(self.model.inputs, self.dims)
+        return seeded_inputs(
+            types, lambda given: self.model.import_function(types, given).function, self.seed
+        )
 
 
 @contextmanager

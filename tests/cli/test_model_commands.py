@@ -9,6 +9,7 @@ import numpy as np
 import onnx
 import pytest
 
+import glowcfg
 from tests.effects.table import model
 from tests.workflows.models import concat_of_tanh, renamed, rms
 
@@ -67,6 +68,16 @@ def test_seeded_inputs_are_announced_valid_and_repeatable(run):
     first, again, other = (run("run", "m.onnx", "--dim", "rows=4", "--seed", seed) for seed in "112")
     assert first.status == 0 and "seeded inputs (seed 1)" in first.err
     assert first.out == again.out != other.out
+
+
+def test_inputs_that_decide_a_shape_are_seeded_if_a_guess_will_do(run):
+    onnx.save(model("m (float[8] x) => (int64[1, N] y) { r = Relu (x)  y = NonZero (r) }"), "found.onnx")
+    outcome = run("run", "found.onnx", "--outputs", "y.npz")
+    assert "A shape depends on the values of x" in outcome.err
+    x = glowcfg.compile("found.onnx").seeded_inputs()["x"]
+    assert np.load("y.npz")["y"].tolist() == [np.flatnonzero(x > 0).tolist()]
+    onnx.save(model("m (float[8] x, int64[2] to) => (float[A, B] y) { y = Reshape (x, to) }"), "shaped.onnx")
+    assert "input 'to'" in (message := refusal(run("run", "shaped.onnx"))) and "--inputs" in message
 
 
 def test_a_folder_of_batches(run):

@@ -7,6 +7,7 @@ from glowcfg.engine.ir.enums import ConvolutionLayout, FusedActivation
 from glowcfg.engine.ir.node import Computation, Node, op
 from glowcfg.engine.ir.ops.products import require_bias
 from glowcfg.engine.ir.types import Dims, Type
+from glowcfg.phrases import counted
 
 _ACTIVATION_ARITY = {FusedActivation.CLIP: 2, FusedActivation.LEAKY_RELU: 1}
 
@@ -86,7 +87,9 @@ class Filtered(Windowed):
         self.require(filter.dims[1:-1] == self.window.kernels, "the filter must have the kernel's shape")
         fits = self.group > 0 and filter.dims[0] % self.group == 0
         fits = fits and filter.dims[-1] * self.group == self.input.dims[-1]
-        self.require(fits, f"the filter's channels do not match the input's in {self.group} group(s)")
+        self.require(
+            fits, f"the filter's channels do not match the input's in {counted(self.group, 'group')}"
+        )
         result = self.input.type.with_dims(self.input.dims[0], *spatial, filter.dims[0])
         require_bias(self, self.bias, result)
         return result
@@ -99,7 +102,9 @@ class Convolving(Filtered):
 
     def infer(self) -> Type:
         arity = _ACTIVATION_ARITY.get(self.activation, 0)
-        self.require(len(self.activation_args) == arity, f"{self.activation.name} takes {arity} argument(s)")
+        self.require(
+            len(self.activation_args) == arity, f"{self.activation.name} takes {counted(arity, 'argument')}"
+        )
         return self.filtered_type(self.positions_of(self.window))
 
 

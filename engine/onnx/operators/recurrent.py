@@ -11,6 +11,7 @@ from glowcfg.engine.onnx.operators import build, elementwise
 from glowcfg.engine.onnx.operators.build import add, mul, sub, take_one, take_range
 from glowcfg.engine.onnx.operators.indexing import checked_lengths
 from glowcfg.engine.onnx.operators.registry import Call, choose, converts, require
+from glowcfg.phrases import counted
 
 Activation: TypeAlias = Callable[[Node], Node]
 Dense: TypeAlias = Callable[[Node, Node, Node], Node]  # from an input, weights and a bias
@@ -150,7 +151,7 @@ def _unroll(
     lengths = lengths and build.reshape(checked_lengths(lengths, steps), batch, 1)
     count = len(usual_activations)
     functions = list(_functions(activations or usual_activations * 2, activation_alpha, activation_beta))
-    require(len(functions) >= count * len(backward), f"each direction needs {count} activation(s)")
+    require(len(functions) >= count * len(backward), f"each direction needs {counted(count, 'activation')}")
 
     passes = []
     for index, is_backward in enumerate(backward):

@@ -23,7 +23,7 @@ def test_one_array_is_one_input():
 
 
 def test_the_wrong_number_of_inputs():
-    with pytest.raises(glowcfg.Error, match=r"expected 2 input\(s\) \(a, b\), but got 1"):
+    with pytest.raises(glowcfg.Error, match=r"expected 2 inputs \(a, b\), but got 1"):
         backend.run_model(MODEL, [floats(1)])
 
 
