@@ -39,7 +39,7 @@ static void attention_kernel(const void *arguments, run_state *run, int64_t begi
         }
         for (int64_t i = 0; i < scoring.m; i++) { /* a loop apart, so that no line waits for its largest */
             float *line = scores + scoring.c_rows[i];
-            totals[i] = fold_terms(GC_OP_ADD, STORED_EXPONENTIALS, line, scoring.n, largest[i], line);
+            totals[i] = fold_terms(GC_OP_ADD, STORED_WEIGHTS, line, scoring.n, largest[i], line);
         }
         gemm_kernel(&mixing, run, batch, batch + 1);
         for (int64_t i = 0; i < mixing.m; i++) { /* dividing now is cheaper, as these lines are the shorter */

@@ -38,17 +38,19 @@ INLINE vec round_down(vec x) {
     return choose(nearest > x, nearest - 1, nearest);
 }
 
-/* e^x = 2^n * e^r, where r = x - n * ln 2 is small. */
-INLINE vec exponential(vec x) {
+/* e^x = 2^n * e^r, where r = x - n * ln 2 is small. Below `lowest` it is 0. */
+INLINE vec exponential_from(float lowest, vec x) {
     static const float series[] = {
         0.00138145604f, 0.00836873613f, 0.041668389f, 0.166665211f, 0.49999994f, 1, 1};
-    ivec vanishes = x < -104; /* set aside, as masked scores would each take the slow path for denormals */
+    ivec vanishes = x < lowest; /* set aside, as each would take the processor's slow path for denormals */
     x = choose(vanishes, splat(0), at_most(x, splat(89)));
     vec n = round_even(x * (float)M_LOG2E);
     vec r = multiply_add(n, splat(-0.693145752f), x); /* ln 2 in two parts; the first multiplies exactly */
     r = multiply_add(n, splat(-1.42860677e-06f), r);
     return choose(vanishes, splat(0), times_two_to(polynomial(r, series, COUNT(series)), n));
 }
+
+INLINE vec exponential(vec x) { return exponential_from(-104, x); }
 
 /* An odd function that rises to 1: x * p(x^2) / q(x^2) up to `limit`, and exactly 1 beyond. */
 INLINE vec saturating_ratio(vec x, float limit, const float *p, const float *q, int count) {

@@ -6,14 +6,15 @@
 #define VALUES_PER_PART (128 * LANES) /* long sums are taken in parts, so that small terms are not lost */
 #define CHAINS 4                      /* of operations, each of which hides the latency of the others */
 
-typedef enum { THE_VALUES, SQUARED_DEVIATIONS, STORED_EXPONENTIALS } term_kind;
+/* Weights are exponentials without the denormals, which would make a product with them 20 times as slow. */
+typedef enum { THE_VALUES, SQUARED_DEVIATIONS, STORED_EXPONENTIALS, STORED_WEIGHTS } term_kind;
 
 INLINE vec term_at(term_kind kind, const float *line, int64_t at, int64_t left, float shift, float *stored) {
     vec x = load_up_to(line + at, left);
     if (kind == THE_VALUES) return x;
     x -= shift;
     if (kind == SQUARED_DEVIATIONS) return x * x;
-    x = exponential(x);
+    x = kind == STORED_WEIGHTS ? exponential_from(-87, x) : exponential(x);
     store_up_to(stored + at, x, left);
     return x;
 }

@@ -53,16 +53,16 @@ typedef void tile_function(sweep *s, int64_t row);
 INLINE void accumulate(word_product *add_product, int rows, int vectors, sweep *s, int64_t row,
                        vec sums[TILE_ROWS][TILE_VECTORS]) {
     const gc_gemm *gemm = s->gemm;
-    const float *b = s->b;
+    const float *a[TILE_ROWS], *b = s->b;
+    unrolled_for (int i = 0; i < rows; i++) a[i] = s->a + gemm->a_rows[row + i];
     lookahead ahead = s->ahead;
     int64_t tap = s->first_tap, offset = s->first_offset;
     unrolled_for (int i = 0; i < rows; i++)
         unrolled_for (int j = 0; j < vectors; j++) sums[i][j] = splat(0);
     for (int64_t left = s->depth, length; left > 0; left -= length, tap++, offset = 0) {
         length = smaller(left, gemm->depth - offset);
-        const float *a[TILE_ROWS], *run_start = s->a + gemm->a_taps[tap] + offset;
-        unrolled_for (int i = 0; i < rows; i++) a[i] = run_start + gemm->a_rows[row + i];
-        _Pragma("GCC unroll 2") for (int64_t k = 0; k < length; k++, b += vectors * LANES) {
+        int64_t k = gemm->a_taps[tap] + offset, end = k + length;
+        _Pragma("GCC unroll 2") for (; k != end; k++, b += vectors * LANES) {
             unrolled_for (int line = 0; line < prefetches(rows, vectors); line++) fetch_next(&ahead);
             vec weights[TILE_VECTORS];
             unrolled_for (int j = 0; j < vectors; j++) weights[j] = load(b + j * LANES);
