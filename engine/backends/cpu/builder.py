@@ -12,7 +12,7 @@ from glowcfg.engine import ir, reference
 from glowcfg.engine.backends.cpu.native import lib
 from glowcfg.engine.backends.cpu.plan import KernelStep, NumpyStep, Plan, Structs
 from glowcfg.engine.backends.cpu.processor import Processor
-from glowcfg.engine.backends.cpu.views import View, Weight, offsets
+from glowcfg.engine.backends.cpu.views import View, Weight, in_common_axes, offsets
 from glowcfg.engine.ir import Array, Dims
 from glowcfg.engine.memory import aligned_bytes
 from glowcfg.engine.passes.building import inverse, permuted
@@ -72,7 +72,12 @@ class Builder:
 
     def map(self, program: Sequence[Mapping[str, Any]], inputs: Sequence[View], output: View) -> None:
         """Adds a step that runs `gc_instruction`s on each element."""
-        if not output.size or (not program and self._transpose(inputs[0], output)):
+        if not output.size:
+            return
+        if not all(view.is_dense for view in (output, *inputs)):
+            split = in_common_axes([output, *inputs])
+            output, *inputs = in_common_axes([view.transposed(split[0].memory_order) for view in split])
+        if not program and self._transpose(inputs[0], output):
             return
         order = _walking_order(output, inputs)
         self.call(

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 from math import prod
+from operator import mul
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -172,6 +174,15 @@ class View:
                 axis, shift = ((size, stride * step),), shift + start * stride
             axes.append(axis)
         return self.with_axes(*axes, shift=shift)
+
+
+def in_common_axes(views: Sequence[View]) -> Sequence[View]:
+    """Tensors of one shape, reshaped to the fewest axes that have one stride in each, if there are such."""
+    spans = sorted({span for view in views for span in accumulate((n for n, _ in view.runs[::-1]), mul)})
+    dims = tuple(outer // inner for inner, outer in pairwise([1, *spans]))[::-1]
+    if prod(dims) != views[0].size:
+        return views
+    return [view.reshaped(dims) or view for view in views]
 
 
 def shared_order(views: Iterable[View]) -> Dims:

@@ -18,7 +18,7 @@ from glowcfg.engine.passes.driver import Context, rewrite
 
 _POINTS = {2: (0, 1, -1), 4: (0, 0.625, -0.625, 1.5, -1.5)}  # by the size of a square
 _WIDEST_VECTOR = 16
-_SCRATCH_FLOATS = 1024 * 1024  # a larger image is taken in parts, which stay in the cache
+_SCRATCH_FLOATS = 256 * 1024  # a larger image is taken in parts, which stay in the second-level cache
 
 # Costs, in multiply-adds.
 _READING_A_WEIGHT = 24  # from main memory, beside the work on it: 11 on a Zen 4 core, 35 on Ice Lake

@@ -8,7 +8,7 @@ from glowcfg.engine.backends.cpu import arena
 from glowcfg.engine.backends.cpu.builder import Builder
 from glowcfg.engine.backends.cpu.processor import Processor
 from glowcfg.engine.backends.cpu.translation import build_plan
-from glowcfg.engine.backends.cpu.views import Buffer, View
+from glowcfg.engine.backends.cpu.views import Buffer, View, in_common_axes
 from tests.engine.backends.harness import Graph
 
 
@@ -43,6 +43,17 @@ def test_random_rearrangements(processor, seed):
     for _ in range(6):
         nodes.append(rearranged(graph, nodes[-1]))
     graph.check(processor, nodes[3], nodes[-1], tolerance=0)
+
+
+def test_views_get_the_fewest_axes_that_suit_them_all():
+    def common(*views):
+        return [view.dims for view in in_common_axes(views)]
+
+    dense = View.fresh(np.dtype("float32"), (5, 12))
+    shuffled, otherwise = (dense.with_axes([(5, 12)], [(12 // n, 1), (n, 12 // n)]) for n in (3, 4))
+    assert common(dense, dense) == [(60,)] * 2
+    assert common(dense, shuffled) == [(5, 4, 3)] * 2
+    assert common(shuffled, otherwise) == [(5, 12)] * 2
 
 
 def test_outputs_are_arrays_of_their_own(graph, processor):
