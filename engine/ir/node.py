@@ -2,10 +2,13 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, fields, replace
+from math import prod
 from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
 
 from glowcfg.engine.ir.types import Dims, Quantization, Type
 from glowcfg.errors import ModelError
+
+_MAX_EXTENT = 2**59  # NumPy works out an empty array's strides too
 
 
 class GraphError(ModelError):
@@ -37,7 +40,10 @@ class Node:
 
     def checked_type(self) -> Type:
         result = self.infer()
-        self.require(not result.dims or min(result.dims) >= 0, "the result would have a negative dimension")
+        if (shortest := min(result.dims, default=1)) <= 0:
+            self.require(shortest == 0, "the result would have a negative dimension")
+            extent = prod(filter(None, result.dims))
+            self.require(extent <= _MAX_EXTENT, "the result's other axes are too long, even for no elements")
         return result
 
     def require(self, condition: bool, expectation: str) -> None:

@@ -1,5 +1,7 @@
 """Nodes that work on each element by itself. Operands have equal shapes: broadcasting is explicit."""
 
+from math import isnan
+
 from glowcfg.engine.ir.node import Computation, Node, op
 from glowcfg.engine.ir.types import ElemKind, Quantization, Type
 
@@ -246,6 +248,10 @@ class Clip(Unary):
 
     low: float
     high: float
+
+    def infer(self) -> Type:
+        self.require(not (isnan(self.low) or isnan(self.high)), "a bound may not be NaN")
+        return self.input.type
 
 
 @op

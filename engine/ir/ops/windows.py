@@ -1,7 +1,7 @@
 """Convolutions and pools. Images are channels-last: [batch, *spatial axes, channels]."""
 
 from dataclasses import dataclass
-from math import prod
+from math import isnan, prod
 
 from glowcfg.engine.ir.enums import ConvolutionLayout, FusedActivation
 from glowcfg.engine.ir.node import Computation, Node, op
@@ -105,6 +105,8 @@ class Convolving(Filtered):
         self.require(
             len(self.activation_args) == arity, f"{self.activation.name} takes {counted(arity, 'argument')}"
         )
+        bounds = self.activation_args if self.activation is FusedActivation.CLIP else ()
+        self.require(not any(map(isnan, bounds)), "a bound may not be NaN")
         return self.filtered_type(self.positions_of(self.window))
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial, reduce
-from math import inf
+from math import inf, isnan
 
 from glowcfg.engine import ir
 from glowcfg.engine.ir import ElemKind, Node
@@ -156,7 +156,7 @@ def clip(call: Call, x: Node, min: Node | float | None = None, max: Node | float
     bounds = -inf if min is None else min, inf if max is None else max
     require(all(each.type.size == 1 for each in bounds if isinstance(each, Node)), "a bound must be a scalar")
     low, high = (build.uniform_value(each) if isinstance(each, Node) else each for each in bounds)
-    if low is not None and high is not None and x.type.kind.is_float:
+    if low is not None and high is not None and x.type.kind.is_float and not (isnan(low) or isnan(high)):
         return ir.Clip(x, low, high)
     for limit, bound in ((build.maximum, min), (build.minimum, max)):
         if bound is not None:

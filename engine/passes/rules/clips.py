@@ -16,8 +16,7 @@ def _bounds(node: ir.Clip | ir.Relu) -> tuple[float, float]:
 
 def _as_one_clip(outer: ir.Clip | ir.Relu, inner: ir.Clip | ir.Relu) -> Node | None:
     """The inner bounds, clipped by the outer ones. That is right for ranges that do not overlap, too."""
-    clips = [each for each in (outer, inner) if isinstance(each, ir.Clip)]
-    if inner.type != inner.input.type or any(math.isnan(each.low) or math.isnan(each.high) for each in clips):
+    if inner.type != inner.input.type:
         return None
     bottom, top = _bounds(outer)
     low, high = (min(max(bound, bottom), top) for bound in _bounds(inner))

@@ -249,3 +249,10 @@ def test_functions_that_call_themselves_or_inline_past_the_limit():
     assert "1,000,000 nodes" in refusal(
         parse(f"{graph} {' '.join(doubling)} {header} F40 (a) => (b) {{ b = Neg(a) }}")
     )
+
+
+def test_an_empty_tensor_whose_other_axes_overflow():
+    model = parse("""g (float[1, 0, 2, 3] x) => (float[?, ?, ?, ?] y) {
+        y = DepthToSpace <blocksize = 4000000000> (x)
+    }""")
+    assert "too long, even for no elements" in refusal(model)

@@ -357,3 +357,9 @@ def test_float16_probabilities_are_not_rounded_on_their_way_to_a_product(op_type
     inputs = {"x": normal(3, 3).astype(np.float16)}
     assert imported(model, inputs).function.find("s").type.kind is kind
     assert_close(run(model, inputs), oracle(model, inputs), tolerance=1e-3)
+
+
+@pytest.mark.parametrize("settings", [(), ("onnxifi=interpreter",)])
+def test_a_clip_with_a_nan_bound_gives_nan(settings):
+    model = parse("g (float[3] x) => (float[3] y) <float low = {nan}> { y = Clip(x, low) }")
+    assert np.isnan(run(model, {"x": normal(3)}, *settings)[0]).all()

@@ -151,7 +151,6 @@ clips.fires("crossed bounds", ir.Clip(ir.Clip(a, 2, -1), -3, 3), "Clip(x)")
 clips.fires("a Relu", ir.Clip(ir.Relu(a), -1, 2), "Clip(x)")
 clips.fires("trap: a Relu under a negative range", ir.Clip(ir.Relu(a), -2, -1), "Clip(x)")
 clips.stays("an inner Clip that saturates", ir.Clip(ir.Clip(q(9), -9, 9, quantization=i8(0.01)), -5, 5))
-clips.stays("a NaN bound", ir.Clip(ir.Clip(a, np.nan, 1), 0, 2))
 
 bounds = Cases("FoldMinMaxToClip")
 bounds.fires("Min of Max", with_splat(ir.Min, with_splat(ir.Max, a, -1), 2), "Clip(x)")
