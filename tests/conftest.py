@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 import site
 import subprocess
 import sys
@@ -14,6 +15,7 @@ os.environ["GLOWCFG_OPTIMIZATION"] = "-O0 -g0"  # for the packages that tests bu
 os.environ["OPENBLAS_NUM_THREADS"] = "1"  # its idle threads spin, on cores that other tests need
 for name in [name for name in os.environ if name.startswith("FLAGS_")]:
     del os.environ[name]
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it, as would its children
 
 ROOT = Path(__file__).parent.parent
 
