@@ -39,6 +39,10 @@ class Hub(BaseHTTPRequestHandler):
             self.send_response(200)
             self.end_headers()
             self.wfile.write(MODEL[:20])
+        elif wanted := self.headers["Range"]:  # some versions of the client resume
+            self.send_response(206)
+            self.end_headers()
+            self.wfile.write(MODEL[int(wanted.removeprefix("bytes=").removesuffix("-")) :])
         else:
             self.do_HEAD()
             self.wfile.write(MODEL)
