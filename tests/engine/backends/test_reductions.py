@@ -36,6 +36,14 @@ def test_long_sums_do_not_drift(graph, processor, dims):
     graph.check(processor, ir.BatchedReduceAdd(x, (int(np.argmax(dims)),)), tolerance=1e-4)
 
 
+@pytest.mark.parametrize("dims", [(1, 128, 130), (3, 129, 129), (3, 2, 8194)])
+@pytest.mark.parametrize("dtype", [np.float32, np.int64])
+def test_a_few_long_lines_are_reduced_in_parts(graph, processor, dims, dtype):
+    x = ir.Transpose(graph.input(*dims, dtype=dtype), (0, 2, 1))
+    kinds = [kind for kind in REDUCTIONS if kind is not ir.BatchedReduceProd]  # which would vanish
+    graph.check(processor, *(kind(x, (1, 2)) for kind in kinds), tolerance=1e-4)
+
+
 @pytest.mark.parametrize("length", LENGTHS)
 @pytest.mark.parametrize("kind", [ir.SoftMax, ir.LogSoftMax, ir.CumSum])
 def test_lines(graph, processor, kind, length):

@@ -15,7 +15,9 @@ WORD = np.dtype(np.uint32)
 
 _BLOCK_DEPTH = 512  # of one panel, which then stays in the second-level cache
 _BLOCK_WORDS = 64 * 1024  # of the left factor's rows, which stay there beside it
-_UNITS_PER_THREAD = 8
+_FEW_ROWS_PER_COLUMN = 4  # of a tile; with fewer, a second pass over the weights costs more than it saves
+_UNITS_PER_THREAD = 4
+_COST_OF_SHARING = 4  # moving a value to another core, beside that of reading a weight on both
 _PRODUCTS_PER_ELEMENT = 16  # take about as long as an element of any other kernel
 
 
@@ -48,7 +50,9 @@ def describe(plan: Builder, factors: Factors, *, in_blocks: bool = True) -> Call
     a, b, c = factors
     (batches, m, k), n = a.dims, c.dims[2]
     depth, taps = (a.axes[2][-1][0], a.axes[2][:-1]) if a.strides[2] == 1 else (1, a.axes[2])
-    rows, columns = _block(plan.processor, batches, m, n, k)
+    # Threads that split the rows keep their own from step to step, but each reads all of the weights.
+    columns_first = n * k > _COST_OF_SHARING * m * (depth + n)
+    rows, columns = _block(plan.processor, batches, m, n, k, columns_first)
     gemm = {
         "a": a,
         "b": _packed(plan, b),
@@ -65,16 +69,22 @@ def describe(plan: Builder, factors: Factors, *, in_blocks: bool = True) -> Call
         "block_rows": rows,
         "block_columns": columns,
         "block_depth": pieces(k, pieces(k, _BLOCK_DEPTH)) if in_blocks else k,
-        "columns_first": n * k > m * depth,  # threads then split the larger factor, and share the smaller
+        "columns_first": columns_first,
     }
     units = batches * pieces(m, rows) * pieces(n, columns)
     return Call(units, pieces(rows * columns * k, _PRODUCTS_PER_ELEMENT), 2 * batches * m * n * k, gemm)
 
 
-def _block(processor: Processor, batches: int, m: int, n: int, k: int) -> tuple[int, int]:
+def _block(
+    processor: Processor, batches: int, m: int, n: int, k: int, columns_first: bool
+) -> tuple[int, int]:
     """The rows and columns of one unit: what the cache holds, cut further until each thread has several."""
     tile = processor.tile
     down = pieces(m, max(_BLOCK_WORDS // min(k, _BLOCK_DEPTH * 2), 8 * tile.rows))
+    if m <= _FEW_ROWS_PER_COLUMN * tile.columns:
+        down = 1
+    if not columns_first and batches == 1:
+        down = pieces(down, processor.threads) * processor.threads
     wanted = processor.threads * _UNITS_PER_THREAD if processor.threads > 1 else 1
     panels = pieces(n, tile.columns)
     across = min(panels, pieces(wanted, batches * down))

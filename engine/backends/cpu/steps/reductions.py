@@ -1,6 +1,6 @@
 """Reductions and normalisations."""
 
-from math import prod
+from math import gcd, prod
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from glowcfg.engine.backends.cpu.views import View
 from glowcfg.engine.ir import Dims, ElemKind
 from glowcfg.engine.passes.building import inverse
 
+_LONG_LINE, _PARTS = 16 * 1024, 16
 _FOLDS: dict[type[ir.Node], int] = {
     ir.BatchedReduceAdd: lib.GC_OP_ADD,
     ir.BatchedReduceMean: lib.GC_OP_ADD,
@@ -51,11 +52,19 @@ def _reduce(node: ir.Reduction, plan: Builder, x: View) -> View | None:
         scales = literal(np.full(windows.dims[0], 1 / divisor), x.dtype) if divisor > 1 else None
         result = View.fresh(x.dtype, node.dims, order)
         return fold(plan, windows, Taps.of_axes(windows), result, windows.dims[2], op, scales=scales)
-    lines = converted(plan, x.grouped(kept, node.axes), kind)
-    result = View.fresh(kind.dtype, node.dims)
-    arguments = {"type": C_TYPES[kind], "fold": op, "length": length, "divisor": divisor}
-    plan.call("reduce", result.size, length, input=lines, output=result, **arguments)
+    lines = converted(plan, x.grouped(kept, [axis for axis in x.memory_order if axis in node.axes]), kind)
+    if node.type.size < _PARTS and length >= _LONG_LINE:  # too few lines to share among threads
+        parts = _reduce_lines(plan, lines, length // gcd(length, _PARTS), op)
+        lines, length = parts, parts.size // node.type.size
+    result = plan.reshaped(_reduce_lines(plan, lines, length, op, divisor), node.dims)
     return converted(plan, result, node.type.kind)
+
+
+def _reduce_lines(plan: Builder, lines: View, length: int, op: int, divisor: int = 1) -> View:
+    result = View.fresh(lines.dtype, (lines.size // length,))
+    arguments = {"type": C_TYPES[ElemKind.of(lines.dtype)], "fold": op, "length": length, "divisor": divisor}
+    plan.call("reduce", result.size, length, input=lines, output=result, **arguments)
+    return result
 
 
 @emit.register
