@@ -36,6 +36,7 @@ typedef enum {
     GC_OP_ROUND_FLOAT16, GC_OP_ROUND_BFLOAT16, /* the nearest value of that type, still as a float32 */
     GC_OP_QUANTIZE, GC_OP_DEQUANTIZE,          /* to and from whole steps, still as a float32 */
     GC_OP_FLIP_SIGN,                           /* between signed and unsigned bytes, 128 apart */
+    GC_OP_EVEN_BYTES, GC_OP_ODD_BYTES,         /* two of a word's four bytes, each widened to 16 bits */
 } gc_op;
 
 /* One element-wise operation. `type` is that of the operands; those of a selection follow its condition. */
@@ -101,10 +102,11 @@ typedef gc_gemm gc_bf16_gemm;
  * sum = a * b - a_offset * b_sums[column] - b_offsets[column] * (a_sums[row] - terms * a_offset).
  * All of those are int32, and each pair of an offset and its sums is optional.
  * Without scales, c holds the sums. With them it holds bytes: sum * scales + bias, clipped and rounded.
- * If it `is_real`, it holds float32: activation(sum * scales + bias + residual). */
+ * If it `is_real`, it holds float32: activation(sum * scales + bias + residual).
+ * Without VNNI, a holds its even bytes, and `odd_a` its odd ones in the same layout. */
 typedef struct {
     gc_gemm gemm;
-    gc_ref a_offset, b_sums, b_offsets, a_sums, scales;
+    gc_ref odd_a, a_offset, b_sums, b_offsets, a_sums, scales;
     int32_t terms;
     bool is_real;
 } gc_integer_gemm;

@@ -8,7 +8,11 @@ INLINE vec add_byte_products(vec a, vec b, vec sum) {
     return sum;
 }
 
-PRODUCT_KERNEL(kernel, integer_tile, add_byte_products)
+INLINE void sum_bytes(int rows, int vectors, sweep *s, int64_t row, vec sums[TILE_ROWS][TILE_VECTORS]) {
+    accumulate(add_byte_products, rows, vectors, s, row, sums);
+}
+
+PRODUCT_KERNEL(kernel, integer_tile, sum_bytes)
 
 void vnni_gemm_kernel(const void *arguments, run_state *run, int64_t begin, int64_t end) {
     kernel(arguments, run, begin, end);

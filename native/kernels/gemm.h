@@ -26,7 +26,7 @@ INLINE void float_tile(word_product *add_product, int rows, int vectors, sweep *
         }
     }
 
-    vec sums[TILE_ROWS][TILE_VECTORS];
+    vec sums[TILE_ROWS][TILE_VECTORS] = {0};
     accumulate(add_product, rows, vectors, s, row, sums);
 
     const gc_instruction *activation = &gemm->activation;

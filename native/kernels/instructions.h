@@ -147,6 +147,14 @@ static void byte_instruction(gc_op op, void *out, const uint8_t *lhs, const uint
     }
 }
 
+static void word_instruction(gc_op op, void *out, const uint32_t *lhs, const uint32_t *rhs, int64_t n) {
+    switch (op) {
+    case GC_OP_EVEN_BYTES: EACH(uint32_t, a & 0x00ff00ff);
+    case GC_OP_ODD_BYTES: EACH(uint32_t, a >> 8 & 0x00ff00ff);
+    default: return;
+    }
+}
+
 #define CONVERT(from_type, to_type, expression)      \
     for (int64_t i = 0; i < n; i++) {                \
         from_type a = ((const from_type *)in)[i];    \
@@ -233,5 +241,6 @@ SHARED void execute(const gc_instruction *instruction, void *out, const void *co
     else if (op == GC_OP_SELECT) select_integers(out, first, second, third, n);
     else if (type == GC_FLOAT32) float_instruction(instruction, out, first, second, n);
     else if (type == GC_INT64) integer_instruction(instruction, out, first, second, n, run);
+    else if (type == GC_UINT32) word_instruction(op, out, first, second, n);
     else byte_instruction(op, out, first, second, n);
 }

@@ -44,9 +44,11 @@ SHARED void finish_columns(const sweep *s, int64_t row, int rows, int64_t first,
     }
 }
 
-INLINE void integer_tile(word_product *add_product, int rows, int vectors, sweep *s, int64_t row) {
-    vec sums[TILE_ROWS][TILE_VECTORS], columns[TILE_VECTORS][TILE_ROWS];
-    accumulate(add_product, rows, vectors, s, row, sums);
+typedef void byte_sums(int rows, int vectors, sweep *s, int64_t row, vec sums[TILE_ROWS][TILE_VECTORS]);
+
+INLINE void integer_tile(byte_sums *sum_bytes, int rows, int vectors, sweep *s, int64_t row) {
+    vec sums[TILE_ROWS][TILE_VECTORS] = {0}, columns[TILE_VECTORS][TILE_ROWS];
+    sum_bytes(rows, vectors, s, row, sums);
     unrolled_for (int j = 0; j < vectors; j++)
         unrolled_for (int i = 0; i < rows; i++) columns[j][i] = sums[i][j];
     for (int j = 0; j < vectors; j++) finish_columns(s, row, rows, j * LANES, columns[j]);

@@ -10,16 +10,27 @@
 #include "window.h"
 #include "winograd.h"
 
-/* Bytes are widened to 16 bits first, as the instruction that multiplies them directly would saturate. */
-INLINE vec add_byte_products(vec a, vec b, vec sum) {
+INLINE vec add_odd_bytes(vec widened, vec b, vec sum) {
     typedef int16_t shorts __attribute__((vector_size(sizeof(vec))));
-    ivec even = multiply_pairs((ivec)a & 0x00ff00ff, (ivec)((shorts)((uvec)b << 8) >> 8));
-    ivec odd = multiply_pairs((ivec)a >> 8 & 0x00ff00ff, (ivec)((shorts)b >> 8));
-    return (vec)((ivec)sum + even + odd);
+    return (vec)((ivec)sum + multiply_pairs((ivec)widened, (ivec)((shorts)b >> 8)));
+}
+
+INLINE vec add_even_bytes(vec widened, vec b, vec sum) {
+    return add_odd_bytes(widened, (vec)((uvec)b << 8), sum);
+}
+
+/* Bytes are widened to 16 bits, as the instruction that multiplies them directly would saturate.
+ * The even and the odd ones take a pass each, since one loop for both would not fit in 16 registers. */
+INLINE void sum_widened(int rows, int vectors, sweep *s, int64_t row, vec sums[TILE_ROWS][TILE_VECTORS]) {
+    const gc_integer_gemm *product = (const gc_integer_gemm *)s->gemm;
+    sweep odd = *s;
+    odd.a = (const float *)resolve(s->run, product->odd_a) + s->gemm->a_batches[s->batch];
+    accumulate(add_even_bytes, rows, vectors, s, row, sums);
+    accumulate(add_odd_bytes, rows, vectors, &odd, row, sums);
 }
 
 PRODUCT_KERNEL(gemm_kernel, float_tile, multiply_add)
-PRODUCT_KERNEL(integer_gemm_kernel, integer_tile, add_byte_products)
+PRODUCT_KERNEL(integer_gemm_kernel, integer_tile, sum_widened)
 
 const kernel_table KERNEL_TABLE = {
     .tile = {.lanes = LANES, .rows = TILE_ROWS, .columns = TILE_COLUMNS},

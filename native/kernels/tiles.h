@@ -57,8 +57,6 @@ INLINE void accumulate(word_product *add_product, int rows, int vectors, sweep *
     unrolled_for (int i = 0; i < rows; i++) a[i] = s->a + gemm->a_rows[row + i];
     lookahead ahead = s->ahead;
     int64_t tap = s->first_tap, offset = s->first_offset;
-    unrolled_for (int i = 0; i < rows; i++)
-        unrolled_for (int j = 0; j < vectors; j++) sums[i][j] = splat(0);
     for (int64_t left = s->depth, length; left > 0; left -= length, tap++, offset = 0) {
         length = smaller(left, gemm->depth - offset);
         int64_t k = gemm->a_taps[tap] + offset, end = k + length;

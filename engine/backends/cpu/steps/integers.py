@@ -1,6 +1,7 @@
 """Products of 8-bit integers. The kernel multiplies unsigned bytes by signed ones, and sums exactly."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from math import inf, prod
 from typing import Any, NamedTuple
 
@@ -9,7 +10,13 @@ import numpy as np
 from glowcfg.engine import ir
 from glowcfg.engine.backends.cpu.builder import Builder, emit, literal
 from glowcfg.engine.backends.cpu.fused import FusedIntegerProduct
-from glowcfg.engine.backends.cpu.instructions import float_instruction, on_each, own_activation, program_for
+from glowcfg.engine.backends.cpu.instructions import (
+    Instruction,
+    float_instruction,
+    on_each,
+    own_activation,
+    program_for,
+)
 from glowcfg.engine.backends.cpu.native import lib
 from glowcfg.engine.backends.cpu.steps.elementwise import as_real, converted, stand_in, through_float32
 from glowcfg.engine.backends.cpu.steps.factors import WORD, Factors, as_words, describe, flipped
@@ -22,6 +29,7 @@ from glowcfg.engine.reference.quantization import real
 
 _UNSIGNED, _SIGNED, _INT32, _FLOAT = map(np.dtype, ("uint8", "int8", "int32", "float32"))
 _FLIP_SIGN = on_each(lib.GC_OP_FLIP_SIGN, ElemKind.BOOL)
+_HALVES = [on_each(op, ElemKind.UINT32) for op in (lib.GC_OP_EVEN_BYTES, lib.GC_OP_ODD_BYTES)]
 _EACH_BYTE = 0x01010101
 _MAX_TERMS = 2**31 // 255**2  # that int32 holds, whatever they are
 _CLIPS = (lib.GC_OP_NONE, lib.GC_OP_CLIP)
@@ -36,6 +44,12 @@ def _shift(source: np.dtype[Any], target: np.dtype[Any]) -> int:
     return int(np.iinfo(target).min - np.iinfo(source).min)
 
 
+def _widened(plan: Builder, words: View, half: Sequence[Instruction]) -> View:
+    """Maps the whole buffer, so that windows that overlap in it still do."""
+    everything = View.whole(words.buffer, WORD, (words.buffer.nbytes // WORD.itemsize,))
+    return replace(words, buffer=plan.mapped(everything, half, WORD).buffer)
+
+
 def _multiply(
     plan: Builder,
     factors: Factors,
@@ -45,9 +59,10 @@ def _multiply(
     **extras: Any,
 ) -> View:
     units, unit_work, operations, gemm = describe(plan, factors, in_blocks=False)
-    kernel = "vnni_gemm" if plan.processor.has_vnni else "integer_gemm"
+    if not plan.processor.has_vnni:
+        gemm["a"], extras["odd_a"] = (_widened(plan, factors.a, half) for half in _HALVES)
     plan.call(
-        kernel,
+        "vnni_gemm" if plan.processor.has_vnni else "integer_gemm",
         units,
         unit_work,
         operations * WORD.itemsize,
