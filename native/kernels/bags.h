@@ -3,6 +3,10 @@
 
 #include "indexing.h"
 
+/* Summed in one pass. Rows are fetched ahead only in the first, so memory would idle during any other. */
+#define BAG_COLUMNS 64
+#define BAG_VECTORS (BAG_COLUMNS / LANES)
+
 static void bag_edges_kernel(const void *arguments, run_state *run, int64_t begin, int64_t end) {
     (void)begin, (void)end;
     const gc_bag_edges *job = arguments;
@@ -46,7 +50,7 @@ INLINE void sum_columns(int bits, int64_t count, const gc_bags *bags, run_state 
     const char *table = resolve(run, bags->table);
     const char *scales = resolve(run, bags->scales), *offsets = resolve(run, bags->offsets);
     const float *weights = resolve(run, bags->weights);
-    vec sums[TILE_VECTORS] = {0};
+    vec sums[BAG_VECTORS] = {0};
     for (int64_t at = edges[bag]; at < edges[bag + 1]; at++) {
         int64_t ahead = indices[smaller(at + ROWS_AHEAD, bags->index_count - 1)];
         if (column == 0) prefetch_row(table, ahead, bags->row_bytes);
@@ -54,7 +58,7 @@ INLINE void sum_columns(int bits, int64_t count, const gc_bags *bags, run_state 
         if (row < 0) return;
         vec weight = splat(weights ? weights[at] : 1), scale = {0}, offset = {0};
         if (bits <= 8) scale = row_parameter(bags, scales, row), offset = row_parameter(bags, offsets, row);
-        unrolled_for (int j = 0; j < TILE_VECTORS; j++) {
+        unrolled_for (int j = 0; j < BAG_VECTORS; j++) {
             if (count <= j * LANES) break;
             vec x = row_values(bits, table + row * bags->row_bytes, column + j * LANES, count - j * LANES);
             sums[j] += (bits <= 8 ? x * scale + offset : x) * weight;
@@ -63,7 +67,7 @@ INLINE void sum_columns(int bits, int64_t count, const gc_bags *bags, run_state 
     }
     int64_t length = edges[bag + 1] - edges[bag];
     float *output = (float *)resolve(run, bags->output) + bag * bags->output_stride + column;
-    unrolled_for (int j = 0; j < TILE_VECTORS; j++) {
+    unrolled_for (int j = 0; j < BAG_VECTORS; j++) {
         if (count <= j * LANES) break;
         store_up_to(output + j * LANES, bags->mean && length ? sums[j] / (float)length : sums[j],
                     count - j * LANES);
@@ -73,8 +77,8 @@ INLINE void sum_columns(int bits, int64_t count, const gc_bags *bags, run_state 
 INLINE void sum_bags(int bits, const gc_bags *bags, run_state *run, int64_t begin, int64_t end) {
     for (int64_t bag = begin; bag < end; bag++) {
         int64_t column = 0;
-        for (; column + TILE_COLUMNS <= bags->width; column += TILE_COLUMNS)
-            sum_columns(bits, TILE_COLUMNS, bags, run, bag, column);
+        for (; column + BAG_COLUMNS <= bags->width; column += BAG_COLUMNS)
+            sum_columns(bits, BAG_COLUMNS, bags, run, bag, column);
         if (column < bags->width) sum_columns(bits, bags->width - column, bags, run, bag, column);
     }
 }
