@@ -11,7 +11,7 @@ def test_every_tile_size(graph, processor, m, n):
     graph.check(processor, ir.FullyConnected(graph.input(m, 19), graph.constant(19, n), graph.constant(n)))
 
 
-@pytest.mark.parametrize("k", [1, 512, 513, 2500])
+@pytest.mark.parametrize("k", [1, 512, 513, 2049, 9000])
 def test_depths_of_several_blocks(graph, processor, k):
     graph.check(processor, ir.FullyConnected(graph.input(70, k), graph.input(k, 70), graph.input(70)))
 
@@ -77,6 +77,12 @@ def test_convolutions(processor, seed):
         arguments,
     )
     graph.check(processor, node, tolerance=5e-5)
+
+
+def test_a_block_of_the_depth_may_start_inside_a_tap(graph, processor):
+    window = ir.Window.of((3, 3), (2, 2), (1, 1, 1, 1))
+    image, filter = graph.input(1, 6, 6, 701), graph.constant(20, 3, 3, 701)
+    graph.check(processor, ir.Convolution(image, filter, graph.constant(20), window, 1), tolerance=5e-5)
 
 
 @pytest.mark.parametrize("seed", range(40))

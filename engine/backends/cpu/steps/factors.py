@@ -13,7 +13,7 @@ from glowcfg.engine.backends.cpu.views import View, offsets
 
 WORD = np.dtype(np.uint32)
 
-_BLOCK_DEPTH = 512  # of one panel, which then stays in the second-level cache
+_PANEL_WORDS = 32 * 1024  # in one block of the depth, which then stays in the second-level cache
 _BLOCK_WORDS = 64 * 1024  # of the left factor's rows, which stay there beside it
 _FEW_ROWS_PER_COLUMN = 4  # of a tile; with fewer, a second pass over the weights costs more than it saves
 _UNITS_PER_THREAD = 4
@@ -68,11 +68,15 @@ def describe(plan: Builder, factors: Factors, *, in_blocks: bool = True) -> Call
         "c_rows": offsets(c.axes[1]),
         "block_rows": rows,
         "block_columns": columns,
-        "block_depth": pieces(k, pieces(k, _BLOCK_DEPTH)) if in_blocks else k,
+        "block_depth": pieces(k, pieces(k, _block_depth(plan.processor))) if in_blocks else k,
         "columns_first": columns_first,
     }
     units = batches * pieces(m, rows) * pieces(n, columns)
     return Call(units, pieces(rows * columns * k, _PRODUCTS_PER_ELEMENT), 2 * batches * m * n * k, gemm)
+
+
+def _block_depth(processor: Processor) -> int:
+    return _PANEL_WORDS // int(processor.tile.columns)
 
 
 def _block(
@@ -80,7 +84,7 @@ def _block(
 ) -> tuple[int, int]:
     """The rows and columns of one unit: what the cache holds, cut further until each thread has several."""
     tile = processor.tile
-    down = pieces(m, max(_BLOCK_WORDS // min(k, _BLOCK_DEPTH * 2), 8 * tile.rows))
+    down = pieces(m, max(_BLOCK_WORDS // min(k, 2 * _block_depth(processor)), 8 * tile.rows))
     if m <= _FEW_ROWS_PER_COLUMN * tile.columns:
         down = 1
     if not columns_first and batches == 1:
