@@ -103,7 +103,7 @@ typedef gc_gemm gc_bf16_gemm;
  * All of those are int32, and each pair of an offset and its sums is optional.
  * Without scales, c holds the sums. With them it holds bytes: sum * scales + bias, clipped and rounded.
  * If it `is_real`, it holds float32: activation(sum * scales + bias + residual).
- * Without VNNI, a holds its even bytes, and `odd_a` its odd ones in the same layout. */
+ * `a` holds the even bytes of the left factor, widened, and `odd_a` the odd ones in the same layout. */
 typedef struct {
     gc_gemm gemm;
     gc_ref odd_a, a_offset, b_sums, b_offsets, a_sums, scales;
@@ -111,7 +111,9 @@ typedef struct {
     bool is_real;
 } gc_integer_gemm;
 
+/* In these two, `a` holds all four bytes of each word. The second needs each of b's to lie in -64 to 64. */
 typedef gc_integer_gemm gc_vnni_gemm;
+typedef gc_integer_gemm gc_seven_bit_gemm;
 
 /* softmax(queries * keys * scale + mask) * values, with an optional mask whose lines are contiguous.
  * The kernel holds the scores of `rows` queries itself: the result of the first product and the left factor
@@ -225,7 +227,7 @@ typedef struct {
 typedef enum {
     GC_MAP, GC_PACK, GC_GEMM, GC_INTEGER_GEMM, GC_WINDOW, GC_REDUCE, GC_CUMULATIVE_SUM, GC_SOFTMAX,
     GC_LAYER_NORM, GC_TOP_K, GC_GATHER, GC_SCATTER, GC_BAG_EDGES, GC_BAGS,
-    GC_WINOGRAD, GC_ATTENTION, GC_TRANSPOSE,
+    GC_WINOGRAD, GC_ATTENTION, GC_TRANSPOSE, GC_SEVEN_BIT_GEMM,
     GC_VNNI_GEMM, GC_BF16_GEMM, /* these need extensions of AVX-512 */
     GC_KERNEL_COUNT
 } gc_kernel;

@@ -22,6 +22,7 @@ INLINE vec from_float16(hvec x) { return _mm256_cvtph_ps((__m128i)x); }
 INLINE hvec to_float16(vec x) { return (hvec)_mm256_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT); }
 INLINE ivec widen_bytes(bvec x) { return (ivec)_mm256_cvtepu8_epi32(_mm_cvtsi64_si128((long long)x)); }
 INLINE ivec multiply_pairs(ivec a, ivec b) { return (ivec)_mm256_madd_epi16((__m256i)a, (__m256i)b); }
+INLINE ivec multiply_byte_pairs(ivec a, ivec b) { return (ivec)_mm256_maddubs_epi16((__m256i)a, (__m256i)b); }
 
 INLINE vec interleave(vec a, vec b, bool upper) {
     vec low = _mm256_unpacklo_ps(a, b), high = _mm256_unpackhi_ps(a, b);

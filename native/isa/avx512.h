@@ -23,6 +23,7 @@ INLINE hvec to_float16(vec x) { return (hvec)_mm512_cvtps_ph(x, _MM_FROUND_TO_NE
 INLINE ivec widen_bytes(bvec x) { return (ivec)_mm512_cvtepu8_epi32((__m128i)x); }
 INLINE bvec low_bytes(ivec x) { return (bvec)_mm512_cvtepi32_epi8((__m512i)x); }
 INLINE ivec multiply_pairs(ivec a, ivec b) { return (ivec)_mm512_madd_epi16((__m512i)a, (__m512i)b); }
+INLINE ivec multiply_byte_pairs(ivec a, ivec b) { return (ivec)_mm512_maddubs_epi16((__m512i)a, (__m512i)b); }
 
 INLINE vec interleave(vec a, vec b, bool upper) {
     ivec sources = (lane_numbers() >> 1) + (lane_numbers() & 1) * LANES + upper * LANES / 2;

@@ -52,4 +52,9 @@ INLINE bvec low_bytes(ivec x) { return __builtin_convertvector(x, bvec); }
 INLINE ivec low_shorts(ivec x) { return (ivec)((uvec)x << 16) >> 16; }
 INLINE ivec multiply_pairs(ivec a, ivec b) { return low_shorts(a) * low_shorts(b) + (a >> 16) * (b >> 16); }
 
+INLINE ivec multiply_byte_pairs(ivec a, ivec b) {
+    svec even = (svec)(a & 0x00ff00ff) * ((svec)((uvec)b << 8) >> 8);
+    return (ivec)(even + (svec)(a >> 8 & 0x00ff00ff) * ((svec)b >> 8));
+}
+
 #include "../kernels/table.h"

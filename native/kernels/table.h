@@ -11,8 +11,7 @@
 #include "winograd.h"
 
 INLINE vec add_odd_bytes(vec widened, vec b, vec sum) {
-    typedef int16_t shorts __attribute__((vector_size(sizeof(vec))));
-    return (vec)((ivec)sum + multiply_pairs((ivec)widened, (ivec)((shorts)b >> 8)));
+    return (vec)((ivec)sum + multiply_pairs((ivec)widened, (ivec)((svec)b >> 8)));
 }
 
 INLINE vec add_even_bytes(vec widened, vec b, vec sum) {
@@ -29,6 +28,15 @@ INLINE void sum_widened(int rows, int vectors, sweep *s, int64_t row, vec sums[T
     accumulate(add_odd_bytes, rows, vectors, &odd, row, sums);
 }
 
+INLINE vec add_seven_bit_products(vec a, vec b, vec sum) {
+    return (vec)((ivec)sum + multiply_pairs(multiply_byte_pairs((ivec)a, (ivec)b), (ivec)((svec){0} + 1)));
+}
+
+INLINE void sum_seven_bits(int rows, int vectors, sweep *s, int64_t row, vec sums[TILE_ROWS][TILE_VECTORS]) {
+    accumulate(add_seven_bit_products, rows, vectors, s, row, sums);
+}
+
+PRODUCT_KERNEL(seven_bit_gemm_kernel, integer_tile, sum_seven_bits)
 PRODUCT_KERNEL(gemm_kernel, float_tile, multiply_add)
 PRODUCT_KERNEL(integer_gemm_kernel, integer_tile, sum_widened)
 
@@ -38,6 +46,7 @@ const kernel_table KERNEL_TABLE = {
                 [GC_PACK] = pack_kernel,
                 [GC_GEMM] = gemm_kernel,
                 [GC_INTEGER_GEMM] = integer_gemm_kernel,
+                [GC_SEVEN_BIT_GEMM] = seven_bit_gemm_kernel,
                 [GC_WINDOW] = window_kernel,
                 [GC_REDUCE] = reduce_kernel,
                 [GC_CUMULATIVE_SUM] = cumulative_sum_kernel,

@@ -10,6 +10,7 @@
 typedef float vec __attribute__((vector_size(LANES * sizeof(float))));
 typedef int32_t ivec __attribute__((vector_size(LANES * sizeof(int32_t))));
 typedef uint32_t uvec __attribute__((vector_size(LANES * sizeof(uint32_t))));
+typedef int16_t svec __attribute__((vector_size(sizeof(vec)))); /* two to a lane */
 typedef uint16_t hvec __attribute__((vector_size(LANES * sizeof(uint16_t))));
 typedef uint8_t bvec __attribute__((vector_size(LANES)));
 
@@ -29,7 +30,8 @@ INLINE vec from_float16(hvec x);
 INLINE hvec to_float16(vec x);
 INLINE ivec widen_bytes(bvec x);
 INLINE bvec low_bytes(ivec x);
-INLINE ivec multiply_pairs(ivec a, ivec b); /* in each lane, the sum of two products of int16 */
+INLINE ivec multiply_pairs(ivec a, ivec b);      /* in each lane, the sum of two products of int16 */
+INLINE ivec multiply_byte_pairs(ivec a, ivec b); /* likewise of uint8 by int8, if the sums fit int16 */
 
 INLINE vec splat(float x) { return x - (vec){0}; }
 

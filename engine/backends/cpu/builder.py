@@ -62,6 +62,7 @@ class Builder:
         self.node = node  # the one whose steps are being added
         self.steps: list[KernelStep | NumpyStep] = []
         self._derived: dict[tuple[View, str], View] = {}
+        self._filled: list[Array] = []
 
     def call(self, kernel: str, units: int, unit_work: int, operations: int = 0, /, **arguments: Any) -> None:
         """Adds a step. `unit_work` is roughly how many elements one unit handles."""
@@ -151,6 +152,11 @@ class Builder:
             fill(self)
         self._derived[source, recipe] = target
         return target
+
+    def contents(self, weight: Weight) -> Array:
+        """Fills a weight now, and keeps it until the plan takes it over."""
+        self._filled.append(array := self.processor.contents(weight))
+        return array
 
     def finish(
         self,

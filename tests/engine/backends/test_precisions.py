@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from glowcfg.engine import ir
+from glowcfg.engine.backends.cpu.translation import build_plan
 from glowcfg.engine.ir import ElemKind, Quantization
 from tests.engine.backends.harness import Graph, assert_close
 from tests.engine.backends.test_products import ACTIVATIONS, CHANNELS, random_image, random_window
@@ -110,6 +111,23 @@ def test_integer_products_are_exact(graph, extended, left, right, dims):
         rhs, offset = make(extremes(dims[1], right)), make(extremes((), left))
         for rhs_offset in (np.zeros((), right), extremes((), right), extremes(dims[1][-1], right)):
             graph.check(extended, ir.IntegerMatMul(lhs, rhs, offset, make(rhs_offset)))
+
+
+@pytest.mark.parametrize("right", [np.int8, np.uint8])
+@pytest.mark.parametrize(
+    ("bounds", "kernel"),
+    [((-64, 64), "seven_bit_gemm"), ((-65, 64), "integer_gemm"), ((-64, 65), "integer_gemm")],
+)
+def test_only_weights_that_cannot_saturate_are_multiplied_as_bytes(graph, processor, right, bounds, kernel):
+    processor = copy.copy(processor)
+    processor.has_vnni = False
+    middle = 128 * (right is np.uint8)
+    lhs = graph.given(graph.random.choice([255, 255, 0], (13, 50)).astype(np.uint8))
+    rhs = ir.Constant.of(graph.random.choice(bounds, (50, 70)) + middle, right)
+    product = ir.IntegerMatMul(lhs, rhs, ir.Constant.of(0, np.uint8), ir.Constant.of(middle, right))
+    graph.check(processor, product)
+    plan = build_plan(graph.function(product), processor)
+    assert [step.kernel for step in plan.steps if "gemm" in step.kernel] == [kernel]
 
 
 def channel_parameters(graph, count, symmetric):

@@ -32,6 +32,7 @@ _FLIP_SIGN = on_each(lib.GC_OP_FLIP_SIGN, ElemKind.BOOL)
 _HALVES = [on_each(op, ElemKind.UINT32) for op in (lib.GC_OP_EVEN_BYTES, lib.GC_OP_ODD_BYTES)]
 _EACH_BYTE = 0x01010101
 _MAX_TERMS = 2**31 // 255**2  # that int32 holds, whatever they are
+_SEVEN_BITS = 64  # 2 * 255 * 64 fits int16. ONNX Runtime's reduce_range makes such weights.
 _CLIPS = (lib.GC_OP_NONE, lib.GC_OP_CLIP)
 
 
@@ -42,6 +43,17 @@ def _words(plan: Builder, view: View, dtype: np.dtype[Any], groups: int = 1) -> 
 def _shift(source: np.dtype[Any], target: np.dtype[Any]) -> int:
     """What flipping the sign bit adds to each value."""
     return int(np.iinfo(target).min - np.iinfo(source).min)
+
+
+def _kernel(plan: Builder, packed: View) -> str:
+    """Without VNNI, bytes can be multiplied directly only where no sum of two products would saturate."""
+    if plan.processor.has_vnni:
+        return "vnni_gemm"
+    if isinstance(packed.buffer, Weight):
+        weights = plan.contents(packed.buffer).view(_SIGNED)
+        if weights.min() >= -_SEVEN_BITS and weights.max() <= _SEVEN_BITS:
+            return "seven_bit_gemm"
+    return "integer_gemm"
 
 
 def _widened(plan: Builder, words: View, half: Sequence[Instruction]) -> View:
@@ -59,10 +71,11 @@ def _multiply(
     **extras: Any,
 ) -> View:
     units, unit_work, operations, gemm = describe(plan, factors, in_blocks=False)
-    if not plan.processor.has_vnni:
+    kernel = _kernel(plan, gemm["b"])
+    if kernel == "integer_gemm":
         gemm["a"], extras["odd_a"] = (_widened(plan, factors.a, half) for half in _HALVES)
     plan.call(
-        "vnni_gemm" if plan.processor.has_vnni else "integer_gemm",
+        kernel,
         units,
         unit_work,
         operations * WORD.itemsize,
