@@ -50,13 +50,16 @@ INLINE vec load(const float *from) {
 
 INLINE void store(float *to, vec x) { memcpy(to, &x, sizeof x); }
 
+/* The hint keeps a line's tail out of the way of its loop. */
+INLINE bool is_whole(int64_t left) { return __builtin_expect(left >= LANES, 1); }
+
 /* A whole vector, or the `left` values that remain of a line. */
 INLINE vec load_up_to(const float *from, int64_t left) {
-    return left >= LANES ? load(from) : load_first(from, left);
+    return is_whole(left) ? load(from) : load_first(from, left);
 }
 
 INLINE void store_up_to(float *to, vec x, int64_t left) {
-    if (left >= LANES) store(to, x);
+    if (is_whole(left)) store(to, x);
     else store_first(to, x, left);
 }
 
@@ -64,12 +67,12 @@ INLINE void store_up_to(float *to, vec x, int64_t left) {
 #define NARROW_ACCESS(name, type)                              \
     INLINE type load_##name(const void *from, int64_t left) {  \
         type x = {0};                                          \
-        if (left >= LANES) memcpy(&x, from, sizeof x);         \
+        if (is_whole(left)) memcpy(&x, from, sizeof x);        \
         else memcpy(&x, from, left * sizeof x[0]);             \
         return x;                                              \
     }                                                          \
     INLINE void store_##name(void *to, type x, int64_t left) { \
-        if (left >= LANES) memcpy(to, &x, sizeof x);           \
+        if (is_whole(left)) memcpy(to, &x, sizeof x);          \
         else memcpy(to, &x, left * sizeof x[0]);               \
     }
 NARROW_ACCESS(halves, hvec)
@@ -87,7 +90,7 @@ INLINE vec choose(ivec mask, vec yes, vec no) { return (vec)((mask & (ivec)yes) 
 
 /* `x`, with `filler` in the lanes beyond the `left` values that remain of a line. */
 INLINE vec fill_beyond(vec x, int64_t left, vec filler) {
-    return left >= LANES ? x : choose(lane_numbers() < (int32_t)left, x, filler);
+    return is_whole(left) ? x : choose(lane_numbers() < (int32_t)left, x, filler);
 }
 
 INLINE vec absolute(vec x) { return (vec)((ivec)x & INT32_MAX); }
