@@ -35,7 +35,8 @@ class GflagsReader:
         #: Each word that names no flag, with its flagfile's line, if any. A later --undefok may forgive it.
         self.unknown: list[tuple[Word, Origin | None]] = []
         self.forgiven: set[str] = set()
-        self._open_files: list[Path] = []
+        #: Each flagfile being read, by its real path, outermost first.
+        self._open_files: dict[str, Path] = {}
         self._lines_read = 0
 
     def apply(self, word: Word, line: Origin | None = None) -> None:
@@ -128,10 +129,10 @@ class GflagsReader:
         except SettingsError as error:
             self.problems.add(line, error)
             return
-        self._open_files.append(path)
+        self._open_files[os.path.realpath(path)] = path
         for word, origin in self._flags_of(path, text):
             self.apply(word, origin)
-        self._open_files.pop()
+        self._open_files.popitem()
 
     def _text_of(self, path: Path) -> str:
         if len(self._open_files) >= MAX_DEPTH:
@@ -145,8 +146,8 @@ class GflagsReader:
             nested = self._open_files and not path.is_absolute()
             hint = " A path in a flagfile starts from the working directory." if nested else ""
             raise SettingsError(f"{error}{hint}") from None
-        if os.path.realpath(path) in map(os.path.realpath, self._open_files):
-            cycle = " -> ".join(map(str, [*self._open_files, path]))
+        if os.path.realpath(path) in self._open_files:
+            cycle = " -> ".join(map(str, [*self._open_files.values(), path]))
             raise SettingsError(f"the flagfiles form a cycle: {cycle}.")
         return text
 
