@@ -101,7 +101,10 @@ $(BIN)/pip:
 # Users' compilers may warn of more than ours, so only developers' builds stop at a warning.
 $(VENV)/.has-test $(VENV)/.has-bench: export CFLAGS += -Werror
 
+# Compiling every module of the test tools takes far longer than compiling those that are imported.
+$(VENV)/.has-test: PIP_OPTIONS := --no-compile
+
 $(VENV)/.has-%: $(SOURCES) | $(BIN)/pip
 	@echo "Installing glowcfg[$*] into $(VENV) and building its kernels."
-	$(BIN)/pip install --quiet --editable '.[$*]'
+	$(BIN)/pip install --quiet $(PIP_OPTIONS) --editable '.[$*]'
 	@touch $@
