@@ -33,7 +33,7 @@ def clip(x: Array, low: float, high: float) -> Any:
     return np.minimum(np.maximum(x, low), high)
 
 
-def _divide(lhs: Array, rhs: Array) -> Any:
+def divide(lhs: Array, rhs: Array) -> Any:
     return lhs / rhs if lhs.dtype.kind == "f" else (lhs - np.fmod(lhs, rhs)) // rhs
 
 
@@ -55,7 +55,7 @@ _FUNCTIONS: dict[type[ir.Node], Callable[..., Any]] = {
     ir.Add: np.add,
     ir.Sub: np.subtract,
     ir.Mul: np.multiply,
-    ir.Div: _divide,
+    ir.Div: divide,
     ir.FloorDiv: _floor_divide,
     ir.Fmod: np.fmod,
     ir.Modulo: np.mod,

@@ -7,6 +7,7 @@ import numpy as np
 
 from glowcfg.engine import ir
 from glowcfg.engine.ir import Array, Dims
+from glowcfg.engine.reference.elementwise import divide
 from glowcfg.engine.reference.evaluation import semantics
 
 
@@ -34,7 +35,10 @@ def _reduce_add(node: ir.BatchedReduceAdd, x: Array) -> Any:
 
 @semantics.register
 def _reduce_mean(node: ir.BatchedReduceMean, x: Array) -> Any:
-    return _mean(x, node.axes)
+    if x.dtype.kind == "f":
+        return _mean(x, node.axes)
+    total = x.sum(node.axes)  # NumPy sums narrow integers in 64 bits
+    return divide(total, np.full_like(total, prod(x.shape[axis] for axis in node.axes)))
 
 
 @semantics.register

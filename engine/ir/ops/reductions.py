@@ -26,7 +26,7 @@ class BatchedReduceAdd(Reduction):
 
 @op
 class BatchedReduceMean(Reduction):
-    """The mean."""
+    """The mean. Integers are summed in 64 bits, and the quotient rounds toward zero."""
 
 
 @op

@@ -85,8 +85,11 @@ def lower_batched_add(node: ir.BatchedAdd) -> Node:
 
 @lowering
 def lower_mean(node: ir.BatchedReduceMean) -> Node:
-    total = ir.BatchedReduceAdd(node.input, node.axes)
-    return ir.Div(total, _like(total, math.prod(node.input.dims[axis] for axis in node.axes)))
+    x, kind = node.input, node.type.kind
+    is_narrow = kind.is_integer and node.type.dtype.itemsize < 8  # its sum may not fit where its mean does
+    total = ir.BatchedReduceAdd(converted(x, ir.ElemKind.INT64) if is_narrow else x, node.axes)
+    mean = ir.Div(total, _like(total, math.prod(x.dims[axis] for axis in node.axes)))
+    return converted(mean, kind) if is_narrow else mean
 
 
 @lowering

@@ -22,6 +22,11 @@ def test_reductions(graph, processor, axes, dtype):
         graph.check(processor, kind(plain, axes), kind(transposed, axes))
 
 
+@pytest.mark.parametrize("values", [np.int32([[2**31 - 1] * 3]), np.int64([[-(2**60), -2, -2]])])
+def test_integer_means_of_large_values(graph, processor, values):
+    graph.check(processor, ir.BatchedReduceMean(graph.given(values), (1,)))
+
+
 @pytest.mark.parametrize("axis", [0, 1])
 def test_nan_wins_every_reduction(graph, processor, axis):
     x = graph.array((40, 40), np.float32)

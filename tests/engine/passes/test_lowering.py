@@ -109,6 +109,22 @@ def test_the_steps_of_a_float16_node_do_not_overflow():
     assert run(function, {"x": np.float16([[-1000, 1000]])})["out0"].tolist() == [[-1, 1]]
 
 
+@pytest.mark.parametrize("is_lowered", [False, True])
+@pytest.mark.parametrize(
+    ("values", "mean"),
+    [
+        (np.int32([-(2**31), -3, -1]), -715827884),
+        (np.int32([2**31 - 1] * 3), 2**31 - 1),
+        (np.uint32([2**32 - 1] * 3), 2**32 - 1),
+        (np.int64([-(2**60), -2, -2]), -((2**60 + 4) // 3)),
+    ],
+)
+def test_an_integer_mean_is_exact_where_its_sum_is_large(values, mean, is_lowered):
+    node = ir.BatchedReduceMean(x(3, kind=ElemKind.of(values.dtype)), (0,))
+    function, _ = lowered(node, lambda node: is_lowered)
+    assert run(function, {"x": values})["out0"].item() == mean
+
+
 def test_log_softmax_keeps_what_small_elements_add():
     function, _ = lowered(ir.LogSoftMax(x(3), 0), lambda node: True)
     assert run(function, {"x": np.float32([0, -18, -18])})["out0"][0] == pytest.approx(-3.046e-8, rel=1e-3)
