@@ -6,6 +6,7 @@ import traceback
 import warnings
 from collections import Counter
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
@@ -58,10 +59,11 @@ def _judge(sample, flags, folder):
     if not valid:
         return Counter(["graphs that neither runtime takes"])
     try:
-        network = glowcfg.compile(sample.model, configured(flags, replace(sample, batches=valid), folder))
+        config = configured(flags, replace(sample, batches=valid), folder)
+        network, profile = glowcfg.compile(sample.model, config), config.quantization.load_profile
         for batch, expected in zip(valid, answers, strict=True):
             counts["runs against the Interpreter"] += _compare(
-                sample, batch, network.run(batch), expected, flags
+                sample, batch, network.run(batch), expected, flags, profile and Path(profile)
             )
     except glowcfg.Error as error:
         if not _RIGHT_REFUSALS.search(str(error)):
@@ -101,7 +103,7 @@ def _coarseness(flags):
     return sum(share for key, share in noise.items() if flags.get(key))
 
 
-def _compare(sample, batch, outputs, expected, flags):
+def _compare(sample, batch, outputs, expected, flags, profile=None):
     """Whether there was a verdict. `flags` is None for the outputs of ONNX Runtime."""
     kind = "differs from ONNX Runtime" if flags is None else "differs from the Interpreter"
     types = [{name: (x.dtype, x.shape) for name, x in each.items()} for each in (outputs, expected)]
@@ -110,9 +112,11 @@ def _compare(sample, batch, outputs, expected, flags):
     if not any(unequal(outputs[name], expected[name]).any() for name in expected):
         return True
     model, batch = with_tables_as_inputs(sample.model, batch) if flags is None else (sample.model, batch)
-    rounding, coarseness = Rounding(model, batch), _coarseness(flags or {})
+    rounding, coarseness = Rounding(model, batch, profile), _coarseness(flags or {})
     # ONNX leaves open what many operators do with NaN, and narrow types cannot hold every value.
     if (flags is None or coarseness) and not rounding.is_finite:
+        return False
+    if flags is None and not rounding.has_sums_that_fit:
         return False
     if (coarseness and rounding.largest > 3e4) or not rounding.has_finite_filters:
         return False

@@ -12,6 +12,8 @@ from onnx import helper, numpy_helper
 
 from glowcfg.engine import ir, reference
 from glowcfg.engine.onnx import load_model
+from glowcfg.engine.precision import profile_file
+from glowcfg.engine.precision.tensor_names import name_tensors
 from glowcfg.engine.reference.quantization import real_range
 
 _TRIALS = 24
@@ -52,10 +54,14 @@ def with_tables_as_inputs(model, batch):
 
 
 class Rounding:
-    def __init__(self, model, batch):
+    def __init__(self, model, batch, profile=None):
         types = {name: ir.Type.of(array) for name, array in batch.items()}
         function = load_model(model).import_function(types, batch).function
         self._saves, self._inputs = function.saves, {node: batch[node.name] for node in function.inputs}
+        # An outlier in any calibration batch makes the steps of that tensor coarse for every batch.
+        ranges = profile_file.load(profile).histograms if profile else {}
+        named = ((node, ranges.get(name)) for node, name in name_tensors(function).items())
+        self._calibrated = {node: max(-each.low, each.high) for node, each in named if each}
         self._values = self._run(lambda node, value, operands: value)
         self._floats = [np.asarray(value, float) for node, value in self._values.items() if _is_float(node)]
         types = (node.type for node in self._values if _has_value(node))
@@ -64,6 +70,16 @@ class Rounding:
     @property
     def is_finite(self):
         return all(np.isfinite(value).all() for value in self._floats)
+
+    @property
+    def has_sums_that_fit(self):
+        """ONNX leaves open what becomes of an integer sum that its type cannot hold."""
+        for node in self._values:
+            if isinstance(node, ir.BatchedReduceAdd | ir.BatchedReduceMean) and node.type.kind.is_integer:
+                limit = np.iinfo(node.type.dtype if isinstance(node, ir.BatchedReduceAdd) else np.int64).max
+                if np.any(np.abs(self._values[node.input].astype(float)).sum(node.axes) >= limit):
+                    return False
+        return True
 
     @property
     def has_finite_filters(self):
@@ -98,15 +114,17 @@ class Rounding:
             steps = value.astype(np.int64) + rng.integers(-1, 2, value.shape)
             return np.asarray(np.clip(steps, limits.min, limits.max), value.dtype)
         if isinstance(node, ir.CmpEQ | ir.CmpNEQ) and _is_float(node.lhs):  # noise never makes two equal
-            lhs, rhs = (each.astype(float) for each in operands)
+            gap = np.subtract(*operands, dtype=float)
+            lhs, rhs = (self._values[each].astype(float) for each in node.operands)
             share = 4 * (coarseness + _NOISE[node.lhs.type.dtype.name])
-            is_near = np.isclose(lhs, rhs, share, share) & (lhs != rhs)
+            is_near = (np.isclose(lhs, rhs, share, share) | (gap * (lhs - rhs) < 0)) & (gap != 0)
             return value ^ (is_near & (rng.random(value.shape) < 0.5))
         if not _is_float(node):
             return value
         share = coarseness + (0 if isinstance(node, _EXACT) else _NOISE[value.dtype.name])
         sums = isinstance(node, ir.Add | ir.Sub) or not isinstance(node, ir.Elementwise)
-        size = np.abs(value.astype(float)) + (_largest(value) if sums or coarseness > _COARSE else 0)
+        largest = max(_largest(value), self._calibrated.get(node, 0))
+        size = np.abs(value.astype(float)) + (largest if sums or coarseness > _COARSE else 0)
         if not isinstance(node, ir.Mul | ir.Div):
             size = size + min(1, max(map(_largest, operands), default=0)) / 4
         noise = np.nan_to_num(size, posinf=0) * share

@@ -26,12 +26,19 @@ def test_settings_never_change_the_outputs(first, tmp_path):
     assert totals["runs against ONNX Runtime"] > 0.6 * BATCH
 
 
-@pytest.mark.parametrize("flags", [{"cpu.threads": 2}, {"fp16.convert_to_fp16": True}])
-def test_a_wrong_pass_is_found_and_shrunk_to_its_node(flags, tmp_path, monkeypatch):
-    model = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["": 17]>
-        m (float[64] x) => (float[64] y) <float factor = {1.2}> {
+@pytest.mark.parametrize(
+    ("flags", "factor"),
+    [
+        ({"cpu.threads": 2}, 1.2),
+        ({"fp16.convert_to_fp16": True}, 1.2),
+        ({"quantization.load_profile": "profile.yaml"}, -1.0),  # int8's own noise hides a small error
+    ],
+)
+def test_a_wrong_pass_is_found_and_shrunk_to_its_node(flags, factor, tmp_path, monkeypatch):
+    model = onnx.parser.parse_model(f"""<ir_version: 10, opset_import: ["": 17]>
+        m (float[64] x) => (float[64] y) <float factor = {{{factor}}}> {{
             a = Tanh (x)  b = Mul (a, factor)  c = Sin (b)  y = Add (c, a)
-        }""")
+        }}""")
     sample = Sample(model, [{"x": np.linspace(-2, 2, 64, dtype=np.float32)}])
     assert judge(sample, flags, tmp_path)["graphs run"]
     monkeypatch.setattr(arithmetic, "uniform_value", lambda node: 1 if node.kind == "Splat" else None)
