@@ -36,7 +36,7 @@ def _determinant(node: ir.Determinant, x: Array) -> Any:
 
 @semantics.register
 def _fourier_transform(node: ir.FourierTransform, x: Array) -> Array:
-    signal = x[..., 0] + 1j * x[..., 1] if x.shape[-1] == 2 else x[..., 0]
+    signal: Array = x[..., 0] + 1j * x[..., 1] if x.shape[-1] == 2 else x[..., 0]
     forward, inverse = (np.fft.rfft, np.fft.irfft) if node.onesided else (np.fft.fft, np.fft.ifft)
     result = inverse(signal, node.length) if node.inverse else forward(signal, node.length)
     return np.stack([result.real, result.imag][: node.dims[-1]], -1)

@@ -18,25 +18,25 @@ def extremes(dtype: np.dtype[Any]) -> tuple[Any, Any]:
     return (False, True) if dtype.kind == "b" else (-np.inf, np.inf)
 
 
-def _sum(x: Array, axes: Dims, keepdims: bool = False) -> Any:
+def _sum(x: Array, axes: Dims) -> Any:
     # NumPy sums pairwise only along the innermost axis, and a plain float32 sum drifts.
-    total = x.sum(axes, np.float64 if x.dtype.kind == "f" else x.dtype, keepdims=keepdims)
+    total = x.sum(axes, np.float64 if x.dtype.kind == "f" else x.dtype, keepdims=True)
     return total.astype(x.dtype)
 
 
-def _mean(x: Array, axes: Dims, keepdims: bool = False) -> Any:
-    return _sum(x, axes, keepdims) / prod(x.shape[axis] for axis in axes)
+def _mean(x: Array, axes: Dims) -> Any:
+    return _sum(x, axes) / prod(x.shape[axis] for axis in axes)
 
 
 @semantics.register
 def _reduce_add(node: ir.BatchedReduceAdd, x: Array) -> Any:
-    return _sum(x, node.axes)
+    return _sum(x, node.axes).reshape(node.dims)
 
 
 @semantics.register
 def _reduce_mean(node: ir.BatchedReduceMean, x: Array) -> Any:
     if x.dtype.kind == "f":
-        return _mean(x, node.axes)
+        return _mean(x, node.axes).reshape(node.dims)
     total = x.sum(node.axes)  # NumPy sums narrow integers in 64 bits
     return divide(total, np.full_like(total, prod(x.shape[axis] for axis in node.axes)))
 
@@ -71,18 +71,18 @@ def _softmax(node: ir.SoftMax | ir.LogSoftMax, x: Array) -> Any:
     shifted = x - x.max(node.axis, keepdims=True, initial=-np.inf)
     powers = np.exp(shifted)
     if isinstance(node, ir.SoftMax):
-        return powers / _sum(powers, (node.axis,), keepdims=True)
+        return powers / _sum(powers, (node.axis,))
     # The sum less the largest element's 1, which would round away what the small ones add.
     is_largest = (shifted == 0).astype(x.dtype)
-    ties = _sum(is_largest, (node.axis,), keepdims=True) - 1
-    return shifted - np.log1p(_sum(powers - is_largest, (node.axis,), keepdims=True) + ties)
+    ties = _sum(is_largest, (node.axis,)) - 1
+    return shifted - np.log1p(_sum(powers - is_largest, (node.axis,)) + ties)
 
 
 @semantics.register
 def _layer_normalization(node: ir.LayerNormalization, x: Array, scale: Array, bias: Array) -> Any:
     axes = tuple(range(x.ndim - scale.ndim, x.ndim))
-    centred = x - _mean(x, axes, keepdims=True)
-    return centred / np.sqrt(_mean(centred * centred, axes, keepdims=True) + node.epsilon) * scale + bias
+    centred = x - _mean(x, axes)
+    return centred / np.sqrt(_mean(centred * centred, axes) + node.epsilon) * scale + bias
 
 
 @semantics.register

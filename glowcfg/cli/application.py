@@ -158,7 +158,7 @@ def _as_main(function: Callable[..., object], flags: Callable[[], LiveFlags[Any]
             if hasattr(result, "__await__"):
                 import asyncio
 
-                result = asyncio.run(result)  # type: ignore[arg-type]
+                result = asyncio.run(result)  # type: ignore[arg-type, unused-ignore]
         if type(result) is int and result:
             raise SystemExit(result)
 
