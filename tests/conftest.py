@@ -19,6 +19,10 @@ signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ign
 
 ROOT = Path(__file__).parent.parent
 
+uses_hydra_main = pytest.mark.xfail(
+    sys.version_info >= (3, 14), reason="argparse 3.14 refuses the parser of Hydra 1.3's own @hydra.main"
+)
+
 
 def call(*command, **options):
     done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.conftest import ROOT
+from tests.conftest import ROOT, uses_hydra_main
 
 BLOCK = re.compile(r"(?:<!-- (.*) -->\n)?```(\w+)\n((?:.*\n)*?)```")
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -57,8 +57,10 @@ def run_page(blocks, folder):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_examples(page, tmp_path):
+def test_examples(page, tmp_path, request):
     text = page.read_text("utf-8")
+    if "@hydra.main(" in text:
+        request.applymarker(uses_hydra_main)
     for target in re.findall(r"\]\(([^)#:]*)(?:#[^)]*)?\)", text):
         assert (page.parent / target).exists(), target
 

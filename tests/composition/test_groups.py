@@ -8,6 +8,7 @@ import pytest
 import glowcfg
 from glowcfg import Config, Group, flag
 from tests.composition.support import glow, python, refusal, values_of, write
+from tests.conftest import uses_hydra_main
 
 CONVERT = {"fp16.convert_to_fp16": True}
 CLIP = {**CONVERT, "fp16.clip_to_fp16": True}
@@ -221,6 +222,7 @@ def test_threads_may_be_the_first_to_import_hydra():
     assert python(write("threads.py", script)).stdout == "3\n"
 
 
+@uses_hydra_main
 def test_inside_someones_hydra_program():
     write(
         "conf/config.yaml",
