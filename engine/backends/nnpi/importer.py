@@ -48,7 +48,8 @@ class Importer:
 
     def import_function(self, function: ir.Function) -> Network:
         self.network.name = function.name
-        placeholders = [*function.inputs, *(save.output for save in function.saves)]
+        # An input that nothing reads may be of a type that the device lacks.
+        placeholders = [*filter(function.users, function.inputs), *(save.output for save in function.saves)]
         for placeholder in placeholders:  # first, so that no other tensor takes one of their names
             self._tensors[placeholder, 0] = self.define(placeholder.name, placeholder.type)
         for node in ir.post_order(function.saves):

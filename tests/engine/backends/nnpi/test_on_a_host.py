@@ -53,6 +53,13 @@ def test_float16_agrees_with_the_cpu(source, settings):
     np.testing.assert_allclose(found, expected, atol=2e-3)
 
 
+@pytest.mark.parametrize("device", [NNPI, "onnxifi.backend_name=Habana"])
+@pytest.mark.parametrize("beyond_the_device", ["int8[2, 3]", "double[6]", "float[1, 1, 1, 1, 1, 2, 3]"])
+def test_an_input_whose_values_are_not_read_may_be_of_any_type(device, beyond_the_device):
+    text = f"m ({beyond_the_device} x) => (float y) {{ n = Size (x)  y = Cast <to = 1> (n) }}"
+    assert output(compiled(model(text), device)) == 6
+
+
 def test_each_partition_has_a_network_of_its_own(tmp_path):
     network = compiled("example:dlrm", "preset=sparsenn", NNPI, "nnpi=dumps", "sparsenn.num_cores_sls=3")
     np.testing.assert_allclose(output(network), output(compiled("example:dlrm")), atol=1e-5)
