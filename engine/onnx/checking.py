@@ -23,11 +23,13 @@ from glowcfg.engine import ir
 from glowcfg.engine.onnx.operators import converter_for, vendor_converter
 from glowcfg.engine.onnx.ordering import all_nodes, node_name, sort_nodes, subgraphs
 from glowcfg.engine.onnx.schemas import canonical_domain, find_schema, has_body, opsets_of
+from glowcfg.engine.onnx.tensors import element_code
+from glowcfg.engine.onnx.weights import Weight
 from glowcfg.errors import ModelError
 from glowcfg.phrases import counted
 
 _NAMES_SHOWN = 10
-_ONNX_ERRORS = (checker.ValidationError, shape_inference.InferenceError, ValueError, RuntimeError, IndexError)
+ONNX_ERRORS = (checker.ValidationError, shape_inference.InferenceError, ValueError, RuntimeError, IndexError)
 
 
 def check_outline(model: ModelProto) -> None:
@@ -138,6 +140,18 @@ def _list_nodes(names: list[str]) -> str:
     return f"{counted(len(names), 'node')} ({shown}{more})"
 
 
+def check_defaults(model: ModelProto, weights: Mapping[str, Weight]) -> None:
+    """Check that an initializer which is also an input is what the input is declared as."""
+    for end in model.graph.input:
+        if weight := weights.get(end.name):
+            held = helper.make_tensor_type_proto(element_code(weight.type.kind), weight.type.dims)
+            if _contradict(end.type.tensor_type, held.tensor_type):
+                raise ModelError(
+                    f"input '{end.name}' is declared as {_type_text(end.type)}, "
+                    f"but its initializer is {_type_text(held)}; correct the declaration"
+                )
+
+
 def check_structure(model: ModelProto) -> None:
     """Run onnx's checker, on a copy without what it refuses and runtimes accept."""
     copy = ModelProto()
@@ -150,7 +164,7 @@ def check_structure(model: ModelProto) -> None:
             node.domain = "withdrawn" if node.op_type == "GroupNormalization" else node.domain
     try:
         checker.check_model(copy, skip_opset_compatibility_check=True)
-    except _ONNX_ERRORS as error:
+    except ONNX_ERRORS as error:
         raise ModelError(f"it is not valid ONNX: {plain_words(error)}") from None
 
 
@@ -164,7 +178,7 @@ def check_types(model: ModelProto) -> None:
         output.ClearField("type")
     try:
         graph = shape_inference.infer_shapes(model, check_type=True).graph
-    except _ONNX_ERRORS as error:
+    except ONNX_ERRORS as error:
         raise ModelError(f"its types do not agree: {plain_words(error)}") from None
     inferred = {each.name: each.type for each in (*graph.output, *graph.value_info, *graph.input)}
     for output, claimed in zip(model.graph.output, declared, strict=True):

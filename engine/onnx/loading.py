@@ -49,6 +49,7 @@ def _load(model: ModelProto, tensors: list[StoredTensor], files: DataFiles) -> M
     checking.check_operators(model)
     weights = take_weights(model, tensors, files)
     inputs = _specs("input", model.graph.input, optional=weights)
+    checking.check_defaults(model, weights)
     stand_in_for(weights, model)
     checking.check_structure(model)
     model = _upgraded(model)
@@ -101,7 +102,7 @@ def _upgraded(model: ModelProto) -> ModelProto:
         return model
     try:
         upgraded = version_converter.convert_version(model, OLDEST_OPSET)
-    except (RuntimeError, ValueError, version_converter.ConvertError) as error:
+    except (*checking.ONNX_ERRORS, version_converter.ConvertError) as error:
         blamed = {op: name for op, name in changed.items() if op in str(error)} or changed
         nodes = ", ".join(f"node '{name}' ({op})" for op, name in blamed.items())
         raise ModelError(

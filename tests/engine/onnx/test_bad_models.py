@@ -176,6 +176,24 @@ def test_opsets_out_of_range():
     assert "cannot upgrade node 'margin' (Pad)" in refusal(parse(old, opset=1))
 
 
+@pytest.mark.parametrize("opset", [6, 17])
+@pytest.mark.parametrize("size", [3, 3000])
+@pytest.mark.parametrize("declared", ["float[2]", "float[1, N]", "double[N]"])
+def test_an_initializer_that_contradicts_its_input(opset, size, declared):
+    model = parse(f"g ({declared} w) => (y) {{ y = Add(w, w) }}", opset=opset)
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.ones(size, np.float32), "w"))
+    assert re.search(
+        rf"input 'w' is declared as .*, but its initializer is float32\[{size}\]", refusal(model)
+    )
+
+
+def test_an_old_model_whose_declarations_stop_its_upgrade():
+    graph = "g (float[2] x) => (float[2] y) <float[3] w = {1, 2, 3}> { [sum] y = Add(x, w) }"
+    model = parse(graph, opset=6)
+    model.graph.value_info.append(helper.make_tensor_value_info("w", TensorProto.FLOAT, [2]))
+    assert "cannot upgrade node 'sum' (Add)" in refusal(model)
+
+
 @pytest.mark.parametrize(
     ("dims", "data", "cause"),
     [
