@@ -133,6 +133,23 @@ def test_tensors_beyond_the_devices_memory(name):
     assert re.search(r"runtime\.cpu_memory|at compile time, where the limit is", refusal("run", "large.onnx"))
 
 
+FAR = 2**31 - 1
+WINDOWS = {
+    "long kernel": f"LRN <size = {FAR}> (x)",
+    "dilated": f'MaxPool <kernel_shape = [2, 1], dilations = [{FAR}, 1], auto_pad = "SAME_UPPER"> (x)',
+    "strided": f"Conv <pads = [{FAR}, 0, 0, 0], strides = [{FAR}, 1]> (x, w)",
+    "cropped": f"ConvTranspose <pads = [{2 * FAR}, 0, 0, 0], strides = [{FAR}, 1]> (x, w)",
+    "shifted": f'ConvTranspose <output_padding = [{FAR}, 0], auto_pad = "SAME_UPPER"> (x, w)',
+}
+
+
+@pytest.mark.parametrize("name", WINDOWS)
+def test_vast_padding_between_small_tensors(name):
+    signature = "(float[1, 1, 3, 3] x) => (float[?, ?, ?, ?] y) <float[1, 1, 1, 1] w = {2}>"
+    onnx.save(parsed(f"g {signature} {{ [wide] y = {WINDOWS[name]} }}"), "padded.onnx")
+    assert re.search(r"node 'wide'.* elements, where the limit is 268,", refusal("run", "padded.onnx"))
+
+
 @pytest.mark.parametrize("setting", ["generic.num_devices=2000000000", "cpu.threads=2000000000"])
 def test_absurd_counts(setting):
     assert setting.partition("=")[0] in refusal("run", "model.onnxtxt", setting)

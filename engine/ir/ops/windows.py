@@ -10,6 +10,8 @@ from glowcfg.engine.ir.types import Dims, Type
 from glowcfg.phrases import counted
 
 _ACTIVATION_ARITY = {FusedActivation.CLIP: 2, FusedActivation.LEAKY_RELU: 1}
+_MAX_PADDED_ELEMENTS = 2**28
+_PADDED_GROWTH = 8  # so many times a node's own tensors, which the devices' memory bounds, are allowed on top
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,17 @@ class Windowed(Computation):
         self.require(fits, f"a kernel that spans {list(window.spans)} is larger than the padded input")
         return tuple((size + padding - span) // stride + 1 for size, span, stride, padding in axes)
 
+    def require_affordable_padding(self, window: Window, image: Type, other: Type) -> None:
+        """Kernels hold `image` with its padding, which a long stride or kernel keeps out of both types."""
+        axes = zip(image.dims[1:-1], window.margins, strict=True)
+        spatial = (max(before, 0) + size + max(after, 0) for size, (before, after) in axes)
+        padded = prod(max(size, 1) for size in (image.dims[0], *spatial, image.dims[-1]))
+        limit = _MAX_PADDED_ELEMENTS + _PADDED_GROWTH * (image.size + other.size)
+        self.require(
+            padded <= limit,
+            f"pads of {list(window.pads)} give an image of {padded:,} elements, where the limit is {limit:,}",
+        )
+
 
 @op
 class Filtered(Windowed):
@@ -107,7 +120,9 @@ class Convolving(Filtered):
         )
         bounds = self.activation_args if self.activation is FusedActivation.CLIP else ()
         self.require(not any(map(isnan, bounds)), "a bound may not be NaN")
-        return self.filtered_type(self.positions_of(self.window))
+        result = self.filtered_type(self.positions_of(self.window))
+        self.require_affordable_padding(self.window, self.input.type, result)
+        return result
 
 
 @op
@@ -136,7 +151,9 @@ class ConvTranspose(Filtered):
         axes = self.axes_under(self.window)
         spatial = tuple((size - 1) * stride + span - padding for size, span, stride, padding in axes)
         self.require(min(spatial + self.input.dims[1:-1]) > 0, "the input and result must not be empty")
-        return self.filtered_type(spatial)
+        result = self.filtered_type(spatial)
+        self.require_affordable_padding(self.window, result, self.input.type)
+        return result
 
 
 @op
@@ -145,7 +162,9 @@ class Pool(Windowed):
 
     def infer(self) -> Type:
         spatial = self.positions_of(self.window)
-        return self.input.type.with_dims(self.input.dims[0], *spatial, self.input.dims[-1])
+        result = self.input.type.with_dims(self.input.dims[0], *spatial, self.input.dims[-1])
+        self.require_affordable_padding(self.window, self.input.type, result)
+        return result
 
 
 @op
