@@ -1,7 +1,6 @@
 """Convolutions and pools, each as a loop over the kernel's taps."""
 
 from collections.abc import Callable, Iterator
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -32,8 +31,8 @@ def _taps(image: Array, window: ir.Window, positions: Dims) -> Iterator[tuple[An
         yield tap, image[:, *box]
 
 
-def _padded(image: Array, margins: list[tuple[int, int]], value: float = 0) -> Array:
-    return np.pad(image, [(0, 0), *margins, (0, 0)], constant_values=value)
+def _padded(image: Array, margins: list[tuple[int, int]]) -> Array:
+    return np.pad(image, [(0, 0), *margins, (0, 0)])
 
 
 def _mix_channels(pixels: Array, weights: Array, group: int) -> Any:
@@ -64,9 +63,21 @@ def _conv_transpose(node: ir.ConvTranspose, image: Array, filter: Array, bias: A
     return extended[:, *box] + bias
 
 
-def _pooled(node: ir.Pool, combine: np.ufunc, image: Array, padding: float) -> Array:
-    taps = _taps(_padded(image, node.window.margins, padding), node.window, node.dims[1:-1])
-    return reduce(combine, (pixels for _, pixels in taps))
+def _pooled(node: ir.Pool, combine: np.ufunc, image: Array, neutral: float) -> Array:
+    """Pools one axis at a time, and visits no padding, of which some models have gigabytes."""
+    window, sizes, positions = node.window, image.shape[1:-1], node.dims[1:-1]
+    shrinking_first = sorted(range(window.rank), key=lambda axis: positions[axis] - sizes[axis])
+    for axis in shrinking_first:
+        lines = np.moveaxis(image, axis + 1, 0)
+        starts = window.starts(axis, positions[axis])
+        first, end = window.taps_inside(axis, positions[axis], sizes[axis])
+        pooled = np.full((positions[axis], *lines.shape[1:]), neutral, image.dtype)
+        for step in range(np.max(end - first, initial=0)):
+            inside = first + step < end
+            touched = (starts + (first + step) * window.dilations[axis])[inside]
+            pooled[inside] = combine(pooled[inside], lines[touched])
+        image = np.moveaxis(pooled, 0, axis + 1)
+    return image
 
 
 @semantics.register
@@ -76,8 +87,9 @@ def _max_pool(node: ir.MaxPool, image: Array) -> Array:
 
 def averaged_counts(node: ir.AvgPool) -> Array:
     """How many elements each mean is over, as [1, *spatial axes, 1]."""
-    ones = np.ones((1, *node.input.dims[1:-1], 1), np.float32)
-    return _pooled(node, np.add, ones, padding=node.count_pads)
+    if node.count_pads:
+        return np.full((1, *node.dims[1:-1], 1), node.window.taps, np.float32)
+    return _pooled(node, np.add, np.ones((1, *node.input.dims[1:-1], 1), np.float32), 0)
 
 
 @semantics.register

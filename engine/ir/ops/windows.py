@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 from math import isnan, prod
 
+import numpy as np
+
 from glowcfg.engine.ir.enums import ConvolutionLayout, FusedActivation
 from glowcfg.engine.ir.node import Computation, Node, op
 from glowcfg.engine.ir.ops.products import require_bias
-from glowcfg.engine.ir.types import Dims, Type
+from glowcfg.engine.ir.types import Array, Dims, Type
 from glowcfg.phrases import counted
 
 _ACTIVATION_ARITY = {FusedActivation.CLIP: 2, FusedActivation.LEAKY_RELU: 1}
@@ -45,6 +47,15 @@ class Window:
     def spans(self) -> Dims:
         """How far the dilated kernel reaches along each axis."""
         return tuple((size - 1) * gap + 1 for size, gap in zip(self.kernels, self.dilations, strict=True))
+
+    def starts(self, axis: int, positions: int) -> Array:
+        """Where the first tap lies along a spatial axis, at each position. The image begins at 0."""
+        return np.arange(positions) * self.strides[axis] - self.pads[axis]
+
+    def taps_inside(self, axis: int, positions: int, size: int) -> Array:
+        """As [2, positions]: where the run of taps that touch the image begins and ends."""
+        starts, gap = self.starts(axis, positions), self.dilations[axis]
+        return np.asarray(np.clip([-(starts // gap), -((starts - size) // gap)], 0, self.kernels[axis]))
 
 
 @op
@@ -163,7 +174,9 @@ class Pool(Windowed):
     def infer(self) -> Type:
         spatial = self.positions_of(self.window)
         result = self.input.type.with_dims(self.input.dims[0], *spatial, self.input.dims[-1])
-        self.require_affordable_padding(self.window, self.input.type, result)
+        # A pool never stores its padding, so only its offsets need a bound, and one plane gives that.
+        plane = result.with_dims(1, *self.input.dims[1:-1], 1)
+        self.require_affordable_padding(self.window, plane, result)
         return result
 
 

@@ -33,9 +33,8 @@ class Taps(NamedTuple):
         rows = offsets(image.axes[0])
         sets, reaches = np.zeros_like(rows), []
         for axis, stride in enumerate(image.strides[1:-1]):
-            starts = np.arange(positions[axis]) * window.strides[axis] - window.pads[axis]
-            gap, kernel = window.dilations[axis], window.kernels[axis]
-            inside = np.clip([-(starts // gap), -((starts - image.dims[axis + 1]) // gap)], 0, kernel)
+            starts = window.starts(axis, positions[axis])
+            inside = window.taps_inside(axis, positions[axis], image.dims[axis + 1])
             distinct, which = np.unique(inside, axis=1, return_inverse=True)
             rows = np.add.outer(rows, starts * stride).ravel()
             sets = np.add.outer(sets * distinct.shape[1], which.ravel()).ravel()
