@@ -120,3 +120,4 @@ def test_padding_costs_a_pool_no_memory(graph, processor):
         graph.expected(ir.BatchedReduceMean(image, (1, 2))),
     )
     np.testing.assert_allclose(result.ravel(), mean.ravel(), atol=1e-6)
+    np.testing.assert_allclose(graph.expected(pool)[0].ravel(), mean.ravel(), atol=1e-6)

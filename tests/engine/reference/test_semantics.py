@@ -143,3 +143,25 @@ def test_the_host_converts_only_what_a_pass_left_to_it():
     assert reference.from_host(x(2), array) is array
     assert reference.from_host(folded, array).tolist() == [8, 127]
     assert reference.to_host(folded, np.int8([8, 127])).tolist() == [1, 15.875]
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_pools_match_windows_over_the_padded_image(seed):
+    random = np.random.default_rng(seed)
+    rank = 1 + seed % 3
+    kernels, strides, dilations = (tuple(row) for row in random.integers(1, 4, (3, rank)).tolist())
+    window = ir.Window(kernels, strides, tuple(random.integers(0, 4, 2 * rank).tolist()), dilations)
+    pixels = random.standard_normal((2, *random.integers(7, 10, rank), 3)).astype(np.float32)
+
+    padded = np.pad(pixels, [(0, 0), *window.margins, (0, 0)], constant_values=NAN)
+    spans = np.lib.stride_tricks.sliding_window_view(padded, window.spans, tuple(range(1, rank + 1)))
+    windows = spans[tuple(slice(None, None, step) for step in (1, *strides, 1, *dilations))]
+    taps = windows.reshape(*windows.shape[: rank + 2], -1)
+    sums, counts = np.nansum(taps, -1), np.isfinite(taps).sum(-1)
+    with np.errstate(invalid="ignore"):
+        means = sums / counts
+
+    source = const(pixels)
+    np.testing.assert_array_equal(value(ir.MaxPool(source, window)), np.fmax.reduce(taps, -1, initial=-INF))
+    np.testing.assert_allclose(value(ir.AvgPool(source, window)), sums / window.taps, atol=1e-6)
+    np.testing.assert_allclose(value(ir.AvgPool(source, window, count_pads=False)), means, atol=1e-6)
