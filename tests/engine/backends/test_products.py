@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from glowcfg.engine import ir
+from glowcfg.engine.backends.cpu.translation import build_plan
 from tests.engine.backends.harness import Graph
 
 
@@ -93,6 +94,14 @@ def test_transposed_convolutions(processor, seed):
     filter = graph.constant(group * outputs, *window.kernels, inputs)
     image = random_image(graph, rank, group * inputs)
     graph.check(processor, ir.ConvTranspose(image, filter, graph.constant(group * outputs), window, group))
+
+
+def test_a_long_stride_adds_no_steps_to_a_transposed_convolution(graph, processor):
+    window = ir.Window.of((2, 3), strides=(700, 700))
+    image, filter = graph.input(1, 2, 2, 3), graph.constant(2, 2, 3, 3)
+    spread = ir.ConvTranspose(image, filter, graph.constant(2), window, 1)
+    assert len(build_plan(graph.function(spread), processor).steps) < 3 * window.taps
+    graph.check(processor, spread)
 
 
 @pytest.mark.parametrize("seed", range(18))

@@ -111,20 +111,21 @@ class _Phase(NamedTuple):
 
 
 def _phases(size: int, kernel: int, stride: int, gap: int, before: int) -> Iterator[_Phase]:
+    """Only those that some tap reaches, so never more than the kernel has taps."""
     shared = gcd(stride, gap)
-    for output in range(min(stride, size)):
-        taps = [tap for tap in range(kernel) if (output + before - tap * gap) % stride == 0]
-        first_tap = taps[0] if taps else 0
-        first_input = (output + before - first_tap * gap) // stride
-        outputs = len(range(output, size, stride))
-        yield _Phase(output, outputs, first_tap, stride // shared, len(taps), first_input, -gap // shared)
+    tap_step = stride // shared
+    for first_tap in range(min(kernel, tap_step)):
+        shift, output = divmod(first_tap * gap - before, stride)
+        outputs, taps = len(range(output, size, stride)), len(range(first_tap, kernel, tap_step))
+        if outputs:
+            yield _Phase(output, outputs, first_tap, tap_step, taps, -shift, -gap // shared)
 
 
 @emit.register
 def _conv_transpose(
     node: ir.ConvTranspose, plan: Builder, image: View, filter: View, bias: View
 ) -> View | None:
-    """Each phase is a plain convolution, so no zeros are inserted and no output is written twice."""
+    """Each phase is a plain convolution, so no zeros are inserted and no sums are scattered."""
     if node.type.kind is not ir.ElemKind.FLOAT:
         return None
     window, (batch, *spatial, channels) = node.window, node.dims
@@ -134,12 +135,11 @@ def _conv_transpose(
     image = _channels_last(plan, at_precision(plan, image, node.group), margins)
     filter = plan.strided(at_precision(plan, filter))
     result = View.fresh(node.type.dtype, node.dims)
+    if tuple(sum(phase.outputs for phase in axis) for axis in phases) != node.dims[1:-1]:
+        plan.copy(bias.broadcast(result.dims), result)  # for the outputs that no tap reaches
     for phase in product(*phases):
         starts, outputs, first_taps, tap_steps, taps, first_inputs, input_steps = zip(*phase, strict=True)
         target = result.sliced((0, *starts, 0), (batch, *outputs, channels), (1, *window.strides, 1))
-        if not all(taps):
-            plan.copy(bias.broadcast(target.dims), target)
-            continue
         corner = [first + before for first, (before, _) in zip(first_inputs, margins, strict=True)]
         windows = _windows(image, outputs, ir.Window.of(taps, dilations=input_steps), node.group, corner)
         weights = filter.sliced((0, *first_taps, 0), (channels, *taps, filter.dims[-1]), (1, *tap_steps, 1))
@@ -149,7 +149,6 @@ def _conv_transpose(
 
 def _margins_read(phases: Sequence[_Phase], size: int) -> tuple[int, int]:
     """How far the phases read before and after an axis of the image."""
-    reading = [phase for phase in phases if phase.taps]
-    first = min((each.first_input + (each.taps - 1) * each.input_step for each in reading), default=0)
-    end = max((each.first_input + each.outputs for each in reading), default=0)
+    first = min((each.first_input + (each.taps - 1) * each.input_step for each in phases), default=0)
+    end = max((each.first_input + each.outputs for each in phases), default=0)
     return max(-first, 0), max(end - size, 0)
