@@ -25,7 +25,7 @@ def loop(
 ) -> list[Value]:
     if bags := bag_loops.pooled_bags(call, limit, condition, initial, body):
         return bags
-    trips = None if limit is None else call.scalar(limit)
+    trips = None if limit is None else call.integer(limit)
     proceed = condition or ir.Constant.of(True)
     carried = list(initial)
     scanned: list[list[Node]] = []
@@ -108,7 +108,7 @@ def sequence_of(call: Call, *tensors: Node, dtype: int = 0) -> Tensors:
 
 
 def _position(call: Call, position: Node, tensors: Tensors, last: int) -> int:
-    index: int = call.scalar(position)
+    index = call.integer(position)
     require(-len(tensors) <= index <= last, f"position {index} is outside a sequence of {len(tensors)}")
     return index + len(tensors) if index < 0 else index
 
@@ -148,7 +148,7 @@ def split_to_sequence(call: Call, x: Node, split: Node | None = None, *, axis: i
     length = x.dims[axis]
     if split is not None and split.dims:
         return tuple(build.split(x, axis, call.ints(split)))
-    size = 1 if split is None else call.scalar(split)
+    size = 1 if split is None else call.integer(split)
     require(size > 0, "the parts' size must be positive")
     require(
         length <= size * ir.MAX_NODES, f"there would be more than {ir.MAX_NODES:,} parts, which is the limit"

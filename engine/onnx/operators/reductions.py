@@ -81,7 +81,7 @@ def _arg_extreme(
 def _accumulate(
     kind: type[ir.AlongAxis], neutral: int, call: Call, x: Node, axis: Node, *, exclusive: int, reverse: int
 ) -> Node:
-    along = axis_of(call.scalar(axis), x.type.rank)
+    along = axis_of(call.integer(axis), x.type.rank)
     x = build.flip(x, along) if reverse else x
     if exclusive and x.dims[along]:
         x = build.pad_axis(build.take_range(x, along, 0, x.dims[along] - 1), along, 1, 0, neutral)
@@ -96,5 +96,5 @@ CONVERTERS.update(CumSum=partial(_accumulate, ir.CumSum, 0), CumProd=partial(_ac
 @converts("TopK")
 def top_k(call: Call, x: Node, k: Node | int, *, axis: int, largest: int = 1, sorted: int = 1) -> list[Node]:
     axis = axis_of(axis, x.type.rank)
-    ranked = ir.TopK(build.move_axis(x, axis, -1), call.scalar(k), bool(largest))
+    ranked = ir.TopK(build.move_axis(x, axis, -1), call.integer(k), bool(largest))
     return [build.move_axis(ir.Result(ranked, index), -1, axis) for index in range(2)]

@@ -47,12 +47,20 @@ class Call:
         return self.known.of(source, self.name) if isinstance(source, Node) else np.asarray(source)
 
     def ints(self, source: Ints | None) -> Dims:
-        return () if source is None else tuple(map(int, self.array(source).ravel().tolist()))
+        return () if source is None else tuple(map(_whole, self.array(source).ravel().tolist()))
 
     def scalar(self, source: Node | float) -> Any:
         array = self.array(source)
         require(array.size == 1, f"expected a single value, but found {array.size}")
         return array.item()
+
+    def integer(self, source: Node | int) -> int:
+        return _whole(self.scalar(source))
+
+
+def _whole(number: float) -> int:
+    require(float(number).is_integer(), f"expected a whole number, but found {number}")
+    return int(number)
 
 
 def converts(*op_types: str) -> Callable[[_ConverterT], _ConverterT]:

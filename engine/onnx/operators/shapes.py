@@ -45,7 +45,7 @@ def eye_like(call: Call, x: Node, *, k: int, dtype: int | None = None) -> Node:
 
 @converts("Trilu")
 def triangle(call: Call, x: Node, k: Node | None = None, *, upper: int) -> Node:
-    diagonal = 0 if k is None else call.scalar(k)
+    diagonal = 0 if k is None else call.integer(k)
     if upper:
         return build.where(_diagonals(ir.CmpLTE, x.dims[-2:], diagonal), x, 0)
     return build.where(_diagonals(ir.CmpLT, x.dims[-2:], diagonal), 0, x)

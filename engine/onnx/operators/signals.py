@@ -16,10 +16,10 @@ _LONGEST_TABULATED_FRAME = 2048
 def fourier_transform(
     call: Call, x: Node, length: Node | None = None, axis: Node | int = -2, *, inverse: int, onesided: int
 ) -> Node:
-    along = build.axis_of(call.scalar(axis), x.type.rank)
+    along = build.axis_of(call.integer(axis), x.type.rank)
     require(along < x.type.rank - 1, "the last axis holds the real and imaginary parts")
     whole = 2 * (x.dims[along] - 1) if inverse and onesided else x.dims[along]
-    size = whole if length is None else call.scalar(length)
+    size = whole if length is None else call.integer(length)
     y = ir.FourierTransform(build.move_axis(x, along, -2), size, bool(inverse), bool(onesided))
     return build.move_axis(y, -2, along)
 
@@ -29,8 +29,8 @@ def short_time_transform(
     call: Call, x: Node, hop: Node, window: Node | None = None, length: Node | None = None, *, onesided: int
 ) -> Node:
     x = build.unsqueeze(x, 2) if x.type.rank == 2 else x  # as PyTorch exports a real signal
-    size = call.scalar(length) if length else window.dims[0] if window else x.dims[1]
-    step = call.scalar(hop)
+    size = call.integer(length) if length else window.dims[0] if window else x.dims[1]
+    step = call.integer(hop)
     require(step > 0 and 0 < size <= x.dims[1], "the step must be positive, and a frame fit in the signal")
     starts = ir.Constant.of(build.arange((x.dims[1] - size) // step + 1)[:, None] * step)
     frames: Node = ir.Gather(x, build.add(starts, ir.Constant.of(build.arange(size))), 1)

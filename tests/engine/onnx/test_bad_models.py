@@ -274,3 +274,18 @@ def test_an_empty_tensor_whose_other_axes_overflow():
         y = DepthToSpace <blocksize = 4000000000> (x)
     }""")
     assert "too long, even for no elements" in refusal(model)
+
+
+@pytest.mark.parametrize("number", [2.5, np.nan, np.inf])
+@pytest.mark.parametrize("op_type", ["TopK", "DFT", "STFT", "Reshape", "ReduceSum"])
+def test_a_count_or_an_axis_must_be_whole(op_type, number):
+    outputs = "y, positions" if op_type == "TopK" else "y"
+    model = parse(f"""g (float[1, 4, 2] x) => (float[] y) <float[1] n = {{{number}}}> {{
+        [subject] {outputs} = {op_type}(x, n)
+    }}""")
+    assert re.search(f"subject.*expected a whole number, but found {number}", refusal(model))
+
+
+def test_a_whole_float_counts_as_its_integer():
+    model = parse("g (float[3] x) => (float[2] y) <float[1] k = {2}> { y, positions = TopK(x, k) }")
+    assert run(model, {"x": floats(1, 7, 4)})[0].tolist() == [7, 4]
