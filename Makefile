@@ -20,7 +20,7 @@ demo: $(VENV)/.has-hub
 	@printf '\nTo go on, call glowcfg yourself:\n  source $(BIN)/activate\n  glowcfg --help\n'
 
 docs: $(VENV)/.has-test conformance
-	$(BIN)/python -m glowcfg.cli.generate
+	$(BIN)/python -m glowcfg.engine.commands.generate
 	$(BIN)/python docs/picture.py
 
 test: lint

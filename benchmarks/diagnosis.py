@@ -21,7 +21,7 @@ PLANTED = "/encoder/layer.3/planted/Mul"
 # The child reports its own peak, since the figure of getrusage is inherited from the parent.
 _CHILD = """
 import pathlib, sys
-from glowcfg.cli.main import main
+from glowcfg.engine.commands.main import main
 main(sys.argv[1:])
 print(pathlib.Path("/proc/self/status").read_text(), file=sys.stderr)
 """

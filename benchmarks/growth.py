@@ -15,8 +15,8 @@ from onnx import TensorProto, helper, numpy_helper
 import glowcfg
 from benchmarks.tables import print_heading, print_row
 from glowcfg.composition.composer import Composer
-from glowcfg.workflows.records import settings_line
-from glowcfg.workflows.sweeping.points import points_of
+from glowcfg.experiments.records import settings_line
+from glowcfg.experiments.sweeping.points import points_of
 
 MAX_RATIO = 15
 WIDTH = 32  # so a layer's weights take 4 KiB

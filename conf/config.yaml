@@ -1,5 +1,5 @@
 # The primary config: an option from each group, and then a preset.
-# Generated from the definitions in glowcfg/flags/glow by `python -m glowcfg.cli.generate`.
+# Generated from the definitions in engine/flags by `python -m glowcfg.engine.commands.generate`.
 defaults:
   - generic: default
   - fp16: default

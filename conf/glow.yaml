@@ -1,5 +1,5 @@
 # For another Hydra program's defaults list. There, a key must exist to be overridden.
-# Generated from the definitions in glowcfg/flags/glow by `python -m glowcfg.cli.generate`.
+# Generated from the definitions in engine/flags by `python -m glowcfg.engine.commands.generate`.
 defaults:
   - _self_
   - generic: default

@@ -3,10 +3,10 @@
 from collections.abc import Collection, Mapping
 from typing import NamedTuple, TypeAlias
 
+from glowcfg.engine.flags import GlowConfig
+from glowcfg.engine.flags.scopes import Backends, Need, Scope
 from glowcfg.errors import SettingsError
-from glowcfg.flags.glow import GlowConfig
-from glowcfg.flags.glow.scopes import Backends, Need, Scope
-from glowcfg.flags.problems import warn
+from glowcfg.problems import warn
 
 #: A report's `inert`: for each key, its `reason` and `fix`.
 Reasons: TypeAlias = Mapping[str, Mapping[str, str]]

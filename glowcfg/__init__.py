@@ -29,7 +29,7 @@ from glowcfg.errors import (
     SettingsError,
 )
 from glowcfg.flags import REQUIRED, Config, Group, Int32, Int64, UInt32, UInt64, flag, rule
-from glowcfg.flags.problems import SettingsWarning
+from glowcfg.problems import SettingsWarning
 
 __all__ = [
     "REQUIRED",
@@ -86,37 +86,37 @@ _LAZY = {
     "main": "glowcfg.cli.application",
     "parse": "glowcfg.cli.application",
     "from_hydra": "glowcfg.composition.interop",
-    "GlowConfig": "glowcfg.flags.glow",
-    "Host": "glowcfg.api",
-    "Network": "glowcfg.api",
-    "Partial": "glowcfg.api",
-    "compile": "glowcfg.api",
-    "bisect": "glowcfg.workflows.bisecting",
-    "calibrate": "glowcfg.workflows.calibration",
-    "check": "glowcfg.workflows.checking",
-    "compare": "glowcfg.workflows.comparing",
-    "explain": "glowcfg.workflows.comparing",
-    "html_report": "glowcfg.workflows.page",
-    "profile": "glowcfg.workflows.profiling",
-    "replay": "glowcfg.workflows.replaying",
-    "sweep": "glowcfg.workflows.sweeping.model_sweep",
-    "tune": "glowcfg.workflows.tuning.tuner",
+    "GlowConfig": "glowcfg.engine.flags",
+    "Host": "glowcfg.engine.api",
+    "Network": "glowcfg.engine.api",
+    "Partial": "glowcfg.engine.api",
+    "compile": "glowcfg.engine.api",
+    "bisect": "glowcfg.engine.tools.bisecting",
+    "calibrate": "glowcfg.engine.tools.calibration",
+    "check": "glowcfg.engine.tools.checking",
+    "compare": "glowcfg.engine.tools.comparing",
+    "explain": "glowcfg.engine.tools.comparing",
+    "html_report": "glowcfg.engine.tools.page",
+    "profile": "glowcfg.engine.tools.profiling",
+    "replay": "glowcfg.engine.tools.replaying",
+    "sweep": "glowcfg.engine.tools.model_sweep",
+    "tune": "glowcfg.engine.tools.tuning.tuner",
 }
 
 if TYPE_CHECKING:
-    from glowcfg.api import Host, Network, Partial, compile
     from glowcfg.cli.application import Application, main, parse
     from glowcfg.composition.interop import from_hydra
-    from glowcfg.flags.glow import GlowConfig
-    from glowcfg.workflows.bisecting import bisect
-    from glowcfg.workflows.calibration import calibrate
-    from glowcfg.workflows.checking import check
-    from glowcfg.workflows.comparing import compare, explain
-    from glowcfg.workflows.page import html_report
-    from glowcfg.workflows.profiling import profile
-    from glowcfg.workflows.replaying import replay
-    from glowcfg.workflows.sweeping.model_sweep import sweep
-    from glowcfg.workflows.tuning.tuner import tune
+    from glowcfg.engine.api import Host, Network, Partial, compile
+    from glowcfg.engine.flags import GlowConfig
+    from glowcfg.engine.tools.bisecting import bisect
+    from glowcfg.engine.tools.calibration import calibrate
+    from glowcfg.engine.tools.checking import check
+    from glowcfg.engine.tools.comparing import compare, explain
+    from glowcfg.engine.tools.model_sweep import sweep
+    from glowcfg.engine.tools.page import html_report
+    from glowcfg.engine.tools.profiling import profile
+    from glowcfg.engine.tools.replaying import replay
+    from glowcfg.engine.tools.tuning.tuner import tune
 else:
 
     def __getattr__(name):

@@ -1,6 +1,6 @@
 """`python -m glowcfg`, and the `glowcfg` command."""
 
-from glowcfg.cli.main import main
+from glowcfg.engine.commands.main import main
 
 __all__ = ["main"]
 

@@ -8,9 +8,9 @@ import numpy as np
 from onnx import ModelProto, NodeProto, defs, helper
 from onnx.backend import base
 
-from glowcfg.api import Network, compile
+from glowcfg.engine.api import Network, compile
+from glowcfg.engine.flags import GlowConfig
 from glowcfg.errors import Error, InputError, SettingsError
-from glowcfg.flags.glow import GlowConfig
 from glowcfg.phrases import counted
 
 __all__ = ["Backend", "BackendRep", "is_compatible", "prepare", "run_model", "run_node", "supports_device"]

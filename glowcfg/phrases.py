@@ -1,5 +1,8 @@
-"""Amounts, as people read them."""
+"""Amounts and users' text, as people read them."""
 
+import re
+
+UNPRINTABLE = r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]"
 _UNITS = ("B", "KiB", "MiB", "GiB")
 
 
@@ -11,3 +14,12 @@ def size(nbytes: float) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def printable(text: str) -> str:
+    """The text with its control characters spelt out, so that a terminal does not obey them."""
+    return text if text.isprintable() else re.sub(UNPRINTABLE, lambda found: ascii(found[0])[1:-1], text)
+
+
+def abridge(text: str, limit: int = 100) -> str:
+    return text if len(text) <= limit else f"{text[: limit - 3]}..."

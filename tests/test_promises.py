@@ -9,7 +9,7 @@ import pytest
 
 import glowcfg
 import glowcfg.backend
-from glowcfg.cli.main import main
+from glowcfg.engine.commands.main import main
 
 STORED = Path(__file__).parent / "stored"
 CONSTRUCTED = ("Application", "Config", "Host", "Partial")  # the classes that users call themselves

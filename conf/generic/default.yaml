@@ -1,5 +1,5 @@
 # Each flag at its default.
-# Generated from the definitions in glowcfg/flags/glow by `python -m glowcfg.cli.generate`.
+# Generated from the definitions in engine/flags by `python -m glowcfg.engine.commands.generate`.
 # To make an option, copy this file and uncomment some flags.
 
 ## How many devices of the chosen backend the host opens. 0 opens as many as the backend reports.

@@ -1,5 +1,5 @@
 # Each flag at its default.
-# Generated from the definitions in glowcfg/flags/glow by `python -m glowcfg.cli.generate`.
+# Generated from the definitions in engine/flags by `python -m glowcfg.engine.commands.generate`.
 # To make an option, copy this file and uncomment some flags.
 
 ## Makes the pieces of a model-parallel split a multiple of this many elements. 1 defers to the backend option

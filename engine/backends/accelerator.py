@@ -9,12 +9,12 @@ from glowcfg.engine import ir
 from glowcfg.engine.backends.backend import Backend, Executable
 from glowcfg.engine.backends.cpu import CpuBackend
 from glowcfg.engine.backends.expansions import EXPAND
+from glowcfg.engine.flags import GlowConfig
 from glowcfg.engine.ir import ElemKind, Node
 from glowcfg.engine.journal import Journal
 from glowcfg.engine.passes import PassRun, Target, specialize
 from glowcfg.engine.passes.driver import PASSES, Context
 from glowcfg.engine.passes.names import LOWER
-from glowcfg.flags.glow import GlowConfig
 
 Operators: TypeAlias = Mapping[type[Node], Collection[ElemKind]]
 """For each kind of node that a device has, the element kinds that its data may be."""

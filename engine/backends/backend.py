@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 from glowcfg.engine import ir
+from glowcfg.engine.flags import GlowConfig
 from glowcfg.engine.ir import Array
 from glowcfg.engine.journal import Journal
 from glowcfg.engine.passes import PassRun, Target
-from glowcfg.flags.glow import GlowConfig
 
 if TYPE_CHECKING:
     from glowcfg.engine.backends.cpu.plan import StepCost

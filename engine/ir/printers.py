@@ -7,7 +7,7 @@ from glowcfg.engine.ir.function import Function
 from glowcfg.engine.ir.node import Node
 from glowcfg.engine.ir.storage import Constant, Placeholder, Save
 from glowcfg.engine.ir.types import Type
-from glowcfg.flags.problems import printable
+from glowcfg.phrases import printable
 
 _SHOWN_VALUES = 4
 _FILLS: dict[type[Node], str] = {Placeholder: "lightblue", Save: "lightblue", Constant: "gray92"}

@@ -3,10 +3,10 @@
 from collections.abc import Collection
 
 from glowcfg.engine import ir
+from glowcfg.engine.flags import GlowConfig
+from glowcfg.engine.flags.sparsenn import parse_paired_kinds
 from glowcfg.engine.journal import Journal
 from glowcfg.engine.partition.dag import Dag, fresh_name
-from glowcfg.flags.glow import GlowConfig
-from glowcfg.flags.glow.sparsenn import parse_paired_kinds
 
 
 def find_lookups(function: ir.Function) -> list[ir.EmbeddingLookup]:

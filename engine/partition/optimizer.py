@@ -7,14 +7,14 @@ from typing import Literal, NamedTuple, TypeAlias
 from glowcfg.engine import ir
 from glowcfg.engine.backends import Performance
 from glowcfg.engine.backends.parallel import split
+from glowcfg.engine.flags import GlowConfig
 from glowcfg.engine.partition import cost
 from glowcfg.engine.partition.cards import Card, roomiest_first
 from glowcfg.engine.partition.dag import Piece
 from glowcfg.engine.partition.sequential import load_balanced
 from glowcfg.engine.partition.units import Tally, Unit, Units, is_weight
 from glowcfg.errors import did_you_mean
-from glowcfg.flags.glow import GlowConfig
-from glowcfg.flags.problems import Problems
+from glowcfg.problems import Problems
 
 NONE = "None"
 _HEAVY_SHARE = 0.1  # of the slowest node's time

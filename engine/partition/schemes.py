@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from glowcfg.engine import ir
+from glowcfg.engine.flags import GlowConfig
 from glowcfg.engine.journal import Journal
 from glowcfg.engine.partition import optimizer, sequential
 from glowcfg.engine.partition.cards import Card, is_mixed, roomiest_first
@@ -11,7 +12,6 @@ from glowcfg.engine.partition.shortfall import does_not_fit, largest_value, no_r
 from glowcfg.engine.partition.sparsenn import sparsenn
 from glowcfg.engine.partition.units import Units
 from glowcfg.engine.partition.user_defined import Entry, user_defined
-from glowcfg.flags.glow import GlowConfig
 from glowcfg.phrases import counted
 
 _PLACEMENT = "dag_optimizer.placement_tagging_algorithm"

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from glowcfg.engine import ir
 from glowcfg.engine.backends import Hints
+from glowcfg.engine.flags import GlowConfig
 from glowcfg.engine.journal import Journal
 from glowcfg.engine.partition import cost
 from glowcfg.engine.partition.cards import Card, roomiest_first
@@ -12,7 +13,6 @@ from glowcfg.engine.partition.dag import Dag, Piece, cut
 from glowcfg.engine.partition.lookup_groups import Grouping, find_lookups, join_links, split_concats
 from glowcfg.engine.partition.units import Tally, Unit, Units
 from glowcfg.errors import ModelError, SettingsError
-from glowcfg.flags.glow import GlowConfig
 from glowcfg.phrases import counted
 
 _KIB = 1024

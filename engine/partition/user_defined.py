@@ -12,8 +12,8 @@ from glowcfg.engine.partition.packing import Load, pack
 from glowcfg.engine.partition.shortfall import no_room_for
 from glowcfg.engine.partition.units import Tally, Unit, Units
 from glowcfg.errors import ModelError, SettingsError, did_you_mean
-from glowcfg.flags.problems import Problems
 from glowcfg.flags.yamlfile import Node, read_yaml
+from glowcfg.problems import Problems
 
 VERSION = "1"
 _KEYS = ("name", "nodes", "devices", "cores")

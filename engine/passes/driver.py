@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias, TypeVar, get_args, get_type_hints
 
 from glowcfg.engine import ir
+from glowcfg.engine.flags import GlowConfig
 from glowcfg.engine.journal import Journal
 from glowcfg.engine.passes.target import Target
-from glowcfg.flags.glow import GlowConfig
 
 MAX_ROUNDS = 1000
 

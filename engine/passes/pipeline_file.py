@@ -13,8 +13,8 @@ from glowcfg.engine.passes.names import GLOW_PASSES, spelling_in
 from glowcfg.engine.passes.pipeline import CompilationMode, Convergence, DceMode, Entry, Pipeline
 from glowcfg.errors import SettingsError, did_you_mean
 from glowcfg.flags import yamlfile
-from glowcfg.flags.definition import abridge
-from glowcfg.flags.problems import Problems
+from glowcfg.phrases import abridge
+from glowcfg.problems import Problems
 
 _KEYS = tuple(Entry("EmptyPass").to_dict())
 _SEE_SAMPLE = "`glowcfg passes --format yaml` writes a pipeline file to start from."

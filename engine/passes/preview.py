@@ -3,13 +3,13 @@
 from dataclasses import replace
 from typing import NamedTuple
 
+from glowcfg.engine.flags import GlowConfig
 from glowcfg.engine.passes.names import GLOW_PASSES
 from glowcfg.engine.passes.pipeline import DceMode, Entry, Pipeline
 from glowcfg.engine.passes.pipeline_file import built_in
 from glowcfg.engine.passes.settings import Settings, check_settings
 from glowcfg.engine.passes.stages import FP16, common_stages, own_stage
 from glowcfg.engine.passes.target import Target
-from glowcfg.flags.glow import GlowConfig
 
 
 class StagePreview(NamedTuple):

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from glowcfg.engine.flags import GlowConfig
+from glowcfg.engine.flags.pipeline import PipelineFlags
 from glowcfg.engine.passes import pipeline_file
 from glowcfg.engine.passes.driver import PASSES
 from glowcfg.engine.passes.names import (
@@ -13,10 +15,8 @@ from glowcfg.engine.passes.pipeline import CompilationMode, DceMode, Entry, Pipe
 from glowcfg.engine.passes.target import Target
 from glowcfg.errors import did_you_mean
 from glowcfg.files import user_path
-from glowcfg.flags.definition import abridge
-from glowcfg.flags.glow import GlowConfig
-from glowcfg.flags.glow.pipeline import PipelineFlags
-from glowcfg.flags.problems import Problems
+from glowcfg.phrases import abridge
+from glowcfg.problems import Problems
 
 _LISTS = ("disable", "verify_before", "verify_after", "dump_before", "dump_after", "log")
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from glowcfg.engine import ir
+from glowcfg.engine.flags import GlowConfig
 from glowcfg.engine.journal import Journal
 from glowcfg.engine.passes.driver import Context
 from glowcfg.engine.passes.manager import PassManager, PassRun
@@ -12,7 +13,6 @@ from glowcfg.engine.passes.pipeline import Entry, Pipeline
 from glowcfg.engine.passes.pipeline_file import built_in
 from glowcfg.engine.passes.settings import Settings, check_settings
 from glowcfg.engine.passes.target import Target
-from glowcfg.flags.glow import GlowConfig
 
 FP16 = "fp16"
 

@@ -7,10 +7,10 @@ from functools import partial
 import numpy as np
 
 from glowcfg.engine import ir, reference
+from glowcfg.engine.flags.fp16 import Fp16Flags
 from glowcfg.engine.ir import Array, ElemKind, Node
 from glowcfg.engine.journal import Journal
 from glowcfg.engine.precision.rebuilding import VIEWS, copied, rebuild, serving, succeeding, survivors
-from glowcfg.flags.glow.fp16 import Fp16Flags
 from glowcfg.phrases import counted
 
 FLOAT16_MAX = 65504.0

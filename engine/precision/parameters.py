@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
+from glowcfg.engine.flags.quantization import Schema
 from glowcfg.engine.ir import Array, ElemKind, Quantization
 from glowcfg.engine.reference.quantization import choose_quantization
-from glowcfg.flags.glow.quantization import Schema
 
 _SMALLEST_SCALE = float(np.finfo(np.float32).tiny)
 _BIAS_STEPS = 2**29 - 1  # which leaves room in int32 for the sum that the bias is added to

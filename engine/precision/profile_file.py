@@ -11,8 +11,8 @@ import yaml
 
 from glowcfg.engine.precision.histograms import Histogram
 from glowcfg.errors import SettingsError, did_you_mean
-from glowcfg.flags.definition import abridge
 from glowcfg.flags.yamlnode import Node
+from glowcfg.phrases import abridge
 
 FORMAT = "glowcfg profile 1"
 HOW_TO_MAKE = "Make one with `glowcfg run MODEL quantization=profile --inputs FOLDER`."

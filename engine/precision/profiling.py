@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Mapping
 
 from glowcfg.engine import ir, reference
+from glowcfg.engine.flags.quantization import QuantizationFlags
 from glowcfg.engine.ir import Array, Node
 from glowcfg.engine.journal import Journal
 from glowcfg.engine.precision import profile_file
@@ -13,7 +14,6 @@ from glowcfg.engine.precision.profile_file import HOW_TO_MAKE, Profile
 from glowcfg.engine.precision.tensor_names import name_tensors
 from glowcfg.errors import SettingsError
 from glowcfg.files import user_path
-from glowcfg.flags.glow.quantization import QuantizationFlags
 from glowcfg.phrases import counted
 
 

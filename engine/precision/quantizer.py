@@ -9,6 +9,7 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from glowcfg.engine import ir, reference
+from glowcfg.engine.flags import GlowConfig
 from glowcfg.engine.ir import ElemKind, Node, Quantization
 from glowcfg.engine.journal import Journal
 from glowcfg.engine.passes.building import rescaled, transposed
@@ -19,7 +20,6 @@ from glowcfg.engine.precision.rebuilding import VIEWS, copied, rebuild, serving,
 from glowcfg.engine.precision.tensor_names import TensorNames
 from glowcfg.engine.precision.weights import Weights
 from glowcfg.errors import SettingsError
-from glowcfg.flags.glow import GlowConfig
 from glowcfg.phrases import counted
 
 _WITHOUT_KERNEL = (ir.Convolution3D, ir.ConvTranspose)

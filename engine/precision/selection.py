@@ -8,7 +8,7 @@ from glowcfg.engine.ir import Node
 from glowcfg.engine.onnx.identity import is_standard_operator
 from glowcfg.engine.precision.rebuilding import VIEWS
 from glowcfg.errors import SettingsError, did_you_mean
-from glowcfg.flags.definition import abridge
+from glowcfg.phrases import abridge
 
 
 class ModelNames:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from functools import cached_property, partial
 
 from glowcfg.engine import ir
+from glowcfg.engine.flags import GlowConfig
 from glowcfg.engine.ir import Array, Node
 from glowcfg.engine.journal import Journal
 from glowcfg.engine.onnx import Model, identity
@@ -16,7 +17,6 @@ from glowcfg.engine.precision.selection import ModelNames
 from glowcfg.engine.precision.tensor_names import TensorNames
 from glowcfg.engine.precision.weights import Weights
 from glowcfg.errors import SettingsError
-from glowcfg.flags.glow import GlowConfig
 from glowcfg.phrases import counted
 
 CLIPPED_RANGES_KEY = "GlowLoader_clipQuantRangeToFP16"

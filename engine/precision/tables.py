@@ -7,11 +7,11 @@ from functools import partial
 import numpy as np
 
 from glowcfg.engine import ir, reference
+from glowcfg.engine.flags import GlowConfig
 from glowcfg.engine.ir import ElemKind, Node
 from glowcfg.engine.journal import Journal
 from glowcfg.engine.precision.rebuilding import serving, succeeding
 from glowcfg.engine.reference.rowwise import convert_pairs, quantize_rows
-from glowcfg.flags.glow import GlowConfig
 from glowcfg.phrases import counted
 
 _NARROWER = {ElemKind.UINT8_FUSED: ElemKind.UINT8_FUSED_FP16}

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from glowcfg.engine import ir, reference
+from glowcfg.engine.flags.quantization import Schema
 from glowcfg.engine.ir import Array, ElemKind, Node
 from glowcfg.engine.precision import parameters
 from glowcfg.engine.precision.rebuilding import serving, succeeding
-from glowcfg.flags.glow.quantization import Schema
 
 
 class ByChannel(NamedTuple):

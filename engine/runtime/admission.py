@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from itertools import count
 from typing import NamedTuple
 
+from glowcfg.engine.flags import GlowConfig
 from glowcfg.engine.journal import Journal
 from glowcfg.engine.runtime.workers import ForkSafe
 from glowcfg.errors import HostError, QueueFullError
-from glowcfg.flags.glow import GlowConfig
 from glowcfg.phrases import counted
 
 _DEFAULTS = GlowConfig().generic

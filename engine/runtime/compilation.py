@@ -8,6 +8,7 @@ from itertools import cycle
 from glowcfg.engine import ir
 from glowcfg.engine.backends import BACKENDS, Backend, Executable, Hints
 from glowcfg.engine.backends.cpu.cores import usable_cores
+from glowcfg.engine.flags import GlowConfig
 from glowcfg.engine.ir import Array
 from glowcfg.engine.journal import Journal
 from glowcfg.engine.onnx.dag import SavedDag
@@ -23,7 +24,6 @@ from glowcfg.engine.runtime import dumps, weights
 from glowcfg.engine.runtime.devices import Device
 from glowcfg.errors import ModelError
 from glowcfg.files import user_path
-from glowcfg.flags.glow import GlowConfig
 from glowcfg.phrases import counted
 
 _BOUNDARY_PASSES = ("FoldElemKindConversionIntoInputs", "FoldElemKindConversionIntoOutputs")

@@ -11,9 +11,9 @@ from glowcfg.engine.backends import BACKENDS
 from glowcfg.engine.partition import NodeLists
 from glowcfg.engine.passes.names import spelling_in
 from glowcfg.errors import did_you_mean
-from glowcfg.flags.problems import Problems, warn
 from glowcfg.flags.types import Boolean, Integer
 from glowcfg.flags.yamlfile import Node, read_root
+from glowcfg.problems import Problems, warn
 
 _KEYS = ("name", "backendName", "parameters")
 _PARAMETER = re.compile(r'"([^"]*)"\s*:\s*"([^"]*)"\s*,?\s*(?:#.*)?')

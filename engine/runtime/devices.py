@@ -7,13 +7,13 @@ from typing import Any
 from glowcfg.engine.backends import BACKENDS, Backend
 from glowcfg.engine.backends.cpu.cores import usable_cores
 from glowcfg.engine.backends.cpu.processor import Processor
+from glowcfg.engine.flags import GlowConfig
+from glowcfg.engine.flags.runtime import parse_device_list
 from glowcfg.engine.journal import Journal
 from glowcfg.engine.runtime.device_file import Description, read_device_file
 from glowcfg.engine.runtime.workers import ForkSafe, Workers
 from glowcfg.errors import DeviceTimeoutError, HostError, SettingsError
 from glowcfg.files import user_path
-from glowcfg.flags.glow import GlowConfig
-from glowcfg.flags.glow.runtime import parse_device_list
 from glowcfg.phrases import counted
 
 MAX_DEVICES = 1024

@@ -8,12 +8,12 @@ from typing import BinaryIO, cast
 
 from glowcfg.engine import ir, onnx
 from glowcfg.engine.backends import Backend, Executable
+from glowcfg.engine.flags import GlowConfig
 from glowcfg.engine.ir import Array
 from glowcfg.engine.journal import Journal, file_stem
 from glowcfg.engine.onnx.export.dag import tensors_file
 from glowcfg.engine.partition import Dag
-from glowcfg.flags.glow import GlowConfig
-from glowcfg.flags.problems import printable
+from glowcfg.phrases import printable
 
 _logger = logging.getLogger("glowcfg.partition")
 

@@ -4,12 +4,12 @@ import threading
 from typing import Any
 
 from glowcfg.engine.backends import BACKENDS
+from glowcfg.engine.flags import GlowConfig
 from glowcfg.engine.journal import Journal
 from glowcfg.engine.runtime.admission import Admission
 from glowcfg.engine.runtime.devices import available, describe_devices, open_devices
 from glowcfg.engine.runtime.workers import ForkSafe, Workers
 from glowcfg.errors import SettingsError
-from glowcfg.flags.glow import GlowConfig
 
 _DEFAULT_THREADS = GlowConfig().generic.executor_threads
 #: The flags that shape the host, and so cannot differ between its networks.

@@ -9,6 +9,7 @@ from itertools import count
 from pathlib import Path
 
 from glowcfg.engine import ir
+from glowcfg.engine.flags import GlowConfig
 from glowcfg.engine.inert import Facts, Inert, answer_for, inert_flags, reasons
 from glowcfg.engine.ir import Array
 from glowcfg.engine.journal import Journal
@@ -25,7 +26,6 @@ from glowcfg.engine.runtime.machine import Machine
 from glowcfg.engine.runtime.plan import Plan
 from glowcfg.engine.runtime.traces import TraceFiles
 from glowcfg.errors import ModelError
-from glowcfg.flags.glow import GlowConfig
 from glowcfg.phrases import counted
 
 _DEFAULT_MAX_PLANS = GlowConfig().runtime.max_plans

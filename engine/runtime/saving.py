@@ -4,12 +4,12 @@ import os
 from typing import BinaryIO
 
 from glowcfg.engine import ir
+from glowcfg.engine.flags import GlowConfig
 from glowcfg.engine.journal import Journal, file_stem
 from glowcfg.engine.onnx.dag import SavedPartition
 from glowcfg.engine.onnx.export.dag import DagWriter
 from glowcfg.engine.precision.dummies import Dummies
 from glowcfg.engine.runtime.compilation import Partitioned
-from glowcfg.flags.glow import GlowConfig
 
 _LOCATION = "GLOW_DAG_SERIALIZATION_LOC"
 

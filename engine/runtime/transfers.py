@@ -4,10 +4,10 @@ from collections.abc import Callable, Mapping
 from typing import Generic, Literal, TypeVar
 
 from glowcfg.engine.backends import Backend
+from glowcfg.engine.flags import GlowConfig
 from glowcfg.engine.journal import Journal
 from glowcfg.engine.runtime.devices import Device
 from glowcfg.engine.runtime.traces import Trace, now
-from glowcfg.flags.glow import GlowConfig
 
 _TensorT = TypeVar("_TensorT")
 _WAYS = ("host_to_device", "device_to_host", "peer_to_peer")

@@ -17,7 +17,7 @@ from glowcfg.composition.table import FlagInfo
 from glowcfg.errors import SettingsError
 from glowcfg.flags.config import Config, conf_folder
 from glowcfg.flags.definition import Place, caller
-from glowcfg.flags.origin import Origin
+from glowcfg.origin import Origin
 
 if TYPE_CHECKING:
     from cffi import FFI

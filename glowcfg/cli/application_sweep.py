@@ -12,12 +12,12 @@ from glowcfg.cli.signature import Positionals
 from glowcfg.cli.sweep_views import FORMATS, counting, note_checked, show_sweep
 from glowcfg.composition.command_line import CommandLine, read_command_line
 from glowcfg.errors import SettingsError
+from glowcfg.experiments.records import new_record
+from glowcfg.experiments.sweeping.jobs import config_of, own_job
+from glowcfg.experiments.sweeping.launcher import Launcher
+from glowcfg.experiments.sweeping.points import points_of
+from glowcfg.experiments.sweeping.running import Plan, run_sweep
 from glowcfg.files import user_path
-from glowcfg.workflows.records import new_record
-from glowcfg.workflows.sweeping.jobs import config_of, own_job
-from glowcfg.workflows.sweeping.launcher import Launcher
-from glowcfg.workflows.sweeping.points import points_of
-from glowcfg.workflows.sweeping.running import Plan, run_sweep
 
 #: The options of a sweep, and whether each takes a value. Beside another parser, only the first is ours.
 _OPTIONS = {"--multirun": False, "-m": False, "--out": True, "--format": True}

@@ -10,7 +10,8 @@ from glowcfg.cli.output import console, note, print_file, print_json
 from glowcfg.composition.table import Row
 from glowcfg.errors import SettingsError
 from glowcfg.flags.config import Config
-from glowcfg.flags.problems import Problems, printable
+from glowcfg.phrases import printable
+from glowcfg.problems import Problems
 
 
 def _diff(call: Call[Config]) -> int:

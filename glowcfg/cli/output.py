@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from glowcfg.flags.problems import printable
+from glowcfg.phrases import printable
 
 if TYPE_CHECKING:
     from rich.console import Console

@@ -10,7 +10,7 @@ from glowcfg.cli.output import console, note, print_json, table, text
 from glowcfg.phrases import counted
 
 if TYPE_CHECKING:
-    from glowcfg.workflows.sweeping.results import Sweep
+    from glowcfg.experiments.sweeping.results import Sweep
 
 FORMATS = ("text", "json", "csv")
 _CHECKED_PER_LINE = 500  # a second or two
@@ -50,7 +50,7 @@ def counting() -> Iterator[Callable[[Path, int, int], None]]:
 
 
 def show_sweep(sweep: "Sweep", form: str) -> None:
-    from glowcfg.workflows.sweeping.results import SHARED_CORES
+    from glowcfg.experiments.sweeping.results import SHARED_CORES
 
     if form == "text":
         _draw(sweep)
@@ -68,8 +68,8 @@ def show_sweep(sweep: "Sweep", form: str) -> None:
 
 
 def _draw(sweep: "Sweep") -> None:
-    from glowcfg.workflows.sweeping.page import columns_of
-    from glowcfg.workflows.sweeping.results import SHARED_CORES
+    from glowcfg.experiments.sweeping.page import columns_of
+    from glowcfg.experiments.sweeping.results import SHARED_CORES
 
     out, columns = console(), columns_of(sweep)
     numbers = tuple(column.heading for column in columns if column.is_number)

@@ -9,8 +9,8 @@ from typing import Any, TypeVar, cast
 from glowcfg.composition.live import LOCK, LiveFlags
 from glowcfg.composition.table import FlagInfo, rows_of
 from glowcfg.flags.definition import Place
-from glowcfg.flags.origin import Origin
-from glowcfg.flags.problems import Problems
+from glowcfg.origin import Origin
+from glowcfg.problems import Problems
 
 #: Gives the flags that a name belongs to, or should belong to.
 Owner = Callable[[str], LiveFlags[Any]]

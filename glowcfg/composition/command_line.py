@@ -8,9 +8,9 @@ from typing import Literal, NamedTuple
 
 from glowcfg.files import user_path
 from glowcfg.flags.definition import Definition
-from glowcfg.flags.problems import warn
 from glowcfg.flags.registry import Registry
 from glowcfg.flags.types import Boolean
+from glowcfg.problems import warn
 
 #: A program's own options, each with whether it takes a value, or with the words that may follow it.
 Options = Mapping[str, bool | tuple[str, ...]]

@@ -16,10 +16,10 @@ from glowcfg.composition.layers import Library, plan_layers
 from glowcfg.composition.ledger import Ledger
 from glowcfg.errors import SettingsError
 from glowcfg.flags.config import Config
-from glowcfg.flags.definition import abridge
-from glowcfg.flags.origin import Origin
-from glowcfg.flags.problems import Problems, warn
 from glowcfg.flags.registry import Registry
+from glowcfg.origin import Origin
+from glowcfg.phrases import abridge
+from glowcfg.problems import Problems, warn
 
 C = TypeVar("C", bound=Config)
 

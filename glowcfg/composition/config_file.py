@@ -8,11 +8,11 @@ from typing import NamedTuple
 from glowcfg.composition.folders import PRESET
 from glowcfg.composition.ledger import Ledger
 from glowcfg.errors import SettingsError, did_you_mean
-from glowcfg.flags.definition import abridge
-from glowcfg.flags.origin import Kind, Origin
 from glowcfg.flags.registry import Registry
 from glowcfg.flags.textfile import MAX_DEPTH, MAX_VALUES
 from glowcfg.flags.yamlfile import Document, Node, read_yaml
+from glowcfg.origin import Kind, Origin
+from glowcfg.phrases import abridge
 
 
 class Layer(NamedTuple):

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from glowcfg.composition.config_file import chosen_options
-from glowcfg.flags.problems import Problems
 from glowcfg.flags.registry import Registry
 from glowcfg.flags.yamlfile import Document, Node
+from glowcfg.problems import Problems
 
 SELF = "_self_"
 _GROUP = re.compile(r"((?:(?:optional|override) +)*)([\w./-]+)(?:@([\w.]*))?")

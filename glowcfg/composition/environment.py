@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 
 from glowcfg.composition.ledger import Ledger
-from glowcfg.flags.origin import Origin
-from glowcfg.flags.problems import warn
 from glowcfg.flags.registry import Registry
+from glowcfg.origin import Origin
+from glowcfg.problems import warn
 
 PREFIX = "FLAGS_"
 

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator, Sequence
 from glowcfg.composition.table import Row
 from glowcfg.errors import SettingsError
 from glowcfg.flags.definition import MASK, REQUIRED, Definition
-from glowcfg.flags.problems import Problems
 from glowcfg.flags.types import FALSE_WORDS, TRUE_WORDS, List
+from glowcfg.problems import Problems
 
 
 class _Unwritable(Exception):

@@ -12,11 +12,12 @@ from glowcfg.composition.hydra_style import argument_origin
 from glowcfg.composition.ledger import Ledger
 from glowcfg.errors import SettingsError
 from glowcfg.files import user_path
-from glowcfg.flags.definition import Definition, abridge
-from glowcfg.flags.origin import Origin
-from glowcfg.flags.problems import warn
+from glowcfg.flags.definition import Definition
 from glowcfg.flags.textfile import MAX_DEPTH, MAX_VALUES, read_bytes
 from glowcfg.flags.types import Boolean, List, String
+from glowcfg.origin import Origin
+from glowcfg.phrases import abridge
+from glowcfg.problems import warn
 
 #: What a shell would have dealt with, but a flagfile keeps in the value.
 _SHELL_HABITS = {

@@ -19,8 +19,8 @@ from glowcfg.composition.config_file import Layer
 from glowcfg.composition.defaults_entries import Entry
 from glowcfg.composition.layers import FILE_GROUP, ROOT, Library, Source
 from glowcfg.errors import SettingsError, did_you_mean
-from glowcfg.flags.origin import Kind
 from glowcfg.flags.textfile import MAX_DEPTH, MAX_VALUES
+from glowcfg.origin import Kind
 
 #: Lists that each name the next one twice would otherwise take for ever. Hydra loads each file twice.
 MAX_FILES = 1000

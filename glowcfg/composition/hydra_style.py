@@ -8,9 +8,10 @@ import re
 from glowcfg.composition.command_line import Word
 from glowcfg.composition.ledger import Ledger
 from glowcfg.errors import SettingsError
-from glowcfg.flags.definition import MASK, Definition, abridge
-from glowcfg.flags.origin import Origin
+from glowcfg.flags.definition import MASK, Definition
 from glowcfg.flags.types import List
+from glowcfg.origin import Origin
+from glowcfg.phrases import abridge
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _ITEM = re.compile(rf"""\s*+({_QUOTED}|(?:\$\{{[^}}]*+\}}|[^,'"\[\]])++)\s*+(?:,(?!\s*$)|$)""")

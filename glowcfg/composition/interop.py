@@ -7,12 +7,12 @@ from glowcfg.composition.composer import C
 from glowcfg.composition.ledger import Ledger
 from glowcfg.flags.config import Config
 from glowcfg.flags.definition import REQUIRED
-from glowcfg.flags.origin import Origin
-from glowcfg.flags.problems import Problems
 from glowcfg.flags.types import String
+from glowcfg.origin import Origin
+from glowcfg.problems import Problems
 
 if TYPE_CHECKING:
-    from glowcfg.flags.glow import GlowConfig
+    from glowcfg.engine.flags import GlowConfig
 
 
 @overload
@@ -29,7 +29,7 @@ def from_hydra(
     if not isinstance(node, Mapping):
         raise TypeError("expected a DictConfig or a dict, with a key for each group")
     if kind is None:
-        from glowcfg.flags.glow import GlowConfig
+        from glowcfg.engine.flags import GlowConfig
 
         kind = GlowConfig
     ledger = Ledger(kind._declared, Problems())

@@ -14,8 +14,8 @@ from omegaconf import errors, grammar_parser, grammar_visitor
 from glowcfg.composition.ledger import Ledger, Template, checked
 from glowcfg.errors import SettingsError
 from glowcfg.flags.definition import REQUIRED, Definition
-from glowcfg.flags.origin import Assignment
 from glowcfg.flags.textfile import MAX_BYTES, MAX_DEPTH, MAX_VALUES
+from glowcfg.origin import Assignment
 
 #: OmegaConf's parser reads only some tens of thousands of characters a second.
 MAX_CHARACTERS = 32_768

@@ -11,10 +11,10 @@ from glowcfg.composition.defaults_entries import SELF, Entry, entries_of
 from glowcfg.composition.folders import DEFAULT_OPTION, PRESET, SUFFIXES, SearchPath, find_in
 from glowcfg.composition.hydra_style import bracketed, unquote
 from glowcfg.errors import SettingsError, did_you_mean
-from glowcfg.flags.definition import abridge
-from glowcfg.flags.problems import Problems, warn
 from glowcfg.flags.registry import Registry
 from glowcfg.flags.yamlfile import Document
+from glowcfg.phrases import abridge
+from glowcfg.problems import Problems, warn
 
 ROOT = "_root_"
 #: A config file stands alone in a group of this name and its number, so that its neighbours can be found.

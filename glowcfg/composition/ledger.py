@@ -6,10 +6,10 @@ from typing import NamedTuple
 from glowcfg.errors import SettingsError
 from glowcfg.flags.config import History
 from glowcfg.flags.definition import MASK, REQUIRED, Definition
-from glowcfg.flags.origin import Assignment, Origin
-from glowcfg.flags.problems import Problems
 from glowcfg.flags.registry import Registry
 from glowcfg.flags.types import List, String
+from glowcfg.origin import Assignment, Origin
+from glowcfg.problems import Problems
 
 #: Config files travel, so only these may name code to load.
 _TRUSTED_KINDS = ("application", "argument", "environment", "python")

@@ -15,9 +15,9 @@ from glowcfg.composition.ledger import Ledger
 from glowcfg.errors import SettingsError
 from glowcfg.flags.config import Config
 from glowcfg.flags.definition import Definition
-from glowcfg.flags.origin import Assignment, Origin
-from glowcfg.flags.problems import Problems, warn
 from glowcfg.flags.registry import Registry
+from glowcfg.origin import Assignment, Origin
+from glowcfg.problems import Problems, warn
 
 T = TypeVar("T")
 

@@ -18,12 +18,12 @@ from glowcfg.composition.table import FlagInfo
 from glowcfg.errors import SettingsError
 from glowcfg.flags.config import Config, Group
 from glowcfg.flags.definition import caller
-from glowcfg.flags.origin import Origin
+from glowcfg.origin import Origin
 
 if TYPE_CHECKING:
     from cffi import FFI
 
-    from glowcfg.flags.glow import GlowConfig
+    from glowcfg.engine.flags import GlowConfig
 
 Holder = TypeVar("Holder", bound=Config | Group)
 
@@ -33,13 +33,13 @@ define = Definer(PROGRAM).define
 
 @functools.cache
 def _glow_alone() -> "LiveFlags[GlowConfig]":
-    from glowcfg.flags.glow import GlowConfig  # late, since a program may have only flags of its own
+    from glowcfg.engine.flags import GlowConfig  # late, since a program may have only flags of its own
 
     return LiveFlags(GlowConfig, "glowcfg", parses_itself=True)
 
 
 def includes_glow(kind: type[Config]) -> bool:
-    module = sys.modules.get("glowcfg.flags.glow")
+    module = sys.modules.get("glowcfg.engine.flags")
     return issubclass(kind, getattr(module, "GlowConfig", ()))
 
 
@@ -79,7 +79,7 @@ def current(kind: type[Holder] | None = None) -> "Holder | GlowConfig":
     """The process's configuration with any scoped overrides: Glow's, or the Config or Group of this class."""
     if kind is None:
         return glow_flags().current()
-    is_glows = kind.__module__.startswith("glowcfg.flags.glow")
+    is_glows = kind.__module__.startswith("glowcfg.engine.flags")
     return part_of((glow_flags() if is_glows else PROGRAM).current(kind.__name__), kind)
 
 

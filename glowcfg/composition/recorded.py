@@ -12,10 +12,10 @@ from glowcfg.composition.stored import Format, misfit
 from glowcfg.errors import Error, SettingsError
 from glowcfg.files import user_path
 from glowcfg.flags.definition import MASK, Definition
-from glowcfg.flags.origin import Assignment, Origin
-from glowcfg.flags.problems import Problems
 from glowcfg.flags.registry import Registry
 from glowcfg.flags.types import List
+from glowcfg.origin import Assignment, Origin
+from glowcfg.problems import Problems
 
 RECORD_FILE = "record.json"
 

@@ -12,8 +12,8 @@ from glowcfg.composition.recorded import RECORD, compose_recorded, names_record,
 from glowcfg.composition.table import Row, rows_of
 from glowcfg.errors import SettingsError, did_you_mean
 from glowcfg.flags.config import Config
-from glowcfg.flags.problems import Problems
 from glowcfg.flags.yamlfile import read_yaml
+from glowcfg.problems import Problems
 
 
 def mistakes_in(composer: Composer[Any], line: CommandLine, name: str) -> list[str]:

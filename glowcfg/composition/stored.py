@@ -8,8 +8,8 @@ from typing import Any, Generic, NamedTuple, TypeVar, cast, get_args, get_origin
 
 from glowcfg.errors import SettingsError
 from glowcfg.files import replacing
-from glowcfg.flags.definition import abridge
 from glowcfg.flags.textfile import read_bytes
+from glowcfg.phrases import abridge
 
 Shape = TypeVar("Shape", bound=Mapping[str, object])
 

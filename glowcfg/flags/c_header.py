@@ -11,8 +11,8 @@ from string import Template
 
 from glowcfg.errors import SettingsError
 from glowcfg.flags.definition import REQUIRED, Definition
-from glowcfg.flags.problems import printable
 from glowcfg.flags.types import Boolean, Choice, Double, FlagType, Integer, List
+from glowcfg.phrases import printable
 
 #: Changes whenever the slots or the exported functions do.
 FORMAT = 1

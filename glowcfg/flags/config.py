@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, ClassVar, Never, Self, TypeVar, get_type_
 
 from glowcfg.errors import SettingsError
 from glowcfg.flags.definition import MASK, REQUIRED, Definition, Place, Statement, build_definition, caller
-from glowcfg.flags.origin import DEFAULT, Assignment, Origin
 from glowcfg.flags.pickling import picklable
-from glowcfg.flags.problems import Problems
 from glowcfg.flags.registry import Registry
+from glowcfg.origin import DEFAULT, Assignment, Origin
+from glowcfg.problems import Problems
 
 Check = TypeVar("Check", bound=Callable[[Any], None])
 History = Mapping[str, tuple[Assignment, ...]]

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypedDict, TypeVar, Unpack, overload
 
 from glowcfg.errors import SettingsError
 from glowcfg.flags.types import FlagType, List, String, flag_type, split_optional, type_of
+from glowcfg.phrases import abridge
 
 T = TypeVar("T")
 
@@ -204,10 +205,6 @@ class Definition(NamedTuple):
         if isinstance(self.type, List):
             return f"[{text}]"
         return text if text and text == text.strip() else f"'{text}'"
-
-
-def abridge(text: str, limit: int = 100) -> str:
-    return text if len(text) <= limit else f"{text[: limit - 3]}..."
 
 
 def build_definition(key: str, annotation: object, statement: Statement) -> Definition:

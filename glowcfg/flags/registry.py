@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Mapping
 
 from glowcfg.errors import SettingsError, did_you_mean
-from glowcfg.flags.definition import Definition, abridge
-from glowcfg.flags.origin import Origin
-from glowcfg.flags.problems import Problems, located, warn
+from glowcfg.flags.definition import Definition
+from glowcfg.origin import Origin
+from glowcfg.phrases import abridge
+from glowcfg.problems import Problems, located, warn
 
 #: Words that config files give a meaning of their own.
 RESERVED = ("defaults", "hydra", "preset")

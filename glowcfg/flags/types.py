@@ -15,6 +15,7 @@ from types import NoneType, UnionType
 from typing import TYPE_CHECKING, Literal, NewType, SupportsFloat, SupportsIndex, Union, get_args, get_origin
 
 from glowcfg.errors import did_you_mean
+from glowcfg.phrases import UNPRINTABLE
 
 if TYPE_CHECKING:
     # A width is a run-time check, so type checkers see plain integers.
@@ -45,7 +46,6 @@ _DIGITS = r"[0-9]{1,40}(?:_[0-9]{1,40}){0,40}"
 _NUMBER = rf"(?i)([+-]?(?:{_DIGITS}\.?|(?:{_DIGITS})?\.{_DIGITS})(?:e[+-]?[0-9]{{1,3}})?) *([a-z]*)"
 _HEXADECIMAL = r"(?i)[+-]?0x[0-9a-f]+"
 # Also the line separators of Unicode, and the surrogates that stand for bytes that are not UTF-8.
-UNPRINTABLE = r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]"
 
 
 class FlagType:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import pytest
 
-from glowcfg.cli.main import main
+from glowcfg.engine.commands.main import main
 
 
 class Outcome(NamedTuple):

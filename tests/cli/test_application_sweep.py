@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import glowcfg
-from glowcfg.workflows.sweeping.running import MANIFEST
+from glowcfg.experiments.sweeping.running import MANIFEST
 from tests.workflows.experiments import edit, quick_processes, read, started, untimed, wait_until
 
 __all__ = ["quick_processes"]

@@ -219,4 +219,4 @@ def test_300_flags_in_20_modules(tmp_path, monkeypatch):
         )
     imports = python("-X", "importtime", app, "--part4_flag1").stderr
     imported = {line.rpartition("|")[2].strip() for line in imports.splitlines()}
-    assert not imported & {"yaml", "hydra", "rich", "numpy", "onnx", "glowcfg.engine", "glowcfg.flags.glow"}
+    assert not imported & {"yaml", "hydra", "rich", "numpy", "onnx", "glowcfg.engine", "glowcfg.engine.flags"}

@@ -157,8 +157,8 @@ def test_a_bad_tensor_file_is_named_with_its_fault(run, case):
 
 def test_no_damaged_byte_gets_past_as_anything_but_a_refusal(run):
     from glowcfg import InputError
-    from glowcfg.sources import open_model
-    from glowcfg.workflows.tensor_files import read_tensors
+    from glowcfg.engine.model_source import open_model
+    from glowcfg.engine.tools.tensor_files import read_tensors
 
     specs = open_model("m.onnx").inputs
     np.savez_compressed("packed.npz", x=X, at=INDICES)

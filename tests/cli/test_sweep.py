@@ -10,7 +10,7 @@ import pytest
 
 import glowcfg
 from glowcfg.cli import sweep_views
-from glowcfg.workflows.sweeping import jobs, launcher
+from glowcfg.experiments.sweeping import jobs, launcher
 from tests.workflows.experiments import (
     TWELVE_POINTS,
     quick_processes,

@@ -11,8 +11,8 @@ import yaml
 
 import glowcfg
 from glowcfg.engine.runtime import program_of
-from glowcfg.workflows.tuning import search, space, tuner
-from glowcfg.workflows.tuning.measuring import cost, duel, median_range
+from glowcfg.engine.tools.tuning import search, space, tuner
+from glowcfg.engine.tools.tuning.measuring import cost, duel, median_range
 from tests.workflows.experiments import read, save_inputs, save_model
 
 AMPLE = 600

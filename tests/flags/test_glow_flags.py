@@ -4,9 +4,9 @@ from pathlib import Path
 import pytest
 
 from glowcfg import GlowConfig
-from glowcfg.cli.generate import generated_files
 from glowcfg.composition.folders import SearchPath
 from glowcfg.composition.table import rows_of
+from glowcfg.engine.commands.generate import generated_files
 from tests.composition.support import ROOT, glow, refusal, write
 
 with Path(__file__).with_name("glow_flags.tsv").open() as table:
@@ -50,7 +50,7 @@ def test_older_aliases(argument, key, value):
 
 def test_generated_files_are_fresh():
     stale = [name for name, text in generated_files().items() if (ROOT / name).read_text("utf-8") != text]
-    assert not stale, "run python -m glowcfg.cli.generate"
+    assert not stale, "run python -m glowcfg.engine.commands.generate"
 
 
 def test_every_shipped_option_composes_and_says_what_it_is_for():

@@ -10,14 +10,14 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
-from glowcfg.cli.main import main
+from glowcfg.engine.commands.main import main
 
 _CAPABILITY_VERSION_3 = 0x20080522
 
 # Children start from a process that has done the slow imports, and has none of the tests' threads.
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(
-    ["pytest", "glowcfg.api", "glowcfg.cli.main", "hydra", "jinja2", "rich.table"]
+    ["pytest", "glowcfg.engine.api", "glowcfg.engine.commands.main", "hydra", "jinja2", "rich.table"]
 )
 
 

@@ -8,7 +8,7 @@ import onnx
 import pytest
 
 from glowcfg import ModelError
-from glowcfg.sources import open_model
+from glowcfg.engine.model_source import open_model
 from tests import samples
 from tests.stress.child import glowcfg
 

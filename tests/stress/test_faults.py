@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from glowcfg.cli.main import main
+from glowcfg.engine.commands.main import main
 from glowcfg.errors import Error
 from glowcfg.files import replacing
 from tests import samples

@@ -5,7 +5,7 @@ import pytest
 import glowcfg
 from glowcfg.engine.backends import CpuBackend
 from glowcfg.engine.runtime.compilation import Compiler
-from glowcfg.workflows.bisecting import smallest
+from glowcfg.engine.tools.bisecting import smallest
 from tests.effects.table import mlp, model
 from tests.workflows import wrong_passes
 from tests.workflows.models import LARGE, MILD, concat_of_tanh, floats, rms

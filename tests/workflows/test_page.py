@@ -6,7 +6,7 @@ from html.parser import HTMLParser
 import pytest
 
 import glowcfg
-from glowcfg.pages.charts import Point, scatter
+from glowcfg.output.pages.charts import Point, scatter
 from tests.workflows.models import LARGE, renamed, rms
 
 HOSTILE = "<script>document.title = 'ran'</script>"

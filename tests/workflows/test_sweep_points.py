@@ -9,9 +9,9 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 import glowcfg
 from glowcfg import Config, GlowConfig, Group, flag
 from glowcfg.composition.composer import Composer
-from glowcfg.workflows.records import settings_line
-from glowcfg.workflows.sweeping.points import points_of
-from glowcfg.workflows.sweeping.syntax import swept_values
+from glowcfg.experiments.records import settings_line
+from glowcfg.experiments.sweeping.points import points_of
+from glowcfg.experiments.sweeping.syntax import swept_values
 
 
 class Login(Group):

@@ -5,9 +5,9 @@ import io
 import random
 from pathlib import Path
 
-from glowcfg.workflows.sweeping.jobs import new_result
-from glowcfg.workflows.sweeping.page import write_sweep_page
-from glowcfg.workflows.sweeping.results import sweep_of
+from glowcfg.experiments.sweeping.jobs import new_result
+from glowcfg.experiments.sweeping.page import write_sweep_page
+from glowcfg.experiments.sweeping.results import sweep_of
 
 
 def table(*results, settings=None):

@@ -7,10 +7,10 @@ from math import prod
 from glowcfg.engine import ir
 from glowcfg.engine.backends.nnpi.options import FLAG, NODE_CHUNKS, NODE_WAY, Options
 from glowcfg.engine.backends.parallel import in_pieces
+from glowcfg.engine.flags import GlowConfig
 from glowcfg.engine.ir import Node
 from glowcfg.engine.journal import Journal
 from glowcfg.errors import SettingsError
-from glowcfg.flags.glow import GlowConfig
 from glowcfg.phrases import counted
 
 DATA, MODEL = 0, 1  # the axes that they cut

@@ -7,7 +7,7 @@ from glowcfg.engine.backends.nnpi.custom import IaLibrary, dsp_listing
 from glowcfg.engine.backends.nnpi.network import Network
 from glowcfg.engine.backends.nnpi.options import Options
 from glowcfg.engine.journal import Journal, file_stem
-from glowcfg.flags.problems import printable
+from glowcfg.phrases import printable
 
 _logger = logging.getLogger("glowcfg.nnpi")
 _LAYERS_LEVEL, _SUMMARY_LEVEL = 1, 2

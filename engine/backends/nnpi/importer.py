@@ -10,9 +10,9 @@ from glowcfg.engine import ir, reference
 from glowcfg.engine.backends.nnpi import custom
 from glowcfg.engine.backends.nnpi.network import Descriptor, Layer, Lengths, Network, Scheme
 from glowcfg.engine.backends.nnpi.options import Options
+from glowcfg.engine.flags.nnpi import NnpiFlags
 from glowcfg.engine.ir import Array, ElemKind, Node
 from glowcfg.errors import ModelError
-from glowcfg.flags.glow.nnpi import NnpiFlags
 from glowcfg.phrases import counted
 
 INTERNAL = "_NNPI_"

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple, Self
 from glowcfg.engine.backends.parallel import AXES
 from glowcfg.engine.journal import Journal, file_stem
 from glowcfg.errors import SettingsError, did_you_mean
-from glowcfg.flags.problems import Problems, warn
 from glowcfg.flags.yamlfile import read_yaml
+from glowcfg.problems import Problems, warn
 
 FLAG = "generic.backend_specific_opts"
 CORES = 12

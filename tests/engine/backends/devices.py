@@ -7,10 +7,10 @@ import numpy as np
 
 from glowcfg.engine.backends import BACKENDS
 from glowcfg.engine.backends.cpu.processor import Processor
+from glowcfg.engine.flags import GlowConfig
 from glowcfg.engine.journal import Journal
 from glowcfg.engine.passes import optimize
 from glowcfg.engine.reference.quantization import real
-from glowcfg.flags.glow import GlowConfig
 from tests.engine.passes.graphs import function_of, random_inputs, run
 
 EXAMPLES = Path(__file__).parents[3] / "docs/examples"

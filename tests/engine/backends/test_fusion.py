@@ -8,9 +8,9 @@ import pytest
 from glowcfg.engine import ir
 from glowcfg.engine.backends.cpu import OWN_PASSES, CpuBackend
 from glowcfg.engine.backends.cpu.winograd import WinogradConvolution
+from glowcfg.engine.flags import GlowConfig
 from glowcfg.engine.journal import Journal
 from glowcfg.engine.passes import specialize
-from glowcfg.flags.glow import GlowConfig
 from tests.engine.backends.harness import Graph, assert_close
 
 

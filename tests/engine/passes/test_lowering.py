@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 from glowcfg.engine import ir
+from glowcfg.engine.flags import GlowConfig
 from glowcfg.engine.ir import ElemKind
 from glowcfg.engine.journal import Journal
 from glowcfg.engine.passes import Target, optimize
 from glowcfg.engine.passes.driver import PASSES
 from glowcfg.engine.passes.names import LOWER
-from glowcfg.flags.glow import GlowConfig
 from tests.engine.passes.graphs import (
     assert_same_outputs,
     batch_norm,

@@ -8,13 +8,13 @@ from itertools import groupby
 import pytest
 
 from glowcfg.engine import ir
+from glowcfg.engine.flags import GlowConfig
 from glowcfg.engine.journal import Journal
 from glowcfg.engine.passes import Target, check_settings, optimize, specialize
 from glowcfg.engine.passes.driver import PASSES, Pass
 from glowcfg.engine.passes.pipeline import Convergence, DceMode, Entry, Pipeline
 from glowcfg.engine.passes.pipeline_file import dumps
 from glowcfg.errors import SettingsError
-from glowcfg.flags.glow import GlowConfig
 from tests.engine.passes.graphs import T, cat, conv, cut, function_of, shape_of, weights, x, y
 
 PLAIN = Target("test")

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from glowcfg.cli.main import main
+from glowcfg.engine.commands.main import main
 from glowcfg.engine.passes.names import GLOW_PASSES
 from glowcfg.engine.passes.pipeline_file import built_in, load
 

@@ -6,11 +6,11 @@ import random
 import pytest
 
 from glowcfg.engine import ir
+from glowcfg.engine.flags import GlowConfig
 from glowcfg.engine.journal import Journal
 from glowcfg.engine.passes import Target, optimize, pipeline_file
 from glowcfg.engine.passes.names import GLOW_PASSES
 from glowcfg.engine.passes.pipeline import Convergence, DceMode, Entry, Pipeline
-from glowcfg.flags.glow import GlowConfig
 from tests.engine.passes.graphs import assert_same_outputs, function_of
 from tests.engine.passes.random_graphs import GraphMaker
 

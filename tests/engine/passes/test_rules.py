@@ -7,13 +7,13 @@ from importlib import import_module
 import pytest
 
 from glowcfg.engine import ir
+from glowcfg.engine.flags import GlowConfig
 from glowcfg.engine.journal import Journal
 from glowcfg.engine.passes import Target
 from glowcfg.engine.passes.driver import PASSES, Context
 from glowcfg.engine.passes.names import GLOW_PASSES, LOWER
 from glowcfg.engine.passes.pipeline import Pipeline
 from glowcfg.engine.passes.stages import common_stages
-from glowcfg.flags.glow import GlowConfig
 from tests.engine.passes import cases
 from tests.engine.passes.cases.table import CASES
 from tests.engine.passes.graphs import assert_same_outputs, function_of, shape_of

@@ -11,7 +11,7 @@ from glowcfg.engine.onnx import write_model
 from glowcfg.engine.passes.names import GLOW_PASSES
 from glowcfg.engine.passes.pipeline import DceMode, Entry, Pipeline
 from glowcfg.engine.passes.pipeline_file import dumps
-from glowcfg.workflows.calibration import calibrate
+from glowcfg.engine.tools.calibration import calibrate
 from tests.engine.passes.graphs import conv, function_of, x
 
 MODELS = {

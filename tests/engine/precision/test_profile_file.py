@@ -8,7 +8,7 @@ import yaml
 import glowcfg
 from glowcfg.engine.precision import profile_file
 from glowcfg.engine.precision.histograms import Histogram
-from glowcfg.workflows.calibration import calibrate
+from glowcfg.engine.tools.calibration import calibrate
 from tests.engine.onnx.support import configuration, floats
 from tests.engine.precision.support import model_of, output
 

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 import glowcfg
-from glowcfg.cli.main import main
 from glowcfg.engine import ir
+from glowcfg.engine.commands.main import main
 from glowcfg.engine.precision import parameters, profile_file
 from glowcfg.engine.precision.histograms import Histogram
-from glowcfg.workflows.calibration import calibrate
+from glowcfg.engine.tools.calibration import calibrate
 from tests.engine.onnx.support import compiled, configuration, normal
 from tests.engine.precision.support import (
     everywhere,

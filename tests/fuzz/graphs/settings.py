@@ -8,7 +8,7 @@ from glowcfg.engine.backends.cpu import OWN_PASSES
 from glowcfg.engine.backends.cpu.processor import supported_isas
 from glowcfg.engine.passes.names import GLOW_PASSES
 from glowcfg.engine.passes.pipeline import Convergence, DceMode, Entry
-from glowcfg.workflows.calibration import calibrate
+from glowcfg.engine.tools.calibration import calibrate
 
 _EITHER = (False, True)
 _FEW_BINS = glowcfg.GlowConfig({"quantization.histogram_bins": 4})  # quicker to read

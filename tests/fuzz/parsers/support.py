@@ -11,7 +11,7 @@ from pathlib import Path
 from hypothesis import HealthCheck, Phase, currently_in_test_context, given, note, settings, strategies
 
 import glowcfg
-from glowcfg.cli.main import main
+from glowcfg.engine.commands.main import main
 from tests.effort import IS_LONG
 
 TESTS = Path(__file__).parents[2]

@@ -7,7 +7,7 @@ from glowcfg.engine import ir
 from glowcfg.engine.backends import Hints
 from glowcfg.engine.backends.nnpi.network import Scheme
 from glowcfg.errors import SettingsError
-from glowcfg.flags.problems import SettingsWarning
+from glowcfg.problems import SettingsWarning
 from tests.engine.backends.devices import Compiled, backend, with_options
 from tests.engine.passes.graphs import function_of, q, x
 

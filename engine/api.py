@@ -1,0 +1,194 @@
+"""`glowcfg.compile` and `glowcfg.Host`. The package imports them late, since they bring in the engine."""
+
+import os
+import threading
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import Future
+from contextlib import suppress
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
+
+from glowcfg.composition.process import current
+from glowcfg.engine.flags import GlowConfig
+from glowcfg.engine.ir import Array
+from glowcfg.engine.journal import file_stem
+from glowcfg.engine.model_source import open_model
+from glowcfg.engine.onnx import Model
+from glowcfg.engine.runtime import Machine, Network, Partial, Program, program_of
+from glowcfg.errors import HostError, SettingsError, did_you_mean
+from glowcfg.files import user_path
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
+__all__ = ["Host", "Network", "Partial", "compile"]
+
+Source: TypeAlias = "str | os.PathLike[str] | ModelProto"
+
+
+def compile(
+    model: Source,
+    config: GlowConfig | None = None,
+    *,
+    dims: Mapping[str, int] | None = None,
+    out: str | os.PathLike[str] = ".",
+    strict: bool = False,
+) -> Network:
+    """Loads a model and compiles it for a host of its own, by default under the process-wide configuration.
+
+    `model` is an ONNX file, a saved DAG, `hf://OWNER/REPO[@REVISION]/PATH`, `example:NAME` or an
+    `onnx.ModelProto`. Symbolic dimensions take their sizes from `dims`, or else from each run's inputs.
+    Files that flags ask for go under `out`. A flag that was set and does nothing gets a `SettingsWarning`
+    when the first plan is compiled or, if `strict`, a refusal.
+    """
+    network = open_network(lambda: open_model(model), config, out)
+    program_of(network).strict = strict
+    network._compile_ahead(dims)
+    return network
+
+
+def open_network(
+    load: Callable[[], Model], config: GlowConfig | None, out: str | os.PathLike[str]
+) -> Network:
+    """A network on a host of its own, with nothing compiled yet."""
+    config = or_current(config)
+    return Network(Program(Machine(config), load, config, user_path(out).absolute()))
+
+
+class Host:
+    """Emulated devices, and a queue of requests, that several networks share. Any thread may use it."""
+
+    def __init__(self, config: GlowConfig | None = None, *, out: str | os.PathLike[str] = ".") -> None:
+        """Each network's files go into a folder of its name under `out`."""
+        self._machine = Machine(or_current(config))
+        self._out = user_path(out).absolute()
+        self._networks: dict[str, Network] = {}
+        self._names: set[str] = set()  # with those that are being added or removed
+        self._lock = threading.Lock()
+        self._is_closed = False
+
+    @property
+    def config(self) -> GlowConfig:
+        return self._machine.config
+
+    @property
+    def networks(self) -> Mapping[str, Network]:
+        return MappingProxyType(dict(self._networks))
+
+    def add(
+        self,
+        name: str,
+        model: Source,
+        config: GlowConfig | None = None,
+        *,
+        dims: Mapping[str, int] | None = None,
+        static: Iterable[str] = (),
+        weights: Mapping[str, Any] | Iterable[tuple[str, Any]] | None = None,
+        strict: bool = False,
+    ) -> Network:
+        """Compiles a model, as `compile` does, into the memory that the devices have left.
+
+        `config` may differ from the host's in flags that do not shape the host. The inputs in `static` count
+        as weights, and are pulled from `weights`, one at a time, once the devices hold the rest.
+        """
+        config = self.config if config is None else or_current(config)
+        self._machine.require_same_host(config)
+        self._reserve(name)
+        program = None
+        try:
+            program = Program(
+                self._machine, lambda: open_model(model), config, self._out / file_stem(name), name, static
+            )
+            network, program.strict = Network(program), strict
+            program.compile_ahead(dims, weights)
+            with self._lock:
+                self._require_open()
+                self._networks[name] = network
+        except BaseException:
+            if program:
+                program.refuse_requests()
+                program.release()
+            self._names.remove(name)
+            raise
+        return network
+
+    def run(self, name: str, inputs: Mapping[str, Any], *, priority: float = 0) -> dict[str, Array]:
+        """Waits for the outputs. Among requests that wait, the lowest `priority` goes first."""
+        return self._find(name).run(inputs, priority=priority)
+
+    def submit(
+        self, name: str, inputs: Mapping[str, Any], *, priority: float = 0
+    ) -> Future[dict[str, Array]]:
+        """Returns once the request is accepted. Raises `QueueFullError` if it is not."""
+        return self._find(name).submit(inputs, priority=priority)
+
+    def remove(self, name: str) -> None:
+        """Frees a network's memory. That is refused while it has requests. An unknown name is ignored."""
+        with self._lock:
+            if name in self._names and name not in self._networks:
+                raise HostError(f"the network '{name}' is being added or removed. Wait for that to end.")
+            if network := self._networks.get(name):
+                program_of(network).refuse_requests()
+                del self._networks[name]
+        if network:
+            try:
+                program_of(network).release()
+            finally:
+                self._names.remove(name)
+
+    def statistics(self) -> dict[str, Any]:
+        """Counts of requests, in all and by network, and each device's memory and runs."""
+        return self._machine.statistics()
+
+    def close(self) -> None:
+        """Refuses new requests, finishes those that were accepted, and frees the networks and threads."""
+        with self._lock:
+            self._is_closed = True
+        self._machine.admission.close(wait=True)
+        for name in list(self._networks):
+            with suppress(HostError):  # another thread is removing it
+                self.remove(name)
+        self._machine.stop(wait=True)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        if kind and issubclass(kind, KeyboardInterrupt):  # nobody wants to wait for the queue now
+            self._is_closed = True
+            self._machine.admission.close(wait=False)
+        else:
+            self.close()
+
+    def _reserve(self, name: str) -> None:
+        if not isinstance(name, str) or not name:
+            raise HostError(f"a network's name must be text that is not empty, but is {name!r}.")
+        with self._lock:
+            self._require_open()
+            if name in self._names:
+                raise HostError(
+                    f"the host already has a network '{name}'. Remove it first, or choose another name."
+                )
+            self._names.add(name)
+
+    def _require_open(self) -> None:
+        if self._is_closed:
+            raise HostError("the host was closed.")
+
+    def _find(self, name: str) -> Network:
+        if network := self._networks.get(name):
+            return network
+        self._require_open()
+        known = list(self._networks)
+        advice = did_you_mean(str(name), known) or f" It has: {', '.join(known) or 'none'}."
+        raise HostError(f"the host has no network '{name}'.{advice}")
+
+
+def or_current(config: GlowConfig | None) -> GlowConfig:
+    config = current() if config is None else config
+    if not isinstance(config, GlowConfig):
+        raise SettingsError(
+            f"expected a configuration with Glow's flags, but got {type(config).__name__}. "
+            "Make one with glowcfg.compose([...])."
+        )
+    return config

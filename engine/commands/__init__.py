@@ -1,0 +1,1 @@
+"""The commands of the glowcfg program that act on models."""

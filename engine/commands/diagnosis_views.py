@@ -1,0 +1,154 @@
+"""How checks, bisections, profiles and comparisons are drawn."""
+
+import shlex
+import textwrap
+from collections.abc import Iterator
+
+from rich.console import Console
+from rich.text import Text
+
+from glowcfg.cli.output import table, text
+from glowcfg.engine.tools.bisecting import Bisection
+from glowcfg.engine.tools.checking import Check
+from glowcfg.engine.tools.comparing import Comparison, Explanation, Side
+from glowcfg.engine.tools.profiling import Profile, Step
+from glowcfg.phrases import counted, size
+
+_GOOD, _BAD = "bold green", "bold red"
+_LEAST_ROOM = 20
+
+
+def _to_type(out: Console, line: str) -> None:
+    """Never wrapped, so that it can be copied."""
+    out.print(text(f"  {line}", "bold cyan"), soft_wrap=True)
+
+
+def _indented(out: Console, words: str) -> None:
+    for paragraph in words.splitlines():
+        for line in textwrap.wrap(paragraph, out.width - 2, break_long_words=False, break_on_hyphens=False):
+            out.print(text(f"  {line}"), soft_wrap=True)
+
+
+def draw_check(out: Console, check: Check) -> None:
+    figures = "Absolute", "Relative", "Cosine"
+    drawn = table("Output", *figures, right=figures)
+    for name, error in check.outputs.items():
+        drawn.add_row(
+            text(name, "bold"), *(f"{each:.3g}" for each in error[:3]), style="" if error.ok else "red"
+        )
+    out.print(drawn, "")
+    out.print(Text.assemble(("PASS", _GOOD) if check.ok else ("FAIL", _BAD), f": {check.verdict}."))
+    for name, error in check.outputs.items():
+        if error.not_finite:
+            _indented(out, f"'{name}' has {error.not_finite:,} wrong NaN or infinite values.")
+    if check.ok:
+        return
+    if check.batches > 1:
+        _indented(out, f"The first that fails is {check.failing_batches[0]}.")
+    out.print()
+    if check.first_bad_node is not None:
+        node, how = text(check.first_bad_node, "bold"), text(check.cause, _BAD)
+        line = Text.assemble("First bad node: ", node, text(f" ({check.operator}): "), how)
+        out.print(line, soft_wrap=True)
+    _indented(out, check.detail or "")
+    if check.fix:
+        out.print("\nTried, and it passes with:")
+        _to_type(out, shlex.join(check.fix))
+    elif check.first_bad_node is not None:
+        out.print("\nNo setting that was tried mends it.")
+
+
+def draw_bisection(out: Console, found: Bisection, command: str | None) -> None:
+    if found.fault is None or command is None:
+        out.print(Text.assemble(("Nothing fails", _GOOD), ": the model compiles, and passes check."))
+        return
+    kinds = [("setting", each) for each in found.settings] + [("pass", each) for each in found.passes]
+    if kinds:
+        heading = "The culprit" if len(kinds) == 1 else f"These {len(kinds)} fail only together"
+        out.print(f"{heading}, after {counted(found.compiles, 'compile')}:")
+    else:
+        out.print("No setting or pass is at fault: it fails with none of them.")
+    for kind, name in kinds:
+        out.print(Text.assemble((f"  {kind:9}", "dim"), text(name, _BAD)), soft_wrap=True)
+    out.print("\nThe fault:")
+    _indented(out, found.fault)
+    out.print("\nTo see it:")
+    _to_type(out, command)
+
+
+def draw_profile(out: Console, profile: Profile, top: int) -> None:
+    headings = "Kernel", "ms", "Share", "GFLOP/s", "Bytes"
+    drawn = table("Node", *headings, right=headings[1:])
+    steps = sorted(profile.steps, key=lambda step: -step.ms)
+    shown, rest = (steps[:top], steps[top:]) if top else (steps, [])
+    rows = [_cells(step) for step in shown]
+    others = "", f"{sum(step.ms for step in rest):.3f}", f"{sum(step.share for step in rest):.1%}", "", ""
+    room = out.width - sum(max(map(len, column)) + 2 for column in zip(headings, others, *rows, strict=True))
+    for step, cells in zip(shown, rows, strict=True):
+        chief, *fused = step.nodes
+        more = f" +{len(fused)}" if fused else ""
+        drawn.add_row(Text.assemble(_ending(text(chief, "bold"), room - len(more)), (more, "dim")), *cells)
+    if rest:
+        drawn.add_row(f"{len(rest)} more (--top 0)", *others, style="dim")
+    out.print(drawn, "")
+    out.print(
+        f"{profile.total_ms:.3f} ms in {counted(len(steps), 'step')}: the medians of {profile.runs:,} runs."
+    )
+
+
+def _cells(step: Step) -> tuple[str, ...]:
+    gflops = "" if step.gflops is None else f"{step.gflops:.1f}"
+    return step.kernel, f"{step.ms:.3f}", f"{step.share:.1%}", gflops, size(step.bytes)
+
+
+def _ending(name: Text, room: int) -> Text:
+    """Long names tend to start alike, so it is the start that is cut."""
+    room = max(room, _LEAST_ROOM)
+    return name if len(name) <= room else text(f"..{name.plain[2 - room :]}", "bold")
+
+
+def draw_explanation(out: Console, result: Explanation) -> None:
+    out.print("", Text.assemble(text(result.settings[1], "bold"), text(f" {result.effect}.")), sep="\n")
+    draw_comparison(out, result, *(each.partition("=")[2] or "''" for each in result.settings))
+
+
+def draw_comparison(out: Console, result: Comparison, first: str, second: str) -> None:
+    drawn = table("")
+    drawn.show_header = True
+    for name in first, second:
+        drawn.add_column(text(name), justify="right", overflow="fold")
+    sides = result.a, result.b
+    for label, *cells in _rows(*sides):
+        shown = ["-" if side.refusal else cell for side, cell in zip(sides, cells, strict=True)]
+        drawn.add_row(text(label), *map(text, shown), style="dim" if shown[0] == shown[1] else "")
+    out.print("", drawn, "")
+    for name, side in (first, result.a), (second, result.b):
+        if side.refusal:
+            out.print(text(f"{name} is refused:", _BAD))
+            _indented(out, side.refusal)
+    if result.identical:
+        out.print("The outputs are bit-identical.")
+    elif result.outputs:
+        largest = max(each.absolute for each in result.outputs.values())
+        out.print(f"The outputs differ by up to {largest:.3g}. Errors are relative, against float32.")
+
+
+def _rows(a: Side, b: Side) -> Iterator[tuple[str, ...]]:
+    yield "Nodes", *(f"{sum(side.nodes.values()):,}" for side in (a, b))
+    for kind in sorted({*a.nodes, *b.nodes}):
+        if a.nodes.get(kind) != b.nodes.get(kind) and not (a.refusal or b.refusal):
+            yield f"  {kind}", *(f"{side.nodes.get(kind, 0):,}" for side in (a, b))
+    yield "Partitions", *(str(len(side.partitions)) for side in (a, b))
+    yield "Devices", *map(_devices, (a, b))
+    yield "Memory", *(size(side.bytes) for side in (a, b))
+    for name in a.errors or b.errors:
+        yield (
+            f"Error of {name}",
+            *(f"{side.errors[name].relative:.2g}" if side.errors else "" for side in (a, b)),
+        )
+
+
+def _devices(side: Side) -> str:
+    used = {device: each["backend"] for each in side.partitions for device in each["devices"]}
+    kinds = list(used.values())
+    return ", ".join(f"{kinds.count(kind)} {kind}" for kind in dict.fromkeys(kinds))

@@ -1,0 +1,199 @@
+"""`sweep`, `-m`, `replay` and `tune`. They import their workflows only when they are called."""
+
+import re
+from argparse import ArgumentTypeError
+from functools import partial
+from math import inf
+
+from glowcfg.cli.command import Argument, Call, Command
+from glowcfg.cli.output import note, show
+from glowcfg.cli.program import GENERAL, options_of
+from glowcfg.cli.sweep_views import FORMATS, counting, note_checked, show_sweep
+from glowcfg.engine.commands.model_arguments import (
+    HTML,
+    INPUT_ARGUMENTS,
+    MODEL,
+    STRICT,
+    note_seeding,
+    number,
+    positive_number,
+    recorder_of,
+    workload_of,
+    workload_words,
+)
+from glowcfg.engine.commands.model_views import progress, warn_about
+from glowcfg.engine.flags import GlowConfig
+from glowcfg.errors import SettingsError
+from glowcfg.files import user_path
+
+_SWEEPABLE = ("run", "bench", "check")
+_MULTIRUN = Argument("--multirun", "-m", action="store_true", help="sweep, as `glowcfg sweep` does")
+_SECONDS_IN = {"ms": 0.001, "": 1, "s": 1, "m": 60, "min": 60, "h": 3600}
+
+
+def with_multirun(command: Command) -> Command:
+    """Gives a command its -m, if it is one that can sweep."""
+    if command.name not in _SWEEPABLE:
+        return command
+    run = partial(_once_or_sweep, command)
+    return command._replace(
+        run=run,
+        arguments=[*command.arguments, _MULTIRUN],
+        composes=False,
+        sweeps=lambda line: any(name in line.options for name in _MULTIRUN.names),
+    )
+
+
+def _once_or_sweep(command: Command, call: Call[GlowConfig]) -> int | None:
+    if call.options.multirun:
+        return _sweep(call)
+    try:
+        config = call.composer.compose(call.line, complete=False, options=_known_options(call)).config
+    except SettingsError as error:
+        from glowcfg.experiments.sweeping.points import would_sweep
+
+        if would_sweep(call.composer, call.line):
+            raise SettingsError(f"{error}\nTo sweep over several values, add -m.") from None
+        raise
+    return command.run(call._replace(config=config))
+
+
+def _known_options(call: Call[GlowConfig]) -> list[str]:
+    command = next(each for each in call.commands if each.name == call.line.command)
+    return [*options_of(command.all_arguments), *options_of(GENERAL)]
+
+
+def _sweep(call: Call[GlowConfig]) -> int:
+    from glowcfg.engine.tools.model_sweep import Work, sweep_line
+    from glowcfg.experiments.sweeping.page import write_sweep_page
+
+    given, recorder = vars(call.options), recorder_of(call, workload_of(call))
+    work = Work(
+        checks=call.line.command == "check",
+        expect=given.get("expect") and str(given["expect"].absolute()),
+        outputs=given.get("outputs") and (given["outputs"].name or "outputs"),
+        **{name: given[name] for name in ("seconds", "tolerance", "atol", "strict") if name in given},
+    )
+    with counting() as count:
+        sweep = sweep_line(
+            call.composer, call.line, recorder, work, given["out"], count, note_checked, _known_options(call)
+        )
+    note_seeding(recorder.workload)
+    show_sweep(sweep, given["format"])
+    if page := given.get("html"):
+        write_sweep_page(sweep, page)
+        note(f"Wrote {page}.")
+    return int(work.checks and not all(row.ok for row in sweep.rows))
+
+
+def _replay(call: Call[GlowConfig]) -> int:
+    from glowcfg.engine.commands.experiment_views import draw_replay
+    from glowcfg.engine.tools.replaying import replay_line
+
+    options = call.options
+    with progress(f"Replaying {options.record}"):
+        found = replay_line(
+            options.record, call.composer, call.line, options.model, options.inputs, options.out
+        )
+    show(call.wants_json, found.to_dict(), partial(draw_replay, replay=found))
+    warn_about(found.report, ())
+    return int(not found.identical)
+
+
+def _tune(call: Call[GlowConfig]) -> None:
+    from glowcfg.engine.commands.experiment_views import draw_tuning
+    from glowcfg.engine.tools.tuning.tuner import Tuner
+
+    options, recorder = call.options, recorder_of(call, workload_of(call))
+    # Choosing a group's option, even `default`, says what that whole group is to be.
+    groups = [word.name for word in call.line.words if word.style == "hydra"]
+    with progress(f"Tuning {options.model}", options.budget) as advance_to:
+        tuner = Tuner(
+            recorder, call.config, options.objective, options.tolerance, options.budget, groups, advance_to
+        )
+        tuning = tuner.run(options.name, options.out)
+    show(
+        call.wants_json,
+        tuning.to_dict(),
+        partial(draw_tuning, tuning=tuning, workload=workload_words(options)),
+    )
+    if options.tolerance is None:
+        note("Lower precisions were not tried. To allow them, give --tolerance.")
+    elif recorder.workload.is_seeded:
+        note("The error on seeded inputs says little about real ones. Use --inputs.", "warning")
+    note(f"Wrote {tuning.preset}.")
+
+
+def _duration(text: str) -> float:
+    found = re.fullmatch(r"\s*([0-9]+\.?[0-9]*|\.[0-9]+)\s*(ms|s|m|min|h|)\s*", text.lower())
+    if not found or not 0 < float(found[1]) < inf:
+        raise ArgumentTypeError(f"expected a time above 0, such as 60s, 5m or 1h, but got {text!r}")
+    return float(found[1]) * _SECONDS_IN[found[2]]
+
+
+_FOLDER = Argument("--out", type=user_path, metavar="DIR", help="where all goes; by default, under multirun/")
+
+COMMANDS = [
+    Command(
+        "sweep",
+        "Try each combination of settings such as fp16=default,clip, in one table.",
+        _sweep,
+        [
+            MODEL,
+            *INPUT_ARGUMENTS,
+            _FOLDER,
+            Argument(
+                "--seconds", type=positive_number, default=1, metavar="S", help="to time each point for"
+            ),
+            HTML,
+            STRICT,
+            Argument(*_MULTIRUN.names, action="store_true", help="changes nothing here"),
+        ],
+        formats=FORMATS,
+        composes=False,
+        sweeps=lambda line: True,
+    ),
+    Command(
+        "replay",
+        "Repeat a run from its record, and compare the outputs' bits.",
+        _replay,
+        [
+            Argument("record", metavar="RECORD", help="a record.json, or the folder that holds it"),
+            Argument("--model", metavar="MODEL", help="where the model is, if it has moved"),
+            Argument(
+                "--inputs", type=user_path, metavar="FILE", help="where the inputs are, if they have moved"
+            ),
+            Argument(
+                "--out", type=user_path, metavar="DIR", help="where the replay's own record and files go"
+            ),
+        ],
+        composes=False,
+    ),
+    Command(
+        "tune",
+        "Search for the best settings within a tolerance, and save a preset.",
+        _tune,
+        [
+            MODEL,
+            *INPUT_ARGUMENTS,
+            Argument(
+                "--tolerance",
+                "--atol",
+                type=number,
+                metavar="T",
+                help="the largest absolute error allowed; by default, no precision is given up",
+            ),
+            Argument(
+                "--budget", type=_duration, default=60.0, metavar="TIME", help="such as 60s, the default"
+            ),
+            Argument(
+                "--objective",
+                choices=("latency", "throughput", "memory"),
+                default="latency",
+                help="what to improve; by default, latency",
+            ),
+            Argument("--name", default="tuned", help="the preset's; by default, tuned"),
+            _FOLDER,
+        ],
+    ),
+]

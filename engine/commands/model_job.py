@@ -1,0 +1,88 @@
+"""What the commands on one model share: compiling it, `--strict`, `--html`, and showing the result."""
+
+from argparse import Namespace
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import product
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from glowcfg.cli.command import Argument, Call, Command
+from glowcfg.cli.output import note, show
+from glowcfg.engine.commands.model_arguments import MODEL_ARGUMENTS, STRICT, recorder_of, workload_of
+from glowcfg.engine.commands.model_views import progress, warn_about
+from glowcfg.engine.flags import GlowConfig
+from glowcfg.errors import InputError
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+    from glowcfg.engine.api import Network
+    from glowcfg.engine.tools.workload import Workload
+
+
+class Job(NamedTuple):
+    call: Call[GlowConfig]
+    workload: "Workload"
+    network: "Network"
+
+    def report(self) -> dict[str, Any]:
+        """The network's, once its work is done. Under --strict, a flag that did nothing is refused here."""
+        from glowcfg.engine.inert import refuse_inert
+
+        report = self.network.report
+        if self.call.options.strict:
+            refuse_inert(report["inert"])
+        return report
+
+
+class Outcome(NamedTuple):
+    document: Mapping[str, Any]  # the report, and the command's own keys
+    draw: Callable[["Console"], object]
+    page: Callable[[], str] | None = None  # for --html
+    status: int = 0
+    remarks: Sequence[str] = ()  # warnings
+
+
+_READ = {"model": "model", "inputs": "inputs", "expect": "expected outputs"}
+_WRITTEN = ("outputs", "html")
+
+Work = Callable[[Job], Outcome]
+
+
+def model_command(name: str, summary: str, work: Work, *arguments: Argument) -> Command:
+    return Command(name, summary, partial(carry_out, work), [*MODEL_ARGUMENTS, *arguments, STRICT])
+
+
+def carry_out(work: Work, call: Call[GlowConfig]) -> int:
+    options = call.options
+    _protect_sources(options)
+    with progress(f"Compiling {options.model}"):
+        workload = workload_of(call)
+        job = Job(call, workload, workload.network(call.config, options.out or ".", options.strict))
+    recorder = recorder_of(call, workload) if options.out else None
+    outcome = work(job)
+    record = recorder and recorder.keep(options.out, call.config, job.network, outcome.document)
+    workload.observers.clear()
+    show(call.wants_json, outcome.document, outcome.draw)
+    warn_about(outcome.document, outcome.remarks)
+    if record:
+        note(f"Wrote {record}.")
+    if outcome.page and options.html:
+        from glowcfg.output.pages import write_page
+
+        with progress("Making the page"):
+            write_page(options.html, outcome.page())
+        note(f"Wrote {options.html}.")
+    return outcome.status
+
+
+def _protect_sources(options: Namespace) -> None:
+    given = {name: Path(path) for name in (*_READ, *_WRITTEN) if (path := getattr(options, name, None))}
+    for written, read in product(given.keys() & _WRITTEN, given.keys() & _READ):
+        with suppress(OSError, ValueError):  # one is not there
+            if given[written].samefile(given[read]):
+                raise InputError(
+                    f"--{written} {given[written]} would overwrite the {_READ[read]}. Choose another path."
+                )

@@ -1,0 +1,49 @@
+"""glowcfg's own flags, defined as any application defines its own."""
+
+from glowcfg import Config, conf, rule
+from glowcfg.engine.flags.cpu import CpuFlags
+from glowcfg.engine.flags.dag_optimizer import DagOptimizerFlags
+from glowcfg.engine.flags.debug import DebugFlags
+from glowcfg.engine.flags.fp16 import Fp16Flags
+from glowcfg.engine.flags.fp32 import Fp32Flags
+from glowcfg.engine.flags.generic import GenericFlags
+from glowcfg.engine.flags.interpreter import InterpreterFlags
+from glowcfg.engine.flags.nnpi import NnpiFlags
+from glowcfg.engine.flags.onnxifi import OnnxifiFlags
+from glowcfg.engine.flags.pipeline import PipelineFlags
+from glowcfg.engine.flags.quantization import QuantizationFlags
+from glowcfg.engine.flags.runtime import RuntimeFlags
+from glowcfg.engine.flags.sparsenn import SparseNNFlags
+from glowcfg.engine.flags.torch_glow import TorchGlowFlags
+
+__all__ = ["GlowConfig"]
+
+
+class GlowConfig(Config, conf=conf.__path__[0]):
+    """The settings of the compiler and its runtime."""
+
+    generic: GenericFlags
+    fp16: Fp16Flags
+    fp32: Fp32Flags
+    debug: DebugFlags
+    sparsenn: SparseNNFlags
+    dag_optimizer: DagOptimizerFlags
+    nnpi: NnpiFlags
+    interpreter: InterpreterFlags
+    torch_glow: TorchGlowFlags
+    onnxifi: OnnxifiFlags
+    runtime: RuntimeFlags
+    pipeline: PipelineFlags
+    quantization: QuantizationFlags
+    cpu: CpuFlags
+
+    @rule
+    def _saved_dag_can_be_completed(self) -> None:
+        keeps_constants = (
+            self.onnxifi.save_dag_with_constants or self.generic.delay_and_record_constant_modification
+        )
+        if self.onnxifi.save_dag and self.generic.skip_provisioning and not keeps_constants:
+            raise ValueError(
+                "onnxifi.save_dag with generic.skip_provisioning would lose the folded constants. Also set "
+                "onnxifi.save_dag_with_constants=true or generic.delay_and_record_constant_modification=true."
+            )

@@ -1,0 +1,171 @@
+"""Glow's `generic` namespace."""
+
+from typing import ClassVar
+
+from glowcfg import Group, Int32, UInt64, flag
+from glowcfg.engine.flags.backend_options import parse_backend_options
+from glowcfg.engine.flags.scopes import (
+    DEVICE_FILE,
+    OPTIMIZING,
+    SEVERAL_DEVICES,
+    Scope,
+    Scopes,
+    device,
+    off,
+    on,
+)
+
+
+class GenericFlags(Group):
+    """The host, its queue, and compiler switches of no narrower group."""
+
+    num_devices: Int32 = flag(
+        1,
+        "How many devices of the chosen backend the host opens. 0 opens as many as the backend reports.",
+        name="glow_num_devices",
+        aliases=["NumDevices"],
+        writable=False,
+        minimum=0,
+    )
+    scan_devices: bool = flag(
+        False,
+        "Finds devices by scanning, which skips absent ones, instead of counting up from 0.",
+        name="glow_scan_devices",
+        aliases=["ScanDevices"],
+        writable=False,
+    )
+    saturate_host: bool = flag(
+        False,
+        "Copies the partitioned network onto spare devices, so that more requests run at once.",
+        name="glow_saturate_host",
+        aliases=["SaturateHost"],
+    )
+    enable_quant_param_changes: bool = flag(
+        True,
+        "Allows rewrites that change a quantized tensor's scale and offset, and so its rounding.",
+        name="glow_enable_quant_param_changes",
+        aliases=["EnableQuantParamChanges"],
+    )
+    max_active_requests: UInt64 = flag(
+        48,
+        "Most requests that the host runs at once. Others wait in the queue.",
+        name="glow_max_active_requests",
+        aliases=["MaxActiveRequests"],
+        minimum=1,
+    )
+    max_active_requests_per_instance: UInt64 = flag(
+        48,
+        "Most requests that one copy of a network runs at once.",
+        name="glow_max_active_requests_per_instance",
+        aliases=["MaxActiveRequestsPerInstance"],
+        minimum=1,
+    )
+    max_queue_size: UInt64 = flag(
+        200,
+        "Most requests that may wait. One more is refused.",
+        name="glow_max_queue_size",
+        aliases=["MaxQueueSize"],
+        minimum=1,
+    )
+    executor_threads: UInt64 = flag(
+        10,
+        "Threads that take submitted requests through their partitions, one request at a time each.",
+        name="glow_executor_threads",
+        aliases=["ExecutorThreads"],
+        writable=False,
+        minimum=1,
+    )
+    delay_and_record_constant_modification: bool = flag(
+        False,
+        "Keeps the passes from changing weights, folds them afterwards, and records that in a saved DAG.",
+        name="glow_delay_and_record_constant_modification",
+        aliases=["DelayAndRecordConstantModification"],
+    )
+    use_tracked_dummy_quant_params: bool = flag(
+        False,
+        "Compiles with stand-in scales and offsets, which real ones replace when the saved DAG is loaded.",
+        name="glow_use_tracked_dummy_quant_params",
+        aliases=["UseTrackedDummyQuantParams"],
+    )
+    enable_partial_tensors: bool = flag(
+        True,
+        "Passes an input that is marked as partial without padding it, on devices that allow it.",
+        name="glow_enable_partial_tensors",
+        aliases=["EnablePartialTensors"],
+    )
+    use_custom_ops_for_export: bool = flag(
+        True,
+        "Saves models with Glow's node kinds as custom operators. False saves standard ONNX.",
+        name="glow_use_custom_ops_for_export",
+        aliases=["UseCustomOpsForExport"],
+    )
+    backend_specific_opts: str = flag(
+        "",
+        "Options for the backend, as key=value,key=value. The key loadBackendSpecificOptions names a YAML "
+        "file of options to use instead.",
+        name="glow_backend_specific_opts",
+        aliases=["BackendSpecificOpts"],
+        parser=parse_backend_options,
+    )
+    enable_load_balanced_partitioning: bool = flag(
+        True,
+        "Splits a model that needs several devices by modelled time, not by memory alone.",
+        name="glow_partitioner_enable_load_balance",
+        aliases=["EnableLoadBalancedPartitioning", "partitioner_enable_load_balance"],
+    )
+    skip_provisioning: bool = flag(
+        False,
+        "With onnxifi.save_dag, stops once the DAG is saved, without loading the network onto devices.",
+        name="glow_skip_provisioning",
+        aliases=["SkipProvisioning"],
+    )
+    disable_layout_verifying: bool = flag(
+        False,
+        "Leaves the checks of tensor layouts out of graph verification.",
+        name="glow_disable_layout_verifying",
+        aliases=["DisableLayoutVerifying"],
+    )
+    disable_free_compilation_resource: bool = flag(
+        False,
+        "Keeps the host's copy of the partitions once devices have loaded them, for Network.save_dag.",
+        name="glow_disable_free_compilation_resource",
+        aliases=["DisableFreeCompilationResource"],
+    )
+    sink_tanh_below_concat: bool = flag(
+        False,
+        "Rewrites a Concat of Tanh nodes as one Tanh after the Concat.",
+        name="glow_sink_tanh_below_concat",
+        aliases=["SinkTanhBelowConcat"],
+    )
+
+    _scopes: ClassVar[Scopes] = {
+        "num_devices": Scope("the devices that the host opens", off("runtime.device_file", "")),
+        "scan_devices": Scope("devices that a device file marks as absent", DEVICE_FILE, where="this host"),
+        "saturate_host": Scope("a network that leaves room for a copy of itself", SEVERAL_DEVICES),
+        "enable_quant_param_changes": Scope("quantized tensors whose scale a rewrite would change"),
+        "max_active_requests": Scope("more requests at once than the limit", at_run=True),
+        "max_active_requests_per_instance": Scope("more requests at once than the limit", at_run=True),
+        "max_queue_size": Scope("a queue that fills up", at_run=True),
+        "executor_threads": Scope("more submitted requests than threads", at_run=True),
+        "delay_and_record_constant_modification": Scope("weights that are not being quantized"),
+        "use_tracked_dummy_quant_params": Scope("quantized results"),
+        "enable_partial_tensors": Scope(
+            "inputs that are marked as Partial", device("NNPI", "Habana"), at_run=True
+        ),
+        "use_custom_ops_for_export": Scope("a saved model", on("onnxifi.save_model")),
+        "backend_specific_opts": Scope("whatever its options are for", device("NNPI")),
+        "enable_load_balanced_partitioning": Scope(
+            "a network too large for one device, whose split by time differs from that by memory",
+            SEVERAL_DEVICES,
+        ),
+        "skip_provisioning": Scope("a DAG that is saved", on("onnxifi.save_dag")),
+        "disable_layout_verifying": Scope("a tensor whose layout is wrong"),
+        "disable_free_compilation_resource": Scope(
+            "a network that is loaded on devices", off("generic.skip_provisioning")
+        ),
+        "sink_tanh_below_concat": Scope("a Concat whose inputs are all Tanh", OPTIMIZING),
+    }
+
+    def backend_options(self) -> dict[str, str]:
+        """`backend_specific_opts` as a map. An options file is read again on each call."""
+        return parse_backend_options(self.backend_specific_opts)

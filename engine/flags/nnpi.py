@@ -1,0 +1,120 @@
+"""Glow's `nnpi` namespace."""
+
+from typing import ClassVar
+
+from glowcfg import Group, Int32, flag
+from glowcfg.engine.flags.scopes import Need, Scope, Scopes, device, off, on
+
+_NNPI = device("NNPI")
+_SPLITTING = Need(
+    "needs nnpi.num_parallel_chunks",
+    ("nnpi.num_parallel_chunks=2",),
+    lambda config, _: config.nnpi.num_parallel_chunks or config.generic.backend_specific_opts,
+)
+
+
+class NnpiFlags(Group):
+    """The emulated NNPI device."""
+
+    model_parallel_split_alignment: Int32 = flag(
+        1,
+        "Makes the pieces of a model-parallel split a multiple of this many elements. 1 defers to the "
+        "backend option NNPIModelParallelSplitAlignment.",
+        name="glow_nnpi_model_parallel_split_alignment",
+        aliases=["ModelParallelSplitAlignment"],
+        minimum=1,
+    )
+    num_parallel_chunks: Int32 = flag(
+        0,
+        "Splits large nodes into up to this many pieces. 0 defers to the backend option "
+        "NNPINumParallelChunks.",
+        name="glow_nnpi_num_parallel_chunks",
+        aliases=["NumParallelChunks"],
+        minimum=0,
+    )
+    lower_all_batch_matmul: bool = flag(
+        False,
+        "Lowers every BatchMatMul to MatMuls, even those that the device supports.",
+        name="glow_nnpi_lower_all_batch_matmul",
+        aliases=["LowerAllBatchMatMul"],
+    )
+    accept_unary_sls: bool = flag(
+        False,
+        "Lets the device take sparse-lengths sums over tables of one column.",
+        name="glow_nnpi_accept_unary_sls",
+        aliases=["AcceptUnarySLS"],
+    )
+    specialize_all_one_sls: bool = flag(
+        False,
+        "Imports lookups whose lengths are all 1 as such, not as variable-length ones.",
+        name="glow_nnpi_specialize_all_one_sls",
+        aliases=["SpecializeAllOneSLS"],
+    )
+    disable_transforms: bool = flag(
+        False,
+        "Skips the device's own rewrites after lowering.",
+        name="glow_disable_nnpi_transforms",
+        aliases=["DisableTransforms"],
+    )
+    enable_custom_ia_kernels: bool = flag(
+        False,
+        "Runs nodes on the kernels in nnpi.injected_ia_op_kernel_path, where it has one for them, "
+        "and allows casts from float32 to int32 and from int32 to bool.",
+        name="glow_enable_nnpi_custom_ia_kernels",
+        aliases=["EnableCustomIAKernels"],
+    )
+    enable_custom_dsp_kernels: bool = flag(
+        False,
+        "Runs nodes on the built-in DSP kernels, where there is one for them.",
+        name="glow_enable_nnpi_custom_dsp_kernels",
+        aliases=["EnableCustomDSPKernels"],
+    )
+    dump_compiler_data: bool = flag(
+        False,
+        "Writes each partition's network of tensors and layers to icet_file_PARTITION, as JSON.",
+        name="glow_dump_nnpi_compiler_data",
+        aliases=["DumpCompilerData"],
+    )
+    use_per_partition_icet_config: bool = flag(
+        False,
+        "Compiles each partition by its own icet_config_PARTITION.json, which is started if it is missing.",
+        name="glow_use_per_partition_icet_config",
+        aliases=["UsePerPartitionIcetConfig"],
+    )
+    injected_ia_op_kernel_path: str = flag(
+        "",
+        "The shared library that holds custom IA kernels. Files cannot set it, since it runs code.",
+        name="glow_injected_ia_op_kernel_path",
+        aliases=["InjectedIAOpKernelPath"],
+        writable=False,
+        runs_code=True,
+    )
+    dump_custom_kernel_files: bool = flag(
+        False,
+        "Writes the custom kernels that a network uses to files.",
+        name="glow_dump_custom_kernel_files",
+        aliases=["DumpCustomKernelFiles"],
+    )
+
+    _scopes: ClassVar[Scopes] = {
+        "model_parallel_split_alignment": Scope(
+            "split weights whose pieces are not aligned", _NNPI, _SPLITTING
+        ),
+        "num_parallel_chunks": Scope(
+            "nodes that are large enough to split", _NNPI, off("dag_optimizer.enabled")
+        ),
+        "lower_all_batch_matmul": Scope(
+            "a BatchMatMul that the device supports", _NNPI, off("nnpi.disable_transforms")
+        ),
+        "accept_unary_sls": Scope("lookups in tables of one column", _NNPI),
+        "specialize_all_one_sls": Scope("lookups whose bags all hold one row", _NNPI),
+        "disable_transforms": Scope("nodes that the device's own rewrites would change", _NNPI),
+        "enable_custom_ia_kernels": Scope("nodes that have an IA kernel", _NNPI),
+        "enable_custom_dsp_kernels": Scope("nodes that have a DSP kernel", _NNPI),
+        "dump_compiler_data": Scope("partitions that the device compiles", _NNPI),
+        "use_per_partition_icet_config": Scope("partitions that the device compiles", _NNPI),
+        "injected_ia_op_kernel_path": Scope(
+            "nodes that the library has a kernel for", _NNPI, on("nnpi.enable_custom_ia_kernels")
+        ),
+        "dump_custom_kernel_files": Scope("nodes that run on custom IA or DSP kernels", _NNPI),
+    }

@@ -1,0 +1,148 @@
+"""Glow's `runtime` namespace."""
+
+from typing import ClassVar
+
+from glowcfg import Group, UInt32, UInt64, flag
+from glowcfg.engine.flags.scopes import DEVICE_FILE, SEVERAL_DEVICES, Scope, Scopes, device, on
+
+
+def parse_device_list(text: str) -> tuple[int, ...]:
+    """The positions in `runtime.available_devices`."""
+    items = [item.strip() for item in text.split(",")] if text.strip() else []
+    if not all(item.isascii() and item.isdigit() for item in items):
+        raise ValueError("expected device numbers with commas between them, such as 0,2,3.")
+    positions = tuple(int(item) for item in items)
+    if len(set(positions)) < len(positions):
+        raise ValueError("expected each device once.")
+    return positions
+
+
+class RuntimeFlags(Group):
+    """The devices' memory, time limits and transfers."""
+
+    cpu_memory: UInt32 = flag(
+        0,
+        "Memory of each CPU device, in KiB. 0 keeps the device's default.",
+        name="glow_cpu_memory",
+        aliases=["CPUMemory", "cpu-memory"],
+        writable=False,
+        unit="KiB",
+    )
+    habana_memory: UInt32 = flag(
+        7340032,
+        "Memory of each Habana device, in KiB.",
+        name="glow_habana_memory",
+        aliases=["HabanaMemory"],
+        writable=False,
+        unit="KiB",
+    )
+    nnpi_memory: UInt32 = flag(
+        16777216,
+        "Memory of each NNPI device, in KiB. 0 keeps the device's default.",
+        name="glow_nnpi_memory",
+        aliases=["NNPIMemory"],
+        writable=False,
+        unit="KiB",
+    )
+    nnpi_timeout_ms: UInt32 = flag(
+        0,
+        "Milliseconds that a run on an NNPI device may take. 0 sets no limit.",
+        name="glow_nnpi_timeout_ms",
+        aliases=["NNPITimeoutMs"],
+    )
+    available_devices: str = flag(
+        "",
+        "Positions of the devices that networks may use, such as 0,2,3. Empty means all.",
+        name="glow_available_devices",
+        aliases=["AvailableDevices"],
+        parser=parse_device_list,
+    )
+    interpreter_memory: UInt32 = flag(
+        0,
+        "Memory of each Interpreter device, in KiB. 0 keeps the device's default.",
+        name="glow_interpreter_memory",
+        aliases=["InterpreterMemory", "interpreter-memory"],
+        writable=False,
+        unit="KiB",
+    )
+    enable_p2p: bool = flag(
+        False,
+        "Passes tensors from device to device without a copy on the host.",
+        name="glow_enable_p2p",
+        aliases=["EnableP2P", "enable-P2P"],
+    )
+    enable_drt: bool = flag(
+        False,
+        "Leaves a tensor on its device between two partitions that run there.",
+        name="glow_enable_drt",
+        aliases=["EnableDRT", "enable-DRT"],
+    )
+    device_init_timeout_ms: UInt32 = flag(
+        5000,
+        "Milliseconds that the host waits for each device to start.",
+        name="glow_device_init_timeout_ms",
+        aliases=["DeviceInitTimeoutMs", "device_init_timeout_ms"],
+        writable=False,
+    )
+    big_table_threshold_bytes: UInt64 = flag(
+        104857600,
+        "Embedding tables larger than this many bytes are placed first, by size and not by cost.",
+        name="glow_partition_big_table_threshold_bytes",
+        aliases=["BigTableThresholdBytes"],
+        unit="B",
+    )
+    sanitize_inputs_percent: UInt32 = flag(
+        0,
+        "Percentage of runs whose lookup indices, lengths and offsets are checked before they start.",
+        name="glow_enable_sanitize_inputs",
+        aliases=["SanitizeInputsPercent"],
+        maximum=100,
+    )
+    num_compilation_threads: UInt32 = flag(
+        1,
+        "Threads that compile a network's partitions.",
+        name="glow_num_compilation_threads",
+        aliases=["NumCompilationThreads"],
+        minimum=1,
+    )
+    device_file: str = flag(
+        "",
+        "A YAML file, in Glow's format, that lists the host's devices. It replaces their count and kind.",
+        aliases=["load-device-configs"],
+    )
+    partition_file: str = flag(
+        "", "A YAML file that says which nodes form each partition, and on which devices."
+    )
+    max_plans: UInt32 = flag(
+        64,
+        "Most input shapes that a network keeps a plan for. The one that was used longest ago goes first.",
+        minimum=1,
+    )
+
+    _scopes: ClassVar[Scopes] = {
+        "cpu_memory": Scope("CPU devices", device("CPU")),
+        "habana_memory": Scope("Habana devices", device("Habana")),
+        "nnpi_memory": Scope(
+            "devices whose memory no device file gives, or a size other than their default",
+            device("NNPI"),
+            where="this host",
+        ),
+        "nnpi_timeout_ms": Scope("partitions on NNPI devices", device("NNPI")),
+        "available_devices": Scope(
+            "devices that it leaves out or reorders", SEVERAL_DEVICES, where="this host"
+        ),
+        "interpreter_memory": Scope("Interpreter devices", device("Interpreter")),
+        "enable_p2p": Scope("tensors that pass between devices that allow it", SEVERAL_DEVICES),
+        "enable_drt": Scope("tensors that pass between partitions on one device that allows it"),
+        "device_init_timeout_ms": Scope(
+            "devices that a device file marks as slow to start", DEVICE_FILE, where="this host"
+        ),
+        "big_table_threshold_bytes": Scope(
+            "tables that would be placed otherwise by size", on("sparsenn.enabled")
+        ),
+        "sanitize_inputs_percent": Scope("embedding lookups"),
+        "num_compilation_threads": Scope("a network that is in several partitions, or on several devices"),
+        "device_file": Scope("every host", where="this host"),
+        "partition_file": Scope("a model that is not partitioned yet"),
+        "max_plans": Scope("more shapes of input than it keeps plans for", at_run=True),
+    }

@@ -1,0 +1,150 @@
+"""The fewest settings, and then the fewest passes, with which a model still fails."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+from functools import cache
+from typing import Any, NamedTuple
+
+from glowcfg.engine.api import Source, or_current
+from glowcfg.engine.flags import GlowConfig
+from glowcfg.engine.passes.driver import PASSES
+from glowcfg.engine.passes.names import LOWER
+from glowcfg.engine.tools.accuracy import Criterion
+from glowcfg.engine.tools.spelling import settings
+from glowcfg.engine.tools.workload import Inputs, Workload
+from glowcfg.errors import Error, SettingsError
+
+_SHARED_CHARACTERS = 24  # two refusals with this much in a row in common are taken for the same one
+
+
+@dataclass(frozen=True)
+class Bisection:
+    fault: str | None  # the refusal, or how far the outputs are off; None if nothing fails
+    flags: Mapping[str, object]  # the fewest that show the fault, with their values
+    passes: Sequence[str]  # the fewest that must run too
+    refused: bool  # whether the fault is a refusal, and not a wrong output
+    compiles: int
+
+    @property
+    def culprits(self) -> list[str]:
+        return [*self.flags, *self.passes]
+
+    @property
+    def settings(self) -> list[str]:
+        """The flags, as they are typed."""
+        return settings(self.flags)
+
+    def to_dict(self) -> dict[str, Any]:
+        names = "culprits", "fault", "settings", "passes", "refused", "compiles"
+        return {name: getattr(self, name) for name in names}
+
+
+def bisect(
+    model: Source,
+    config: GlowConfig | None = None,
+    *,
+    inputs: Inputs | None = None,
+    dims: Mapping[str, int] | None = None,
+    seed: int = 0,
+    tolerance: float | None = None,
+    atol: float = 0,
+    expect: Inputs | None = None,
+) -> Bisection:
+    """Finds the changed flags and the passes that make `check` fail, or the model be refused."""
+    criterion = Criterion(Workload(model, inputs, dims, seed), tolerance, atol, expect)
+    return find_culprits(criterion, or_current(config))
+
+
+def find_culprits(criterion: Criterion, config: GlowConfig) -> Bisection:
+    criterion.workload.model  # noqa: B018  (a model that cannot be read is refused once)
+    trials, changed = _Trials(criterion), config.changed()
+    whole = trials.of(changed)
+    if whole.fault is None:
+        return Bisection(None, {}, [], False, trials.count)
+
+    keys = smallest(list(changed), lambda keys: trials.of({key: changed[key] for key in keys}).is_like(whole))
+    flags = {key: changed[key] for key in keys}
+    reduced = trials.of(flags)
+    optional = [name for name in PASSES if name != LOWER]
+    disabled = config.pipeline.disable if "pipeline.disable" in flags else ()
+
+    def fails_with(kept: Sequence[str]) -> bool:
+        others = (*disabled, *(name for name in optional if name not in kept))
+        return trials.of(flags | {"pipeline.disable": others}).is_like(reduced)
+
+    suspects = [name for name in reduced.fired or optional if name != LOWER]
+    passes = smallest(suspects, fails_with)
+    if reduced.refusal and not flags and not passes:
+        raise reduced.refusal
+    return Bisection(reduced.fault, flags, passes, reduced.refusal is not None, trials.count)
+
+
+def smallest(suspects: Sequence[str], fails: Callable[[Sequence[str]], bool]) -> list[str]:
+    """A failing subset of the suspects, which fail together, from which no one can be taken.
+
+    Each culprit is the end of the shortest prefix that fails along with those already found, so that k among
+    n take about k log n trials.
+    """
+
+    @cache
+    def fails_set(chosen: frozenset[str]) -> bool:
+        return len(chosen) == len(suspects) or fails([each for each in suspects if each in chosen])
+
+    found, end = frozenset[str](), len(suspects)
+    while not fails_set(found):
+        passing = 0  # with `found`, this many do not fail, and `end` do
+        while end - passing > 1:
+            middle = (passing + end) // 2
+            passing, end = (passing, middle) if fails_set(found.union(suspects[:middle])) else (middle, end)
+        end -= 1
+        found |= {suspects[end]}
+    # One setting can hide another's fault, so an early find may have become needless.
+    while spare := next((each for each in suspects if each in found and fails_set(found - {each})), None):
+        found -= {spare}
+    return [each for each in suspects if each in found]
+
+
+class _Result(NamedTuple):
+    fault: str | None = None
+    refusal: Error | None = None
+    fired: Sequence[str] = ()
+
+    def is_like(self, other: "_Result") -> bool:
+        """Leaving a setting out may cause a new refusal, which is not the fault that is being sought."""
+        if self.fault is None or other.fault is None or type(self.refusal) is not type(other.refusal):
+            return False
+        if self.refusal is None:
+            return True
+        first, second = (re.sub(r"\d[\d,]*", "0", each)[:2000] for each in (self.fault, other.fault))
+        shared = SequenceMatcher(None, first, second, autojunk=False).find_longest_match().size
+        return shared >= min(_SHARED_CHARACTERS, len(second))
+
+
+class _Trials:
+    def __init__(self, criterion: Criterion) -> None:
+        self._criterion = criterion
+        self._results: dict[GlowConfig, _Result] = {}
+
+    @property
+    def count(self) -> int:
+        return len(self._results)
+
+    def of(self, values: Mapping[str, object]) -> _Result:
+        try:
+            config = GlowConfig(values)
+        except SettingsError:  # these flags make no sense without one that was left out
+            return _Result()
+        if config not in self._results:
+            self._results[config] = self._try(config)
+        return self._results[config]
+
+    def _try(self, config: GlowConfig) -> _Result:
+        try:
+            with self._criterion.workload.trial(config) as network:
+                accuracy = self._criterion.judge(network, config)
+                fired = [each["name"] for each in network.report["passes"] if each["rewrites"]]
+        except Error as error:
+            return _Result(str(error), error.with_traceback(None))
+        return _Result(None if accuracy.ok else accuracy.complaint, None, fired)

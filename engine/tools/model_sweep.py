@@ -1,0 +1,98 @@
+"""A sweep of Glow's flags over a model."""
+
+import os
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from glowcfg.composition.command_line import CommandLine
+from glowcfg.composition.composer import Composer
+from glowcfg.engine.flags import GlowConfig
+from glowcfg.engine.journal import Journal
+from glowcfg.engine.model_source import file_digest
+from glowcfg.engine.partition.optimizer import check_algorithms
+from glowcfg.engine.passes import Target, check_settings
+from glowcfg.engine.runtime.devices import describe_devices
+from glowcfg.engine.tools.accuracy import Criterion
+from glowcfg.engine.tools.batches import files_in
+from glowcfg.engine.tools.model_records import Recorder
+from glowcfg.engine.tools.workload import Workload
+from glowcfg.errors import SettingsError
+from glowcfg.experiments.records import settings_line
+from glowcfg.experiments.sweeping.launcher import Launcher
+from glowcfg.experiments.sweeping.points import Checked, points_of
+from glowcfg.experiments.sweeping.results import Sweep
+from glowcfg.experiments.sweeping.running import Plan, Progress, run_sweep
+from glowcfg.files import user_path
+
+#: -P keeps a user's own `glowcfg` or `onnx.py` in the working directory from being imported.
+_POINT = (sys.executable, "-P", "-m", "glowcfg.engine.tools.model_point")
+
+
+class Work(NamedTuple):
+    """What each point does, beyond being timed and compared with float32."""
+
+    seconds: float = 1
+    #: Whether a point fails if its error is beyond the tolerance.
+    checks: bool = False
+    tolerance: float | None = None
+    atol: float = 0
+    expect: str | None = None
+    strict: bool = False
+    #: The name of a file for the outputs, in each point's folder.
+    outputs: str | None = None
+
+
+def sweep(
+    model: str | os.PathLike[str],
+    settings: Sequence[str],
+    *,
+    inputs: str | os.PathLike[str] | None = None,
+    dims: Mapping[str, int] | None = None,
+    seed: int = 0,
+    seconds: float = 1,
+    out: str | os.PathLike[str] | None = None,
+) -> Sweep:
+    """Times a model and measures its error at each combination of settings, such as `fp16=default,clip`.
+
+    Each point is timed for `seconds`. The records and the table go in `out`, or else under `multirun/`.
+    """
+    composer, path = Composer(GlowConfig, "glowcfg"), None if inputs is None else Path(inputs)
+    recorder = Recorder(Workload(model, path, dims, seed), path, "sweep")
+    folder = None if out is None else user_path(out)
+    return sweep_line(composer, settings_line(composer, settings), recorder, Work(seconds), folder)
+
+
+def sweep_line(
+    composer: Composer[GlowConfig],
+    line: CommandLine,
+    recorder: Recorder,
+    work: Work,
+    out: Path | None,
+    progress: Progress = lambda folder, done, total: None,
+    checked: Checked = lambda done, total: None,
+    options: Sequence[str] = (),
+) -> Sweep:
+    line = line.copy()
+    launcher = Launcher.taken_from(line)
+    points = points_of(composer, line, check=_check, options=options, checked=checked)
+    Criterion(recorder.workload, work.tolerance, work.atol)  # refuses a bad bound
+    expected = [] if work.expect is None else files_in(Path(work.expect)) or [Path(work.expect)]
+    _ = recorder.workload.batches.first  # a bad model or bad inputs would fail every point alike
+    title, identity = str(recorder.workload.source), [file_digest(path) for path in expected]
+    plan = Plan(title, points, recorder.planned, _POINT, work._asdict(), identity)
+    return run_sweep(plan, launcher, out, progress)
+
+
+def _check(config: GlowConfig) -> None:
+    """What the engine would refuse on any machine and for any model."""
+    check_settings(config, Target(config.onnxifi.backend_name or "CPU"))
+    check_algorithms(config)
+    describe_devices(config, Journal())
+    for key in ("debug.dump_graph_path", "quantization.dump_profile"):
+        path = user_path(str(config[key]))
+        if path.is_absolute() or ".." in path.parts:
+            raise SettingsError(
+                f"every point would write to {path}. Give {key} a path inside each point's own folder."
+            )

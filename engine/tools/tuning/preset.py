@@ -1,0 +1,35 @@
+"""The preset that tuning writes."""
+
+import re
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+from glowcfg.composition.export import export
+from glowcfg.composition.folders import DEFAULT_OPTION, PRESET
+from glowcfg.composition.table import rows_of
+from glowcfg.engine.flags import GlowConfig
+from glowcfg.errors import Error
+from glowcfg.files import replacing
+from glowcfg.phrases import printable
+
+_SIGNATURE = "# Written by glowcfg tune."
+
+
+def preset_path(folder: Path, name: str) -> Path:
+    """Where `--config-dir FOLDER preset=NAME` looks. A preset that someone wrote by hand is not replaced."""
+    if not re.fullmatch(r"[A-Za-z_][\w-]{0,99}", name, re.ASCII) or name in (DEFAULT_OPTION, "null"):
+        raise Error(f"a preset cannot be named {name!r}: expected a word such as fast, other than default.")
+    path = folder / PRESET / f"{name}.yaml"
+    try:
+        if path.exists() and _SIGNATURE.encode() not in path.read_bytes():
+            raise Error(f"{path} exists, and tune did not write it. Choose another name.")
+    except OSError as error:
+        raise Error(f"cannot write {path}: {error.strerror}") from None
+    return path
+
+
+def write_preset(path: Path, config: GlowConfig, keys: Collection[str], comments: Sequence[str]) -> None:
+    lines = [*(f"# {printable(comment)}" for comment in comments), _SIGNATURE]
+    values = export([row for row in rows_of(config) if row.definition.key in keys], "yaml")
+    with replacing(path) as stream:
+        stream.write(("\n".join(lines) + "\n" + values).encode())

@@ -1,0 +1,92 @@
+"""The settings that can matter for a model, a device and an objective."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Literal, TypeAlias
+
+from glowcfg.engine import ir
+from glowcfg.engine.backends.cpu.cores import usable_cores
+from glowcfg.engine.backends.cpu.processor import supported_isas
+from glowcfg.engine.flags import GlowConfig
+from glowcfg.engine.inert import unmet_needs
+
+Objective: TypeAlias = Literal["latency", "throughput", "memory"]
+Changes: TypeAlias = Mapping[str, object]
+#: The alternatives for one decision. The first is always to change nothing.
+Knob: TypeAlias = Sequence[Changes]
+
+PROFILE_FLAG = "quantization.load_profile"
+#: Those that give up precision.
+LOSSY_FLAGS = {
+    PROFILE_FLAG,
+    "cpu.matmul_precision",
+    "fp16.convert_fused_scale_offset_to_fp16",
+    "fp16.convert_to_fp16",
+    "quantization.tables",
+}
+
+
+def knobs_for(
+    function: ir.Function,
+    config: GlowConfig,
+    objective: Objective,
+    fixed: Collection[str],
+    profile: str | None,
+) -> list[Knob]:
+    """The most promising come first. `profile` is where a quantization profile can be, if one can be made."""
+    knobs: list[Knob] = []
+    for alternatives in _alternatives(function, objective, profile):
+        free = [each for each in alternatives if not any(key in fixed for key in each)]
+        if free := [each for each in free if any(config[key] != value for key, value in each.items())]:
+            knobs.append([{}, *free])
+    return knobs
+
+
+def combined(config: GlowConfig, parts: Sequence[Changes], backends: Sequence[str]) -> Changes | None:
+    """The changes together, or None if one of them could then do nothing."""
+    changes = {key: value for part in parts for key, value in part.items()}
+    changed = config.replace(changes)
+    if "generic.num_devices" in changes:
+        backends = [backends[0]] * changed.generic.num_devices
+    return None if any(unmet_needs(changed, key, backends) for key in changes) else changes
+
+
+def _alternatives(
+    function: ir.Function, objective: Objective, profile: str | None
+) -> Iterator[list[Changes]]:
+    def has(*kinds: type[ir.Node]) -> bool:
+        return any(isinstance(node, kinds) for node in function)
+
+    def values(key: str, *listed: object) -> list[Changes]:
+        return [{key: value} for value in listed]
+
+    has_tables = any(isinstance(node, ir.Bags | ir.Embedding) or _is_table_lookup(node) for node in function)
+    has_products = has(ir.FullyConnected, ir.MatMul, ir.BatchMatMul, ir.Convolving)
+    cores = usable_cores()
+    counts = [2**power for power in range(cores.bit_length()) if 2**power < cores]
+    if objective == "throughput":
+        copies = [*counts, cores][1:]
+        saturated: Changes = {"generic.saturate_host": True}
+        yield [saturated, *({"generic.num_devices": each, **saturated} for each in copies)]
+    if has_tables:
+        yield values("quantization.tables", "int8", "int4")
+    if objective != "memory":
+        yield values("cpu.threads", *counts)
+    if has_products and objective != "memory":
+        yield values("cpu.matmul_precision", "bf16")
+    if any(node.type.kind is ir.ElemKind.FLOAT for node in function.of_kind(ir.Constant)) or has_products:
+        yield values("fp16.convert_to_fp16", True)
+        yield values("fp16.clip_to_fp16", True)
+    if has_products:
+        yield values(PROFILE_FLAG, profile) if profile else []
+        yield values("quantization.rowwise", True) if has(ir.FullyConnected, ir.MatMul) else []
+        yield values("quantization.channelwise", True) if has(ir.Convolving) else []
+    if has_tables:
+        yield values("fp16.convert_fused_scale_offset_to_fp16", True)
+    if objective != "memory":
+        yield values("cpu.isa", *supported_isas()[1:-1])  # the portable kernels never win
+        yield values("nnpi.num_parallel_chunks", 2, 4) if has_products else []
+        yield values("generic.sink_tanh_below_concat", True) if has(ir.Tanh) and has(ir.Concat) else []
+
+
+def _is_table_lookup(node: ir.Node) -> bool:
+    return isinstance(node, ir.Gather) and isinstance(node.data, ir.Constant) and len(node.data.dims) == 2

@@ -1,0 +1,90 @@
+"""Which of Hydra's launchers runs a sweep, as the command line chooses and sets it."""
+
+import re
+from collections.abc import Callable, Sequence
+from importlib.util import find_spec
+from pathlib import Path
+from shutil import which
+from typing import Any, NamedTuple, Self
+
+from glowcfg.composition.command_line import CommandLine
+from glowcfg.composition.hydra_style import unquote
+from glowcfg.errors import SettingsError, did_you_mean
+from glowcfg.experiments.records import usable_cores
+from glowcfg.files import user_path
+
+_FOLDER, _LAUNCHER, _BATCH = "hydra.sweep.dir", "hydra/launcher", "hydra.sweeper.max_batch_size"
+_ACCEPTED = re.compile(rf"{_LAUNCHER}|{_BATCH}|hydra\.launcher(\.[a-zA-Z][\w-]*)+")
+#: The extra that brings each launcher, and its module.
+_EXTRAS = {
+    "joblib": ("joblib", "hydra_plugins.hydra_joblib_launcher"),
+    "submitit_local": ("submitit", "hydra_plugins.hydra_submitit_launcher"),
+    "submitit_slurm": ("submitit", "hydra_plugins.hydra_submitit_launcher"),
+}
+#: Slurm's default for the size of a job array.
+_MAX_ARRAY = 1000
+
+
+class Launcher(NamedTuple):
+    name: str = "basic"
+    overrides: tuple[str, ...] = ()
+    #: Where hydra.sweep.dir says that the sweep goes.
+    folder: Path | None = None
+
+    @classmethod
+    def taken_from(cls, line: CommandLine) -> Self:
+        """Removes Hydra's own settings from a line, and checks them."""
+        words = [it for it in line.words if it.style == "hydra" and re.match(r"hydra[./]", it.name)]
+        line.words = [word for word in line.words if word not in words]
+        values = {word.name: unquote(word.value or "") for word in words}
+        words = [word for word in words if word.name != _FOLDER]
+        for word in words:
+            if not _ACCEPTED.fullmatch(word.name) or "_target_" in word.typed[0]:
+                raise SettingsError(
+                    f"{word.name} cannot be set. A sweep takes {_LAUNCHER}=NAME, hydra.launcher.KEY=VALUE, "
+                    f"{_BATCH}=N and {_FOLDER}=DIR."
+                )
+        if not re.fullmatch(r"null|[1-9][0-9]*", values.get(_BATCH, "null")):
+            raise SettingsError(f"{_BATCH} cannot be {values[_BATCH]!r}: expected an integer from 1.")
+        folder = user_path(values[_FOLDER]) if values.get(_FOLDER) else None
+        if "${" in str(folder):
+            raise SettingsError(f"{_FOLDER} takes no interpolation, since a sweep resumes from that folder.")
+        launcher = cls(values.get(_LAUNCHER, "basic"), tuple(word.typed[0] for word in words), folder)
+        launcher._check()
+        return launcher
+
+    def launch(self, task: Callable[[Any], None], numbers: Sequence[int], folder: Path) -> None:
+        """Calls `task` for each number, wherever the launcher runs things. It reads `point` from a config."""
+        from glowcfg.experiments.sweeping import multirun  # late, since Hydra is slow to import
+
+        multirun.launch(self._all_overrides(), task, numbers, folder)
+
+    def _all_overrides(self) -> list[str]:
+        # submitit_local would start every point at once, and Slurm refuses a large array.
+        limit = {"submitit_local": len(usable_cores()), "submitit_slurm": _MAX_ARRAY}.get(self.name, "null")
+        return [f"{_BATCH}={limit}", *self.overrides]
+
+    def _check(self) -> None:
+        if not self.overrides:
+            return
+        if self.name in _EXTRAS and not _is_installed(_EXTRAS[self.name][1]):
+            extra = _EXTRAS[self.name][0]
+            raise SettingsError(
+                f"{_LAUNCHER}={self.name} needs the {extra} extra: pip install 'glowcfg[{extra}]'"
+            )
+        from glowcfg.experiments.sweeping import multirun
+
+        known = sorted({*multirun.launchers(), *_EXTRAS})
+        if self.name not in known:
+            hint = did_you_mean(self.name, known)
+            raise SettingsError(f"there is no launcher {self.name}.{hint} They are {', '.join(known)}.")
+        multirun.check(self._all_overrides())
+        if self.name == "submitit_slurm" and not (which("sbatch") and which("srun")):
+            raise SettingsError(
+                f"{_LAUNCHER}={self.name} needs Slurm, but sbatch and srun are not on the PATH. "
+                "Start the sweep from a node of the cluster, or try submitit_local."
+            )
+
+
+def _is_installed(module: str) -> bool:
+    return bool(find_spec(module.partition(".")[0]) and find_spec(module))

@@ -1,0 +1,160 @@
+"""The points of a sweep, each composed and checked before any runs."""
+
+import warnings
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from itertools import product
+from math import prod
+from typing import Any, Generic, NamedTuple
+
+from glowcfg.composition.command_line import CommandLine, Word
+from glowcfg.composition.composer import C, Composer
+from glowcfg.composition.hydra_style import unquote
+from glowcfg.errors import Error, SettingsError
+from glowcfg.experiments.sweeping.syntax import Values, swept_values
+from glowcfg.flags.config import Config
+from glowcfg.flags.definition import MASK, Definition
+from glowcfg.flags.types import List, String
+from glowcfg.phrases import abridge
+from glowcfg.problems import Problems, SettingsWarning, warn
+
+MAX_POINTS = 10_000
+_MAX_MISTAKES = 10
+
+#: Is told how many points have been found sound, and how many there are.
+Checked = Callable[[int, int], None]
+
+
+class Point(NamedTuple, Generic[C]):
+    #: What the sweep varies: a flag's value or a group's option, as JSON holds it.
+    settings: dict[str, Any]
+    config: C
+    #: The arguments that are for another parser.
+    rest: list[str]
+
+
+class _Axis(NamedTuple):
+    position: int  # among the line's words
+    name: str
+    definition: Definition | None  # None for a group
+    values: Values
+
+
+def points_of(
+    composer: Composer[C],
+    line: CommandLine,
+    *,
+    check: Callable[[C], object] = lambda config: None,
+    known_only: bool = False,
+    options: Sequence[str] = (),
+    checked: Checked = lambda done, total: None,
+) -> list[Point[C]]:
+    """Every combination, with the last setting varying fastest. `check` may refuse a configuration."""
+    axes = list(_axes(composer, line))
+    if (count := prod(axis.values.size for axis in axes)) > MAX_POINTS:
+        sizes = " x ".join(f"{axis.values.size} of {axis.name}" for axis in axes)
+        raise SettingsError(f"the sweep has {count} points ({sizes}), over the limit of {MAX_POINTS:,}.")
+    problems, points, labels = Problems(), [], []
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", SettingsWarning)
+        for texts in product(*(axis.values.texts for axis in axes)):
+            own = line.copy()
+            for axis, text in zip(axes, texts, strict=True):
+                word = line.words[axis.position]
+                typed = (f"{word.prefix}{word.name}={text}",)
+                own.words[axis.position] = Word("hydra", typed, word.name, text, word.prefix)
+            try:
+                config, _, rest = composer.compose(own, known_only=known_only, options=options)
+                check(config)
+            except Error as error:
+                problems.add(None, error)
+                if len(problems.messages) >= _MAX_MISTAKES:
+                    break
+                continue
+            chosen = list(zip(axes, texts, strict=True))
+            points.append(
+                Point({axis.name: _plain(axis, text, config) for axis, text in chosen}, config, rest)
+            )
+            labels.append(" ".join(f"{axis.name}={_shown(axis, text)}" for axis, text in chosen))
+            checked(len(points), count)
+    problems.refuse()
+    _refuse_twins([point.config for point in points], labels)
+    for message in dict.fromkeys(str(each.message) for each in caught):
+        warn(message)
+    return points
+
+
+def would_sweep(composer: Composer[Any], line: CommandLine) -> bool:
+    """Whether a line that was refused gives several values to something that takes one."""
+    try:
+        axes = _axes(composer, line)
+        return any(
+            it.values.size > 1 and not (it.definition and type(it.definition.type) is String) for it in axes
+        )
+    except SettingsError:
+        return False
+
+
+def _axes(composer: Composer[Any], line: CommandLine) -> Iterator[_Axis]:
+    search, seen = composer.search_path(line), set()
+    for position, word in enumerate(line.words):
+        group = word.name.partition("@")[0]
+        definition = composer.registry.find(word.name)
+        is_group = word.style == "hydra" and not definition and search.has_group(group)
+        if word.value is None or word.prefix == "~" or not (definition or is_group):
+            continue
+        name = definition.key if definition else word.name
+        options = None if definition else search.options(group)
+        try:
+            values = swept_values(word.value, _holds_list(definition), options)
+            if values and not values.size:
+                raise SettingsError("that is no value at all.")
+        except SettingsError as error:
+            given = MASK if definition and definition.secret else abridge(repr(word.value))
+            cause = "it is not in Hydra's sweep syntax." if given == MASK else error
+            raise SettingsError(f"cannot sweep {name} over {given}: {cause}") from None
+        if values and name in seen:
+            raise SettingsError(f"{name} is swept twice. List all of its values in one setting.")
+        if values:
+            seen.add(name)
+            yield _Axis(position, name, definition, values)
+
+
+def _holds_list(definition: Definition | None) -> bool:
+    """A flag with a grammar of its own, such as `a=1,b=2`, needs its commas too."""
+    return definition is not None and (isinstance(definition.type, List) or "parser" in definition.options)
+
+
+def _plain(axis: _Axis, text: str, config: Config) -> object:
+    return axis.definition.plain(config._values.get(axis.name)) if axis.definition else unquote(text)
+
+
+def _shown(axis: _Axis, text: str) -> str:
+    return MASK if axis.definition and axis.definition.secret else abridge(text)
+
+
+def _refuse_twins(configs: Sequence[Config], labels: Sequence[str]) -> None:
+    firsts: dict[Hashable, int] = {}
+    for number, config in enumerate(configs):
+        flags = config._registry.flags
+        meaning = frozenset((key, _meaning(flags[key], value)) for key, value in config.changed().items())
+        if (first := firsts.setdefault(meaning, number)) != number:
+            raise SettingsError(
+                f"the points `{labels[first]}` and `{labels[number]}` are identical: "
+                + _why_identical(configs[first], config)
+            )
+
+
+def _meaning(definition: Definition, value: object) -> Hashable:
+    return repr(definition.meaning(value)) if "parser" in definition.options else value
+
+
+def _why_identical(first: Config, second: Config) -> str:
+    for key, definition in first._registry.flags.items():
+        histories = first.history(key), second.history(key)
+        winner = histories[0][-1]
+        if histories[0] != histories[1] and winner == histories[1][-1]:
+            return (
+                f"{winner.origin} is stronger, and makes {key} {definition.show(winner.value)} in both. "
+                "Remove it, or sweep that flag itself at the end of the line."
+            )
+    return "they give every flag the same value. Leave one out, or remove the later setting that undoes them."

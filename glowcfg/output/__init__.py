@@ -1,0 +1,1 @@
+"""What is made of a configuration: tables, exports, schemas and pages."""
