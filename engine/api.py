@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 from glowcfg.composition.process import current
 from glowcfg.engine.flags import GlowConfig
+from glowcfg.engine.forks import ForkSafe
 from glowcfg.engine.ir import Array
 from glowcfg.engine.journal import file_stem
 from glowcfg.engine.model_source import open_model
@@ -55,7 +56,7 @@ def open_network(
     return Network(Program(Machine(config), load, config, user_path(out).absolute()))
 
 
-class Host:
+class Host(ForkSafe):
     """Emulated devices, and a queue of requests, that several networks share. Any thread may use it."""
 
     def __init__(self, config: GlowConfig | None = None, *, out: str | os.PathLike[str] = ".") -> None:
@@ -63,9 +64,12 @@ class Host:
         self._machine = Machine(or_current(config))
         self._out = user_path(out).absolute()
         self._networks: dict[str, Network] = {}
-        self._names: set[str] = set()  # with those that are being added or removed
-        self._lock = threading.Lock()
         self._is_closed = False
+        super().__init__()
+
+    def _renew(self) -> None:
+        self._names = set(self._networks)  # with those that are being added or removed
+        self._lock = threading.Lock()
 
     @property
     def config(self) -> GlowConfig:
@@ -108,7 +112,7 @@ class Host:
             if program:
                 program.refuse_requests()
                 program.release()
-            self._names.remove(name)
+            self._names.discard(name)
             raise
         return network
 
@@ -134,7 +138,7 @@ class Host:
             try:
                 program_of(network).release()
             finally:
-                self._names.remove(name)
+                self._names.discard(name)
 
     def statistics(self) -> dict[str, Any]:
         """Counts of requests, in all and by network, and each device's memory and runs."""

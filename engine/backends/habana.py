@@ -1,10 +1,9 @@
 """The emulated Habana card: float32 and 8-bit arithmetic, with no float16."""
 
-from functools import cached_property
-
 from glowcfg.engine import ir
 from glowcfg.engine.backends.accelerator import Accelerator, operators
 from glowcfg.engine.backends.backend import NO_HINTS, DeviceKind, Executable, Hints, Performance
+from glowcfg.engine.forks import cached_property
 from glowcfg.engine.ir import ElemKind
 from glowcfg.engine.passes import Target
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, defs, helper, shape_inference
 
 from glowcfg.engine import ir
+from glowcfg.engine.forks import cached_property
 from glowcfg.engine.ir import Array
 from glowcfg.engine.onnx.operators import Converter, converter_for, vendor_converter
 from glowcfg.engine.onnx.ordering import node_name

@@ -1,20 +1,41 @@
-"""The host's queue: which requests may run now, and which must wait or be refused."""
+"""The host's queue: which requests may run now, and which must wait or be refused.
+
+Ctrl-C can stop the main thread at any call, even in a `finally`. So nothing here has to be undone:
+
+- A request ends by one assignment, `request.is_over = True`, which cannot be interrupted.
+- No count is kept. What is active or waiting is read from sets of requests, less those that are over.
+- Tidying those sets and starting the next request can be repeated, by any thread. Whoever ends a request
+  does it, and while any request waits, a watchman does it too, in case that was cut short.
+- The only lock is a plain one under `with`. `threading`'s events and conditions are written in Python,
+  and an interrupt can leave them locked.
+"""
 
 import heapq
 import threading
+import time
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import count
+from queue import SimpleQueue
 from typing import NamedTuple
 
 from glowcfg.engine.flags import GlowConfig
+from glowcfg.engine.forks import ForkSafe
 from glowcfg.engine.journal import Journal
-from glowcfg.engine.runtime.workers import ForkSafe
+from glowcfg.engine.runtime.workers import Workers
 from glowcfg.errors import HostError, QueueFullError
 from glowcfg.phrases import counted
 
 _DEFAULTS = GlowConfig().generic
+_WATCH_SECONDS = 0.01
+
+
+class Request:
+    """Holds a place, in the queue or among the active, until it is over."""
+
+    is_over = False
 
 
 class Ticket(NamedTuple):
@@ -22,6 +43,7 @@ class Ticket(NamedTuple):
 
     priority: float
     number: int
+    request: Request
     start: Callable[[], None]
 
 
@@ -34,7 +56,7 @@ class Account:
     per_instance: int
     limit: int  # on its active requests; 0 once it is closed
     waiting: list[Ticket] = field(default_factory=list)  # a heap
-    active: int = 0
+    active: set[Request] = field(default_factory=set)
     most_active: int = 0
     succeeded: int = 0
     failed: int = 0
@@ -55,14 +77,15 @@ class Admission(ForkSafe):
         self._numbers = count()
         self._former: Counter[str] = Counter()  # the totals of the networks that have been removed
         self._most_active = 0
+        self._watchman = Workers("queue", 1)
         super().__init__()
 
     def _renew(self) -> None:
         self._lock = threading.Lock()
-        self._drained = threading.Condition(self._lock)
-        self._active = self._waiting = 0
+        self._active: set[Request] = set()
+        self._may_have_waiting = self._is_watched = False
         for account in self._accounts:
-            account.active, account.waiting = 0, []
+            account.active, account.waiting = set(), []
 
     def open_account(self, name: str, per_instance: int, journal: Journal) -> Account:
         with self._lock:
@@ -73,81 +96,66 @@ class Admission(ForkSafe):
         with self._lock:
             if account.limit:
                 account.limit = max(account.limit, instances * account.per_instance)
-            started = self._dispatch()
-        _start(started)
+            self._dispatch()
 
     def close_account(self, account: Account) -> None:
         with self._lock:
-            if busy := account.active + len(account.waiting):
+            self._tidy()
+            if busy := len(account.active) + len(account.waiting):
                 raise HostError(
                     f"the network '{account.name}' still has {counted(busy, 'request')}. Wait for them first."
                 )
             account.limit = 0
-            self._accounts.remove(account)
-            self._former.update(account.totals())
+            if account in self._accounts:
+                self._accounts.remove(account)
+                self._former.update(account.totals())
 
-    def try_enter(self, account: Account) -> bool:
-        """Starts a request if there is room. Those that wait have none, so it overtakes nobody."""
+    def try_enter(self, account: Account, request: Request) -> bool:
+        """Makes a request active, if it is plain that there is room and that it overtakes nobody."""
         with self._lock:
-            if self._active >= self._limit or account.active >= account.limit or self._closed:
+            everyone, own = self._active, account.active
+            if len(everyone) >= self._limit or len(own) >= account.limit:
                 return False
-            self._active += 1
-            account.active += 1
-            if self._active > self._most_active or account.active > account.most_active:
+            if self._may_have_waiting or self._closed:
+                return False
+            everyone.add(request)
+            own.add(request)
+            if len(everyone) > self._most_active or len(own) > account.most_active:
                 self._note_peaks(account)
             return True
 
-    def enqueue(self, account: Account, priority: float, start: Callable[[], None]) -> int:
-        """Gives the request's number. Any thread may call `start` once it is active; it must not block."""
-        ticket = Ticket(priority, next(self._numbers), start)
+    def enqueue(self, account: Account, request: Request, priority: float, start: Callable[[], None]) -> None:
+        """Any thread may call `start` once the request is active, perhaps twice. It must not block."""
         with self._lock:
             if self._closed or not account.limit:
                 raise gone(account.name)
-            if self._active >= self._limit or account.active >= account.limit:
+            self._dispatch()
+            if len(self._active) >= self._limit or len(account.active) >= account.limit:
                 self._hold_back(account)
-            heapq.heappush(account.waiting, ticket)
-            self._waiting += 1
-            started = self._dispatch()
-        _start(started)
-        return ticket.number
+            self._may_have_waiting = True
+            heapq.heappush(account.waiting, Ticket(priority, next(self._numbers), request, start))
+            self._dispatch()
+            if self._may_have_waiting and not self._is_watched:
+                self._watchman.post(self._watch)
+                self._is_watched = True
 
-    def wait_turn(self, account: Account, priority: float) -> None:
-        turn = threading.Event()
-        number = self.enqueue(account, priority, turn.set)
-        try:
-            turn.wait()
-        except BaseException:
-            if not self.withdraw(account, number):
-                self.leave(account, 0, None)
-            raise
+    def wait_turn(self, account: Account, request: Request, priority: float) -> None:
+        turn: SimpleQueue[None] = SimpleQueue()
+        self.enqueue(account, request, priority, partial(turn.put, None))
+        turn.get()
 
-    def withdraw(self, account: Account, number: int) -> bool:
-        """False if the request has been started already."""
+    def leave(self, account: Account, request: Request, seconds: float, succeeded: bool | None) -> None:
+        """Counts a request that is over, and hands on its place. `succeeded` is None if it never ran."""
         with self._lock:
-            others = [ticket for ticket in account.waiting if ticket.number != number]
-            if len(others) == len(account.waiting):
-                return False
-            account.waiting = others
-            heapq.heapify(account.waiting)
-            self._waiting -= 1
-            self._drained.notify_all()
-            return True
-
-    def leave(self, account: Account, seconds: float, succeeded: bool | None) -> None:
-        """Ends an active request. `succeeded` is None if it never ran."""
-        with self._lock:
-            self._active -= 1
-            account.active -= 1
+            account.active.discard(request)
+            self._active.discard(request)
             account.seconds += seconds
             if succeeded:
                 account.succeeded += 1
             elif succeeded is not None:
                 account.failed += 1
-            if not (self._waiting or self._closed):
-                return
-            self._drained.notify_all()
-            started = self._dispatch()
-        _start(started)
+            if self._may_have_waiting:
+                self._dispatch()
 
     def count_failure(self, account: Account) -> None:
         """For a request that failed before it reached the queue."""
@@ -158,63 +166,98 @@ class Admission(ForkSafe):
         """Refuses new requests. Those that were accepted still run."""
         with self._lock:
             self._closed = True
-            self._drained.wait_for(lambda: not (wait and (self._active or self._waiting)))
+        while wait and not self._is_idle():
+            time.sleep(_WATCH_SECONDS)
+        self._watchman.stop(wait=wait)
 
     def statistics(self) -> dict[str, object]:
         with self._lock:
+            self._tidy()
             networks = {account.name: account.totals() for account in self._accounts}
             kinds = ("processed", "succeeded", "failed", "refused", "seconds")
             totals = {
                 kind: self._former[kind] + sum(each[kind] for each in networks.values()) for kind in kinds
             }
-            present = {"active": self._active, "waiting": self._waiting, "most_active": self._most_active}
-            return {**totals, **present, "networks": networks}
+            present = {"active": len(self._active), "waiting": self._count_waiting()}
+            return {**totals, **present, "most_active": self._most_active, "networks": networks}
+
+    def _is_idle(self) -> bool:
+        with self._lock:
+            self._dispatch()
+            return not (self._active or self._may_have_waiting)
+
+    def _watch(self) -> None:
+        while True:
+            time.sleep(_WATCH_SECONDS)
+            with self._lock:
+                self._dispatch()
+                if not self._may_have_waiting:
+                    self._is_watched = False
+                    return
+
+    def _count_waiting(self) -> int:
+        return sum(len(account.waiting) for account in self._accounts)
+
+    def _free_places(self) -> None:
+        if over := {request for request in self._active if request.is_over}:
+            for account in self._accounts:
+                account.active -= over
+            self._active -= over
+
+    def _tidy(self) -> None:
+        """Forgets every request that is over. It takes as long as the queue is."""
+        self._dispatch()
+        for account in self._accounts:
+            account.waiting = sorted(ticket for ticket in account.waiting if not ticket.request.is_over)
 
     def _note_peaks(self, account: Account) -> None:
-        if self._active > self._most_active:
-            self._most_active = self._active
-            if self._active > _DEFAULTS.max_active_requests:
-                self._journal.acted("generic.max_active_requests", f"ran {self._active} requests at once")
-        if account.active > account.most_active:
-            account.most_active = account.active
+        self._free_places()
+        if (active := len(self._active)) > self._most_active:
+            self._most_active = active
+            if active > _DEFAULTS.max_active_requests:
+                self._journal.acted("generic.max_active_requests", f"ran {active} requests at once")
+        if (own := len(account.active)) > account.most_active:
+            account.most_active = own
             instances = account.limit // account.per_instance
-            if account.active > instances * _DEFAULTS.max_active_requests_per_instance:
-                effect = f"ran {account.active} requests at once"
+            if own > instances * _DEFAULTS.max_active_requests_per_instance:
+                effect = f"ran {own} requests at once"
                 account.journal.acted("generic.max_active_requests_per_instance", effect)
 
     def _hold_back(self, account: Account) -> None:
-        if self._active >= self._limit:
+        if len(self._active) >= self._limit:
             self._journal.acted("generic.max_active_requests", "made requests wait")
-        if account.active >= account.limit:
+        if len(account.active) >= account.limit:
             account.journal.acted("generic.max_active_requests_per_instance", "made requests wait")
-        if self._waiting >= self._room:
+        if self._count_waiting() >= self._room:
+            self._tidy()
+        if (waiting := self._count_waiting()) >= self._room:
             account.refused += 1
             self._journal.acted("generic.max_queue_size", "refused requests when the queue was full")
             raise QueueFullError(
-                f"the host refused a request for '{account.name}', as {self._waiting} are waiting already. "
+                f"the host refused a request for '{account.name}', as {waiting} are waiting already. "
                 "Try again later, or raise generic.max_queue_size."
             )
-        if self._waiting >= _DEFAULTS.max_queue_size:
-            self._journal.acted("generic.max_queue_size", f"let {self._waiting + 1} requests wait")
+        if waiting >= _DEFAULTS.max_queue_size:
+            self._journal.acted("generic.max_queue_size", f"let {waiting + 1} requests wait")
 
-    def _dispatch(self) -> list[Ticket]:
-        started = []
-        while self._active < self._limit:
-            ready = [each for each in self._accounts if each.waiting and each.active < each.limit]
-            if not ready:
-                break
+    def _dispatch(self) -> None:
+        """Starts all that may start. A ticket is dropped last, so that the next call can finish this one."""
+        self._free_places()
+        while ready := [each for each in self._accounts if each.waiting and self._may_advance(each)]:
             account = min(ready, key=lambda each: each.waiting[0])
-            started.append(heapq.heappop(account.waiting))
-            self._waiting -= 1
-            self._active += 1
-            account.active += 1
-            self._note_peaks(account)
-        return started
+            _, _, request, start = account.waiting[0]
+            if not request.is_over:
+                self._active.add(request)
+                account.active.add(request)
+                self._note_peaks(account)
+                start()
+            heapq.heappop(account.waiting)
+        self._may_have_waiting = self._count_waiting() > 0
 
-
-def _start(tickets: list[Ticket]) -> None:
-    for ticket in tickets:
-        ticket.start()
+    def _may_advance(self, account: Account) -> bool:
+        first = account.waiting[0].request
+        has_room = len(self._active) < self._limit and len(account.active) < account.limit
+        return has_room or first.is_over or first in self._active
 
 
 def gone(name: str) -> HostError:

@@ -9,9 +9,11 @@ from glowcfg.engine.backends.cpu.cores import usable_cores
 from glowcfg.engine.backends.cpu.processor import Processor
 from glowcfg.engine.flags import GlowConfig
 from glowcfg.engine.flags.runtime import parse_device_list
+from glowcfg.engine.forks import ForkSafe
 from glowcfg.engine.journal import Journal
+from glowcfg.engine.runtime.admission import Request
 from glowcfg.engine.runtime.device_file import Description, read_device_file
-from glowcfg.engine.runtime.workers import ForkSafe, Workers
+from glowcfg.engine.runtime.workers import Workers
 from glowcfg.errors import DeviceTimeoutError, HostError, SettingsError
 from glowcfg.files import user_path
 from glowcfg.phrases import counted
@@ -36,8 +38,12 @@ class Device(ForkSafe):
 
     def _renew(self) -> None:
         self.turn = threading.Lock()  # held by the thread that runs a partition here
-        self.processor.lock = threading.Lock()
-        self.outstanding = 0
+        self.claims: set[tuple[Request, int]] = set()  # one for each partition that runs or waits here
+
+    def load(self) -> int:
+        """How many partitions are ahead of a new one. One may outlast its request."""
+        self.claims = {claim for claim in self.claims if not claim[0].is_over}
+        return len(self.claims) or int(self.turn.locked())
 
     def backend_for(self, config: GlowConfig, journal: Journal) -> Backend:
         return BACKENDS[self.kind.name](config, journal, self.processor, self.description.parameters)

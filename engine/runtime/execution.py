@@ -1,4 +1,7 @@
-"""Takes one request through a plan's partitions. Those that are ready together run together."""
+"""Takes one request through a plan's partitions. Those that are ready together run together.
+
+As in the host's queue, an interrupt leaves nothing to undo: a claim on a device lapses with its request.
+"""
 
 import threading
 import time
@@ -10,6 +13,7 @@ import numpy as np
 
 from glowcfg.engine import reference
 from glowcfg.engine.ir import Array
+from glowcfg.engine.runtime.admission import Request
 from glowcfg.engine.runtime.devices import Device
 from glowcfg.engine.runtime.plan import Plan, Stage
 from glowcfg.engine.runtime.traces import Trace, now
@@ -22,57 +26,50 @@ class Execution:
 
     def __init__(
         self,
+        request: Request,
         plan: Plan,
         inputs: Mapping[str, Array],
         short: Mapping[str, int],
         choosing: threading.Lock,
         trace: Trace | None,
     ) -> None:
-        self._plan, self._inputs, self._short, self._choosing, self._trace = (
-            plan,
-            inputs,
-            short,
-            choosing,
-            trace,
-        )
+        self._request, self._plan, self._inputs, self._short = request, plan, inputs, short
+        self._choosing, self._trace = choosing, trace
         self._transfers = Transfers(plan.routes, _copy, trace)
         self._finished: SimpleQueue[tuple[Stage, Device, dict[str, Array] | BaseException]] = SimpleQueue()
-        self._stopped = threading.Event()
+        self._going_on = threading.Lock()  # held until the request ends, so that a device can wait for that
 
     def run(self) -> dict[str, Array]:
         """The first error ends the request at once, and no further partition starts."""
         plan, outputs = self._plan, dict[str, Array]()
         awaited = {stage: stage.awaited for stage in plan.stages}
         ready, running = [stage for stage in plan.stages if not stage.awaited], 0
-        try:
+        with self._going_on:
             while ready or running:
                 running += len(ready)
                 while ready:
                     self._start(ready.pop(0), is_alone=running == 1)
                 stage, device, results = self._finished.get()
                 if isinstance(results, BaseException):
-                    raise results
+                    try:
+                        raise results
+                    finally:
+                        del results  # the error's traceback holds this frame, and must not be held by it
                 running -= 1
                 outputs |= self._collect(stage, device, results)
                 for follower in stage.followers:
                     awaited[follower] -= 1
                     ready += [] if awaited[follower] else [follower]
-        finally:
-            self._stopped.set()
-            results = {}  # an error's traceback holds this frame, and must not be held by it
         plan.copies = self._transfers.counts
         return {name: outputs[name] for name in plan.outputs}
 
     def _start(self, stage: Stage, is_alone: bool) -> None:
         with self._choosing:
-            device = min(stage.executables, key=lambda each: (each.outstanding, -self._resident(stage, each)))
-            device.outstanding += 1
-            is_alone = is_alone and device.outstanding == 1
-        try:
-            job = partial(self._work, stage, device, self._gather(stage, device))
-        except BaseException:
-            self._release(device)
-            raise
+            loads = {each: each.load() for each in stage.executables}
+            device = min(loads, key=lambda each: (loads[each], -self._resident(stage, each)))
+            device.claims.add((self._request, id(stage)))
+        is_alone = is_alone and not loads[device]
+        job = partial(self._work, stage, device, self._gather(stage, device))
         # A thread that is inside the kernels notices neither a deadline nor Ctrl-C.
         must_watch = stage.timeout_ms or (
             stage.is_long and threading.current_thread() is threading.main_thread()
@@ -123,7 +120,8 @@ class Execution:
                 results = self._timed(stage, device, arrays)
         except BaseException as error:  # the request's own thread raises it
             results = error
-        self._release(device)
+        with self._choosing:
+            device.claims.discard((self._request, id(stage)))
         self._finished.put((stage, device, results))
         del results
 
@@ -144,7 +142,7 @@ class Execution:
 
     def _compute(self, stage: Stage, device: Device, arrays: Mapping[str, Array]) -> dict[str, Array]:
         start = now()
-        if self._stopped.wait(device.description.run_seconds):
+        if self._has_ended(device.description.run_seconds):
             return {}
         results = stage.executables[device].run(arrays)
         device.runs += 1
@@ -152,9 +150,11 @@ class Execution:
             self._trace.on_device(device, start, stage.name)
         return results
 
-    def _release(self, device: Device) -> None:
-        with self._choosing:
-            device.outstanding -= 1
+    def _has_ended(self, patience: float) -> bool:
+        if self._going_on.acquire(timeout=patience):
+            self._going_on.release()
+            return True
+        return self._request.is_over
 
 
 def _too_slow(stage: Stage, device: Device) -> DeviceTimeoutError:

@@ -5,10 +5,11 @@ from typing import Any
 
 from glowcfg.engine.backends import BACKENDS
 from glowcfg.engine.flags import GlowConfig
+from glowcfg.engine.forks import ForkSafe
 from glowcfg.engine.journal import Journal
 from glowcfg.engine.runtime.admission import Admission
 from glowcfg.engine.runtime.devices import available, describe_devices, open_devices
-from glowcfg.engine.runtime.workers import ForkSafe, Workers
+from glowcfg.engine.runtime.workers import Workers
 from glowcfg.errors import SettingsError
 
 _DEFAULT_THREADS = GlowConfig().generic.executor_threads
@@ -37,7 +38,7 @@ class Machine(ForkSafe):
 
     def _renew(self) -> None:
         self.provisioning = threading.RLock()  # held from reading the devices' free memory to taking it
-        self.choosing = threading.Lock()  # guards the devices' counts of outstanding runs
+        self.choosing = threading.Lock()  # guards the devices' claims
 
     @property
     def effects(self) -> dict[str, str]:

@@ -1,8 +1,10 @@
 """The face of a compiled model."""
 
 import os
+import threading
 from collections.abc import Mapping
 from concurrent.futures import Future
+from functools import partial
 from itertools import count
 from math import isnan
 from numbers import Real
@@ -13,6 +15,7 @@ from typing import Any
 from glowcfg.engine.ir import Array, Function, TensorSpec
 from glowcfg.engine.runtime import dumps, lookups, saving
 from glowcfg.engine.runtime import inputs as gate
+from glowcfg.engine.runtime.admission import Request
 from glowcfg.engine.runtime.compilation import refuse_absurd_tensors
 from glowcfg.engine.runtime.execution import Execution
 from glowcfg.engine.runtime.plan import Plan
@@ -65,13 +68,16 @@ class Network:
             del plan  # it may be about to be evicted, and its memory freed
             plan, arrays = self._admit(inputs)
         admission, account, start = self._admission, self._account, perf_counter()
-        if not admission.try_enter(account):
-            admission.wait_turn(account, _checked(priority))
-        outputs = None
+        request, succeeded = Request(), None
         try:
-            outputs = self._serve(plan, arrays)
+            if not admission.try_enter(account, request):
+                admission.wait_turn(account, request, _checked(priority))
+            succeeded = False
+            outputs = self._serve(plan, arrays, request)
+            succeeded = True
         finally:
-            admission.leave(account, perf_counter() - start, outputs is not None)
+            request.is_over = True
+            admission.leave(account, request, perf_counter() - start, succeeded)
         return outputs
 
     def submit(self, inputs: Mapping[str, Any], *, priority: float = 0) -> Future[dict[str, Array]]:
@@ -80,26 +86,38 @@ class Network:
         arrays.update({name: array.copy() for name, array in arrays.items()})
         admission, account, start = self._admission, self._account, perf_counter()
         future: Future[dict[str, Array]] = Future()
+        request, unclaimed = Request(), threading.Lock()  # the first to take it settles the future
+
+        def end(succeeded: bool | None) -> None:
+            request.is_over = True
+            admission.leave(account, request, perf_counter() - start, succeeded)
 
         def serve() -> None:
+            if request.is_over or not unclaimed.acquire(blocking=False):
+                return None
             if not future.set_running_or_notify_cancel():
-                return admission.leave(account, 0, None)
+                return end(None)
             try:
-                outputs = self._serve(plan, arrays)
+                outputs = self._serve(plan, arrays, request)
             except BaseException as error:
-                admission.leave(account, perf_counter() - start, False)
+                end(False)
                 return future.set_exception(error)
-            admission.leave(account, perf_counter() - start, True)
+            end(True)
             return future.set_result(outputs)
 
-        executor = self._program.machine.executor
-        number = admission.enqueue(account, _checked(priority), lambda: executor.post(serve))
-
         def leave_queue(done: Future[dict[str, Array]]) -> None:
-            if done.cancelled() and admission.withdraw(account, number):
-                done.set_running_or_notify_cancel()
+            if done.cancelled():
+                end(None)
+                if unclaimed.acquire(blocking=False):
+                    done.set_running_or_notify_cancel()
 
         future.add_done_callback(leave_queue)
+        try:
+            post = partial(self._program.machine.executor.post, serve)
+            admission.enqueue(account, request, _checked(priority), post)
+        except BaseException:
+            request.is_over = True
+            raise
         return future
 
     def prepare(self, inputs: Mapping[str, Any]) -> None:
@@ -141,17 +159,17 @@ class Network:
             self._admission.count_failure(self._account)
             raise
 
-    def _serve(self, plan: Plan, arrays: dict[str, Array]) -> dict[str, Array]:
+    def _serve(self, plan: Plan, arrays: dict[str, Array], request: Request) -> dict[str, Array]:
         try:
             if plan.direct and self._is_plain and type(arrays) is dict:
                 outputs = plan.direct(arrays)
                 plan.device.runs += 1
                 return outputs
-            return self._execute(plan, arrays)
+            return self._execute(plan, arrays, request)
         except MemoryError:
             raise ModelError("this machine has too little free memory to run the model.") from None
 
-    def _execute(self, plan: Plan, arrays: dict[str, Array]) -> dict[str, Array]:
+    def _execute(self, plan: Plan, arrays: dict[str, Array], request: Request) -> dict[str, Array]:
         program, number = self._program, next(self._requests)
         config, journal = program.config, program.journal
         if not program.is_provisioned:
@@ -169,7 +187,7 @@ class Network:
             lookups.sanitize(plan.lookups, arrays, rows)
 
         trace, start = self._traces.begin() if self._traces else None, now()
-        outputs = Execution(plan, arrays, short, program.machine.choosing, trace).run()
+        outputs = Execution(request, plan, arrays, short, program.machine.choosing, trace).run()
         if trace and self._traces:
             trace.on_host("HostManager::runNetwork", "Request", start, network=program.name)
             self._traces.add(trace)

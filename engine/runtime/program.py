@@ -1,10 +1,8 @@
 """A model under one configuration, with a plan for each shape that it has met."""
 
-import gc
 import weakref
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from itertools import count
 from pathlib import Path
 
@@ -16,7 +14,7 @@ from glowcfg.engine.journal import Journal
 from glowcfg.engine.onnx import Imported, Model, ValuesNeeded
 from glowcfg.engine.onnx.dag import SavedDag
 from glowcfg.engine.precision import Precision
-from glowcfg.engine.runtime import dumps, saving, weights
+from glowcfg.engine.runtime import collector, dumps, saving, weights
 from glowcfg.engine.runtime import inputs as gate
 from glowcfg.engine.runtime.admission import gone
 from glowcfg.engine.runtime.compilation import Compiler
@@ -29,18 +27,6 @@ from glowcfg.errors import ModelError
 from glowcfg.phrases import counted
 
 _DEFAULT_MAX_PLANS = GlowConfig().runtime.max_plans
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Python's cycle collector would walk a growing graph over and over, in quadratic time."""
-    pauses = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if pauses:
-            gc.enable()
 
 
 class Program:
@@ -128,7 +114,7 @@ class Program:
         """Gives the devices' memory back, for good."""
         with self.machine.provisioning:
             self._is_released, self._plans, self._weights, self.latest = True, {}, {}, None
-            self._charge()
+            self._charge([])
         self._shrink_arenas()
         if self.traces:
             self.traces.flush()
@@ -140,7 +126,7 @@ class Program:
 
     def _compile(self, types: Mapping[str, ir.Type], values: Mapping[str, Array]) -> Plan:
         shapes = [each.dims for each in types.values()]
-        with self.machine.provisioning, _collector_paused():
+        with self.machine.provisioning, collector.paused():
             if self._is_released:
                 raise gone(self.name)
             plan = self._plans.get(self._key(shapes, types, values))  # another thread may have been first
@@ -158,10 +144,9 @@ class Program:
                 if not deciding:
                     plan.signature = [(name, each.dtype, each.dims) for name, each in types.items()]
                 self.deciding = tuple(dict.fromkeys([*self.deciding, *deciding]))
-                self.latest, plan.last_used = plan, next(self._clock)
-                self._plans[self._key(shapes, types, values)] = plan
-                self._evict()
                 self.machine.admission.set_instances(self.account, plan.instances)
+                plan.last_used = next(self._clock)
+                self._keep(self._plans | {self._key(shapes, types, values): plan})
             return plan
 
     def _plan(self, function: ir.Function) -> Plan:
@@ -191,27 +176,28 @@ class Program:
         plan.hold(self._weights)
         return plan
 
-    def _evict(self) -> None:
+    def _keep(self, plans: dict[Hashable, Plan]) -> None:
         """Drops the plans that were used longest ago, until the others keep to the bound and fit."""
-        limit = self.config.runtime.max_plans
-        if len(self._plans) > min(limit, _DEFAULT_MAX_PLANS):
+        limit, offered = self.config.runtime.max_plans, len(plans)
+        if offered > min(limit, _DEFAULT_MAX_PLANS):
             self.journal.acted("runtime.max_plans", f"kept up to {counted(limit, 'plan')}")
-        before = len(self._plans)
-        while len(self._plans) > limit or not self._charge():
-            del self._plans[min(self._plans, key=lambda key: self._plans[key].last_used)]
-        if len(self._plans) < before:
+        while len(plans) > limit or not self._charge(plans.values()):
+            del plans[min(plans, key=lambda key: plans[key].last_used)]
+        self._plans = plans  # only now, so that an interrupt leaves no plan that is not counted
+        self.latest = max(plans.values(), key=lambda plan: plan.last_used, default=None)
+        if len(plans) < offered:
             self._shrink_arenas()
 
     def _shrink_arenas(self) -> None:
         for device in self.compiler.backends:
             device.processor.fit_arena()
 
-    def _charge(self) -> bool:
+    def _charge(self, plans: Iterable[Plan]) -> bool:
         """Has the devices count the plans' memory, if it fits."""
         held: dict[Device, Counter[tuple[Hashable, int]]] = {
             each: Counter() for each in self.compiler.backends
         }
-        for plan in self._plans.values():
+        for plan in plans:
             for device, tensors in plan.footprint.items():
                 held[device] |= tensors
         needed = {each: sum(nbytes * copies for (_, nbytes), copies in held[each].items()) for each in held}

@@ -8,9 +8,9 @@ from itertools import count
 from typing import Any
 
 from glowcfg.engine.flags import GlowConfig
+from glowcfg.engine.forks import ForkSafe
 from glowcfg.engine.journal import Journal, file_stem
 from glowcfg.engine.runtime.devices import MAX_DEVICES, Device
-from glowcfg.engine.runtime.workers import ForkSafe
 from glowcfg.phrases import counted
 
 _DEFAULT_RUNS = GlowConfig().debug.num_debug_traces_per_dump

@@ -1,47 +1,45 @@
 """Threads that start when they are needed, end with their owner, and never hold up the program's exit."""
 
-import os
+import _thread
 import threading
 import weakref
 from collections.abc import Callable
 from queue import SimpleQueue
 from typing import TypeAlias
 
+from glowcfg.engine.forks import ForkSafe
+
 Job: TypeAlias = Callable[[], None]
-
-
-class ForkSafe:
-    """A forked child has none of its parent's threads, so it renews whatever those might hold."""
-
-    def __init__(self) -> None:
-        self._renew()
-        _FORK_SAFE.add(self)
-
-    def _renew(self) -> None:
-        raise NotImplementedError
-
-
-_FORK_SAFE: weakref.WeakSet[ForkSafe] = weakref.WeakSet()
-
-
-def _renew_all() -> None:
-    for each in list(_FORK_SAFE):
-        each._renew()
-
-
-os.register_at_fork(after_in_child=_renew_all)
 
 
 class _Crew:
     """What the threads share. They know nothing of `Workers`, which can thus be collected."""
 
-    def __init__(self) -> None:
+    def __init__(self, name: str, count: int) -> None:
+        self.name, self.count = name, count
         self.jobs: SimpleQueue[Job | None] = SimpleQueue()
         self.lock = threading.Lock()
         self.threads: list[threading.Thread] = []
         self.unfinished = 0
 
-    def serve(self) -> None:
+    @property
+    def is_short(self) -> bool:
+        """Whether one more job would have to wait for want of a thread."""
+        return len(self.threads) <= min(self.unfinished, self.count - 1)
+
+    def hire(self, outcome: SimpleQueue[RuntimeError | None]) -> None:
+        failure = None
+        try:
+            with self.lock:
+                if len(self.threads) < self.count:
+                    thread = threading.Thread(target=self._serve, name=f"glowcfg {self.name}", daemon=True)
+                    thread.start()
+                    self.threads.append(thread)
+        except RuntimeError as error:  # the system has no thread to give
+            failure = error
+        outcome.put(failure)
+
+    def _serve(self) -> None:
         while job := self.jobs.get():
             job()
             del job  # it may hold the last reference to the owner
@@ -59,24 +57,28 @@ class Workers(ForkSafe):
         super().__init__()
 
     def _renew(self) -> None:
-        self._crew = _Crew()
-        self._dismiss = weakref.finalize(self, self._crew.jobs.put, None)
-        self._dismiss.atexit = False
+        self._crew = _Crew(self._name, self._count)
+        weakref.finalize(self, self._crew.jobs.put, None).atexit = False
+        self._posting = threading.Lock()
 
     def post(self, job: Job) -> None:
+        """If this is interrupted, the job runs once or not at all."""
         crew = self._crew
-        with crew.lock:
-            if len(crew.threads) <= min(crew.unfinished, self._count - 1):
-                thread = threading.Thread(target=crew.serve, name=f"glowcfg {self._name}", daemon=True)
-                thread.start()
-                crew.threads.append(thread)
-            crew.unfinished += 1
-            self.most_unfinished = max(self.most_unfinished, crew.unfinished)
-        crew.jobs.put(job)
+        with self._posting:
+            if crew.is_short:
+                # `Thread.start` does not survive an interrupt, so it is called where none arrives.
+                outcome: SimpleQueue[RuntimeError | None] = SimpleQueue()
+                _thread.start_new_thread(crew.hire, (outcome,))
+                if (failure := outcome.get()) and not crew.threads:
+                    raise failure
+            with crew.lock:
+                crew.unfinished += 1
+                crew.jobs.put(job)
+                self.most_unfinished = max(self.most_unfinished, crew.unfinished)
 
     def stop(self, *, wait: bool) -> None:
         """The threads end once the jobs that were posted are done."""
-        self._dismiss()
+        self._crew.jobs.put(None)
         for thread in self._crew.threads if wait else ():
             if thread is not threading.current_thread():
                 thread.join()

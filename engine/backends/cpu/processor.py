@@ -9,6 +9,7 @@ import numpy as np
 from glowcfg.engine.backends.cpu.cores import usable_cores
 from glowcfg.engine.backends.cpu.native import ffi, lib
 from glowcfg.engine.backends.cpu.views import Weight
+from glowcfg.engine.forks import ForkSafe
 from glowcfg.engine.ir import Array
 from glowcfg.engine.memory import aligned_bytes
 from glowcfg.errors import SettingsError
@@ -21,7 +22,7 @@ def supported_isas() -> list[str]:
     return [name for name, isa in _ISAS.items() if lib.gc_isa_supported(isa)]
 
 
-class Processor:
+class Processor(ForkSafe):
     """Runs one plan at a time. Its plans share one arena, and the weights that they have in common."""
 
     def __init__(self, isa: str = "auto", threads: int = 0, matmul_precision: str = "fp32") -> None:
@@ -42,27 +43,29 @@ class Processor:
         if not pool:
             raise MemoryError
         self.pool = ffi.gc(pool, lib.gc_pool_destroy)
-        self.lock = threading.Lock()
         self._resize_arena(0)
         self._arena_needs: WeakKeyDictionary[object, int] = WeakKeyDictionary()
         self._weights: WeakValueDictionary[Hashable, Array] = WeakValueDictionary()
+        super().__init__()
+
+    def _renew(self) -> None:
+        self.lock = threading.Lock()
 
     def reserve_arena(self, plan: object, nbytes: int) -> None:
         """Keeps the arena at least this large for as long as the plan lives."""
         with self.lock:
             self._arena_needs[plan] = nbytes
-            if nbytes > self._arena.nbytes:
+            if nbytes > len(self.arena_start):
                 self._resize_arena(nbytes)
 
     def fit_arena(self) -> None:
         """Shrinks the arena to fit the plans that are still alive."""
         with self.lock:
-            if (nbytes := max(self._arena_needs.values(), default=0)) < self._arena.nbytes:
+            if (nbytes := max(self._arena_needs.values(), default=0)) < len(self.arena_start):
                 self._resize_arena(nbytes)
 
     def _resize_arena(self, nbytes: int) -> None:
-        self._arena = aligned_bytes(nbytes)
-        self.arena_start = ffi.from_buffer(self._arena)
+        self.arena_start = ffi.from_buffer(aligned_bytes(nbytes))
 
     def contents(self, weight: Weight) -> Array:
         """The weight's memory, which stays cached for as long as some plan holds it."""
