@@ -1,7 +1,7 @@
 """A model's graph in plain Python, so that no protobuf message stays alive beside the weights."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -45,6 +45,7 @@ class Graph:
     outputs: tuple[str, ...]
     weights: dict[str, Weight]  # initializers, and the values of Constant nodes
     operators: list[Operator]
+    vectors: frozenset[str] = frozenset()  # the inputs that are declared with one axis
 
     @cached_property
     def size(self) -> int:
@@ -87,7 +88,8 @@ class Decoder:
             each.values.name: read_sparse_tensor(each, DataFiles()) for each in graph.sparse_initializer
         }
         inputs, outputs = ([each.name for each in ends] for ends in (graph.input, graph.output))
-        return self._body(graph.node, inputs, outputs, arrays)
+        vectors = frozenset(each.name for each in graph.input if len(each.type.tensor_type.shape.dim) == 1)
+        return replace(self._body(graph.node, inputs, outputs, arrays), vectors=vectors)
 
     def function(self, function: FunctionProto, arguments: Mapping[str, AttributeProto]) -> Graph:
         arguments = {**{each.name: each for each in function.attribute_proto}, **arguments}
