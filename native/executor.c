@@ -1,6 +1,21 @@
 /* Runs a plan on the chosen instruction set. This file is built for the baseline processor. */
 #include "native.h"
 
+#ifdef __x86_64__
+#include <cpuid.h>
+
+/* Older compilers' `__builtin_cpu_supports` does not know these two. */
+static bool has_f16c(void) {
+    unsigned a, b, c, d;
+    return __get_cpuid(1, &a, &b, &c, &d) && (c & bit_F16C);
+}
+
+static bool has_avx512_bf16(void) {
+    unsigned a, b, c, d;
+    return __get_cpuid_count(7, 1, &a, &b, &c, &d) && (a & bit_AVX512BF16);
+}
+#endif
+
 static const kernel_table *kernels_for(gc_isa isa) {
 #ifdef __x86_64__
     if (isa == GC_ISA_AVX512) return &avx512_kernels;
@@ -13,8 +28,7 @@ static const kernel_table *kernels_for(gc_isa isa) {
 bool gc_isa_supported(gc_isa isa) {
 #ifdef __x86_64__
     /* These also check that the operating system saves the wide registers. */
-    bool avx2 =
-        __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("f16c");
+    bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && has_f16c();
     bool avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
                   __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
     if (isa == GC_ISA_AVX512) return avx2 && avx512;
@@ -27,7 +41,7 @@ bool gc_kernel_supported(gc_isa isa, gc_kernel kernel) {
     if (!kernels_for(isa)->kernels[kernel]) return false;
 #ifdef __x86_64__
     if (kernel == GC_VNNI_GEMM) return __builtin_cpu_supports("avx512vnni");
-    if (kernel == GC_BF16_GEMM) return __builtin_cpu_supports("avx512bf16");
+    if (kernel == GC_BF16_GEMM) return has_avx512_bf16();
 #endif
     return true;
 }

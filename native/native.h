@@ -10,7 +10,13 @@
 
 #define CACHE_LINE 64
 #define INLINE static inline __attribute__((always_inline))
-#define SHARED static __attribute__((noinline, noclone, unused)) /* too large to repeat in each caller */
+
+/* For a function that is too large to repeat in each caller. Only GCC would also clone it. */
+#if __has_attribute(noclone)
+#define SHARED static __attribute__((noinline, noclone, unused))
+#else
+#define SHARED static __attribute__((noinline, unused))
+#endif
 
 typedef struct {
     char *const *bases;
