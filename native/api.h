@@ -101,13 +101,13 @@ typedef gc_gemm gc_bf16_gemm;
 /* Unsigned bytes times signed bytes, exactly, in one block of the depth:
  * sum = a * b - a_offset * b_sums[column] - b_offsets[column] * (a_sums[row] - terms * a_offset).
  * All of those are int32, and each pair of an offset and its sums is optional.
- * Without scales, c holds the sums. With them it holds bytes: sum * scales + bias, clipped and rounded.
+ * Without scales, c holds the sums. With them it holds bytes: round(clip(sum * scales + bias)) + c_offset.
  * If it `is_real`, it holds float32: activation(sum * scales + bias + residual).
  * `a` holds the even bytes of the left factor, widened, and `odd_a` the odd ones in the same layout. */
 typedef struct {
     gc_gemm gemm;
     gc_ref odd_a, a_offset, b_sums, b_offsets, a_sums, scales;
-    int32_t terms;
+    int32_t terms, c_offset;
     bool is_real;
 } gc_integer_gemm;
 
@@ -128,25 +128,31 @@ typedef struct {
 
 /* Pools, depthwise convolutions and reductions over outer axes. A row folds `input[rows[row] + taps[t] + c]`
  * over the taps `t` of its set, which starts at `set_starts[sets[row]]` and ends where the next set starts.
- * Either each term is multiplied by `weights[weight_taps[t] + c]` and `bias[c]` is added, or the total is
- * multiplied by the optional `scales[row]`. A unit is one row of a block of GC_WINDOW_CHANNELS channels. */
+ * Either each term is multiplied by `weights[weight_taps[t] + c]` and `bias[c]` is added, or a sum is
+ * divided by the optional `divisors[row]`. A unit is one row of a block of GC_WINDOW_CHANNELS channels. */
 typedef struct {
-    gc_ref input, weights, bias, scales, output;
+    gc_ref input, weights, bias, output;
     gc_op fold; /* add, multiply, maximum or minimum */
     int64_t channels, row_count;
-    const int64_t *rows, *sets, *set_starts, *taps, *weight_taps;
+    const int64_t *rows, *sets, *set_starts, *taps, *weight_taps, *divisors;
     gc_instruction activation;
 } gc_window;
 
-/* Transforms squares of a dense image into points, or points into squares of the convolution's result.
- * Squares are `size` apart, and the first starts `top` and `left` before the image. The channels are a
- * multiple of 16. A unit is one square. A result that is not finite is a fault, since the transforms would
- * spread it to outputs that it should not reach. */
+/* A dense image, whose channels are last and a multiple of 16. */
 typedef struct {
-    gc_ref image, points, bias, residual;
+    gc_ref data;
+    int64_t height, width, channels;
+} gc_image;
+
+/* Transforms squares of the input into points, or points into squares of the convolution's output.
+ * Squares are `size` apart, and the first starts `top` and `left` before the input. A unit is one square.
+ * One that the transforms would spoil is computed directly, from the dense [outputs, 3, 3, inputs] filter. */
+typedef struct {
+    gc_image input, output;
+    gc_ref points, filter, bias, residual;
     int size; /* 2 or 4 */
     bool is_output;
-    int64_t height, width, channels, top, left, squares_down, squares_across, first_square;
+    int64_t top, left, squares_down, squares_across, first_square;
     int64_t square_stride, point_stride;
     gc_instruction activation;
 } gc_winograd;

@@ -20,12 +20,16 @@ def extremes(dtype: np.dtype[Any]) -> tuple[Any, Any]:
 
 def _sum(x: Array, axes: Dims) -> Any:
     # NumPy sums pairwise only along the innermost axis, and a plain float32 sum drifts.
-    total = x.sum(axes, np.float64 if x.dtype.kind == "f" else x.dtype, keepdims=True)
-    return total.astype(x.dtype)
+    return x.sum(axes, _total_type(x), keepdims=True).astype(x.dtype)
+
+
+def _total_type(x: Array) -> np.dtype[Any]:
+    return np.dtype(np.float64) if x.dtype.kind == "f" else x.dtype
 
 
 def _mean(x: Array, axes: Dims) -> Any:
-    return _sum(x, axes) / prod(x.shape[axis] for axis in axes)
+    """In float64."""
+    return x.sum(axes, np.float64, keepdims=True) / prod(x.shape[axis] for axis in axes)
 
 
 @semantics.register
@@ -63,7 +67,7 @@ def _batched_add(node: ir.BatchedAdd, batch: Array, slice: Array) -> Any:
 
 @semantics.register
 def _cumulative_sum(node: ir.CumSum, x: Array) -> Any:
-    return x.cumsum(node.axis, x.dtype)
+    return x.cumsum(node.axis, _total_type(x))
 
 
 @semantics.register
@@ -82,6 +86,7 @@ def _softmax(node: ir.SoftMax | ir.LogSoftMax, x: Array) -> Any:
 def _layer_normalization(node: ir.LayerNormalization, x: Array, scale: Array, bias: Array) -> Any:
     axes = tuple(range(x.ndim - scale.ndim, x.ndim))
     centred = x - _mean(x, axes)
+    centred -= _mean(centred, axes)  # what rounding left of the mean
     return centred / np.sqrt(_mean(centred * centred, axes) + node.epsilon) * scale + bias
 
 

@@ -24,6 +24,13 @@ INLINE ivec widen_bytes(bvec x) { return (ivec)_mm256_cvtepu8_epi32(_mm_cvtsi64_
 INLINE ivec multiply_pairs(ivec a, ivec b) { return (ivec)_mm256_madd_epi16((__m256i)a, (__m256i)b); }
 INLINE ivec multiply_byte_pairs(ivec a, ivec b) { return (ivec)_mm256_maddubs_epi16((__m256i)a, (__m256i)b); }
 
+INLINE wide_vec widen(vec x) {
+    return (wide_vec){_mm256_cvtps_pd(_mm256_castps256_ps128(x)),
+                      _mm256_cvtps_pd(_mm256_extractf128_ps(x, 1))};
+}
+
+INLINE vec narrow(wide_vec x) { return _mm256_set_m128(_mm256_cvtpd_ps(x.high), _mm256_cvtpd_ps(x.low)); }
+
 INLINE vec interleave(vec a, vec b, bool upper) {
     vec low = _mm256_unpacklo_ps(a, b), high = _mm256_unpackhi_ps(a, b);
     return upper ? _mm256_permute2f128_ps(low, high, 0x31) : _mm256_permute2f128_ps(low, high, 0x20);

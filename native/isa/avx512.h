@@ -25,6 +25,15 @@ INLINE bvec low_bytes(ivec x) { return (bvec)_mm512_cvtepi32_epi8((__m512i)x); }
 INLINE ivec multiply_pairs(ivec a, ivec b) { return (ivec)_mm512_madd_epi16((__m512i)a, (__m512i)b); }
 INLINE ivec multiply_byte_pairs(ivec a, ivec b) { return (ivec)_mm512_maddubs_epi16((__m512i)a, (__m512i)b); }
 
+INLINE wide_vec widen(vec x) {
+    return (wide_vec){_mm512_cvtps_pd(_mm512_castps512_ps256(x)),
+                      _mm512_cvtps_pd(_mm512_extractf32x8_ps(x, 1))};
+}
+
+INLINE vec narrow(wide_vec x) {
+    return _mm512_insertf32x8(_mm512_castps256_ps512(_mm512_cvtpd_ps(x.low)), _mm512_cvtpd_ps(x.high), 1);
+}
+
 INLINE vec interleave(vec a, vec b, bool upper) {
     ivec sources = (lane_numbers() >> 1) + (lane_numbers() & 1) * LANES + upper * LANES / 2;
     return _mm512_permutex2var_ps(a, (__m512i)sources, b);

@@ -20,6 +20,8 @@ INLINE vec at_least(vec x, vec low) { return choose(x < low, low, x); }
 INLINE vec at_most(vec x, vec high) { return choose(x > high, high, x); }
 INLINE vec square_root(vec x) { return (vec){sqrtf(x[0]), sqrtf(x[1]), sqrtf(x[2]), sqrtf(x[3])}; }
 INLINE vec times_two_to(vec x, vec exponent) { return scale_by_bits(x, exponent); }
+INLINE wide_vec widen(vec x) { return (wide_vec){{x[0], x[1]}, {x[2], x[3]}}; }
+INLINE vec narrow(wide_vec x) { return (vec){x.low[0], x.low[1], x.high[0], x.high[1]}; }
 
 INLINE vec interleave(vec a, vec b, bool upper) {
     return upper ? (vec){a[2], b[2], a[3], b[3]} : (vec){a[0], b[0], a[1], b[1]};

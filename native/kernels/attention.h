@@ -17,6 +17,17 @@ INLINE float adjust(float *scores, int64_t n, float scale, const float *mask) {
     return combine_lanes(GC_OP_MAX, largest);
 }
 
+/* Multiplies a line in place. Each lane of the result is 0, unless it met an infinity or a NaN. */
+INLINE vec rescale(float *line, int64_t n, float factor) {
+    vec zero_if_finite = splat(0);
+    for (int64_t at = 0, left = n; left > 0; at += LANES, left -= LANES) {
+        vec x = load_up_to(line + at, left) * factor;
+        zero_if_finite += x * 0;
+        store_up_to(line + at, x, left);
+    }
+    return zero_if_finite;
+}
+
 static void attention_kernel(const void *arguments, run_state *run, int64_t begin, int64_t end) {
     const gc_attention *attention = arguments;
     const float *mask = resolve(run, attention->mask);
@@ -42,10 +53,14 @@ static void attention_kernel(const void *arguments, run_state *run, int64_t begi
             totals[i] = fold_terms(GC_OP_ADD, STORED_WEIGHTS, line, scoring.n, largest[i], line);
         }
         gemm_kernel(&mixing, run, batch, batch + 1);
-        for (int64_t i = 0; i < mixing.m; i++) { /* dividing now is cheaper, as these lines are the shorter */
-            float *line = (float *)resolve(run, mixing.c) + mixing.c_batches[batch] + mixing.c_rows[i];
-            for (int64_t at = 0, left = mixing.n; left > 0; at += LANES, left -= LANES)
-                store_up_to(line + at, load_up_to(line + at, left) * (1 / totals[i]), left);
-        }
+        float *output = (float *)resolve(run, mixing.c) + mixing.c_batches[batch];
+        vec zero_if_finite = splat(0);
+        for (int64_t i = 0; i < mixing.m; i++) /* dividing now is cheaper, as these lines are the shorter */
+            zero_if_finite += rescale(output + mixing.c_rows[i], mixing.n, 1 / totals[i]);
+        if (combine_lanes(GC_OP_ADD, zero_if_finite) == 0) continue;
+
+        /* Huge values may have overflowed only because the weights did not yet add up to 1. */
+        for (int64_t i = 0; i < scoring.m; i++) rescale(scores + scoring.c_rows[i], scoring.n, 1 / totals[i]);
+        gemm_kernel(&mixing, run, batch, batch + 1);
     }
 }

@@ -38,19 +38,20 @@ INLINE vec round_down(vec x) {
     return choose(nearest > x, nearest - 1, nearest);
 }
 
-/* e^x = 2^n * e^r, where r = x - n * ln 2 is small. Below `lowest` it is 0. */
-INLINE vec exponential_from(float lowest, vec x) {
+/* e^x * 2^doublings. e^x = 2^n * e^r, where r = x - n * ln 2 is small. It is 0 where float32's e^x is. */
+INLINE vec scaled_exponential(vec x, int doublings) {
     static const float series[] = {
         0.00138145604f, 0.00836873613f, 0.041668389f, 0.166665211f, 0.49999994f, 1, 1};
-    ivec vanishes = x < lowest; /* set aside, as each would take the processor's slow path for denormals */
+    ivec vanishes = x < -104; /* set aside, as each would take the processor's slow path for denormals */
     x = choose(vanishes, splat(0), at_most(x, splat(89)));
     vec n = round_even(x * (float)M_LOG2E);
     vec r = multiply_add(n, splat(-0.693145752f), x); /* ln 2 in two parts; the first multiplies exactly */
     r = multiply_add(n, splat(-1.42860677e-06f), r);
+    if (doublings) n += (float)doublings;
     return choose(vanishes, splat(0), times_two_to(polynomial(r, series, COUNT(series)), n));
 }
 
-INLINE vec exponential(vec x) { return exponential_from(-104, x); }
+INLINE vec exponential(vec x) { return scaled_exponential(x, 0); }
 
 /* An odd function that rises to 1: x * p(x^2) / q(x^2) up to `limit`, and exactly 1 beyond. */
 INLINE vec saturating_ratio(vec x, float limit, const float *p, const float *q, int count) {
@@ -115,4 +116,11 @@ INLINE float combine_lanes(gc_op fold, vec x) {
         x = combine(fold, x, partners);
     }
     return x[0];
+}
+
+INLINE double add_wide_lanes(wide_vec x) {
+    dvec pairs = x.low + x.high;
+    double total = 0;
+    unrolled_for (int lane = 0; lane < LANES / 2; lane++) total += pairs[lane];
+    return total;
 }

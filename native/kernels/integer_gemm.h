@@ -39,7 +39,8 @@ SHARED void finish_tile(const sweep *s, int64_t row, int rows, vec sums[TILE_VEC
                 store_up_to(is_staged ? staged + i * columns + j * LANES : (float *)c + at, real, left);
             } else if (scales) {
                 vec steps = round_even(clip(multiply_add(to_floats(sum), scale, shift), low, high));
-                store_bytes((uint8_t *)c + at, low_bytes(__builtin_convertvector(steps, ivec)), left);
+                store_bytes((uint8_t *)c + at,
+                            low_bytes(__builtin_convertvector(steps, ivec) + product->c_offset), left);
             } else {
                 store_up_to((float *)c + at, (vec)sum, left);
             }

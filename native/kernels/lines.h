@@ -6,7 +6,7 @@
 #define VALUES_PER_PART (128 * LANES) /* long sums are taken in parts, so that small terms are not lost */
 #define CHAINS 4                      /* of operations, each of which hides the latency of the others */
 
-/* Weights are exponentials without the denormals, which would make a product with them 20 times as slow. */
+/* Weights are exponentials times 2^48, far from the denormals, which make a product 20 times as slow. */
 typedef enum { THE_VALUES, SQUARED_DEVIATIONS, STORED_EXPONENTIALS, STORED_WEIGHTS } term_kind;
 
 INLINE vec term_at(term_kind kind, const float *line, int64_t at, int64_t left, float shift, float *stored) {
@@ -14,7 +14,7 @@ INLINE vec term_at(term_kind kind, const float *line, int64_t at, int64_t left, 
     if (kind == THE_VALUES) return x;
     x -= shift;
     if (kind == SQUARED_DEVIATIONS) return x * x;
-    x = kind == STORED_WEIGHTS ? exponential_from(-87, x) : exponential(x);
+    x = kind == STORED_WEIGHTS ? scaled_exponential(x, 48) : exponential(x);
     store_up_to(stored + at, x, left);
     return x;
 }
@@ -40,9 +40,22 @@ INLINE float fold_terms(gc_op fold, term_kind kind, const float *line, int64_t n
     return combine_lanes(fold, total);
 }
 
-static float fold_floats(gc_op fold, const float *line, int64_t n) {
+/* In float64, so that equal values have exactly their own mean, and a sum overflows only if its result does.
+ */
+static double wide_sum(const float *line, int64_t n) {
+    wide_vec chains[CHAINS] = {0};
+    int64_t at = 0;
+    while (at + CHAINS * LANES <= n)
+        unrolled_for (int i = 0; i < CHAINS; i++, at += LANES)
+            chains[i] = add_wide(chains[i], widen(load(line + at)));
+    for (; at < n; at += LANES) chains[0] = add_wide(chains[0], widen(load_up_to(line + at, n - at)));
+    unrolled_for (int i = 1; i < CHAINS; i++) chains[0] = add_wide(chains[0], chains[i]);
+    return add_wide_lanes(chains[0]);
+}
+
+static double fold_floats(gc_op fold, const float *line, int64_t n) {
     switch (fold) {
-    case GC_OP_ADD: return fold_terms(GC_OP_ADD, THE_VALUES, line, n, 0, NULL);
+    case GC_OP_ADD: return wide_sum(line, n);
     case GC_OP_MUL: return fold_terms(GC_OP_MUL, THE_VALUES, line, n, 0, NULL);
     case GC_OP_MAX: return fold_terms(GC_OP_MAX, THE_VALUES, line, n, 0, NULL);
     default: return fold_terms(GC_OP_MIN, THE_VALUES, line, n, 0, NULL);
@@ -63,15 +76,15 @@ static void reduce_kernel(const void *arguments, run_state *run, int64_t begin, 
     for (int64_t line = begin; line < end; line++) {
         if (reduce->type == GC_FLOAT32)
             ((float *)output)[line] =
-                fold_floats(reduce->fold, (const float *)input + line * n, n) / (float)reduce->divisor;
+                fold_floats(reduce->fold, (const float *)input + line * n, n) / (double)reduce->divisor;
         else
             ((int64_t *)output)[line] =
                 fold_integers(reduce->fold, (const int64_t *)input + line * n, n) / reduce->divisor;
     }
 }
 
-#define RUNNING_SUM(type)                                  \
-    type total = 0;                                        \
+#define RUNNING_SUM(type, total_type)                      \
+    total_type total = 0;                                  \
     for (int64_t at = line * n; at < (line + 1) * n; at++) \
     ((type *)output)[at] = total += ((const type *)input)[at]
 
@@ -81,9 +94,9 @@ static void cumulative_sum_kernel(const void *arguments, run_state *run, int64_t
     void *output = resolve(run, sum->output);
     for (int64_t line = begin, n = sum->length; line < end; line++) {
         if (sum->type == GC_FLOAT32) {
-            RUNNING_SUM(float);
+            RUNNING_SUM(float, double);
         } else {
-            RUNNING_SUM(int64_t);
+            RUNNING_SUM(int64_t, int64_t);
         }
     }
 }
@@ -93,7 +106,7 @@ static float log_of_sum(float *powers, int64_t n) {
     int64_t largest = 0;
     while (largest + 1 < n && powers[largest] != 1) largest++;
     powers[largest] -= 1;
-    return log1pf(fold_floats(GC_OP_ADD, powers, n));
+    return log1pf(fold_terms(GC_OP_ADD, THE_VALUES, powers, n, 0, NULL));
 }
 
 static void softmax_line(float *out, const float *in, int64_t n, bool logarithm) {
@@ -115,6 +128,36 @@ static void softmax_kernel(const void *arguments, run_state *run, int64_t begin,
         softmax_line(output + line * n, input + line * n, n, softmax->logarithm);
 }
 
+/* Whether float32 found them well enough. The mean's rounding error must be small beside the deviation, and
+ * the squares must neither have overflowed nor faded away. */
+INLINE bool are_sound_moments(float mean, float variance) {
+    return variance > 0x1p-100f && variance < 0x1p100f && mean * mean <= 64 * variance;
+}
+
+INLINE wide_vec wide_deviations(vec x, double mean, double factor) {
+    wide_vec wide = widen(x);
+    return (wide_vec){(wide.low - mean) * factor, (wide.high - mean) * factor};
+}
+
+SHARED void normalize_in_float64(float *out, const float *in, int64_t n, const float *scale,
+                                 const float *bias, float epsilon) {
+    double mean = wide_sum(in, n) / (double)n;
+    wide_vec squares = {0};
+    int64_t whole = n - n % LANES;
+    for (int64_t at = 0; at < whole; at += LANES) {
+        wide_vec x = wide_deviations(load(in + at), mean, 1);
+        squares = add_wide(squares, (wide_vec){x.low * x.low, x.high * x.high});
+    }
+    double total = add_wide_lanes(squares);
+    for (int64_t at = whole; at < n; at++) total += (in[at] - mean) * (in[at] - mean);
+    double factor = 1 / sqrt(total / (double)n + epsilon);
+    for (int64_t at = 0, left = n; left > 0; at += LANES, left -= LANES) {
+        vec x = narrow(wide_deviations(load_up_to(in + at, left), mean, factor));
+        store_up_to(out + at, multiply_add(x, load_up_to(scale + at, left), load_up_to(bias + at, left)),
+                    left);
+    }
+}
+
 static void layer_norm_kernel(const void *arguments, run_state *run, int64_t begin, int64_t end) {
     const gc_layer_norm *norm = arguments;
     const float *scale = resolve(run, norm->scale), *bias = resolve(run, norm->bias);
@@ -123,6 +166,10 @@ static void layer_norm_kernel(const void *arguments, run_state *run, int64_t beg
         float *out = (float *)resolve(run, norm->output) + line * n;
         float mean = fold_terms(GC_OP_ADD, THE_VALUES, in, n, 0, NULL) / (float)n;
         float variance = fold_terms(GC_OP_ADD, SQUARED_DEVIATIONS, in, n, mean, NULL) / (float)n;
+        if (!are_sound_moments(mean, variance)) {
+            normalize_in_float64(out, in, n, scale, bias, norm->epsilon);
+            continue;
+        }
         float factor = 1 / sqrtf(variance + norm->epsilon);
         for (int64_t at = 0, left = n; left > 0; at += LANES, left -= LANES) {
             vec x = (load_up_to(in + at, left) - mean) * factor;

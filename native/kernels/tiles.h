@@ -60,7 +60,7 @@ INLINE void accumulate(word_product *add_product, int rows, int vectors, sweep *
     for (int64_t left = s->depth, length; left > 0; left -= length, tap++, offset = 0) {
         length = smaller(left, gemm->depth - offset);
         int64_t k = gemm->a_taps[tap] + offset, end = k + length;
-        _Pragma("GCC unroll 4") for (; k != end; k++, b += vectors * LANES) {
+        UNROLL(4) for (; k != end; k++, b += vectors * LANES) {
             unrolled_for (int line = 0; line < prefetches(rows, vectors); line++) fetch_next(&ahead);
             vec weights[TILE_VECTORS];
             unrolled_for (int j = 0; j < vectors; j++) weights[j] = load(b + j * LANES);

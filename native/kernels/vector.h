@@ -8,14 +8,26 @@
 #include "../native.h"
 
 typedef float vec __attribute__((vector_size(LANES * sizeof(float))));
+typedef double dvec __attribute__((vector_size(sizeof(vec)))); /* half as many lanes */
 typedef int32_t ivec __attribute__((vector_size(LANES * sizeof(int32_t))));
 typedef uint32_t uvec __attribute__((vector_size(LANES * sizeof(uint32_t))));
 typedef int16_t svec __attribute__((vector_size(sizeof(vec)))); /* two to a lane */
 typedef uint16_t hvec __attribute__((vector_size(LANES * sizeof(uint16_t))));
 typedef uint8_t bvec __attribute__((vector_size(LANES)));
 
+/* A vector in float64. Sums in it lose no small terms, and no float32 can make them overflow. */
+typedef struct {
+    dvec low, high;
+} wide_vec;
+
 #define TILE_COLUMNS (TILE_VECTORS * LANES)
-#define unrolled_for(...) _Pragma("GCC unroll 16") for (__VA_ARGS__)
+#define PRAGMA(text) _Pragma(#text)
+#ifdef __clang__
+#define UNROLL(count) PRAGMA(unroll count)
+#else
+#define UNROLL(count) PRAGMA(GCC unroll count)
+#endif
+#define unrolled_for(...) UNROLL(16) for (__VA_ARGS__)
 
 INLINE vec load_first(const float *from, int64_t count); /* 1 to LANES values; the other lanes are 0 */
 INLINE void store_first(float *to, vec x, int64_t count);
@@ -26,6 +38,8 @@ INLINE vec square_root(vec x);
 INLINE vec round_even(vec x);
 INLINE vec times_two_to(vec x, vec exponent);    /* a whole exponent, of at most 250 either way */
 INLINE vec interleave(vec a, vec b, bool upper); /* their lower or upper halves, a lane of each in turn */
+INLINE wide_vec widen(vec x);
+INLINE vec narrow(wide_vec x);
 INLINE vec from_float16(hvec x);
 INLINE hvec to_float16(vec x);
 INLINE ivec widen_bytes(bvec x);
@@ -79,6 +93,8 @@ NARROW_ACCESS(halves, hvec)
 NARROW_ACCESS(bytes, bvec)
 
 INLINE vec to_floats(ivec x) { return __builtin_convertvector(x, vec); }
+
+INLINE wide_vec add_wide(wide_vec a, wide_vec b) { return (wide_vec){a.low + b.low, a.high + b.high}; }
 
 INLINE ivec lane_numbers(void) {
     ivec numbers = {0};

@@ -6,12 +6,35 @@
 #define ROWS_AT_ONCE 4    /* neighbours that have the same taps share each load of a weight */
 #define TAPS_PER_PART 128 /* long sums are taken in parts, so that small terms are not lost */
 
+/* A plain sum of `count` channels of one row. As with lines, it is in float64. */
+INLINE void sum_tile(int64_t count, const gc_window *window, const run_state *run, int64_t row,
+                     int64_t channel) {
+    const float *input = (float *)resolve(run, window->input) + channel;
+    float *output = (float *)resolve(run, window->output) + row * window->channels + channel;
+    const int64_t *set = window->set_starts + window->sets[row];
+    wide_vec sums[TILE_VECTORS] = {0};
+    for (int64_t tap = set[0]; tap < set[1]; tap++) {
+        const float *pixel = input + (window->rows[row] + window->taps[tap]);
+        unrolled_for (int j = 0; j < TILE_VECTORS; j++)
+            if (j * LANES < count)
+                sums[j] = add_wide(sums[j], widen(load_up_to(pixel + j * LANES, count - j * LANES)));
+    }
+    double share = window->divisors ? 1 / (double)window->divisors[row] : 1;
+    unrolled_for (int j = 0; j < TILE_VECTORS; j++) {
+        vec result = narrow((wide_vec){sums[j].low * share, sums[j].high * share});
+        if (j * LANES < count) store_up_to(output + j * LANES, result, count - j * LANES);
+    }
+}
+
 /* `count` channels of some rows. `weighted`, `rows` and a full `count` are constants at each call. */
 INLINE void fold_tile(gc_op fold, bool weighted, int rows, int64_t count, const gc_window *window,
                       const run_state *run, int64_t row, int64_t channel) {
+    if (fold == GC_OP_ADD && !weighted) {
+        sum_tile(count, window, run, row, channel);
+        return;
+    }
     const float *input = (float *)resolve(run, window->input) + channel;
     const float *weights = resolve(run, window->weights), *bias = resolve(run, window->bias);
-    const float *scales = resolve(run, window->scales);
     float *output = (float *)resolve(run, window->output) + row * window->channels + channel;
     int64_t tap = window->set_starts[window->sets[row]], end = window->set_starts[window->sets[row] + 1];
     int vectors = (int)divide_up(count, LANES);
@@ -40,7 +63,6 @@ INLINE void fold_tile(gc_op fold, bool weighted, int rows, int64_t count, const 
                 float *target = output + i * window->channels + at;
                 vec total = is_first ? parts[i][j] : combine(fold, parts[i][j], load_up_to(target, left));
                 if (tap == end && weighted) total += load_up_to(bias + channel + at, left);
-                else if (tap == end && scales) total *= scales[row + i];
                 store_up_to(target, total, left);
             }
         }
@@ -84,5 +106,6 @@ static void window_kernel(const void *arguments, run_state *run, int64_t begin, 
     if (resolve(run, window.weights)) fold_units(GC_OP_ADD, true, &window, run, begin, end);
     else if (window.fold == GC_OP_ADD) fold_units(GC_OP_ADD, false, &window, run, begin, end);
     else if (window.fold == GC_OP_MAX) fold_units(GC_OP_MAX, false, &window, run, begin, end);
-    else fold_units(window.fold, false, &window, run, begin, end);
+    else if (window.fold == GC_OP_MIN) fold_units(GC_OP_MIN, false, &window, run, begin, end);
+    else fold_units(GC_OP_MUL, false, &window, run, begin, end);
 }

@@ -1,6 +1,5 @@
 """Turns a function into a plan, node by node."""
 
-from functools import cache, partial
 from typing import Any
 
 from glowcfg.engine import ir
@@ -11,12 +10,12 @@ from glowcfg.engine.backends.cpu.steps.elementwise import in_float32
 from glowcfg.engine.backends.cpu.views import View, Weight
 
 
-def build_plan(function: ir.Function, processor: Processor, *, is_fallback: bool = False) -> Plan:
+def build_plan(function: ir.Function, processor: Processor) -> Plan:
     inputs = {node.name: View.fresh(node.type.dtype, node.dims) for node in function.inputs}
     values: dict[ir.Node, Any] = {node: inputs[node.name] for node in function.inputs}
     outputs: dict[str, View] = {}
     bound = {view.buffer for view in inputs.values()}
-    plan = Builder(processor, ir.Touch(ir.Type(ir.ElemKind.FLOAT, ())), is_fallback=is_fallback)
+    plan = Builder(processor, ir.Touch(ir.Type(ir.ElemKind.FLOAT, ())))
     for node in ir.post_order(function.saves, skip=values.__contains__):
         plan.node = node
         operands = [values[operand] for operand in node.operands]
@@ -28,7 +27,7 @@ def build_plan(function: ir.Function, processor: Processor, *, is_fallback: bool
             bound.add(view.buffer)
         else:
             values[node] = _result_of(node, plan, operands)
-    return plan.finish(inputs, outputs, cache(partial(build_plan, function, processor, is_fallback=True)))
+    return plan.finish(inputs, outputs)
 
 
 def _is_whole_scratch(view: View) -> bool:

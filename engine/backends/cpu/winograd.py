@@ -52,6 +52,10 @@ def choose_winograd(node: ir.Convolution, context: Context) -> ir.Node | None:
         return None
     if node.input.dims[-1] % _WIDEST_VECTOR or node.dims[-1] % _WIDEST_VECTOR:
         return None
+    if (
+        max(node.window.pads) > 2
+    ):  # a window that holds only padding would get its neighbours' rounding errors
+        return None
     size = min(_POINTS, key=partial(_cost, node))
     direct = node.filter.type.size * max(prod(node.dims[:-1]), _READING_A_WEIGHT)
     if _cost(node, size) > _WORTHWHILE_SHARE * direct:
@@ -77,12 +81,15 @@ def _transformed(plan: Builder, filter: View, size: int) -> View:
     return flipped(plan.derive(filter, f"Winograd {size}", target, fill).transposed((1, 0, 2)))
 
 
+def _as_image(view: View) -> dict[str, object]:
+    _, height, width, channels = view.dims
+    return {"data": view, "height": height, "width": width, "channels": channels}
+
+
 @emit_product.register
 def _convolution(
     node: WinogradConvolution, plan: Builder, epilogue: Epilogue, image: View, filter: View, bias: View
 ) -> View:
-    if plan.is_fallback:
-        return emit_product.dispatch(ir.Convolution)(node, plan, epilogue, image, filter, bias)
     batch, down, across = _squares(node, node.size)
     image, weights = plan.dense(image), _transformed(plan, filter, node.size)
     (count, inputs, outputs), total = weights.dims, batch * down * across
@@ -94,18 +101,17 @@ def _convolution(
         spaced = View.fresh(result.dtype, (squares, count, channels + _WIDEST_VECTOR))
         return spaced.sliced((0, 0, 0), (squares, count, channels))
 
-    def transform(first: int, points: View, image: View, **details: object) -> None:
+    def transform(first: int, points: View, **details: object) -> None:
         squares, _, channels = points.dims
         plan.call(
             "winograd",
             squares,
             2 * count * channels,
-            image=image,
+            input=_as_image(image),
             points=points,
             size=node.size,
-            height=image.dims[1],
-            width=image.dims[2],
-            channels=channels,
+            top=top,
+            left=left,
             squares_down=down,
             squares_across=across,
             first_square=first,
@@ -119,13 +125,21 @@ def _convolution(
     )
     for first in range(0, total, part):
         before, after = (scratch(min(part, total - first), channels) for channels in (inputs, outputs))
-        transform(first, before, image, top=top, left=left)
+        transform(first, before)
         multiply(
             plan,
             Factors(before.transposed((1, 0, 2)), weights, after.transposed((1, 0, 2))),
             None,
             Epilogue(),
         )
-        finishing = {"residual": epilogue.residual, "activation": epilogue.activation or own_activation(node)}
-        transform(first, after, result, is_output=True, bias=plan.dense(bias), **finishing)
+        transform(
+            first,
+            after,
+            is_output=True,
+            output=_as_image(result),
+            filter=plan.dense(filter),
+            bias=plan.dense(bias),
+            residual=epilogue.residual,
+            activation=epilogue.activation or own_activation(node),
+        )
     return result

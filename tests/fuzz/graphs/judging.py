@@ -21,7 +21,9 @@ import onnxruntime
 PLAIN = glowcfg.GlowConfig({"pipeline.optimize": False, "onnxifi.backend_name": "Interpreter"})
 #: Valid settings that do not suit the model: too little memory, an operator that the accelerator lacks, or
 #: a tensor with no finite value to take a scale from.
-_RIGHT_REFUSALS = re.compile(r"runtime\.cpu_memory|NNPI|Habana|inputs that give it finite values")
+_RIGHT_REFUSALS = re.compile(
+    r"runtime\.cpu_memory|NNPI|Habana|inputs that give it finite values|cannot be calibrated on"
+)
 
 
 class Fault(Exception):

@@ -5,7 +5,7 @@ from math import gcd, prod
 import numpy as np
 
 from glowcfg.engine import ir
-from glowcfg.engine.backends.cpu.builder import Builder, emit, literal
+from glowcfg.engine.backends.cpu.builder import Builder, emit
 from glowcfg.engine.backends.cpu.instructions import C_TYPES
 from glowcfg.engine.backends.cpu.native import lib
 from glowcfg.engine.backends.cpu.steps.elementwise import converted
@@ -49,12 +49,14 @@ def _reduce(node: ir.Reduction, plan: Builder, x: View) -> View | None:
     ):  # then that axis goes across the lanes, and nothing need be copied
         order = with_last(len(kept), kept.index(adjacent[0]))
         windows = x.grouped([kept[axis] for axis in order[:-1]], node.axes, adjacent[:1])
-        scales = literal(np.full(windows.dims[0], 1 / divisor), x.dtype) if divisor > 1 else None
+        divisors = np.full(windows.dims[0], divisor) if divisor > 1 else None
         result = View.fresh(x.dtype, node.dims, order)
-        return fold(plan, windows, Taps.of_axes(windows), result, windows.dims[2], op, scales=scales)
+        return fold(plan, windows, Taps.of_axes(windows), result, windows.dims[2], op, divisors=divisors)
     lines = converted(plan, x.grouped(kept, [axis for axis in x.memory_order if axis in node.axes]), kind)
     if node.type.size < _PARTS and length >= _LONG_LINE:  # too few lines to share among threads
-        parts = _reduce_lines(plan, lines, length // gcd(length, _PARTS), op)
+        part = length // gcd(length, _PARTS)
+        share = part if divisor > 1 and kind.is_float else 1  # a part's sum may not fit where its mean does
+        parts, divisor = _reduce_lines(plan, lines, part, op, share), divisor // share
         lines, length = parts, parts.size // node.type.size
     result = plan.reshaped(_reduce_lines(plan, lines, length, op, divisor), node.dims)
     return converted(plan, result, node.type.kind)

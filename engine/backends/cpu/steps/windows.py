@@ -93,9 +93,8 @@ def _pool(node: ir.Pool, plan: Builder, image: View) -> View | None:
     taps = Taps.of_window(image, node.window, node.dims[1:-1])
     if not isinstance(node, ir.AvgPool):
         return fold(plan, image, taps, result, node.dims[-1], lib.GC_OP_MAX)
-    with np.errstate(divide="ignore"):  # a window that covers only padding has no mean
-        scales = 1 / (np.full(len(taps.rows), node.window.taps) if node.count_pads else taps.counts)
-    return fold(plan, image, taps, result, node.dims[-1], lib.GC_OP_ADD, scales=literal(scales, result.dtype))
+    counts = np.full(len(taps.rows), node.window.taps) if node.count_pads else taps.counts
+    return fold(plan, image, taps, result, node.dims[-1], lib.GC_OP_ADD, divisors=counts)
 
 
 class _Phase(NamedTuple):
