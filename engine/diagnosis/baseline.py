@@ -6,11 +6,11 @@ from functools import cached_property
 import numpy as np
 
 from glowcfg.engine import ir, reference
-from glowcfg.engine.diagnosis.widening import widen
-from glowcfg.engine.ir import Array, Node
+from glowcfg.engine.ir import Array, ElemKind, Node
 from glowcfg.engine.onnx import Model
 from glowcfg.engine.onnx.identity import operator_types
 from glowcfg.engine.precision.dummies import Dummies
+from glowcfg.engine.precision.widening import stored_in, widen
 
 
 def imported(model: Model, inputs: Mapping[str, Array]) -> ir.Function:
@@ -33,8 +33,10 @@ class Baseline:
         Dummies.from_metadata(model.metadata).restore(self.function)
         #: Those narrower than float32 that the model itself computes in.
         self.own_precisions = _narrow_precisions(self.function)
-        widen(self.function)
-        self._places = {name: place for place, name in enumerate(operator_types(model))}
+        operators = operator_types(model)
+        if short := stored_in(self.function, ElemKind.FLOAT16, ElemKind.BFLOAT16):
+            widen(self.function, short, operators)
+        self._places = {name: place for place, name in enumerate(operators)}
         self.inputs = bound(self.function, inputs)
 
     @cached_property

@@ -76,6 +76,8 @@ class Function:
         self.name = name
         self.module = module
         self.version = 0  # rises with every change
+        #: Whether every scale and offset in it is the quantizer's choice. If not, they are the model's own.
+        self.has_chosen_scales = False
         self.listeners: list[Callable[[Node, Node], None]] = []  # told of each replacement: old, then new
         self._users: dict[Node, dict[Node, None]] = {}  # dicts as ordered sets keep compilation repeatable
         self._by_kind: defaultdict[type[Node], dict[Node, None]] = defaultdict(dict)
@@ -203,6 +205,7 @@ class Function:
     def clone(self, name: str, module: Module | None = None) -> "Function":
         """A copy, in this module or another, that shares the storage and can be edited by itself."""
         clone = (module or self.module).create_function(name)
+        clone.has_chosen_scales = self.has_chosen_scales
         copies: dict[Node, Node] = {}
         for node in dict.fromkeys([*self.inputs, *self.in_order()]):
             copies[node] = node

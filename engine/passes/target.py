@@ -15,3 +15,5 @@ class Target:
     fuses_activation: Callable[[ir.Node, ir.Node], bool] = lambda convolution, activation: False
     #: The passes that `specialize` runs, in order.
     own_passes: tuple[str, ...] = ()
+    #: Whether its arithmetic is in float16. If not, a model that is stored in float16 computes in float32.
+    computes_in_float16: bool = False

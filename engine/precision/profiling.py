@@ -4,31 +4,51 @@ import threading
 from collections import Counter
 from collections.abc import Mapping
 
+import numpy as np
+
 from glowcfg.engine import ir, reference
 from glowcfg.engine.flags.quantization import QuantizationFlags
-from glowcfg.engine.ir import Array, Node
+from glowcfg.engine.ir import Array, ElemKind, Node
 from glowcfg.engine.journal import Journal
+from glowcfg.engine.onnx import Model, identity
 from glowcfg.engine.precision import profile_file
 from glowcfg.engine.precision.histograms import Histogram
 from glowcfg.engine.precision.profile_file import HOW_TO_MAKE, Profile
 from glowcfg.engine.precision.tensor_names import name_tensors
-from glowcfg.errors import SettingsError
+from glowcfg.engine.precision.widening import stored_in, widen
+from glowcfg.errors import InputError, SettingsError
 from glowcfg.files import user_path
 from glowcfg.phrases import counted
+
+
+def refuse_nan(inputs: Mapping[str, Array]) -> None:
+    """A NaN spreads through the model, and the ranges would be those of whatever it did not reach."""
+    for name, array in inputs.items():
+        if ElemKind.of(array.dtype).is_float and (count := np.count_nonzero(np.isnan(array))):
+            raise InputError(
+                f"the input '{name}' holds {counted(int(count), 'NaN')}, so it cannot be calibrated on. "
+                "Fill in the missing values, or leave this batch out."
+            )
 
 
 class Profiler:
     """Runs the unoptimised graph in NumPy, so that every tensor of the model is there to be seen."""
 
-    def __init__(self, model_hash: int, bins: int) -> None:
-        self._model_hash, self._bins = model_hash, bins
+    def __init__(self, model: Model, bins: int) -> None:
+        self._model_hash, self._bins = identity.model_hash(model), bins
+        self._operator_types = identity.operator_types(model)
         self._histograms: dict[str, Histogram] = {}
         self._lock = threading.Lock()
         self.batches = 0
 
     def observe(self, function: ir.Function, inputs: Mapping[str, Array]) -> None:
         """Take in one batch, or none of it if it fails. `function` is as the importer left it."""
-        names, order = name_tensors(function), ir.post_order(function.saves)
+        refuse_nan(inputs)
+        names = {node.name: name for node, name in name_tensors(function).items()}
+        if stored_in(function, ElemKind.FLOAT16):
+            function = function.clone(function.name, ir.Module())
+            widen(function, stored_in(function, ElemKind.FLOAT16), self._operator_types)
+        order = ir.post_order(function.saves)
         uses = Counter(operand for node in order for operand in node.operands)
         values: dict[Node, Array] = {}
         with self._lock:
@@ -38,7 +58,7 @@ class Profiler:
                     values[node] = inputs[node.name]
                 else:
                     values[node] = reference.evaluate(node, *(values[each] for each in node.operands))
-                name = names.get(node)
+                name = names.get(node.name)
                 if name and (histogram := Histogram.of(values[node], self._bins, histograms.get(name))):
                     histograms[name] = histogram
                 for operand in node.operands:

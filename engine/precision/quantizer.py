@@ -51,6 +51,7 @@ class Quantizer:
 
     def run(self, kept: Collection[Node], journal: Journal) -> None:
         self._kept = kept
+        self._function.has_chosen_scales = not any(node.type.kind.is_quantized for node in self._function)
         rebuild(self._function, self._convert)
         for flag, count in self._counts.items():
             effect, noun = _EFFECTS[flag]

@@ -103,5 +103,5 @@ def _with_channels(node: _ByChannel, change: Change) -> _ByChannel | None:
 
 def _requantized(steps: Array, scales: Array, offsets: Array, new_scales: Array, new_offsets: Array) -> Array:
     limits = np.iinfo(steps.dtype)
-    exact = channel_values(steps, scales, offsets).T / new_scales + new_offsets
-    return np.asarray(np.rint(exact.T).clip(limits.min, limits.max), steps.dtype)
+    exact = channel_values(steps, scales, offsets).T / new_scales
+    return np.asarray((np.rint(exact) + new_offsets).T.clip(limits.min, limits.max), steps.dtype)

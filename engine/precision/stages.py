@@ -5,9 +5,10 @@ from functools import cached_property, partial
 
 from glowcfg.engine import ir
 from glowcfg.engine.flags import GlowConfig
-from glowcfg.engine.ir import Array, Node
+from glowcfg.engine.ir import Array, ElemKind, Node
 from glowcfg.engine.journal import Journal
 from glowcfg.engine.onnx import Model, identity
+from glowcfg.engine.passes import Target
 from glowcfg.engine.precision import retyping, tables
 from glowcfg.engine.precision.dummies import Dummies
 from glowcfg.engine.precision.fp16 import convert_to_fp16
@@ -16,6 +17,7 @@ from glowcfg.engine.precision.quantizer import Quantizer
 from glowcfg.engine.precision.selection import ModelNames
 from glowcfg.engine.precision.tensor_names import TensorNames
 from glowcfg.engine.precision.weights import Weights
+from glowcfg.engine.precision.widening import stored_in, widen
 from glowcfg.errors import SettingsError
 from glowcfg.phrases import counted
 
@@ -48,9 +50,7 @@ class Precision:
         self.model, self.config, self.journal = model, config, journal
         flags = config.quantization
         self.weights = Weights(flags.schema)
-        self.profiler = (
-            Profiler(identity.model_hash(model), flags.histogram_bins) if flags.dump_profile else None
-        )
+        self.profiler = Profiler(model, flags.histogram_bins) if flags.dump_profile else None
         self.ranges = Ranges(flags, journal) if flags.load_profile else None
         if self.ranges:
             self.ranges.require_model(identity.model_hash(model))
@@ -59,15 +59,15 @@ class Precision:
     def operator_types(self) -> Mapping[str, str]:
         return identity.operator_types(self.model)
 
-    def begin(self, function: ir.Function) -> "Conversion":
-        """Take on a function that has just been imported."""
-        return Conversion(self, function)
+    def begin(self, function: ir.Function, target: Target | None = None) -> "Conversion":
+        """Take on a function that has just been imported, and is to be optimised for `target`."""
+        return Conversion(self, function, target or Target("any"))
 
 
 class Conversion:
     """One function's way through the precision flags: `settle` after lowering, and `finish` at the end."""
 
-    def __init__(self, precision: Precision, function: ir.Function) -> None:
+    def __init__(self, precision: Precision, function: ir.Function, target: Target) -> None:
         self._precision, self._function = precision, function
         self._config, self._journal = config, _ = precision.config, precision.journal
         metadata = precision.model.metadata
@@ -82,6 +82,8 @@ class Conversion:
         selects = config.fp16.convert_to_fp16 or config.quantization.keep_float
         self._model_names = ModelNames(function, precision.operator_types) if selects else None
         self._tensor_names = TensorNames(function) if precision.ranges else None
+        if not (config.fp16.convert_to_fp16 or target.computes_in_float16):
+            self._widen(stored_in(function, ElemKind.FLOAT16))
 
     @property
     def metadata(self) -> dict[str, str]:
@@ -103,6 +105,11 @@ class Conversion:
         if config.fp16.convert_to_fp16 and self._model_names:
             if config.fp16.convert_fused_scale_offset_to_fp16:
                 tables.narrow_pairs(function, keep_fp32(), journal)
+            stored = stored_in(function, ElemKind.FLOAT16)
+            kept = stored & keep_fp32()
+            if rounding := sum(isinstance(node, ir.Computation) for node in stored - kept):
+                journal.acted("fp16.convert_to_fp16", f"left {counted(rounding, 'stored node')} in float16")
+            self._widen(kept)
             convert_to_fp16(function, config.fp16, keep_fp32(), self._model_names.computing, journal)
         tables.settle_accumulation(function, config.fp16.force_sls_to_fp16_accum, journal)
         if config.fp32.convert_fused_scale_offset_to_fp32:
@@ -112,6 +119,10 @@ class Conversion:
     def finish(self) -> None:
         """Put the real scales and offsets back in place of any stand-ins, so that the function can run."""
         self._dummies.restore(self._function)
+
+    def _widen(self, nodes: set[Node]) -> None:
+        if nodes:  # listing a large model's operators takes time
+            widen(self._function, nodes, self._precision.operator_types)
 
     def _select(self, key: str, words: tuple[str, ...]) -> set[Node]:
         return self._model_names.select(self._function, key, words) if self._model_names and words else set()

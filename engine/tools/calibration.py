@@ -10,9 +10,9 @@ from glowcfg.engine import ir
 from glowcfg.engine.flags import GlowConfig
 from glowcfg.engine.journal import Journal
 from glowcfg.engine.model_source import open_model
-from glowcfg.engine.onnx.identity import model_hash
-from glowcfg.engine.precision.profiling import Profiler
+from glowcfg.engine.precision.profiling import Profiler, refuse_nan
 from glowcfg.engine.runtime.inputs import admit, check_shapes
+from glowcfg.engine.tools.batches import Batches
 from glowcfg.errors import InputError
 from glowcfg.files import user_path
 
@@ -35,7 +35,7 @@ def calibrate(
         found = type(batches).__name__
         raise InputError(f"expected an iterable of batches, such as [{{name: array}}], but got a {found}.")
     loaded = open_model(model)
-    profiler = Profiler(model_hash(loaded), (config or current()).quantization.histogram_bins)
+    profiler = Profiler(loaded, (config or current()).quantization.histogram_bins)
     for number, batch in enumerate(batches, 1):
         try:
             arrays = admit(loaded.inputs, batch)
@@ -48,3 +48,15 @@ def calibrate(
         raise InputError("there is no batch to calibrate on. An iterator can be used only once.")
     profiler.write(os.fspath(path), Journal())
     return user_path(path)
+
+
+def require_calibration_data(batches: Batches | None) -> None:
+    """Looks at every batch before the first is run, since each run replaces the profile."""
+    if batches is None:
+        raise InputError(
+            "quantization.dump_profile needs real inputs: made-up ones give ranges that real ones overflow. "
+            "Give a .npz file or a folder of them with --inputs."
+        )
+    for name, batch in batches.named():
+        with batches.blaming(name):
+            refuse_nan(batch)

@@ -280,8 +280,11 @@ def test_a_model_stored_in_a_short_float_gets_its_tolerance():
 
 def test_a_model_stored_in_float16_is_compared_with_float32():
     text = "m (float16[2] x) => (float16[2] y) { s = Mul (x, x)  h = Mul (s, half)  y = Sqrt (h) }"
-    result = check(model(text, half=np.float16(0.5)), inputs={"x": np.float16([300, 400])})
-    assert (result.first_bad_node, result.cause, result.fix) == ("s", "overflow", [])
+    made, inputs = model(text, half=np.float16(0.5)), {"x": np.float16([300, 400])}
+    assert check(made, inputs=inputs, by_node=True).ok
+    result = failure(made, "fp16=convert", inputs=inputs)
+    assert (result.first_bad_node, result.cause) == ("s", "overflow")
+    assert result.fix == ["fp16.keep_fp32=s,h,y"]
 
 
 def test_a_nan_on_both_sides_passes_with_a_warning():
@@ -301,6 +304,6 @@ def test_the_models_order_decides_between_branches():
 
 def test_a_range_that_stands_in_for_a_relu_is_no_error(tmp_path):
     profile = tmp_path / "profile.yaml"
-    check("example:cnn", f"quantization.dump_profile={profile}")
+    glowcfg.calibrate("example:cnn", [glowcfg.compile("example:cnn").seeded_inputs()], profile)
     result = check("example:cnn", f"quantization.load_profile={profile}", by_node=True)
     assert result.ok and 0.001 < max(error for _, error in result.errors_by_node) < 0.1

@@ -40,7 +40,11 @@ class NnpiBackend(Accelerator):
 
     @cached_property
     def target(self) -> Target:
-        return Target(self.kind.name, lambda node: self.lacks(node) and not self._has_ia_kernel(node))
+        return Target(
+            self.kind.name,
+            lambda node: self.lacks(node) and not self._has_ia_kernel(node),
+            computes_in_float16=True,
+        )
 
     def _has_ia_kernel(self, node: Node) -> bool:
         if not (self.library and node.operands):

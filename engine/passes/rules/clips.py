@@ -16,7 +16,7 @@ def _bounds(node: ir.Clip | ir.Relu) -> tuple[float, float]:
 
 def _as_one_clip(outer: ir.Clip | ir.Relu, inner: ir.Clip | ir.Relu) -> Node | None:
     """The inner bounds, clipped by the outer ones. That is right for ranges that do not overlap, too."""
-    if inner.type != inner.input.type:
+    if not outer.type == inner.type == inner.input.type:  # or else each rounds in its own way
         return None
     bottom, top = _bounds(outer)
     low, high = (min(max(bound, bottom), top) for bound in _bounds(inner))

@@ -28,9 +28,10 @@ def is_exact(source: ElemKind, target: ElemKind) -> bool:
     return source.is_integer and target.is_integer and np.can_cast(source.dtype, target.dtype)
 
 
-def fits_in(quantized: ir.Type, kind: ElemKind) -> bool:
-    """Whether a floating-point kind reaches all the numbers that a quantized type stands for."""
-    return max(map(abs, real_range(quantized))) <= float(_limits(kind).max)
+def dequantizes_whole(quantized: ir.Type, kind: ElemKind) -> bool:
+    """Whether a Dequantize to `kind` neither overflows nor rounds again what it works out in float32."""
+    is_finite = max(map(abs, real_range(quantized))) <= float(_limits(ElemKind.FLOAT).max)
+    return is_finite and is_exact(ElemKind.FLOAT, kind)
 
 
 @rewrite("OptimizeConversions")
@@ -58,17 +59,19 @@ def merge_casts(node: ir.ConvertTo, context: Context) -> Node | None:
 
 @rewrite("OptimizeOutIntermediateConversions")
 def quantize_without_cast(node: ir.Quantize, context: Context) -> Node | None:
-    """A cast between floating-point kinds is lost in the 8 bits that it is then rounded to."""
+    """A cast that only widens a float does nothing for a Quantize. One that rounds can decide a step."""
     match node.input:
-        case ir.ConvertTo(source, between) if source.type.kind.is_float and node.type.dtype.itemsize == 1:
-            return ir.Quantize(source, node.to) if fits_in(node.type, between) else None
+        case ir.ConvertTo(source, between) if source.type.kind.is_float and is_exact(
+            source.type.kind, between
+        ):
+            return ir.Quantize(source, node.to)
     return None
 
 
 @rewrite("OptimizeOutIntermediateConversions")
 def dequantize_without_cast(node: ir.ConvertTo, context: Context) -> Node | None:
-    """8 bits are dequantized straight to the floating-point kind that they are then cast to."""
+    """Integers are dequantized straight to the floating-point kind that they are then cast to."""
     match node.input:
-        case ir.Dequantize(source, between) if node.to.is_float and source.type.dtype.itemsize == 1:
-            return ir.Dequantize(source, node.to) if fits_in(source.type, between) else None
+        case ir.Dequantize(source, between) if node.to.is_float and dequantizes_whole(source.type, between):
+            return ir.Dequantize(source, node.to)
     return None

@@ -8,6 +8,7 @@ from glowcfg.engine.passes.building import folded
 from glowcfg.engine.passes.driver import Context, rewrite
 from glowcfg.engine.passes.matching import covers, either_way, uniform_value, values_along
 from glowcfg.engine.passes.names import FUSE_ACTIVATIONS
+from glowcfg.engine.passes.rules.rescales import may_change_scales
 
 _PLAIN_ACTIVATIONS: dict[type[Node], FusedActivation] = {
     ir.Relu: FusedActivation.RELU,
@@ -99,6 +100,8 @@ def activate_in_convolution(
     if not (conv.type.kind.is_float or keeps_limits) or not context.has_one_use(conv):
         return None
     if not context.target.fuses_activation(conv, node):
+        return None
+    if conv.type != node.type and not may_change_scales(context):  # the convolution's own rounding would go
         return None
     activation, arguments = _as_fused(node)
     return replace(

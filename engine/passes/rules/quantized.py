@@ -9,7 +9,7 @@ from glowcfg.engine.ir import FusedActivation, Node
 from glowcfg.engine.passes.building import emitting, reading, rescaled
 from glowcfg.engine.passes.driver import Context, Rewrite, rewrite
 from glowcfg.engine.passes.matching import if_same_type
-from glowcfg.engine.passes.rules.conversions import fits_in
+from glowcfg.engine.passes.rules.conversions import dequantizes_whole
 from glowcfg.engine.passes.rules.rescales import may_change_scales, ranges_are_real
 from glowcfg.engine.reference.quantization import choose_quantization, quantize, real_range
 
@@ -21,6 +21,16 @@ def _clips_nothing(type: ir.Type, low: float, high: float) -> bool:
     limits = np.iinfo(type.dtype)
     with np.errstate(all="ignore"):
         return bool(quantize([low, high], type).tolist() == [limits.min, limits.max]) and low <= high
+
+
+def _is_exact_without(clip: ir.Clip, unclipped: Node) -> bool:
+    """Whether the Clip changes neither end of the range. After a Dequantize, part of a step is a change."""
+    if isinstance(unclipped, ir.Quantize):
+        ends = reference.evaluate(clip, np.array([-np.inf, np.inf], clip.type.dtype))
+        return _clips_nothing(unclipped.type, *ends.tolist())
+    limits = np.iinfo(unclipped.operands[0].type.dtype)
+    ends = reference.evaluate(unclipped, np.array([limits.min, limits.max], limits.dtype))
+    return np.array_equal(reference.evaluate(clip, ends), ends)
 
 
 def _narrowed(type: ir.Type, clip: ir.Clip) -> ir.Type | None:
@@ -59,7 +69,9 @@ def drop_clip_beyond_range(node: ir.Clip | ir.Quantize, context: Context) -> Nod
     if not ranges_are_real(context) or not (found := _quantized_side(node)):
         return None
     clip, type, unclipped = found
-    return unclipped if _clips_nothing(type, clip.low, clip.high) else None
+    if not _clips_nothing(type, clip.low, clip.high):
+        return None
+    return unclipped if _is_exact_without(clip, unclipped) or may_change_scales(context) else None
 
 
 @rewrite("OptimizeQuantizeClip")
@@ -95,7 +107,7 @@ def rectify_before_dequantizing(node: ir.Relu, context: Context) -> Node | None:
     products = [each.input for each in parts if isinstance(each, ir.Dequantize)]
     if len(products) < len(parts) or not all(isinstance(each, ir.FullyConnected) for each in products):
         return None
-    if not context.has_one_use(node.input, *parts, *products) or not may_change_scales(context):
+    if not context.has_one_use(node.input, *parts, *products):
         return None
     rectified = [ir.Dequantize(_quantized_relu(each, context), node.type.kind) for each in products]
     return node.input.with_operands(*rectified) if isinstance(node.input, ir.Concat) else rectified[0]
@@ -103,8 +115,8 @@ def rectify_before_dequantizing(node: ir.Relu, context: Context) -> Node | None:
 
 def _quantized_relu(node: Node, context: Context) -> Node:
     top = real_range(node.type)[1]
-    narrow = choose_quantization(node.type.kind, 0, top) if ranges_are_real(context) and top > 0 else None
-    return ir.Relu(node, quantization=narrow)
+    narrows = ranges_are_real(context) and top > 0 and may_change_scales(context)
+    return ir.Relu(node, quantization=choose_quantization(node.type.kind, 0, top) if narrows else None)
 
 
 @rewrite("OptimizeConcatQuantization")
@@ -114,7 +126,8 @@ def concat_without_dequantizing(node: ir.Quantize, context: Context) -> Node | N
     if not isinstance(concat, ir.Concat) or not context.has_one_use(concat, *concat.inputs):
         return None
     sources = [each.input for each in concat.inputs if isinstance(each, ir.Dequantize)]
-    if len(sources) < len(concat.inputs) or not all(fits_in(each.type, concat.type.kind) for each in sources):
+    are_whole = all(dequantizes_whole(each.type, concat.type.kind) for each in sources)
+    if len(sources) < len(concat.inputs) or not are_whole:
         return None
     return ir.Concat(tuple(rescaled(source, node.type) for source in sources), concat.axis)
 
@@ -155,7 +168,7 @@ def swish_without_dequantizing(node: ir.Quantize, context: Context) -> Node | No
     """A Swish between a Dequantize and a Quantize is a quantized Swish."""
     match node.input:
         case ir.Swish(ir.Dequantize(source, between)) if context.has_one_use(node.input):
-            if fits_in(source.type, between) and may_change_scales(context):
+            if dequantizes_whole(source.type, between):
                 return ir.Swish(source, quantization=node.to)
     return None
 

@@ -1,18 +1,23 @@
-"""OptimizeQuantization: fewer steps between quantized values. A step that saturates is never dropped."""
+"""OptimizeQuantization: fewer steps between quantized values. One that saturates is never dropped."""
 
 from glowcfg.engine import ir, reference
 from glowcfg.engine.ir import Node
 from glowcfg.engine.passes.building import emitting, reading, rescaled
 from glowcfg.engine.passes.driver import Context, rewrite
 from glowcfg.engine.passes.matching import covers, either_way, if_same_type, uniform_value
-from glowcfg.engine.passes.rules.conversions import fits_in
+from glowcfg.engine.passes.rules.conversions import dequantizes_whole
 from glowcfg.engine.reference.quantization import real_range
 
 _ARITHMETIC = (ir.Add, ir.Sub, ir.Mul, ir.Div, ir.Min, ir.MatMul, ir.Convolving, ir.FullyConnected)
 
 
 def may_change_scales(context: Context) -> bool:
-    """Ask last, when all else is in order, since a no is reported as the flag's effect."""
+    """Whether a rounding may be moved or dropped. A model's own never may: they are its meaning.
+
+    Ask last, when all else is in order, since a no is reported as the flag's effect.
+    """
+    if not context.function.has_chosen_scales:
+        return False
     if not context.config.generic.enable_quant_param_changes:
         context.journal.acted("generic.enable_quant_param_changes", "kept scales that passes would change")
     return context.config.generic.enable_quant_param_changes
@@ -27,7 +32,7 @@ def ranges_are_real(context: Context) -> bool:
 def requantize_directly(node: ir.Quantize, context: Context) -> Node | None:
     """Quantizing what was just dequantized is a rescale, or nothing. The reverse rounds, and so must stay."""
     match node.input:
-        case ir.Dequantize(source, between) if fits_in(source.type, between):
+        case ir.Dequantize(source, between) if dequantizes_whole(source.type, between):
             return rescaled(source, node.type)
     return None
 

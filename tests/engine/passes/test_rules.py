@@ -28,9 +28,10 @@ TESTED_ELSEWHERE = {"DCE", "EmptyPass", "ReplaceZeroScaleFP16QuantNodes", LOWER}
 
 
 @cache
-def outcome(number):
+def outcome(number, has_chosen_scales=True):
     case = CASES[number]
     function = function_of(*case.outputs)
+    function.has_chosen_scales = has_chosen_scales
     context = Context(function, GlowConfig(case.flags), Journal(), TARGET)
     return context, PASSES[case.name].run(context)
 
@@ -44,6 +45,13 @@ def test_case(number):
     ir.verify(context.function)
     assert_same_outputs(original, context.function, case.error)
     assert not PASSES[case.name].run(context), "a second run must report no change, or no fixed point ends"
+
+
+def test_no_case_moves_a_rounding_of_the_models_own():
+    for number, case in enumerate(CASES):
+        original = function_of(*case.outputs)
+        if original.of_kind(ir.ConvertTo) or any(node.type.kind.is_quantized for node in original):
+            assert_same_outputs(original, outcome(number, has_chosen_scales=False)[0].function)
 
 
 def test_glow_has_sixty_passes():

@@ -155,7 +155,9 @@ def test_a_folded_conversion_keeps_the_boundarys_names():
 def test_keeping_scales_is_reported_only_when_a_pass_would_have_changed_one():
     key = "generic.enable_quant_param_changes"
     for output, acts in ((ir.Clip(ir.Dequantize(ir.Neg(q(4))), 0, 6), True), (ir.Neg(q(4)), False)):
-        optimize(function_of(output), GlowConfig({key: False}), FUSING, journal := Journal())
+        function = function_of(output)
+        function.has_chosen_scales = True
+        optimize(function, GlowConfig({key: False}), FUSING, journal := Journal())
         assert (key in journal.effects) == acts
 
 

@@ -182,9 +182,10 @@ def test_the_quantization_passes_fire(int8, tmp_path):
     )
     inputs = {"x": normal(8, 16)}
     settings = quantizing(model, [inputs], tmp_path), "quantization.keep_float=act"
-    assert "OptimizeQuantFCFloatRelu" in rewrites(outcome(model, inputs, *settings)[1])
-    report = outcome(model, inputs, *settings, "generic.enable_quant_param_changes=false")[1]
-    assert "OptimizeQuantFCFloatRelu" not in rewrites(report)
+    y, report = outcome(model, inputs, *settings)
+    assert "OptimizeQuantFCFloatRelu" in rewrites(report)
+    kept, report = outcome(model, inputs, *settings, "generic.enable_quant_param_changes=false")
+    assert kept.tobytes() == output(model, inputs, *settings, "pipeline=none").tobytes() != y.tobytes()
     assert report["inert_flags"] == []
 
 
