@@ -11,7 +11,9 @@ from glowcfg.engine.flags import GlowConfig
 from glowcfg.files import replacing
 from glowcfg.flags.types import Boolean
 
-NOTICE = "Generated from the definitions in engine/flags by `python -m glowcfg.engine.commands.generate`."
+NOTICE = (
+    "Generated from the definitions in engine/flags by `python -m glowcfg.engine.commands.generate`."
+)
 
 
 def generated_files() -> dict[str, str]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from glowcfg.engine import ir, reference
 from glowcfg.engine.flags.quantization import QuantizationFlags
+from glowcfg.engine.forks import ForkSafe
 from glowcfg.engine.ir import Array, ElemKind, Node
 from glowcfg.engine.journal import Journal
 from glowcfg.engine.onnx import Model, identity
@@ -31,15 +32,18 @@ def refuse_nan(inputs: Mapping[str, Array]) -> None:
             )
 
 
-class Profiler:
+class Profiler(ForkSafe):
     """Runs the unoptimised graph in NumPy, so that every tensor of the model is there to be seen."""
 
     def __init__(self, model: Model, bins: int) -> None:
         self._model_hash, self._bins = identity.model_hash(model), bins
         self._operator_types = identity.operator_types(model)
         self._histograms: dict[str, Histogram] = {}
-        self._lock = threading.Lock()
         self.batches = 0
+        super().__init__()
+
+    def _renew(self) -> None:
+        self._lock = threading.Lock()
 
     def observe(self, function: ir.Function, inputs: Mapping[str, Array]) -> None:
         """Take in one batch, or none of it if it fails. `function` is as the importer left it."""

@@ -1,10 +1,11 @@
 """When each change of precision happens: on loading, after lowering, and before a backend takes over."""
 
 from collections.abc import Callable, Mapping
-from functools import cached_property, partial
+from functools import partial
 
 from glowcfg.engine import ir
 from glowcfg.engine.flags import GlowConfig
+from glowcfg.engine.forks import cached_property
 from glowcfg.engine.ir import Array, ElemKind, Node
 from glowcfg.engine.journal import Journal
 from glowcfg.engine.onnx import Model, identity

@@ -1,7 +1,6 @@
 """The emulated NNPI card. A function is imported into the device's own network, and that is what runs."""
 
 from collections.abc import Mapping
-from functools import cached_property
 from typing import Any
 
 from glowcfg.engine import ir
@@ -16,6 +15,7 @@ from glowcfg.engine.backends.nnpi.execution import LoadedNetwork
 from glowcfg.engine.backends.nnpi.importer import Importer
 from glowcfg.engine.backends.nnpi.options import CORES, Options
 from glowcfg.engine.backends.nnpi.transforms import JOINING_PASSES, TRANSFORMS, device_pipeline
+from glowcfg.engine.forks import cached_property
 from glowcfg.engine.ir import Node
 from glowcfg.engine.passes import PassRun, Target, check_settings
 from glowcfg.engine.passes.driver import PASSES, Context

@@ -113,7 +113,17 @@ def clipped(limit):
     return partial(model, text, z=np.int8(0), w=(normal(8, 2) * 40).astype(np.int8), **weights)
 
 
-@row("generic.enable_quant_param_changes", False, Case(clipped(0.5)), idle=Case())
+rectified = partial(
+    model, "m (float[64, 8] x) => (float[64, 8] y) { p = MatMul (x, w)  y = Relu (p) }", w=normal(8, 8)
+)
+
+
+@row("generic.enable_quant_param_changes", False, quantized(rectified), idle=Case(clipped(0.5)))
+def spends_steps_on_what_a_relu_cuts_off(off, on):
+    assert "Relu" in on.nodes and "Relu" not in off.nodes
+    assert error(off).mean() < error(on).mean()
+
+
 @row("generic.use_tracked_dummy_quant_params", True, Case(clipped(20)), idle=Case())
 def keeps_a_clip_that_the_range_would_absorb(off, on):
     assert "Clip" in on.nodes and "Clip" not in off.nodes
