@@ -8,6 +8,7 @@ import pytest
 
 import glowcfg
 from glowcfg.engine.passes.pipeline import Entry
+from tests.engine.onnx.support import one_node
 from tests.engine.precision.support import SETUPS, model_of, output
 
 SETTINGS = SETUPS | {"scales kept": ("generic.enable_quant_param_changes=false",)}
@@ -95,3 +96,16 @@ def test_a_profile_does_not_free_the_scales_that_a_model_came_with(tmp_path):
     profile = glowcfg.calibrate(model, [{"x": RAMP}], tmp_path / "profile.yaml")
     found = output(model, {"x": RAMP}, f"quantization.load_profile={profile}")
     np.testing.assert_array_equal(found, np.rint(RAMP.clip(-4, 3)))
+
+
+@everywhere
+@pytest.mark.parametrize(
+    "zero", [np.int8(0), np.int8(1), np.int8(-3), np.uint8(127), np.uint8(128)], ids=repr
+)
+@pytest.mark.parametrize(("operator", "dims"), [("QLinearMatMul", (-1, 2)), ("QLinearConv", (1, 2, 1, -1))])
+def test_a_tie_goes_to_even_before_the_zero_point_is_added(setup, zero, operator, dims):
+    x = np.arange(64).astype(zero.dtype).reshape(dims)
+    weights = np.eye(2, dtype=np.int8).reshape((2, 2, 1, 1)[: len(dims)])
+    one, two = np.float32(1), np.float32(2)
+    model, inputs = one_node(operator, x, one, zero.dtype.type(0), weights, one, np.int8(0), two, zero)
+    np.testing.assert_array_equal(output(model, inputs, *setup), np.rint(x / 2) + zero)

@@ -45,8 +45,9 @@ def _cast_and_back(g, x):
 
 def _weights(g, axis, *dims):
     channels = (dims[axis],) if g.chance(0.4) else ()
-    steps = g.constant(g.numbers.integers(-127, 128, dims), np.int8)
-    scale = g.constant(g.numbers.uniform(0.001, 0.004, channels), np.float32)
+    # Without VNNI, ONNX Runtime's QLinear kernels saturate on weights of more than seven bits.
+    steps = g.constant(g.numbers.integers(-63, 64, dims), np.int8)
+    scale = g.constant(g.numbers.uniform(0.002, 0.008, channels), np.float32)
     return steps, scale, g.constant(np.full(channels, g.usually(0, 3)), np.int8)
 
 

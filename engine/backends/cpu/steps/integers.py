@@ -25,7 +25,7 @@ from glowcfg.engine.backends.cpu.steps.windows import convolution_factors, is_de
 from glowcfg.engine.backends.cpu.views import View, Weight
 from glowcfg.engine.ir import Array, ElemKind
 from glowcfg.engine.passes.matching import constant_values, uniform_value
-from glowcfg.engine.reference.quantization import real
+from glowcfg.engine.reference.quantization import quantize, real
 
 _UNSIGNED, _SIGNED, _INT32, _FLOAT = map(np.dtype, ("uint8", "int8", "int32", "float32"))
 _FLIP_SIGN = on_each(lib.GC_OP_FLIP_SIGN, ElemKind.BOOL)
@@ -178,7 +178,7 @@ def _parameters(node: ir.Node) -> _Parameters | None:
         if (values := constant_values(operand)) is None:
             return None
         known[name] = real(values, operand.type)
-    offsets = ((x.offset, x.dtype), (known["offsets"], weights.dtype))
+    offsets = ((x.offset, x.dtype), (known["offsets"], weights.dtype), (node.type.offset, node.type.dtype))
     fit = all(
         np.all(np.iinfo(dtype).min <= each) and np.all(each <= np.iinfo(dtype).max) for each, dtype in offsets
     )
@@ -193,7 +193,7 @@ def _requantize(
     parameters: _Parameters,
     bounds: tuple[float, ...],
 ) -> None:
-    """The sums go straight to the result's steps, by one multiplication and one addition."""
+    """The sums go straight to the result's steps, and the offset is added once they are rounded."""
     x, weights, result = node.operands[0].type, node.operands[1].type, node.type
     batches, _, n = factors.c.dims
 
@@ -203,13 +203,14 @@ def _requantize(
 
     a_offset = x.offset + _shift(x.dtype, _UNSIGNED)
     b_offsets = parameters.offsets + _shift(weights.dtype, _SIGNED)
-    limits = np.iinfo(result.dtype)
-    steps = np.clip(np.array(bounds) / result.scale + result.offset, limits.min, limits.max)
+    with np.errstate(over="ignore"):
+        steps = quantize(bounds, result).astype(np.int64) - result.offset
     _multiply(
         plan,
         factors,
         {"arguments": steps.tolist()},
-        per_channel(parameters.bias.astype(np.float64) / result.scale + result.offset, _FLOAT),
+        per_channel(parameters.bias.astype(np.float64) / result.scale, _FLOAT),
+        c_offset=result.offset,
         scales=per_channel(parameters.scales.astype(np.float64) * x.scale / result.scale, _FLOAT),
         **_corrections(
             plan,
