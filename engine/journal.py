@@ -1,14 +1,18 @@
 """What compiling a network did: each flag's effect, and the files that flags asked for."""
 
+import logging
+import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import BinaryIO
 
-from glowcfg.files import replacing
+from glowcfg.files import FileGuard, current_guard, guarding, replacing
+
+_logger = logging.getLogger("glowcfg.files")
 
 
 @dataclass
@@ -17,6 +21,11 @@ class Journal:
     effects: dict[str, str] = field(default_factory=dict)
     files: list[Path] = field(default_factory=list)
     keeps_files: bool = True  # false for a compile that the user did not ask for
+    guard: FileGuard = field(
+        default_factory=current_guard
+    )  # kept, since runs write later and from any thread
+    #: Tells the model from others whose graphs have its name. It takes time for one that has no file.
+    model_mark: Callable[[], str] = str
 
     def acted(self, key: str, effect: str) -> None:
         """Say what the flag `key` did. A changed flag that nothing reports here is called inert."""
@@ -30,10 +39,35 @@ class Journal:
                 yield discarded
             return
         path = self.folder / name
-        with replacing(path) as stream:
+        with guarding(self.guard), replacing(path) as stream:
             yield stream
         if path not in self.files:
             self.files.append(path)
+
+    def name_for_model(self, stem: str, suffix: str) -> str:
+        """A name for a saved form of the model that spares any other's. The file must end with `model_mark`.
+
+        Exporters give every graph the same name, so the stem alone does not tell two models apart.
+        """
+        name = stem + suffix
+        if not self.keeps_files or _is_free_for(self.folder / name, self.model_mark()):
+            return name
+        own = f"{stem}-{self.model_mark()[-8:]}{suffix}"
+        if self.folder / own not in self.files:
+            _logger.warning("%s is not from this model, which is saved as %s instead.", name, own)
+        return own
+
+
+def _is_free_for(path: Path, mark: str) -> bool:
+    try:
+        if not path.is_file():
+            return True
+        with path.open("rb") as stream:
+            stream.seek(max(stream.seek(0, os.SEEK_END) - 2 * len(mark), 0))
+            ending = stream.read()
+    except OSError:
+        return False
+    return not ending or mark.encode() in ending
 
 
 def file_stem(name: str) -> str:

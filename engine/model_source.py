@@ -4,12 +4,15 @@ import hashlib
 import os
 import re
 import stat
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 from urllib.parse import unquote
 
-from glowcfg.engine.onnx import Model, load_model
+from glowcfg.engine.onnx import Model, RoomCheck, load_model
 from glowcfg.engine.onnx.examples import EXAMPLES
+from glowcfg.engine.onnx.external_data import is_inside
 from glowcfg.engine.onnx.ordering import all_nodes
 from glowcfg.engine.onnx.reading import read_file
 from glowcfg.errors import ModelError, did_you_mean
@@ -24,6 +27,8 @@ _HUB_ADDRESS = re.compile(
 )
 _COMMIT = re.compile("[0-9a-f]{40}")
 
+_SourceT = TypeVar("_SourceT")
+
 
 class Identity(NamedTuple):
     source: str
@@ -31,13 +36,21 @@ class Identity(NamedTuple):
     external_data: dict[str, str]  # the hash of each such file
 
 
-def open_model(source: "str | os.PathLike[str] | ModelProto") -> Model:
+def open_model(source: "str | os.PathLike[str] | ModelProto", check_room: RoomCheck | None = None) -> Model:
     if isinstance(source, str) and source.startswith("example:"):
-        return load_model(_example(source))
+        return replace(load_model(_example(source), None, check_room), source=source)
     if isinstance(source, str) and source.startswith("hf:"):
-        hosted = _Hosted.at(source)
-        return load_model(hosted.fetch(hosted.path.name), locate=hosted.fetch)
-    return load_model(user_path(source) if isinstance(source, str | os.PathLike) else source)
+        hosted = _Hosted(source)
+        model = load_model(hosted.model, hosted.fetch, check_room)
+        return replace(model, source=f"hf://{hosted.repo}/{hosted.path}")
+    if isinstance(source, str | os.PathLike):
+        return replace(load_model(path := user_path(source), None, check_room), source=path.absolute())
+    return load_model(source, None, check_room)
+
+
+def pinned(source: _SourceT) -> _SourceT | str:
+    """An address on the Hub with its commit, so that no later push changes what it names."""
+    return _Hosted(source).pinned if isinstance(source, str) and source.startswith("hf:") else source
 
 
 def identify(source: "str | os.PathLike[str]") -> Identity:
@@ -46,10 +59,9 @@ def identify(source: "str | os.PathLike[str]") -> Identity:
         content = _example(source).SerializeToString(deterministic=True)
         return Identity(source, hashlib.sha256(content).hexdigest(), {})
     if isinstance(source, str) and source.startswith("hf:"):
-        hosted = _Hosted.at(source)
-        path, locate = hosted.fetch(hosted.path.name), hosted.fetch
-        commit = path.parents[len(hosted.path.parts) - 1].name  # the cache's folder for this snapshot
-        name = f"hf://{hosted.repo}@{commit}/{hosted.path}" if _COMMIT.fullmatch(commit) else source
+        hosted = _Hosted(source)
+        path, name = hosted.model, hosted.pinned
+        locate: Callable[[str], Path] = hosted.fetch
     else:
         path = user_path(source).absolute()
         name, locate = str(path), lambda name: path.parent / name
@@ -69,15 +81,15 @@ def file_digest(path: Path) -> str:
 
 def _external_files(path: Path) -> list[str]:
     try:
-        model, stored = read_file(path)
+        with read_file(path) as (model, stored):
+            tensors = [each.proto for each in stored]
     except ModelError as error:
         raise ModelError(f"cannot load {path}: {error}") from None
-    tensors = [each.proto for each in stored]
     for node in all_nodes([*model.graph.node, *(node for each in model.functions for node in each.node)]):
         tensors += [tensor for each in node.attribute for tensor in (each.t, *each.g.initializer)]
     named = {entry.value for each in tensors for entry in each.external_data if entry.key == "location"}
     # Loading refuses a file outside the model's folder, so such a one is not read here either.
-    return sorted(name for name in named if not (Path(name).is_absolute() or ".." in Path(name).parts))
+    return sorted(name for name in named if is_inside(name))
 
 
 def _example(source: str) -> "ModelProto":
@@ -89,25 +101,31 @@ def _example(source: str) -> "ModelProto":
     return EXAMPLES[name]()
 
 
-class _Hosted(NamedTuple):
-    address: str
-    repo: str
-    revision: str | None
-    path: PurePosixPath
+class _Hosted:
+    """A model on the Hub. Fetching its own file settles the commit, from which every other file comes."""
 
-    @classmethod
-    def at(cls, address: str) -> Self:
+    def __init__(self, address: str) -> None:
         parts = _HUB_ADDRESS.fullmatch(address)
         if not parts:
             raise ModelError(
                 f"{address}: expected hf://OWNER/REPO[@REVISION]/PATH, where PATH is an ONNX file "
                 "in a repository of models."
             )
-        revision = parts["revision"] and unquote(parts["revision"])
-        return cls(address, parts["repo"], revision, PurePosixPath(parts["path"]))
+        self.address, self.repo, self.path = address, parts["repo"], PurePosixPath(parts["path"])
+        self.revision = parts["revision"] and unquote(parts["revision"])
+        self._fetched: dict[str, Path] = {}
+        self.model, self.pinned = self.fetch(self.path.name), address
+        commit = self.model.parents[len(self.path.parts) - 1].name  # the cache's folder for this snapshot
+        if _COMMIT.fullmatch(commit):
+            self.revision, self.pinned = commit, f"hf://{self.repo}@{commit}/{self.path}"
 
     def fetch(self, name: str) -> Path:
         """The model's own file, or one beside it."""
+        if name not in self._fetched:
+            self._fetched[name] = self._download(name)
+        return self._fetched[name]
+
+    def _download(self, name: str) -> Path:
         try:
             from huggingface_hub import hf_hub_download
         except ImportError:

@@ -1,5 +1,6 @@
 """The commands that compile and run a model. They import the engine only when they are called."""
 
+from contextlib import nullcontext
 from dataclasses import asdict
 from functools import partial
 
@@ -22,7 +23,7 @@ def _compile(job: Job) -> Outcome:
 
 
 def _run(job: Job) -> Outcome:
-    from glowcfg.engine.tools.tensor_files import write_tensors
+    from glowcfg.engine.tools.output_files import writing_outputs
 
     def make_page() -> str:
         from glowcfg.engine.tools.page import page_after_run
@@ -32,13 +33,14 @@ def _run(job: Job) -> Outcome:
     options, batches = job.call.options, job.workload.batches
     note_seeding(job.workload)
     summary = views.OutputSummary()
-    with views.progress("Running", len(batches)) as advance_to:
+    writing = writing_outputs(options.outputs, batches) if options.outputs else nullcontext()
+    with writing as write, views.progress("Running", len(batches)) as advance_to:
         for done, (name, _, outputs) in enumerate(job.workload.outputs(job.network), 1):
             summary.add(outputs)
             if done == len(batches):
                 report = job.report()
-            if options.outputs:
-                write_tensors(options.outputs / name if batches.folder else options.outputs, outputs)
+            if write:
+                write(name, outputs)
             advance_to(done)
     if options.outputs:
         note(f"Wrote the outputs to {options.outputs}.")

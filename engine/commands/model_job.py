@@ -1,11 +1,7 @@
 """What the commands on one model share: compiling it, `--strict`, `--html`, and showing the result."""
 
-from argparse import Namespace
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from functools import partial
-from itertools import product
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from glowcfg.cli.command import Argument, Call, Command
@@ -13,7 +9,7 @@ from glowcfg.cli.output import note, show
 from glowcfg.engine.commands.model_arguments import MODEL_ARGUMENTS, STRICT, recorder_of, workload_of
 from glowcfg.engine.commands.model_views import progress, warn_about
 from glowcfg.engine.flags import GlowConfig
-from glowcfg.errors import InputError
+from glowcfg.files import guarding, will_write
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -45,9 +41,6 @@ class Outcome(NamedTuple):
     remarks: Sequence[str] = ()  # warnings
 
 
-_READ = {"model": "model", "inputs": "inputs", "expect": "expected outputs"}
-_WRITTEN = ("outputs", "html")
-
 Work = Callable[[Job], Outcome]
 
 
@@ -55,9 +48,16 @@ def model_command(name: str, summary: str, work: Work, *arguments: Argument) -> 
     return Command(name, summary, partial(carry_out, work), [*MODEL_ARGUMENTS, *arguments, STRICT])
 
 
+@guarding()
 def carry_out(work: Work, call: Call[GlowConfig]) -> int:
     options = call.options
-    _protect_sources(options)
+    if options.out:
+        from glowcfg.engine.tools.model_records import will_record
+
+        will_record(options.out)
+    for name in ("outputs", "html"):
+        if path := getattr(options, name, None):
+            will_write(path, f"--{name}")
     with progress(f"Compiling {options.model}"):
         workload = workload_of(call)
         job = Job(call, workload, workload.network(call.config, options.out or ".", options.strict))
@@ -76,13 +76,3 @@ def carry_out(work: Work, call: Call[GlowConfig]) -> int:
             write_page(options.html, outcome.page())
         note(f"Wrote {options.html}.")
     return outcome.status
-
-
-def _protect_sources(options: Namespace) -> None:
-    given = {name: Path(path) for name in (*_READ, *_WRITTEN) if (path := getattr(options, name, None))}
-    for written, read in product(given.keys() & _WRITTEN, given.keys() & _READ):
-        with suppress(OSError, ValueError):  # one is not there
-            if given[written].samefile(given[read]):
-                raise InputError(
-                    f"--{written} {given[written]} would overwrite the {_READ[read]}. Choose another path."
-                )

@@ -3,6 +3,7 @@
 import hashlib
 import os
 from collections.abc import Callable, Sequence
+from typing import TypeAlias
 
 import numpy as np
 
@@ -10,6 +11,9 @@ from glowcfg.engine.ir.types import Array, Dims
 
 SMALL_BYTES = 16 * 1024
 _MAX_RECIPE_STEPS = 32
+
+#: Stores an array, and gives the function that reads it back; None if it has no room.
+Spill: TypeAlias = Callable[[Array], Callable[[], Array] | None]
 
 
 def _digest(*parts: bytes) -> bytes:
@@ -24,7 +28,7 @@ class Payload:
     shape, which is how those plans share their packed weights.
     """
 
-    __slots__ = ("_array", "_compute", "_reload", "_sources", "_steps", "key", "owned", "transposes")
+    __slots__ = ("_array", "_compute", "_sources", "_spill", "_steps", "key", "owned", "transposes")
 
     key: bytes
     owned: bool  # nothing else sees the array, so it may be written in place
@@ -34,12 +38,10 @@ class Payload:
     _sources: Sequence["Payload"]
     _steps: int
 
-    def __init__(
-        self, array: Array, *, owned: bool = False, reload: Callable[[], Array] | None = None
-    ) -> None:
-        """`reload` reads the array again from where it came from, which lets `release` drop it."""
+    def __init__(self, array: Array, *, owned: bool = False, spill: Spill | None = None) -> None:
+        """`spill` keeps the array somewhere else, which lets `release` drop it."""
         array = np.asarray(array)  # arithmetic on an array without axes gives one of NumPy's scalars
-        self._array, self._sources, self._steps, self.owned, self._reload = array, (), 0, owned, reload
+        self._array, self._sources, self._steps, self.owned, self._spill = array, (), 0, owned, spill
         self.transposes = None
         if array.nbytes <= SMALL_BYTES:
             self.key = _digest(f"{array.dtype.name}{array.shape}".encode(), array.tobytes())
@@ -58,7 +60,7 @@ class Payload:
         derived = cls.__new__(cls)
         derived.key = _digest(recipe.encode(), *(source.key for source in sources))
         derived.owned, derived._array, derived._compute, derived._sources = False, None, compute, sources
-        derived._reload = derived.transposes = None
+        derived._spill = derived.transposes = None
         derived._steps = 1 + sum(source._steps for source in sources)
         if derived._steps > _MAX_RECIPE_STEPS:
             derived._array, derived._sources, derived._steps = derived.array, (), 0
@@ -81,8 +83,10 @@ class Payload:
 
     def release(self) -> None:
         """Free what can be read again, here or in the sources. A backend does so after packing a weight."""
-        if self._reload:
-            self._array, self._compute = None, self._reload
+        array = self._array
+        if self._spill and array is not None and (reload := self._spill(array)):
+            self._compute = reload  # first, since another thread may be reading
+            self._array = None
         for source in self._sources:
             source.release()
 

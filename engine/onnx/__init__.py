@@ -4,7 +4,18 @@ from glowcfg.engine.ir import TensorSpec
 from glowcfg.engine.onnx.checking import import_route
 from glowcfg.engine.onnx.export import write_model
 from glowcfg.engine.onnx.known import ValuesNeeded
-from glowcfg.engine.onnx.loading import load_model
+from glowcfg.engine.onnx.loading import RoomCheck, load_model
 from glowcfg.engine.onnx.model import Imported, Model
+from glowcfg.engine.onnx.weights import WeightBytes
 
-__all__ = ["Imported", "Model", "TensorSpec", "ValuesNeeded", "import_route", "load_model", "write_model"]
+__all__ = [
+    "Imported",
+    "Model",
+    "RoomCheck",
+    "TensorSpec",
+    "ValuesNeeded",
+    "WeightBytes",
+    "import_route",
+    "load_model",
+    "write_model",
+]

@@ -91,6 +91,10 @@ def normalize(model: ModelProto) -> None:
             node.name, node.domain = node_name(node), canonical_domain(node.domain)
             for subgraph in subgraphs(node):
                 subgraph.name = subgraph.name or "body"
+                del subgraph.value_info[:]
+                for output in subgraph.output:
+                    if output.type.HasField("tensor_type"):
+                        output.type.tensor_type.ClearField("shape")
 
 
 def local_functions(model: ModelProto) -> dict[tuple[str, str, str], FunctionProto]:
@@ -169,9 +173,9 @@ def check_structure(model: ModelProto) -> None:
 
 
 def check_types(model: ModelProto) -> None:
-    """Check element types, and that each output is what it is declared as. An untyped one is given its type.
+    """Check element types. An output's declared shape is a hint, and gives way where it is stale or missing.
 
-    Other shapes are left to importing, since onnx's strict rules refuse some of what PyTorch exports.
+    Shapes are left to importing, since onnx's strict rules refuse some of what PyTorch exports.
     """
     declared = [TypeProto.FromString(each.type.SerializeToString()) for each in model.graph.output]
     for output in model.graph.output:
@@ -183,8 +187,9 @@ def check_types(model: ModelProto) -> None:
     inferred = {each.name: each.type for each in (*graph.output, *graph.value_info, *graph.input)}
     for output, claimed in zip(model.graph.output, declared, strict=True):
         found = inferred[output.name]
-        output.type.CopyFrom(claimed if claimed.tensor_type.elem_type else found)
-        if _contradict(output.type.tensor_type, found.tensor_type):
+        is_sound = claimed.tensor_type.elem_type and not _contradict(claimed.tensor_type, found.tensor_type)
+        output.type.CopyFrom(claimed if is_sound else found)
+        if claimed.tensor_type.elem_type not in (TensorProto.UNDEFINED, output.type.tensor_type.elem_type):
             makers = (
                 f"node '{each.name}' ({each.op_type})" for each in graph.node if output.name in each.output
             )

@@ -2,28 +2,41 @@
 
 from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
+from typing import TypeAlias
 
+import numpy as np
 from onnx import ModelProto, ValueInfoProto, version_converter
 
 from glowcfg.engine import ir
 from glowcfg.engine.ir import TensorSpec
+from glowcfg.engine.memory import usable_memory
 from glowcfg.engine.onnx import checking, glow_format
 from glowcfg.engine.onnx.dag import is_dag, load_dag
+from glowcfg.engine.onnx.external_data import DataFiles
 from glowcfg.engine.onnx.glow_loading import load_glow_model
 from glowcfg.engine.onnx.graph import Decoder
 from glowcfg.engine.onnx.model import Model, StandardModel
 from glowcfg.engine.onnx.ordering import all_nodes
 from glowcfg.engine.onnx.reading import read_file, split_message
 from glowcfg.engine.onnx.schemas import find_schema, opsets_of
-from glowcfg.engine.onnx.tensors import DataFiles, StoredTensor, element_kind
-from glowcfg.engine.onnx.weights import stand_in_for, take_weights
+from glowcfg.engine.onnx.tensors import StoredTensor, element_kind
+from glowcfg.engine.onnx.weights import WeightBytes, measure_weights, stand_in_for, take_weights
 from glowcfg.errors import ModelError
 
 OLDEST_OPSET = 7
+#: What exporters and editing tools call a dimension of any size, when they mean no name by it.
+_NO_NAMES = frozenset({"", "?", "*", "-1", "none", "unk", "unknown"})
+
+#: May refuse a model before its weights are read.
+RoomCheck: TypeAlias = Callable[[WeightBytes], None]
 
 
-def load_model(source: Path | ModelProto, locate: Callable[[str], Path] | None = None) -> Model:
-    """Read and check a model. The result keeps no reference to a message that it is given.
+def load_model(
+    source: Path | ModelProto,
+    locate: Callable[[str], Path] | None = None,
+    check_room: RoomCheck | None = None,
+) -> Model:
+    """Read and check a model. The result keeps no reference to a message or a file that it is given.
 
     `locate` fetches a file of external data, for a model whose files are not all in one folder.
     """
@@ -31,22 +44,34 @@ def load_model(source: Path | ModelProto, locate: Callable[[str], Path] | None =
         raise ModelError(f"a model must be a path or an onnx.ModelProto, not {type(source).__name__}")
     try:
         if isinstance(source, ModelProto):
-            return _load(*split_message(source), DataFiles(locate=locate))
-        return _load(*read_file(source), DataFiles(source.parent, locate))
-    except (ModelError, RecursionError) as error:
-        reason = error if isinstance(error, ModelError) else "its functions or subgraphs nest too deeply"
-        raise ModelError(
-            f"cannot load {source if isinstance(source, Path) else 'the model'}: {reason}"
-        ) from None
+            return _load(*split_message(source), DataFiles(locate=locate), check_room)
+        with read_file(source) as (model, tensors):
+            return _load(model, tensors, DataFiles(source.parent, locate), check_room)
+    except ModelError as error:
+        reason = str(error)
+    except RecursionError:
+        reason = "its functions or subgraphs nest too deeply"
+    except MemoryError:
+        reason = "this machine has too little free memory for it"
+    raise ModelError(f"cannot load {source if isinstance(source, Path) else 'the model'}: {reason}")
 
 
-def _load(model: ModelProto, tensors: list[StoredTensor], files: DataFiles) -> Model:
+def _load(
+    model: ModelProto, tensors: list[StoredTensor], files: DataFiles, check_room: RoomCheck | None
+) -> Model:
     checking.check_outline(model)
     checking.check_text(model)
     if model.producer_name == glow_format.PRODUCER:
         return (load_dag if is_dag(model) else load_glow_model)(model, tensors, files)
     checking.normalize(model)
     checking.check_operators(model)
+    sizes = measure_weights(model, tensors, files)
+    if sizes.stored > (memory := usable_memory()):
+        raise ModelError(
+            f"its weights take {sizes.stored:,} bytes, and this process may have {memory:,} bytes of memory"
+        )
+    if check_room:
+        check_room(sizes)
     weights = take_weights(model, tensors, files)
     inputs = _specs("input", model.graph.input, optional=weights)
     checking.check_defaults(model, weights)
@@ -68,17 +93,20 @@ def _specs(
 ) -> dict[str, TensorSpec]:
     specs = {}
     for end in ends:
-        if (form := end.type.WhichOneof("value")) != "tensor_type":
+        form, tensor = end.type.WhichOneof("value"), end.type.tensor_type
+        if role == "output" and form in (None, "tensor_type") and not tensor.elem_type:
+            specs[end.name] = TensorSpec(end.name, np.dtype(np.void), None)  # importing will tell
+            continue
+        if form != "tensor_type":
             found = f"has the type '{form.removesuffix('_type')}'" if form else "has no type"
             raise ModelError(f"{role} '{end.name}' {found}; only tensors are supported")
-        tensor = end.type.tensor_type
         try:
             dtype = element_kind(tensor.elem_type).dtype
         except ModelError as error:
             raise ModelError(f"{role} '{end.name}': {error}") from None
         dims: list[int | str] = []
         for axis, dim in enumerate(tensor.shape.dim):
-            if dim.dim_value < 0 or dim.dim_param == "?":  # other ways in which exporters say "any size"
+            if dim.dim_value < 0 or (dim.HasField("dim_param") and dim.dim_param.lower() in _NO_NAMES):
                 dim.Clear()
             # An open dimension needs a name, for the user to bind it by.
             dims.append(dim.dim_value if dim.HasField("dim_value") else dim.dim_param or f"{end.name}.{axis}")

@@ -1,7 +1,8 @@
 """A loaded model, which gives a function for each set of input shapes."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import NamedTuple
 
 from glowcfg.engine import ir
@@ -23,6 +24,8 @@ class Model:
     inputs: dict[str, TensorSpec]
     outputs: dict[str, TensorSpec]
     metadata: dict[str, str]
+    #: The file or address that it came from, with no revision; None for a message.
+    source: Path | str | None = field(default=None, kw_only=True)
 
     @property
     def static(self) -> list[str]:
@@ -51,10 +54,31 @@ class StandardModel(Model):
         for placeholder in inputs.values():
             function.add(placeholder)
         importer = Importer(values)
-        results = dict(zip(self.graph.outputs, importer.run_main(self.graph, inputs), strict=True))
+        try:
+            results = dict(zip(self.graph.outputs, importer.run_main(self.graph, inputs), strict=True))
+        except ModelError as error:
+            if clash := _clash(self.inputs, types):
+                raise InputError(f"{clash} With these sizes, {error}") from None
+            raise
         for name, result in results.items():
             if not isinstance(result, ir.Node):
                 raise ModelError(f"output '{name}' is not a tensor")
             function.save(result, name)
         recognise_bags(function)
         return Imported(function, tuple(name for name in inputs if name in importer.known.deciding))
+
+
+def _clash(specs: Mapping[str, TensorSpec], types: Mapping[str, ir.Type]) -> str | None:
+    """Says which symbol has two sizes. That is the likely cause if a node then fails."""
+    bound: dict[str, tuple[int, str]] = {}
+    for name in (name for name in specs if name in types):
+        for size, symbol in zip(types[name].dims, specs[name].dims or (), strict=False):
+            if not isinstance(symbol, str):
+                continue
+            first_size, first_input = bound.setdefault(symbol, (size, name))
+            if size != first_size:
+                return (
+                    f"input '{name}' has shape {list(types[name].dims)}; expected {specs[name]}, "
+                    f"where {symbol} is {first_size} as in input '{first_input}'."
+                )
+    return None

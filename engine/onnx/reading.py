@@ -3,6 +3,8 @@
 import re
 import zipfile
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from io import BufferedReader, BytesIO, TextIOWrapper
 from pathlib import Path
 from typing import BinaryIO, TypeVar
@@ -12,10 +14,10 @@ from google.protobuf.message import DecodeError
 from onnx import GraphProto, ModelProto, checker, parser
 
 from glowcfg.engine.onnx.dag import read_archive
-from glowcfg.engine.onnx.rereading import KeptFile
 from glowcfg.engine.onnx.tensors import StoredTensor
 from glowcfg.engine.onnx.wire import Truncated, split_model
 from glowcfg.errors import ModelError
+from glowcfg.files import note_read
 
 _TEXT_SUFFIXES = {".onnxtxt", ".onnxtext", ".textproto", ".txtpb", ".prototxt", ".pbtxt"}
 _ARCHIVED_MODEL = "model.onnx"
@@ -30,18 +32,19 @@ _OPENS_WITH_FIELD = re.compile(r"(?:\s|#[^\n]*+)*+\w+\s*[:{]")
 _MessageT = TypeVar("_MessageT", ModelProto, GraphProto)
 
 
-def read_file(path: Path) -> tuple[ModelProto, list[StoredTensor]]:
-    """The model without its main graph's initializers, and those."""
+@contextmanager
+def read_file(path: Path) -> Iterator[tuple[ModelProto, list[StoredTensor]]]:
+    """The model without its main graph's initializers, and those, which can be read within the block."""
+    note_read(path, "the model")
     try:
         with path.open("rb") as stream:
             _refuse_impostors(stream)
             if stream.peek(4).startswith(b"PK\x03\x04"):
-                return _unzip(stream)
-            if path.suffix.lower() in _TEXT_SUFFIXES:
-                return split_message(_parse_text(stream.read()))
-            if not stream.seekable():
-                return _parse_binary(BytesIO(stream.read()))
-            return _parse_binary(stream, KeptFile(path, stream.fileno()))
+                yield _unzip(stream)
+            elif path.suffix.lower() in _TEXT_SUFFIXES:
+                yield split_message(_parse_text(stream.read()))
+            else:
+                yield _parse_binary(stream if stream.seekable() else BytesIO(stream.read()))
     except OSError as error:
         raise ModelError(f"it cannot be read: {error.strerror}") from None
 
@@ -85,9 +88,9 @@ def _unzip(stream: BinaryIO) -> tuple[ModelProto, list[StoredTensor]]:
         raise ModelError(f"it is a zip archive that is truncated or damaged: {error}") from None
 
 
-def _parse_binary(stream: BinaryIO, file: KeptFile | None = None) -> tuple[ModelProto, list[StoredTensor]]:
+def _parse_binary(stream: BinaryIO) -> tuple[ModelProto, list[StoredTensor]]:
     try:
-        return split_model(stream, file)
+        return split_model(stream)
     except Truncated:
         raise ModelError(
             "the file ends in the middle of its data: it is truncated, or is not an ONNX model; "

@@ -1,29 +1,26 @@
 """Taking a model's weights out of its message, and leaving behind what onnx's checks need."""
 
-from collections.abc import Mapping
-from functools import partial
-from pathlib import Path
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
-from onnx import ModelProto, TensorProto, external_data_helper, helper, numpy_helper
+from onnx import GraphProto, ModelProto, external_data_helper, helper, numpy_helper
 
 from glowcfg.engine import ir
 from glowcfg.engine.ir import Array
+from glowcfg.engine.onnx.external_data import DataFiles
 from glowcfg.engine.onnx.ordering import all_nodes, subgraphs
-from glowcfg.engine.onnx.rereading import KeptFile
+from glowcfg.engine.onnx.spill import SpillFile
 from glowcfg.engine.onnx.tensors import (
-    DataFiles,
     StoredTensor,
+    bytes_in_files,
     element_code,
-    external_path,
     read_sparse_tensor,
     read_tensor,
 )
 from glowcfg.errors import ModelError
 
 _INLINE_BYTES = 1024  # enough for any shape, which onnx's inference reads
-_REREAD_BYTES = 64 * 1024
-_MAX_KEPT_FILES = 8  # some models have a file for each weight
+_SPILLED_BYTES = 64 * 1024
 
 
 class Weight(NamedTuple):
@@ -35,15 +32,42 @@ class Weight(NamedTuple):
         return cls(ir.Type.of(array), ir.Payload(array))
 
 
+class WeightBytes(NamedTuple):
+    stored: int  # in the model's files
+    least: int  # that a plan holds, unless a flag narrows them
+
+
+def measure_weights(model: ModelProto, tensors: list[StoredTensor], files: DataFiles) -> WeightBytes:
+    """Without reading them. The nodes must be in order."""
+    sizes = {each.proto.name: bytes_in_files(each, files) for each in tensors}
+    needed = _unfolded(model.graph, sizes)
+    # Weights of one size may be equal, and are then kept once, as an embedding that is tied to a classifier.
+    each_size_once = sum({sizes[name] for name in needed})
+    return WeightBytes(sum(sizes.values()), max(each_size_once, sum(sizes[name] for name in needed) // 2))
+
+
+def _unfolded(graph: GraphProto, weights: Collection[str]) -> set[str]:
+    """The weights that a node takes together with the values of an input, on the way to an output."""
+    varying = {each.name for each in graph.input if each.name not in weights}
+    for node in graph.node:
+        if node.op_type not in ("Shape", "Size") and varying.intersection(node.input):
+            varying.update(node.output)
+    used = {each.name for each in graph.output}
+    for node in reversed(graph.node):
+        if any(name in used and name in varying for name in node.output):
+            used.update(node.input)
+    return used.intersection(weights)
+
+
 def take_weights(model: ModelProto, tensors: list[StoredTensor], files: DataFiles) -> dict[str, Weight]:
     """The main graph's initializers. The model's other tensors end up inside it, wherever they were."""
-    weights, kept = dict[str, Weight](), dict[Path, KeptFile]()
+    weights, spill = dict[str, Weight](), SpillFile()
     for tensor in tensors:
         if isinstance(tensor.proto.name, bytes):
             raise ModelError("an initializer's name is not UTF-8: the model is damaged")
         if tensor.proto.name in weights:
             raise ModelError(f"two initializers are named '{tensor.proto.name}'")
-        weights[tensor.proto.name] = _weight(tensor, files, kept)
+        weights[tensor.proto.name] = _weight(tensor, files, spill)
     for sparse in model.graph.sparse_initializer:
         weights[sparse.values.name] = Weight.of(read_sparse_tensor(sparse, files))
     del model.graph.sparse_initializer[:]
@@ -56,17 +80,13 @@ def take_weights(model: ModelProto, tensors: list[StoredTensor], files: DataFile
     return weights
 
 
-def _weight(tensor: StoredTensor, files: DataFiles, kept: dict[Path, KeptFile]) -> Weight:
+def _weight(tensor: StoredTensor, files: DataFiles, spill: SpillFile) -> Weight:
     array = read_tensor(tensor, files)
-    type, file, offset = ir.Type.of(array), tensor.file, tensor.offset
-    if array.nbytes < _REREAD_BYTES or type.kind is ir.ElemKind.BOOL:  # booleans are not used as stored
+    is_from_file = tensor.raw or external_data_helper.uses_external_data(tensor.proto)
+    if array.nbytes < _SPILLED_BYTES or not is_from_file:
         return Weight.of(array)
-    if tensor.proto.data_location == TensorProto.EXTERNAL:
-        path = external_path(tensor.proto, files)
-        if path not in kept and len(kept) < _MAX_KEPT_FILES:
-            kept[path] = KeptFile(path)
-        file, offset = kept.get(path), external_data_helper.ExternalDataInfo(tensor.proto).offset or 0
-    return Weight(type, ir.Payload(array, reload=partial(file.read, offset, type) if file else None))
+    type = ir.Type.of(array)
+    return Weight(type, ir.Payload(array, spill=spill.reserve(type)))
 
 
 def stand_in_for(weights: Mapping[str, Weight], model: ModelProto) -> None:

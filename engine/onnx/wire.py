@@ -10,10 +10,7 @@ from typing import BinaryIO
 from google.protobuf.message import DecodeError
 from onnx import GraphProto, ModelProto, TensorProto
 
-from glowcfg.engine.ir import Array
-from glowcfg.engine.memory import aligned_bytes
-from glowcfg.engine.onnx.rereading import KeptFile
-from glowcfg.engine.onnx.tensors import StoredTensor
+from glowcfg.engine.onnx.tensors import Span, StoredTensor
 
 _VARINT, _DELIMITED = 0, 2
 _FIXED_WIDTHS = {1: 8, 5: 4}
@@ -25,18 +22,19 @@ class Truncated(DecodeError):
     """A field runs past the end of the file."""
 
 
-def split_model(stream: BinaryIO, file: KeptFile | None = None) -> tuple[ModelProto, list[StoredTensor]]:
-    """The model without its main graph's initializers, and those."""
+def split_model(stream: BinaryIO) -> tuple[ModelProto, list[StoredTensor]]:
+    """The model without its main graph's initializers, and those. Their bytes stay in the stream."""
     size = stream.seek(0, SEEK_END)
     stream.seek(0)
     model, tensors = ModelProto(), []
     for graph_end in _merge_except(model, ModelProto.GRAPH_FIELD_NUMBER, stream, size):
         for tensor_end in _merge_except(model.graph, GraphProto.INITIALIZER_FIELD_NUMBER, stream, graph_end):
-            header, raw, offset = TensorProto(), None, 0
+            header, raw = TensorProto(), None
             for raw_end in _merge_except(header, TensorProto.RAW_DATA_FIELD_NUMBER, stream, tensor_end):
                 offset = stream.tell()
-                raw = _read_array(stream, raw_end - offset)
-            tensors.append(StoredTensor(header, raw, file, offset))
+                raw = Span(stream, offset, raw_end - offset)
+                stream.seek(raw_end)
+            tensors.append(StoredTensor(header, raw))
     return model, tensors
 
 
@@ -72,10 +70,3 @@ def _read_varint(stream: BinaryIO, copy: bytearray) -> int:
         if byte[0] < 0x80:
             return value
     raise DecodeError
-
-
-def _read_array(stream: BinaryIO, size: int) -> Array:
-    array = aligned_bytes(size)
-    if stream.readinto(array.data) != size:  # type: ignore[attr-defined]
-        raise Truncated
-    return array

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from glowcfg.engine import ir
+from glowcfg.engine.memory import usable_memory
 from glowcfg.engine.partition.cards import Card, is_mixed
 from glowcfg.engine.partition.units import Tally, Units
 from glowcfg.errors import ModelError
@@ -21,7 +22,9 @@ def largest_value(function: ir.Function) -> ir.Node | None:
 
 def memory_setting(cards: Sequence[Card], nbytes: int) -> str:
     flags = dict.fromkeys(card.backend.kind.memory_flag for card in cards)
-    return " ".join(f"{flag}={-(-nbytes // _KIB)}" for flag in flags) + " (KiB)"
+    memory = usable_memory()
+    unit = f"KiB, where this machine has only {memory // _KIB:,}" if nbytes > memory else "KiB"
+    return " ".join(f"{flag}={-(-nbytes // _KIB)}" for flag in flags) + f" ({unit})"
 
 
 def room_on(card: Card) -> str:

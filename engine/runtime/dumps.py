@@ -24,13 +24,15 @@ def dump_loaded(function: ir.Function, config: GlowConfig, journal: Journal) -> 
         _write(ir.to_dot(function), f"initial_graph__{stem}.dot", journal, "debug.dump_initial_loaded_graph")
     if config.onnxifi.save_model:
         custom_ops = config.generic.use_custom_ops_for_export
+        name = journal.name_for_model(stem, ".zip")
         with (
-            journal.writing(f"{stem}.zip") as stream,
+            journal.writing(name) as stream,
             zipfile.ZipFile(stream, "w") as archive,
             archive.open("model.onnx", "w", force_zip64=True) as member,
         ):
+            archive.comment = journal.model_mark().encode()
             onnx.write_model(function, cast(BinaryIO, member), custom_ops=custom_ops)
-        journal.acted("onnxifi.save_model", f"wrote {stem}.zip")
+        journal.acted("onnxifi.save_model", f"wrote {name}")
         operators = "Glow's custom" if custom_ops else "standard"
         journal.acted("generic.use_custom_ops_for_export", f"saved the model with {operators} operators")
 

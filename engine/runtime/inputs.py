@@ -128,24 +128,16 @@ def _typed(spec: TensorSpec, array: Array) -> Array:
 
 
 def check_shapes(specs: Mapping[str, TensorSpec], shapes: Mapping[str, Dims]) -> None:
-    """Each shape must be what the model declares, and a symbol must have one size everywhere."""
-    bound: dict[str, tuple[int, str]] = {}
+    """Each shape must be what the model declares. Whether a symbol's sizes must agree is up to the nodes."""
     for name, shape in shapes.items():
         spec = specs[name]
         if spec.dims is None:
             continue
-        found = f"input '{name}' has shape {list(shape)}; expected {spec}"
-        if len(shape) != len(spec.dims):
-            raise InputError(f"{found}.")
-        for size, declared in zip(shape, spec.dims, strict=True):
-            if isinstance(declared, int) and size != declared:
-                raise InputError(f"{found}.")
-            if isinstance(declared, str):
-                first_size, first_input = bound.setdefault(declared, (size, name))
-                if size != first_size:
-                    raise InputError(
-                        f"{found}, where {declared} is {first_size} as in input '{first_input}'."
-                    )
+        if len(shape) != len(spec.dims) or any(
+            isinstance(declared, int) and size != declared
+            for size, declared in zip(shape, spec.dims, strict=True)
+        ):
+            raise InputError(f"input '{name}' has shape {list(shape)}; expected {spec}.")
 
 
 def symbols(specs: Mapping[str, TensorSpec]) -> list[str]:

@@ -15,7 +15,13 @@ _LOCATION = "GLOW_DAG_SERIALIZATION_LOC"
 
 
 def write_dag(
-    partitioned: Partitioned, stream: BinaryIO, config: GlowConfig, *, with_constants: bool, as_zip: bool
+    partitioned: Partitioned,
+    stream: BinaryIO,
+    config: GlowConfig,
+    *,
+    with_constants: bool,
+    as_zip: bool,
+    comment: str = "",
 ) -> None:
     dag, dummies = partitioned.dag, Dummies()
     logical = {id: number for number, id in enumerate(sorted(dag.bytes_by_device()))}
@@ -34,12 +40,13 @@ def write_dag(
         dag.name, partitions, dag.links, partitioned.inputs, list(partitioned.outputs), partitioned.folds
     )
     (writer.write_zip if as_zip else writer.write_text)(
-        stream, {**partitioned.metadata, **dummies.metadata}, with_constants
+        stream, {**partitioned.metadata, **dummies.metadata}, with_constants, comment
     )
 
 
 def save_as_flags_say(partitioned: Partitioned, config: GlowConfig, journal: Journal) -> None:
-    flags, name = config.onnxifi, os.environ.get(_LOCATION) or f"{file_stem(partitioned.dag.name)}.onnxtxt"
+    flags, stem = config.onnxifi, file_stem(partitioned.dag.name)
+    name = os.environ.get(_LOCATION) or journal.name_for_model(stem, ".onnxtxt")
     with journal.writing(name) as stream:
         write_dag(
             partitioned,
@@ -47,6 +54,7 @@ def save_as_flags_say(partitioned: Partitioned, config: GlowConfig, journal: Jou
             config,
             with_constants=flags.save_dag_with_constants,
             as_zip=flags.save_dag_in_zip_mode,
+            comment=journal.model_mark(),
         )
     journal.acted("onnxifi.save_dag", f"wrote {name}")
     journal.acted("onnxifi.save_dag_in_zip_mode", f"wrote {name} as a zip archive")

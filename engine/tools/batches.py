@@ -11,6 +11,7 @@ from glowcfg.engine.ir import Array, TensorSpec
 from glowcfg.engine.runtime.inputs import admit, check_shapes
 from glowcfg.engine.tools.tensor_files import read_tensors
 from glowcfg.errors import InputError
+from glowcfg.files import note_read
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,10 @@ class Batches:
     @classmethod
     def stored(cls, path: Path, specs: Mapping[str, TensorSpec]) -> "Batches":
         """A `.npz` file, or each one in a folder, in the order of their names."""
-        if not (files := files_in(path)):
+        files = files_in(path)
+        for file in files or [path]:
+            note_read(file, "the inputs")
+        if not files:
             return cls({path.name: cache(partial(_read, path, specs))})
         return cls({file.name: partial(_read, file, specs) for file in files}, path)
 
@@ -63,10 +67,14 @@ class Batches:
             raise InputError(f"{self.folder / name if self.folder else name}: {error}") from None
 
 
+def is_batch(path: Path) -> bool:
+    return path.suffix.lower() == ".npz" and not path.name.startswith(".")
+
+
 def files_in(path: Path) -> list[Path]:
     """The `.npz` files of a folder. A path that is no folder has none."""
     try:
-        files = [each for each in path.iterdir() if each.suffix.lower() == ".npz" and each.name[0] != "."]
+        files = [each for each in path.iterdir() if is_batch(each)]
     except OSError:  # reading it as a file will say what is wrong
         return []
     if not files:

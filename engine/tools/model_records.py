@@ -23,20 +23,17 @@ from glowcfg.composition.recorded import (
 from glowcfg.engine.backends.cpu.processor import supported_isas
 from glowcfg.engine.backends.nnpi.options import OPTIONS
 from glowcfg.engine.flags import GlowConfig
-from glowcfg.engine.flags.backend_options import FILE_KEY
 from glowcfg.engine.model_source import file_digest, identify
 from glowcfg.engine.runtime import Network
+from glowcfg.engine.runtime.opening import files_read
 from glowcfg.engine.tools.documents import plain
 from glowcfg.engine.tools.workload import Tensors, Workload
 from glowcfg.errors import Error, InputError, ModelError
 from glowcfg.experiments.records import new_record
-from glowcfg.files import user_path
+from glowcfg.files import user_path, will_write
 
 Place: TypeAlias = str | os.PathLike[str] | None
 
-#: The flags whose value is a file that the engine reads.
-_FILE_FLAGS = ("pipeline.file", "quantization.load_profile", "runtime.device_file", "runtime.partition_file")
-_BACKEND_OPTIONS = "generic.backend_specific_opts"
 #: The variables that the engine reads for itself.
 _VARIABLES = [option.variable for option in OPTIONS.values() if option.variable]
 
@@ -65,7 +62,7 @@ class Recorder:
 
     @cached_property
     def model(self) -> RecordedModel:
-        source = self.workload.source
+        source = self.workload.pinned
         if not isinstance(source, str | os.PathLike):
             raise ModelError("a record must be able to find its model again. Save it, and give its path.")
         name, sha256, external_data = identify(source)
@@ -84,7 +81,7 @@ class Recorder:
         record = new_record("glowcfg", self._command, config)
         record["model"], record["inputs"] = self.model, self.inputs
         record["seed"], record["dims"] = self.workload.seed, dict(self.workload.dims)
-        record["files"] = {key: self._file(named) for key, named in _files_read(config).items()}
+        record["files"] = {key: self._file(named) for key, named in files_read(config).items()}
         record["environment"] = {name: os.environ[name] for name in _VARIABLES if os.environ.get(name)}
         return record
 
@@ -117,7 +114,7 @@ class Recorder:
                     f"its external data in {changed[0]}" if then["sha256"] == now["sha256"] else "its SHA-256"
                 )
                 raise ModelError(f"the model {now['source']} has changed since the record: {part} differs.")
-        for key, named in _files_read(config).items():
+        for key, named in files_read(config).items():
             file = recorded["files"].get(key)
             if file and user_path(named).absolute() == Path(file["path"]):
                 _require_present(f"file of {key}", named)
@@ -144,7 +141,13 @@ class Recorder:
         return RecordedFile(named=named, path=str(path), sha256=self._files[path])
 
 
+def will_record(folder: Path) -> None:
+    """Refuses a folder whose `record.json` is another program's, or is one that this command reads."""
+    will_write(folder / RECORD_FILE, "--out", rf'"format"\s*:\s*"{RECORD.name}"')
+
+
 def write_record(folder: Path, record: Record, result: Mapping[str, Any] | None = None) -> Path:
+    will_record(folder)
     record["result"] = plain(result)
     RECORD.write(path := folder / RECORD_FILE, record)
     return path
@@ -191,14 +194,6 @@ def recorded_variables(record: Record) -> Iterator[None]:
         for name in _VARIABLES:
             os.environ.pop(name, None)
         os.environ.update(before)
-
-
-def _files_read(config: GlowConfig) -> dict[str, str]:
-    files = {key: str(config[key]) for key in _FILE_FLAGS if config[key]}
-    for option in config.generic.backend_specific_opts.split(","):
-        if option.startswith(f"{FILE_KEY}="):
-            files[_BACKEND_OPTIONS] = option.partition("=")[2]
-    return files
 
 
 def _require_present(role: str, source: object) -> None:

@@ -10,12 +10,19 @@ from typing import Any
 
 from glowcfg.composition.command_line import CommandLine
 from glowcfg.composition.composer import Composer
-from glowcfg.composition.recorded import RECORD, RECORD_FILE, Record, compose_recorded, record_path
+from glowcfg.composition.recorded import RECORD, Record, compose_recorded, record_path
 from glowcfg.engine.flags import GlowConfig
-from glowcfg.engine.tools.model_records import Place, Recorder, differing, recorded_variables, write_record
+from glowcfg.engine.tools.model_records import (
+    Place,
+    Recorder,
+    differing,
+    recorded_variables,
+    will_record,
+    write_record,
+)
 from glowcfg.errors import Error
 from glowcfg.experiments.records import settings_line
-from glowcfg.files import user_path
+from glowcfg.files import guarding, note_read, user_path
 
 _PLAN = ("name", "backend", "devices", "bytes")
 
@@ -51,6 +58,7 @@ def replay(
     return replay_line(record, composer, settings_line(composer, settings), model, inputs, out)
 
 
+@guarding()
 def replay_line(
     name: str | os.PathLike[str],
     composer: Composer[GlowConfig],
@@ -63,8 +71,9 @@ def replay_line(
     record = _with_full_paths(RECORD.read(path))
     if record["outputs"] is None and record["report"] and record["command"] not in ("compile", "replay"):
         raise Error(f"{path}: outputs is null; expected the hashes of what the run gave.")
-    if out is not None and (user_path(out) / RECORD_FILE).resolve() == path.resolve():
-        raise Error(f"the replay's own record would overwrite {path}. Choose another folder.")
+    note_read(path, "the record")
+    if out is not None:
+        will_record(user_path(out))
     recorder = Recorder.repeating(record, "replay", model, inputs)
     config = compose_recorded(composer, line, record, path, to_run=True)
     with recorded_variables(record):

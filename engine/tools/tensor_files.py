@@ -15,7 +15,7 @@ from numpy.lib import format as npy
 from glowcfg.engine.ir import Array, Dims, TensorSpec
 from glowcfg.engine.runtime.inputs import check_dtype, check_names, check_shapes
 from glowcfg.errors import InputError, did_you_mean
-from glowcfg.files import replacing
+from glowcfg.files import note_read, replacing
 
 _ADVICE = "Save the tensors by name with numpy.savez(FILE, name=array)."
 _NOT_ARCHIVES = {
@@ -23,6 +23,7 @@ _NOT_ARCHIVES = {
     npy.MAGIC_PREFIX: f"this is a .npy file, which names no tensor. {_ADVICE}",
     b"versio": "this is a git-LFS pointer, not the tensors. Fetch them with `git lfs pull`.",
 }
+_MARK = b"glowcfg outputs"
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, SyntaxError, TokenError, RuntimeError)
 
 
@@ -39,6 +40,7 @@ def read_tensors(path: Path, specs: Mapping[str, TensorSpec]) -> dict[str, Array
 
 def read_like(path: Path, outputs: Mapping[str, Array]) -> dict[str, Array]:
     """What some or all of these outputs should be."""
+    note_read(path, "the expected outputs")
     with _opened(path) as members:
         check_expected(outputs, {name: (member.shape, member.dtype) for name, member in members.items()})
         return {name: member.read(outputs[name].dtype) for name, member in members.items()}
@@ -114,6 +116,16 @@ def _header(stream: IO[bytes]) -> tuple[tuple[int, ...], np.dtype[np.generic]]:
 def write_tensors(path: Path, tensors: Mapping[str, Array]) -> None:
     # Not numpy.savez, which would take a tensor named `file` or `allow_pickle` for its own argument.
     with replacing(path) as stream, zipfile.ZipFile(stream, "w") as archive:
+        archive.comment = _MARK
         for name, array in tensors.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 npy.write_array(member, array, allow_pickle=False)
+
+
+def holds_outputs(path: Path) -> bool:
+    """Whether `write_tensors` made the file."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return archive.comment == _MARK
+    except (OSError, *_DAMAGE):
+        return False

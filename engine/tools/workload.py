@@ -12,14 +12,14 @@ from glowcfg.engine.api import Source, open_network
 from glowcfg.engine.diagnosis.baseline import Baseline
 from glowcfg.engine.flags import GlowConfig
 from glowcfg.engine.ir import Array
-from glowcfg.engine.model_source import open_model
-from glowcfg.engine.onnx import Model, ValuesNeeded
+from glowcfg.engine.model_source import open_model, pinned
+from glowcfg.engine.onnx import Model, RoomCheck, ValuesNeeded
 from glowcfg.engine.runtime import Network, program_of
 from glowcfg.engine.runtime.inputs import bind
 from glowcfg.engine.runtime.seeding import seeded_inputs
 from glowcfg.engine.tools.batches import Batches
 from glowcfg.errors import InputError, ModelError
-from glowcfg.files import user_path
+from glowcfg.files import current_guard, guarding, user_path
 
 Tensors: TypeAlias = Mapping[str, Array]
 #: One batch, several, or a `.npz` file or a folder of them.
@@ -38,7 +38,8 @@ class Workload:
         if inputs is not None and dims:
             raise InputError("the inputs already give every dimension its size. Leave out --dim, or `dims`.")
         self.source, self.dims, self.seed = source, dict(dims or {}), seed
-        self._inputs = inputs
+        self._inputs, self._guard = inputs, current_guard()
+        self._model: Model | None = None
         self._out: str | os.PathLike[str] = "."  # where trials, too, find the files that devices read
         #: Each is told of every batch that `outputs` computes: its name, and the outputs.
         self.observers: list[Callable[[str, Tensors], None]] = []
@@ -49,15 +50,27 @@ class Workload:
         return self._inputs is None
 
     @cached_property
+    def pinned(self) -> Source:
+        """What both the model and its record are read from."""
+        return pinned(self.source)
+
+    @property
     def model(self) -> Model:
-        return open_model(self.source)
+        return self._load()
+
+    def _load(self, check_room: RoomCheck | None = None) -> Model:
+        if self._model is None:
+            with guarding(self._guard):
+                self._model = open_model(self.pinned, check_room)
+        return self._model
 
     @cached_property
     def batches(self) -> Batches:
         if self._inputs is None:
             return Batches({"inputs": cache(self._seeded)})
         if isinstance(self._inputs, str | os.PathLike):
-            return Batches.stored(user_path(self._inputs), self.model.inputs)
+            with guarding(self._guard):
+                return Batches.stored(user_path(self._inputs), self.model.inputs)
         return Batches.given(self._inputs, self.model.inputs)
 
     @cached_property
@@ -67,7 +80,8 @@ class Workload:
     def network(self, config: GlowConfig, out: str | os.PathLike[str] = ".", strict: bool = False) -> Network:
         """Compiled for the first batch. It does not warn of flags that did nothing; its report has them."""
         self._out = out
-        network = open_network(lambda: self.model, config, out)
+        with guarding(self._guard):
+            network = open_network(self._load, config, out)
         program_of(network).strict = strict or None
         return self._compiled(network)
 
@@ -75,7 +89,7 @@ class Workload:
     def trial(self, config: GlowConfig, *, compiled: bool = True) -> Iterator[Network]:
         """A network that the user did not ask for, and so leaves no file and no line in the log."""
         with _unlogged():
-            network = open_network(lambda: self.model, config, self._out)
+            network = open_network(self._load, config, self._out)
             program_of(network).journal.keeps_files = False
             yield self._compiled(network) if compiled else network
 

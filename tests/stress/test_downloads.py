@@ -1,9 +1,12 @@
-"""Downloads that fail, from a stand-in for the Hugging Face Hub on this machine."""
+"""Downloads from a stand-in for the Hugging Face Hub on this machine."""
 
 import hashlib
+import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
+import numpy as np
 import onnx
 import pytest
 
@@ -106,3 +109,44 @@ def test_a_download_that_was_cut_short_is_not_kept(hub):
     assert status == 2 and f"{ADDRESS}: cannot download" in err
     hub.fault = None
     assert glowcfg("run", ADDRESS).status == 0
+
+
+class BusyHub(Hub):
+    """Somebody pushes to it as soon as the model's own file has been downloaded."""
+
+    def do_HEAD(self):
+        revision, name = self.path.split("/")[-2:]
+        commit = self.server.main if revision == "main" else revision
+        self.content = self.server.commits[commit][name]
+        self.server.requests.append((self.command, name))
+        self.send_response(200)
+        self.send_header("X-Repo-Commit", commit)
+        self.send_header("ETag", f'"{hashlib.sha256(self.content).hexdigest()}"')
+        self.send_header("Content-Length", str(len(self.content)))
+        self.end_headers()
+
+    def do_GET(self):
+        self.do_HEAD()
+        self.server.main = "b" * 40
+        self.wfile.write(self.content)
+
+
+def files_of_commit(commit, weight):
+    header = '<ir_version: 10, opset_import: ["": 21]>'
+    model = onnx.parser.parse_model(f"{header} g () => (float[2] y) {{ y = Sum(u, v, w) }}")
+    model.graph.initializer.extend(
+        onnx.numpy_helper.from_array(np.full(2, weight, np.float32), name) for name in "uvw"
+    )
+    Path(commit).mkdir()
+    onnx.save(model, f"{commit}/model.onnx", save_as_external_data=True, location="data", size_threshold=0)
+    return {each.name: each.read_bytes() for each in Path(commit).iterdir()}
+
+
+def test_a_model_and_its_record_come_from_one_commit_and_each_file_is_asked_for_once(hub):
+    hub.RequestHandlerClass, hub.main, hub.requests = BusyHub, "a" * 40, []
+    hub.commits = {"a" * 40: files_of_commit("a", 1), "b" * 40: files_of_commit("b", 100)}
+    assert glowcfg("run", ADDRESS, "--outputs", "y.npz", "--out", "run").status == 0
+    assert np.load("y.npz")["y"].tolist() == [3, 3]
+    recorded = json.loads(Path("run/record.json").read_text())["model"]
+    assert recorded["source"] == f"hf://owner/repo@{'a' * 40}/model.onnx"
+    assert hub.requests == [(method, name) for name in ("model.onnx", "data") for method in ("HEAD", "GET")]

@@ -6,6 +6,8 @@ from contextlib import suppress
 from math import ceil
 from pathlib import Path
 
+from glowcfg.engine.cgroups import control_groups
+
 
 def usable_cores(root: Path = Path("/")) -> int:
     """Those of its affinity, or fewer under a container's CPU quota."""
@@ -15,18 +17,9 @@ def usable_cores(root: Path = Path("/")) -> int:
 
 def _quotas(root: Path) -> Iterator[int]:
     """The limits of this process's control groups and of all above them, in either version's files."""
-    for folder in _control_groups(root):
+    for folder in control_groups("cpu", root):
         for names in (["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"]):
             with suppress(OSError):
                 quota, period = " ".join((folder / name).read_text() for name in names).split()
                 if quota.isdecimal():  # no limit is written as max or -1
                     yield ceil(int(quota) / int(period))
-
-
-def _control_groups(root: Path) -> Iterator[Path]:
-    with suppress(OSError):
-        for line in (root / "proc/self/cgroup").read_text().splitlines():
-            _, controllers, path = line.split(":", 2)
-            if not controllers or "cpu" in controllers.split(","):
-                group = Path(path.lstrip("/"))
-                yield from (root / "sys/fs/cgroup" / controllers / each for each in (group, *group.parents))

@@ -49,16 +49,23 @@ class DagWriter:
         self._join(graph, {*links, *self._folds.values()}, outputs)
         self._arrange(graph, links={each.name for each in graph.value_info})
 
-    def write_text(self, stream: BinaryIO, metadata: Mapping[str, str], with_constants: bool) -> None:
+    def write_text(
+        self, stream: BinaryIO, metadata: Mapping[str, str], with_constants: bool, comment: str
+    ) -> None:
         if with_constants:
             _require_portable("the DAG", sum(node.type.nbytes for node in self._merged.of_kind(ir.Constant)))
         weights = list(self._weights(with_constants))
         self._finish(metadata).graph.initializer.extend(weights)
         stream.write(text_format.MessageToString(self._model).encode())
+        if comment:
+            stream.write(f"# {comment}\n".encode())
 
-    def write_zip(self, stream: BinaryIO, metadata: Mapping[str, str], with_constants: bool) -> None:
+    def write_zip(
+        self, stream: BinaryIO, metadata: Mapping[str, str], with_constants: bool, comment: str
+    ) -> None:
         root = file_stem(self._merged.name)
         with zipfile.ZipFile(stream, "w") as archive:
+            archive.comment = comment.encode()
             archive.writestr(zipfile.ZipInfo(f"{root}/weights"), f"{len(self._model.graph.initializer)}\n")
             for number, weight in enumerate(self._weights(with_constants)):
                 archive.writestr(zipfile.ZipInfo(f"{root}/weight_{number}"), weight.SerializeToString())

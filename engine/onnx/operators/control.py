@@ -23,15 +23,20 @@ def branch(call: Call, condition: Node, *, then_branch: Any, else_branch: Any) -
 def loop(
     call: Call, limit: Node | None = None, condition: Node | None = None, *initial: Value, body: Any
 ) -> list[Value]:
-    if bags := bag_loops.pooled_bags(call, limit, condition, initial, body):
+    # A body may declare its iteration number and its condition as scalars, or with one axis.
+    count_dims, condition_dims = ((1,) if name in body.vectors else () for name in body.inputs[:2])
+    if not count_dims and (bags := bag_loops.pooled_bags(call, limit, condition, initial, body)):
         return bags
     trips = None if limit is None else call.integer(limit)
     proceed = condition or ir.Constant.of(True)
+    if proceed.type.size == 1 and proceed.dims != condition_dims:
+        proceed = build.reshape(proceed, *condition_dims)
     carried = list(initial)
     scanned: list[list[Node]] = []
 
     def run_body() -> list[Any]:
-        return call.run_subgraph(body, [ir.Constant.of(len(scanned), np.int64), proceed, *carried])
+        count = ir.Constant.of(np.full(count_dims, len(scanned), np.int64))
+        return call.run_subgraph(body, [count, proceed, *carried])
 
     while (trips is None or len(scanned) < trips) and call.scalar(proceed):
         require(len(scanned) < MAX_TRIPS, _TOO_LONG)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from fractions import Fraction
 from functools import reduce
 from math import ceil, floor
 from typing import Any
@@ -27,11 +28,16 @@ class _Axis:
     index: int
     size: int
     resized: int
-    scale: float
+    scale: float | Fraction  # exact if it comes from sizes
     region: tuple[float, float]
 
     def positions(self, transformation: str) -> Array:
-        """Where each output samples the input. In float32 as in other runtimes, so that ties fall alike."""
+        """Where each output samples the input, with ties where they belong.
+
+        A scale that was given is a float32, and the arithmetic is then that of other runtimes.
+        """
+        if isinstance(self.scale, Fraction) and transformation != "tf_crop_and_resize":
+            return self._exact_positions(self.scale, transformation)
         at, scale = build.arange(self.resized).astype(np.float32), np.float32(self.scale)
         last, gaps = self.size - 1, self.resized - 1
         start, end = map(np.float32, self.region)
@@ -39,7 +45,7 @@ class _Axis:
         cropped = start * last + at * (end - start) * last / gaps if gaps else at + (start + end) * last / 2
         formulas = {
             "half_pixel": centred,
-            "half_pixel_symmetric": centred + (self.size - self.resized / self.scale) / 2,
+            "half_pixel_symmetric": centred + (self.size - self.resized / float(self.scale)) / 2,
             "pytorch_half_pixel": centred if gaps else at,
             "tf_half_pixel_for_nn": (at + 0.5) / scale,
             "align_corners": at * last / max(gaps, 1),
@@ -47,6 +53,22 @@ class _Axis:
             "tf_crop_and_resize": cropped,
         }
         return np.asarray(choose("coordinate_transformation_mode", transformation, formulas), np.float64)
+
+    def _exact_positions(self, scale: Fraction, transformation: str) -> Array:
+        """Each is one quotient of whole numbers, so that a whole or a half comes out as one."""
+        at, gaps = build.arange(self.resized).astype(np.float64), self.resized - 1
+        new, old = scale.numerator, scale.denominator
+        centres = (2 * at + 1) * old
+        formulas = {
+            "half_pixel": (centres - new, 2 * new),
+            "half_pixel_symmetric": (centres - new + self.size * new - self.resized * old, 2 * new),
+            "pytorch_half_pixel": (centres - new, 2 * new) if gaps else (at, 1),
+            "tf_half_pixel_for_nn": (centres, 2 * new),
+            "align_corners": (at * (self.size - 1), max(gaps, 1)),
+            "asymmetric": (at * old, new),
+        }
+        dividends, divisor = choose("coordinate_transformation_mode", transformation, formulas)
+        return np.asarray(dividends / divisor)
 
     @property
     def plain_positions(self) -> Array:
@@ -107,11 +129,11 @@ def _axes(
             all(size or not wanted for size, wanted in zip(old, new, strict=True)),
             "an empty axis cannot grow",
         )
-        factors = [wanted / size if size else 1 for size, wanted in zip(old, new, strict=True)]
+        factors = [Fraction(wanted, size) if size else 1 for size, wanted in zip(old, new, strict=True)]
         policies = {"stretch": None, "not_larger": min, "not_smaller": max}
         if pick := choose("keep_aspect_ratio_policy", policy, policies):
             factors = [pick(factors)] * len(old)
-            new = tuple(floor(size * factors[0] + 0.5) for size in old)
+            new = tuple(floor(size * factors[0] + Fraction(1, 2)) for size in old)
     require(min(new) >= 0, "the sizes must not be negative")
     regions = (
         [(0.0, 1.0)] * len(old) if roi is None else map(tuple, call.array(roi).reshape(2, -1).T.tolist())
@@ -176,7 +198,7 @@ def _interpolate(
         return ir.ResizeBilinear(x, shape)
     y = build.widened(x)
     for axis, at in positions.items():
-        stretch = max(1 / axis.scale, 1) if antialias else 1
+        stretch = max(float(1 / axis.scale), 1) if antialias else 1
         reach = ceil(radius * stretch)
         taps = np.floor(at) + build.arange(2 * reach)[:, None] + 1 - reach
         distances = np.abs(taps - at) / stretch

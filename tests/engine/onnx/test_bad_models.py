@@ -122,8 +122,8 @@ def test_unsupported_operators_are_found_in_subgraphs_and_called_functions():
         ("(float[2] x, int64[2] z) => (float[2] y) { [sum] y = Add(x, z) }", ["node 'sum' (Add)", "int64"]),
         ("(int64[2] x) => (int64[2] y) { [root] y = Sqrt(x) }", ["node 'root' (Sqrt)", "int64"]),
         (
-            "(float[2] x) => (float[5] y) { [r] y = Relu(x) }",
-            ["node 'r' (Relu)", "declared as float32[5]", "gives float32[2]"],
+            "(float[2] x) => (int32[2] y) { [r] y = Relu(x) }",
+            ["node 'r' (Relu)", "declared as int32[2]", "gives float32[2]"],
         ),
         ("(float[2] x) => (double[2] y) { [r] y = Relu(x) }", ["node 'r' (Relu)"]),
         (

@@ -10,10 +10,20 @@ import pytest
 from google.protobuf import text_format
 from onnx import helper
 
-import glowcfg
 from glowcfg.engine import ir
 from glowcfg.engine.onnx import load_model
-from tests.engine.onnx.support import assemble, floats, ints, normal, parse, refusal, run
+from tests.engine.onnx.support import (
+    assemble,
+    assert_close,
+    compiled,
+    floats,
+    ints,
+    normal,
+    oracle,
+    parse,
+    refusal,
+    run,
+)
 
 MODEL = parse("g (float[2] x) => (float[2] y) <float[2] w = {3, 4}> { y = Mul(x, w) }")
 
@@ -115,6 +125,54 @@ def test_a_link_to_external_data_is_explained(tmp_path, link):
     assert "symbolic or hard link" in refusal(path)
 
 
+def test_external_data_without_a_length_ends_where_its_tensor_does(tmp_path):
+    (tmp_path / "packed.bin").write_bytes(floats(9, 5, 6, 9).tobytes())
+    assert result_of(with_external_data(tmp_path, "packed.bin", offset=4)) == [5, 12]
+    assert result_of(with_external_data(tmp_path, "packed.bin")) == [9, 10]
+
+
+def test_external_data_that_is_no_plain_file_or_has_no_plain_place(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    for location in ("pipe", ".", ""):
+        assert "not a regular file" in refusal(with_external_data(tmp_path, location))
+    assert "its offset is '-4'" in refusal(with_external_data(tmp_path, offset=-4))
+    assert "its length is 'all'" in refusal(with_external_data(tmp_path, length="all"))
+
+
+@pytest.mark.parametrize(
+    ("holder", "runs"),
+    [
+        ("models--owner--repo/blobs/data", True),
+        ("blobs/ab/shared", True),
+        ("models--owner--other/blobs/data", False),
+        ("models--owner--repo/refs/data", False),
+        ("token", False),
+    ],
+)
+@pytest.mark.parametrize("is_direct", [False, True])
+def test_in_the_hubs_cache_a_link_may_lead_to_a_blob_and_nowhere_else(tmp_path, holder, runs, is_direct):
+    repository, holder = tmp_path / "models--owner--repo", tmp_path / holder
+    snapshot = repository / "snapshots" / ("a" * 40) / "onnx"
+    for folder in (snapshot, repository / "blobs", holder.parent):
+        folder.mkdir(parents=True, exist_ok=True)
+    with_external_data(tmp_path).rename(repository / "blobs/model")
+    (tmp_path / "weights.bin").rename(holder)
+    (repository / "blobs/link").symlink_to(holder)
+    (snapshot / "model.onnx").symlink_to("../../../blobs/model")
+    (snapshot / "weights.bin").symlink_to(holder if is_direct else "../../../blobs/link")
+    if runs:
+        assert result_of(snapshot / "model.onnx") == [3, 8]
+    else:
+        assert "symbolic or hard link" in refusal(snapshot / "model.onnx")
+
+
+def test_a_linked_folder_does_not_lead_out_of_the_models(tmp_path):
+    with_external_data(tmp_path)
+    path = with_external_data(tmp_path / "model", "up/weights.bin")
+    (tmp_path / "model/up").symlink_to("..")
+    assert "symbolic or hard link" in refusal(path)
+
+
 def test_located_data_may_be_a_link(tmp_path):
     path = with_external_data(tmp_path, "link.bin")
     (tmp_path / "link.bin").symlink_to("weights.bin")
@@ -130,11 +188,14 @@ def test_a_sparse_initializer(indices):
     assert result_of(model) == [[1, 7]]
 
 
-def test_loading_holds_one_copy_of_the_weights_and_none_of_the_file(tmp_path):
+@pytest.mark.parametrize("external", [False, True])
+def test_loading_holds_one_copy_of_the_weights_and_none_of_the_file(tmp_path, external):
     weights = {"w": normal(1000, 1000)}
     path = tmp_path / "model.onnx"
     onnx.save(
-        assemble([helper.make_node("Add", ["x", "w"], ["y"])], {"x": normal(1)}, constants=weights), path
+        assemble([helper.make_node("Add", ["x", "w"], ["y"])], {"x": normal(1)}, constants=weights),
+        path,
+        save_as_external_data=external,
     )
     load_model(MODEL)  # fills the caches
     tracemalloc.start()
@@ -155,19 +216,50 @@ def test_the_callers_message_is_left_alone():
 
 
 @pytest.mark.parametrize("external", [False, True])
-def test_a_released_weight_is_read_again_unless_its_file_was_overwritten(tmp_path, external):
-    weights = {"v": normal(200, 200), "w": normal(200, 200, seed=1)}
-    model = assemble([helper.make_node("Sum", ["x", "v", "w"], ["y"])], {"x": normal(1)}, constants=weights)
-    onnx.save(model, tmp_path / "model.onnx", save_as_external_data=external, location="weights.bin")
-    loaded = load_model(tmp_path / "model.onnx")
+@pytest.mark.parametrize("change", ["overwritten", "touched", "emptied", "deleted"])
+def test_a_live_model_keeps_its_weights_whatever_becomes_of_its_file(tmp_path, external, change):
+    weight, path = normal(200, 200), tmp_path / "model.onnx"
+    model = parse("g (float[N, 200] x) => (float[N, 200] y) { y = MatMul(x, w) }")
+    model.graph.initializer.append(onnx.numpy_helper.from_array(weight, "w"))
+    onnx.save(model, path, save_as_external_data=external, location="weights.bin")
+    loaded = load_model(path)
 
     def constant():
-        return loaded.import_function({"x": ir.Type.of(normal(1))}, {}).function.find("w")
+        return loaded.import_function({"x": ir.Type.of(normal(1, 200))}, {}).function.find("w")
 
     constant().payload.release()
     assert not constant().payload.is_stored
-    holder = (tmp_path / ("weights.bin" if external else "model.onnx")).rename(tmp_path / "moved")
-    np.testing.assert_array_equal(constant().array, weights["w"])
-    holder.write_bytes(bytes(holder.stat().st_size + 1))
-    with pytest.raises(glowcfg.Error, match="overwritten after it was loaded"):
-        constant().array.sum()
+    holder = tmp_path / "weights.bin" if external else path
+    before = holder.stat()
+    if change == "deleted":
+        holder.unlink()
+    elif change == "touched":
+        os.utime(holder, ns=(0, 0))
+    else:
+        holder.write_bytes(bytes(before.st_size if change == "overwritten" else 0))
+        os.utime(holder, ns=(before.st_atime_ns, before.st_mtime_ns))
+    np.testing.assert_array_equal(constant().array, weight)
+
+
+def test_a_new_shape_is_right_after_the_file_was_overwritten(tmp_path):
+    """Small images and large ones take different kernels, so the filter is packed a second time."""
+    model = parse("g (float[1, 64, H, W] x) => (float[] y) { y = Conv<pads = [1, 1, 1, 1]>(x, w) }")
+    model.graph.initializer.append(onnx.numpy_helper.from_array(normal(64, 64, 3, 3), "w"))
+    onnx.save(model, path := tmp_path / "model.onnx")
+    network, before = compiled(path), path.stat()
+    network.run({"x": normal(1, 64, 2, 2)})
+    path.write_bytes(bytes(before.st_size))
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    inputs = {"x": normal(1, 64, 32, 32)}
+    assert_close(list(network.run(inputs).values()), oracle(model, inputs), 1e-4)
+
+
+def test_weights_stay_in_memory_where_no_temporary_file_can_be_written(tmp_path, monkeypatch):
+    weights = {"w": normal(200, 200)}
+    model = assemble([helper.make_node("Add", ["x", "w"], ["y"])], {"x": normal(1)}, constants=weights)
+    onnx.save(model, tmp_path / "model.onnx")
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "missing"))
+    function, _ = load_model(tmp_path / "model.onnx").import_function({"x": ir.Type.of(normal(1))}, {})
+    function.find("w").payload.release()
+    assert function.find("w").payload.is_stored
+    np.testing.assert_array_equal(function.find("w").array, weights["w"])
