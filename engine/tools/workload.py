@@ -18,6 +18,7 @@ from glowcfg.engine.runtime import Network, program_of
 from glowcfg.engine.runtime.inputs import bind
 from glowcfg.engine.runtime.seeding import seeded_inputs
 from glowcfg.engine.tools.batches import Batches
+from glowcfg.engine.tools.calibration import require_calibration_data
 from glowcfg.errors import InputError, ModelError
 from glowcfg.files import current_guard, guarding, user_path
 
@@ -82,6 +83,8 @@ class Workload:
         self._out = out
         with guarding(self._guard):
             network = open_network(self._load, config, out)
+        if config.quantization.dump_profile:
+            require_calibration_data(None if self.is_seeded else self.batches)
         program_of(network).strict = strict or None
         return self._compiled(network)
 

@@ -6,6 +6,7 @@ import sys
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from glowcfg.engine.commands.main import main
@@ -23,7 +24,7 @@ WRITERS = {
     "dag archive": [*RUN, "onnxifi=save_dag", "onnxifi.save_dag_in_zip_mode=true"],
     "traces": [*RUN, "debug=traces"],
     "page": [*RUN, "--html=page.html"],
-    "profile": [*RUN, "quantization=profile"],
+    "profile": [*RUN, "quantization=profile", "--inputs=batch.npz"],
     "dag": [*RUN, "onnxifi=save_dag", "onnxifi.save_dag_in_zip_mode=false"],
     "model": [*RUN, "onnxifi.save_model=true"],
     "tensors": [*RUN, "onnxifi.save_io=true"],
@@ -56,9 +57,10 @@ def files():
 
 @pytest.mark.parametrize("writer", list(WRITERS)[:QUICK])
 def test_a_write_that_fails_or_is_killed_leaves_the_earlier_files_whole(writer):
+    np.savez("batch.npz", x=np.ones((2, 2), np.float32))
     assert glowcfg(*WRITERS[writer]).status == 0
     before = files()
-    assert len(before) > 1
+    assert len(before) > 2
 
     status, err = glowcfg(*WRITERS[writer], handicap=partial(child.disk_full_after, 10))
     assert status == 2 and "cannot write" in err and "File too large" in err

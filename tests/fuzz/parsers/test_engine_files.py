@@ -50,8 +50,12 @@ def made_once(name, *arguments):
 
 
 def sample_of(kind):
+    np.savez("batch.npz", x=np.float32([[1, -2], [0.5, 3]]))
     return FILES[kind][0] or made_once(
-        "profile.yaml", "quantization.dump_profile=profile.yaml", "quantization.histogram_bins=4"
+        "profile.yaml",
+        "--inputs=batch.npz",
+        "quantization.dump_profile=profile.yaml",
+        "quantization.histogram_bins=4",
     )
 
 
