@@ -2,9 +2,10 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
+from functools import partial
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
@@ -14,8 +15,8 @@ from glowcfg.engine.forks import ForkSafe
 from glowcfg.engine.ir import Array
 from glowcfg.engine.journal import file_stem
 from glowcfg.engine.model_source import open_model
-from glowcfg.engine.onnx import Model
 from glowcfg.engine.runtime import Machine, Network, Partial, Program, program_of
+from glowcfg.engine.runtime.opening import Loader
 from glowcfg.errors import HostError, SettingsError, did_you_mean
 from glowcfg.files import user_path
 
@@ -42,15 +43,13 @@ def compile(
     Files that flags ask for go under `out`. A flag that was set and does nothing gets a `SettingsWarning`
     when the first plan is compiled or, if `strict`, a refusal.
     """
-    network = open_network(lambda: open_model(model), config, out)
+    network = open_network(partial(open_model, model), config, out)
     program_of(network).strict = strict
     network._compile_ahead(dims)
     return network
 
 
-def open_network(
-    load: Callable[[], Model], config: GlowConfig | None, out: str | os.PathLike[str]
-) -> Network:
+def open_network(load: Loader, config: GlowConfig | None, out: str | os.PathLike[str]) -> Network:
     """A network on a host of its own, with nothing compiled yet."""
     config = or_current(config)
     return Network(Program(Machine(config), load, config, user_path(out).absolute()))
@@ -101,7 +100,7 @@ class Host(ForkSafe):
         program = None
         try:
             program = Program(
-                self._machine, lambda: open_model(model), config, self._out / file_stem(name), name, static
+                self._machine, partial(open_model, model), config, self._out / file_stem(name), name, static
             )
             network, program.strict = Network(program), strict
             program.compile_ahead(dims, weights)

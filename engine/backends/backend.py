@@ -32,7 +32,7 @@ class Performance:
 class DeviceKind:
     name: str
     memory_flag: str  # its key; the flag is in KiB
-    default_memory: int = 2_000_000_000
+    default_memory: int | None = None  # None for the machine's
     performance: Performance = Performance()
     timeout_flag: str = ""  # the key of a flag that limits each run, in milliseconds
     shares_memory: bool = False  # it reads the caller's inputs where they are, and writes the outputs there

@@ -42,7 +42,7 @@ class Trace:
         function.listeners.append(self._follow)
 
         config, journal = backend.config, backend.journal
-        conversion = Precision(model, config, journal).begin(function)
+        conversion = Precision(model, config, journal).begin(function, backend.target)
         optimize(function, config, backend.target, journal, precision=conversion.settle)
         backend.transform(function)
         conversion.finish()

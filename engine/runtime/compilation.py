@@ -81,13 +81,13 @@ class Compiler:
             check_node_names(self._entries, function)
         dumps.dump_loaded(function, config, journal)
         inputs, outputs = _ends(function)
-        conversion = precision.begin(function)
+        target = self._neutral if is_mixed(cards) else cards[0].backend.target
+        conversion = precision.begin(function, target)
         # Quantizing needs the weights' values, so it cannot be put off.
         quantizes = config.quantization.load_profile or config.quantization.tables != "float"
         is_delayed = config.generic.delay_and_record_constant_modification and not quantizes
         try:
             hidden = weights.hide_constants(function) if is_delayed else {}
-            target = self._neutral if is_mixed(cards) else cards[0].backend.target
             passes = optimize(function, config, target, journal, self._settings, conversion.settle)
             conversion.finish()
             folds = weights.restore_constants(function, hidden) if hidden else {}

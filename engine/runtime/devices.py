@@ -11,6 +11,7 @@ from glowcfg.engine.flags import GlowConfig
 from glowcfg.engine.flags.runtime import parse_device_list
 from glowcfg.engine.forks import ForkSafe
 from glowcfg.engine.journal import Journal
+from glowcfg.engine.memory import usable_memory
 from glowcfg.engine.runtime.admission import Request
 from glowcfg.engine.runtime.device_file import Description, read_device_file
 from glowcfg.engine.runtime.workers import Workers
@@ -75,7 +76,7 @@ class Device(ForkSafe):
         if not is_given and (optional := self.backend_for(config, journal).memory_override()):
             journal.acted(key, f"left the memory to a backend option, which gave {optional:,} bytes")
             return optional
-        return flagged or self.kind.default_memory
+        return flagged or self.kind.default_memory or usable_memory()
 
     def __str__(self) -> str:
         return f"device {self.id} ({self.kind.name} '{self.description.name}')"

@@ -2,7 +2,7 @@
 
 import weakref
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from itertools import count
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from glowcfg.engine.flags import GlowConfig
 from glowcfg.engine.inert import Facts, Inert, answer_for, inert_flags, reasons
 from glowcfg.engine.ir import Array
 from glowcfg.engine.journal import Journal
-from glowcfg.engine.onnx import Imported, Model, ValuesNeeded
+from glowcfg.engine.onnx import Imported, ValuesNeeded
 from glowcfg.engine.onnx.dag import SavedDag
 from glowcfg.engine.precision import Precision
 from glowcfg.engine.runtime import collector, dumps, saving, weights
@@ -21,6 +21,7 @@ from glowcfg.engine.runtime.compilation import Compiler
 from glowcfg.engine.runtime.devices import Device, available
 from glowcfg.engine.runtime.lookups import find_lookups
 from glowcfg.engine.runtime.machine import Machine
+from glowcfg.engine.runtime.opening import Loader, open_for
 from glowcfg.engine.runtime.plan import Plan
 from glowcfg.engine.runtime.traces import TraceFiles
 from glowcfg.errors import ModelError
@@ -33,7 +34,7 @@ class Program:
     def __init__(
         self,
         machine: Machine,
-        load: Callable[[], Model],
+        load: Loader,
         config: GlowConfig,
         folder: Path,
         name: str | None = None,
@@ -41,7 +42,8 @@ class Program:
     ) -> None:
         self.machine, self.config, self.journal = machine, config, Journal(folder)
         self.compiler = Compiler(available(machine.devices, config, self.journal), config, self.journal)
-        self.model = load()  # last, so that a wrong setting is refused before a long download
+        # Last, so that a wrong setting is refused before a long download.
+        self.model = open_for(config, load, self.compiler.cards(name or ""), self.journal)
         self._precision = Precision(self.model, config, self.journal)
         self.name = self.model.name if name is None else name
         self.static = weights.static_types(self.model.inputs, static)

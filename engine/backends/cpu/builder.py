@@ -56,9 +56,8 @@ def filled(of_type: ir.Type, value: float) -> View:
 
 
 class Builder:
-    def __init__(self, processor: Processor, node: ir.Node, *, is_fallback: bool = False) -> None:
+    def __init__(self, processor: Processor, node: ir.Node) -> None:
         self.processor = processor
-        self.is_fallback = is_fallback  # then no kernel may need finite values
         self.node = node  # the one whose steps are being added
         self.steps: list[KernelStep | NumpyStep] = []
         self._derived: dict[tuple[View, str], View] = {}
@@ -162,9 +161,8 @@ class Builder:
         self,
         inputs: Mapping[str, View],
         outputs: Mapping[str, View],
-        fallback: Callable[[], Plan] | None = None,
     ) -> Plan:
-        plan = Plan(self.processor, self.steps, inputs, outputs, fallback)
+        plan = Plan(self.processor, self.steps, inputs, outputs)
         self.processor.reserve_arena(plan, plan.arena_bytes)
         return plan
 

@@ -1,7 +1,6 @@
 """A plan: steps with every address settled, as the C executor takes them."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
@@ -86,10 +85,6 @@ def _views_in(argument: object) -> Iterator[View]:
             yield from _views_in(member)
 
 
-class _NotFinite(Exception):
-    pass
-
-
 class Plan:
     """Steps over one arena. Unless some are NumPy steps, a run is one call into C."""
 
@@ -99,10 +94,7 @@ class Plan:
         steps: Sequence[KernelStep | NumpyStep],
         inputs: Mapping[str, View],
         outputs: Mapping[str, View],
-        fallback: Callable[[], "Plan"] | None = None,
     ) -> None:
-        """`fallback` gives the plan for runs in which a kernel that needs finite values meets another."""
-        self._fallback = fallback
         self.numpy_nodes = [step.node for step in steps if isinstance(step, NumpyStep)]
         self.steps = [StepCost.of(step) for step in steps]
         self._processor = processor
@@ -122,15 +114,10 @@ class Plan:
 
     def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
         """The inputs must be aligned, in row-major order, and of the types that were compiled for."""
-        try:
-            with self._processor.lock:
-                outputs = self._bind(inputs)
-                for stage in self._stages:
-                    stage(self._bases, self._fault)
-        except _NotFinite:
-            if self._fallback is None:
-                raise
-            return self._fallback().run(inputs)
+        with self._processor.lock:
+            outputs = self._bind(inputs)
+            for stage in self._stages:
+                stage(self._bases, self._fault)
         return outputs
 
     def time_steps(self, inputs: Mapping[str, Array]) -> list[float]:
@@ -140,8 +127,7 @@ class Plan:
             outputs = self._bind(inputs)
             for stage in stages:
                 start = perf_counter()
-                with suppress(_NotFinite):
-                    stage(self._bases, self._fault)
+                stage(self._bases, self._fault)
                 seconds.append(perf_counter() - start)
             del outputs  # they had to outlive the steps that write them
         return seconds
@@ -223,8 +209,6 @@ def _run_kernels(processor: Processor, steps: Any, nodes: Sequence[ir.Node], bas
     status = lib.gc_run(processor.isa, processor.pool, steps, len(nodes), bases, fault)
     if not status:
         return
-    if status == lib.GC_NOT_FINITE:
-        raise _NotFinite
     node = nodes[fault.step]
     if status == lib.GC_INDEX_OUT_OF_RANGE:
         raise faults.index_out_of_range(node, fault.value, fault.highest + 1)
