@@ -14,12 +14,13 @@ from glowcfg.engine.precision.profiling import Profiler, refuse_nan
 from glowcfg.engine.runtime.inputs import admit, check_shapes
 from glowcfg.engine.tools.batches import Batches
 from glowcfg.errors import InputError
-from glowcfg.files import user_path
+from glowcfg.files import guarding, user_path, will_write
 
 if TYPE_CHECKING:
     from onnx import ModelProto
 
 
+@guarding()
 def calibrate(
     model: "str | os.PathLike[str] | ModelProto",
     batches: Iterable[Mapping[str, Any]],
@@ -34,6 +35,7 @@ def calibrate(
     if isinstance(batches, Mapping | str | os.PathLike) or not isinstance(batches, Iterable):
         found = type(batches).__name__
         raise InputError(f"expected an iterable of batches, such as [{{name: array}}], but got a {found}.")
+    will_write(user_path(path), "the profile")
     loaded = open_model(model)
     profiler = Profiler(loaded, (config or current()).quantization.histogram_bins)
     for number, batch in enumerate(batches, 1):

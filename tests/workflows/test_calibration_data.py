@@ -1,6 +1,7 @@
 """A profile is made from real, whole inputs, or not at all."""
 
 import numpy as np
+import onnx
 import pytest
 
 import glowcfg
@@ -18,3 +19,10 @@ def test_a_nan_is_refused_and_the_old_profile_stays(tmp_path):
     with pytest.raises(glowcfg.InputError, match="'x' holds 1 NaN"):
         glowcfg.compile(MODEL, glowcfg.GlowConfig({"quantization.dump_profile": path})).run(GAPPY)
     assert path.read_bytes() == before
+
+
+def test_a_profile_never_replaces_its_model(tmp_path):
+    onnx.save(MODEL, path := tmp_path / "m.onnx")
+    with pytest.raises(glowcfg.Error, match="the profile"):
+        glowcfg.calibrate(path, [WHOLE], path)
+    assert onnx.load(path) == MODEL

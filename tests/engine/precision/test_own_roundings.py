@@ -5,10 +5,11 @@ import json
 import ml_dtypes
 import numpy as np
 import pytest
+from onnx import helper
 
 import glowcfg
 from glowcfg.engine.passes.pipeline import Entry
-from tests.engine.onnx.support import one_node
+from tests.engine.onnx.support import assemble
 from tests.engine.precision.support import SETUPS, model_of, output
 
 SETTINGS = SETUPS | {"scales kept": ("generic.enable_quant_param_changes=false",)}
@@ -106,6 +107,10 @@ def test_a_profile_does_not_free_the_scales_that_a_model_came_with(tmp_path):
 def test_a_tie_goes_to_even_before_the_zero_point_is_added(setup, zero, operator, dims):
     x = np.arange(64).astype(zero.dtype).reshape(dims)
     weights = np.eye(2, dtype=np.int8).reshape((2, 2, 1, 1)[: len(dims)])
-    one, two = np.float32(1), np.float32(2)
-    model, inputs = one_node(operator, x, one, zero.dtype.type(0), weights, one, np.int8(0), two, zero)
-    np.testing.assert_array_equal(output(model, inputs, *setup), np.rint(x / 2) + zero)
+    nodes = [
+        helper.make_node(operator, ["x", "one", "none", "w", "one", "w_zero", "two", "zero"], ["q"]),
+        helper.make_node("DequantizeLinear", ["q", "two", "zero"], ["y"]),
+    ]
+    constants = numbers(one=1, two=2) | {"none": zero * 0, "w": weights, "w_zero": np.int8(0), "zero": zero}
+    model = assemble(nodes, {"x": x}, constants={name: np.asarray(each) for name, each in constants.items()})
+    np.testing.assert_array_equal(output(model, {"x": x}, *setup), 2 * np.rint(x / 2))
