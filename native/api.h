@@ -247,7 +247,6 @@ typedef struct {
 
 typedef enum {
     GC_OK, GC_INDEX_OUT_OF_RANGE, GC_OFFSET_OUT_OF_RANGE, GC_LENGTH_OUT_OF_RANGE, GC_DIVISION_BY_ZERO,
-    GC_NOT_FINITE,
 } gc_status;
 
 typedef struct {
@@ -265,7 +264,8 @@ bool gc_isa_supported(gc_isa isa);
 bool gc_kernel_supported(gc_isa isa, gc_kernel kernel);
 gc_tile gc_isa_tile(gc_isa isa);
 
-/* `threads` counts the caller. A pool serves one run at a time. Returns null if memory runs out. */
+/* `threads` counts the caller. A step that finds the pool busy with another run is done by its caller alone.
+ * Returns null if memory runs out. */
 gc_pool *gc_pool_create(int threads);
 void gc_pool_destroy(gc_pool *pool);
 

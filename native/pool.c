@@ -24,6 +24,7 @@ typedef struct {
 struct gc_pool {
     int size, started; /* member 0 is the caller; workers start with the first job that can use them */
     unsigned forks;    /* the value of `forks` when they started */
+    atomic_uint user;  /* while a job has the workers, the value of `forks`; so a child finds them free */
     pthread_mutex_t lock;
     pthread_cond_t wake;
     task_function *task; /* a thread may read these two only while it holds a task */
@@ -121,7 +122,7 @@ static void start_workers(gc_pool *pool) {
 }
 
 void pool_run(gc_pool *pool, task_function *task, void *context, uint32_t count) {
-    if (pool->size == 1 || count <= 1) {
+    if (pool->size == 1 || count <= 1 || atomic_exchange(&pool->user, forks) == forks) {
         for (uint32_t index = 0; index < count; index++) task(context, index);
         return;
     }
@@ -138,6 +139,7 @@ void pool_run(gc_pool *pool, task_function *task, void *context, uint32_t count)
     work(pool, 0);
     for (int64_t deadline = nanoseconds() + SPIN_NANOSECONDS; atomic_load(&pool->unfinished); relax())
         if (nanoseconds() > deadline) sched_yield(); /* the last task's thread may need this core */
+    atomic_store(&pool->user, 0);
 }
 
 gc_pool *gc_pool_create(int threads) {
