@@ -37,7 +37,7 @@ class OutputError(NamedTuple):
     """Each figure is the worst among the batches. A NaN or infinity that is not expected makes it inf."""
 
     absolute: float  # the largest difference
-    relative: float  # that, over the largest expected magnitude; for integers, the share that differ
+    relative: float  # the largest over its element's scale; for integers, the share that differ
     cosine: float  # 1 less the cosine similarity
     not_finite: int  # how many values are wrongly NaN or infinite, or wrongly not
     ok: bool
