@@ -12,8 +12,10 @@ import numpy as np
 
 import glowcfg
 from glowcfg.engine.runtime.network import program_of
+from tests.fuzz.graphs import quantized_models
 from tests.fuzz.graphs.rounding import Rounding, unequal, with_tables_as_inputs
 from tests.fuzz.graphs.settings import configured
+from tests.fuzz.graphs.steps import off_step
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import onnxruntime
@@ -44,7 +46,7 @@ def judge(sample, flags, folder):
 
 def _judge(sample, flags, folder):
     counts, plain, valid, answers = Counter(), None, [], []
-    session = _session(sample.model) if sample.is_standard else None
+    session = _session(sample.model) if sample.is_standard and sample.has_peer else None
     for batch in sample.batches:
         theirs = _run_peer(session, batch)
         try:
@@ -66,6 +68,10 @@ def _judge(sample, flags, folder):
         for batch, expected in zip(valid, answers, strict=True):
             counts["runs against the Interpreter"] += _compare(
                 sample, batch, network.run(batch), expected, flags, profile and Path(profile)
+            )
+        if not profile:  # which they would leave far behind
+            counts["ill-scaled runs against the Interpreter"] += sum(
+                _compare_ill_scaled(sample, batch, network, plain, flags) for batch in sample.ill_scaled
             )
     except glowcfg.Error as error:
         if not _RIGHT_REFUSALS.search(str(error)):
@@ -105,18 +111,32 @@ def _coarseness(flags):
     return sum(share for key, share in noise.items() if flags.get(key))
 
 
+def _compare_ill_scaled(sample, batch, network, plain, flags):
+    try:
+        expected = plain.run(batch)
+    except glowcfg.Error:  # a spoilt value has become an index or a divisor
+        return False
+    return _compare(sample, batch, network.run(batch), expected, flags)
+
+
 def _compare(sample, batch, outputs, expected, flags, profile=None):
     """Whether there was a verdict. `flags` is None for the outputs of ONNX Runtime."""
     kind = "differs from ONNX Runtime" if flags is None else "differs from the Interpreter"
     types = [{name: (x.dtype, x.shape) for name, x in each.items()} for each in (outputs, expected)]
     if types[0] != types[1]:
         raise Fault(f"{kind} in type", f"{types[0]}, where the Interpreter has {types[1]}")
+    if sample.model.graph.name == quantized_models.NAME and not _coarseness(flags or {}):
+        if account := off_step(sample.model, batch, outputs):
+            raise Fault("ONNX Runtime rounds otherwise" if flags is None else "changes a rounding", account)
+        return True
     if not any(unequal(outputs[name], expected[name]).any() for name in expected):
         return True
     model, batch = with_tables_as_inputs(sample.model, batch) if flags is None else (sample.model, batch)
     rounding, coarseness = Rounding(model, batch, profile), _coarseness(flags or {})
     # ONNX leaves open what many operators do with NaN, and narrow types cannot hold every value.
     if (flags is None or coarseness) and not rounding.is_finite:
+        return False
+    if rounding.nears_overflow:
         return False
     if flags is None and not rounding.has_sums_that_fit:
         return False

@@ -17,6 +17,8 @@ from tests.engine.passes.random_graphs import GraphMaker
 from tests.engine.runtime.support import from_nodes
 from tests.fuzz.graphs import patterns
 from tests.fuzz.graphs.builder import BOOL, FLOATS, INTEGERS, Builder, Unfit, code
+from tests.fuzz.graphs.quantized_models import quantized_model
+from tests.fuzz.graphs.scaling import ill_scaled
 
 for _module in iter_modules(cases.__path__):
     import_module(f"{cases.__name__}.{_module.name}")
@@ -29,10 +31,21 @@ class Sample:
     is_standard: bool = True  # or else it is in Glow's operators
     passes: tuple = ()  # that it was made for
     flags: dict = field(default_factory=dict)
+    ill_scaled: list = field(default_factory=list)  # more batches, on which ONNX Runtime is no oracle
+    has_peer: bool = True  # or else it is none on any batch
 
 
 def sample(seed):
     g = Builder(seed)
+    if seed % 8 == 5:
+        model, batch = quantized_model(g)
+        return Sample(model, [batch])
+    drawn = _well_scaled(g, seed)
+    spoilt = ill_scaled(g.random, drawn.batches[0])
+    return replace(drawn, ill_scaled=[spoilt]) if spoilt else drawn
+
+
+def _well_scaled(g, seed):
     if g.chance(0.9):
         return _standard(g, keeps_dead_nodes=seed % 10 == 0)
     if g.chance(0.3):

@@ -308,6 +308,8 @@ def normalize(g, x):
             return g.op("LayerNormalization", x, scale, B=g.pick(bias, None), axis=axis, epsilon=epsilon)
         case 3:
             return g.op("RMSNormalization", x, g.weights(x, x.dims[-1]), epsilon=epsilon)
+        case 4 if g.chance(0.5):
+            return g.op("LpNormalization", x, axis=g.axis(x), p=g.pick(1, 2))
     variance = g.weights(x, x.dims[1], positive=True)
     return g.op("BatchNormalization", x, scale, bias, mean, variance, epsilon=epsilon)
 

@@ -2,9 +2,11 @@
 
 A random graph may divide by almost nothing, or take the floor of almost 2, so no fixed tolerance will do.
 The graph is run again with a little noise on each inexact value, to see how far each output can move.
+Each element's noise follows the terms that it is made of, so a huge value excuses no error elsewhere.
 """
 
 from copy import deepcopy
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -14,6 +16,7 @@ from glowcfg.engine import ir, reference
 from glowcfg.engine.onnx import load_model
 from glowcfg.engine.precision import profile_file
 from glowcfg.engine.precision.tensor_names import name_tensors
+from glowcfg.engine.reference.evaluation import semantics
 from glowcfg.engine.reference.quantization import real_range
 
 _TRIALS = 24
@@ -22,6 +25,11 @@ _COARSE = 5e-3  # beyond this, errors follow a tensor's largest value and not ea
 _NOISE = {"float64": 1e-7, "float32": 4e-6, "float16": 2e-3, "bfloat16": 1.6e-2}  # attributes are float32
 _MOVING = (ir.Reshape, ir.Transpose, ir.Slice, ir.StridedSlice, ir.Broadcast, ir.Tile, ir.Concat, ir.Gather)
 _EXACT = (ir.Placeholder, ir.Constant, ir.Splat, ir.Select, ir.Max, ir.Min, ir.Relu, ir.Neg, ir.Abs, ir.Clip)
+_SUMS = (
+    *(ir.MatMul, ir.BatchMatMul, ir.FullyConnected, ir.Convolving, ir.ConvTranspose, ir.AvgPool, ir.Resize),
+    *(ir.BatchedAdd, ir.BatchedReduceAdd, ir.BatchedReduceMean, ir.CumSum, ir.Add),
+)
+_MIXING = (ir.Bags, ir.Determinant, ir.FourierTransform, ir.ROIAlign)  # whose terms are not worked out here
 
 
 def unequal(got, expected, allowed=0):
@@ -30,7 +38,7 @@ def unequal(got, expected, allowed=0):
         return (got != expected) & ~(np.abs(got.astype(float) - expected) < allowed)
     digits = 8 * _NOISE[expected.dtype.name] if expected.dtype.itemsize > 2 else _NOISE["float16"]
     got, expected = got.astype(float), expected.astype(float)
-    slack = digits * (np.abs(expected) + _largest(expected) / 8) + 1e-7
+    slack = digits * (np.abs(expected) + min(_largest(expected), 1) / 8) + 1e-7
     is_close = (np.abs(got - expected) <= allowed + slack) & np.isfinite(expected)
     return ~(is_close | (got == expected) | (np.isnan(got) & np.isnan(expected)) | np.isinf(allowed))
 
@@ -38,6 +46,25 @@ def unequal(got, expected, allowed=0):
 def _largest(array):
     array = np.abs(np.asarray(array, float))
     return array[np.isfinite(array)].max(initial=0)
+
+
+def _size_of_terms(node, value, operands):
+    """For each element, the magnitude that its rounding error follows."""
+    if not all(map(_is_float, node.operands)):
+        return np.abs(value.astype(float)) + (_largest(value) if isinstance(node, _SUMS + _MIXING) else 0)
+    sizes = [np.abs(each.astype(float)) for each in operands]
+    if isinstance(node, ir.Convolving):
+        node = replace(node, activation=ir.FusedActivation.NONE, activation_args=())
+    if isinstance(node, _SUMS):
+        return np.reshape(semantics(node, *sizes), value.shape)
+    if isinstance(node, ir.Sub):
+        return sizes[0] + sizes[1]
+    if isinstance(node, ir.BatchNormalization):
+        x, scale, bias, mean, variance = sizes
+        return semantics(node, x, scale, bias, -mean, variance)
+    if isinstance(node, ir.LayerNormalization):
+        return np.abs(value.astype(float)) + sizes[1] + sizes[2]
+    return np.abs(value.astype(float)) + (_largest(value) if isinstance(node, _MIXING) else 0)
 
 
 def with_tables_as_inputs(model, batch):
@@ -64,12 +91,29 @@ class Rounding:
         self._calibrated = {node: max(-each.low, each.high) for node, each in named if each}
         self._values = self._run(lambda node, value, operands: value)
         self._floats = [np.asarray(value, float) for node, value in self._values.items() if _is_float(node)]
+        self._sizes = {
+            node: _size_of_terms(node, value, [self._values[each] for each in node.operands])
+            for node, value in self._values.items()
+            if _is_float(node)
+        }
         types = (node.type for node in self._values if _has_value(node))
         self._quantized = [each for each in types if each.kind.is_quantized and each.dtype.itemsize == 1]
 
     @property
     def is_finite(self):
         return all(np.isfinite(value).all() for value in self._floats)
+
+    @property
+    def nears_overflow(self):
+        """Whether finite terms add or multiply up to more than float32 holds. Their order then decides."""
+        for node, size in self._sizes.items():
+            may_reorder = isinstance(node, (*_SUMS, *_MIXING, ir.Mul, ir.Pow, ir.BatchNormalization))
+            if not may_reorder or node.type.dtype.itemsize != 4:
+                continue
+            operands = (self._values[each] for each in node.operands if _is_float(each))
+            if np.any(size > np.finfo(np.float32).max) and all(np.isfinite(each).all() for each in operands):
+                return True
+        return False
 
     @property
     def has_sums_that_fit(self):
@@ -122,13 +166,15 @@ class Rounding:
         if not _is_float(node):
             return value
         share = coarseness + (0 if isinstance(node, _EXACT) else _NOISE[value.dtype.name])
-        sums = isinstance(node, ir.Add | ir.Sub) or not isinstance(node, ir.Elementwise)
-        largest = max(_largest(value), self._calibrated.get(node, 0))
-        size = np.abs(value.astype(float)) + (largest if sums or coarseness > _COARSE else 0)
+        size = self._sizes[node]
+        if coarseness > _COARSE:
+            size = np.abs(value.astype(float)) + max(_largest(value), self._calibrated.get(node, 0))
+        elif not isinstance(node, _SUMS):
+            size = np.maximum(size, np.abs(value.astype(float)))
         if not isinstance(node, ir.Mul | ir.Div):
             size = size + min(1, max(map(_largest, operands), default=0)) / 4
         noise = np.nan_to_num(size, posinf=0) * share
-        if isinstance(node, ir.Clip):  # it may become the saturation of a quantized type
+        if isinstance(node, ir.Clip) and self._calibrated:  # it may become the saturation of a quantized type
             noise = noise + max((each.scale for each in self._quantized), default=0) / 2
         if isinstance(node, (*_EXACT, ir.ConvertTo)):
             noise = noise * (value != 0)  # every type holds zero

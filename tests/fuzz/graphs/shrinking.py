@@ -1,6 +1,7 @@
 """Making a failing case small: fewer batches, settings, outputs and nodes, for as long as it still fails."""
 
 from dataclasses import replace
+from itertools import chain
 
 import onnx
 from onnx import helper
@@ -24,8 +25,12 @@ def shrink(sample, flags, fault, folder):
                 return True
         return False
 
-    if len(sample.batches) > 1:
-        any(still_fails(replace(sample, batches=[batch]), flags) for batch in sample.batches)
+    if len(sample.batches) + len(sample.ill_scaled) > 1:
+        alone = (replace(sample, batches=[batch], ill_scaled=[]) for batch in sample.batches)
+        spoilt = (
+            replace(sample, batches=[batch], ill_scaled=[], has_peer=False) for batch in sample.ill_scaled
+        )
+        any(still_fails(smaller, flags) for smaller in chain(alone, spoilt))
     for key in list(flags):
         still_fails(sample, {other: value for other, value in flags.items() if other != key})
     while sample.is_standard and any(still_fails(smaller, flags) for smaller in _smaller_graphs(sample)):
@@ -48,7 +53,7 @@ def _smaller_graphs(sample):
     for name in results:
         if [name] != [each.name for each in graph.output]:
             yield _part(sample, graph.node, [types[name]], {})
-    if len(sample.batches) > 1:
+    if len(sample.batches) + len(sample.ill_scaled) > 1:
         return
     try:
         exposed = _part(sample, graph.node, [types[name] for name in results], {})
@@ -73,5 +78,8 @@ def _part(sample, nodes, outputs, given):
         ir_version=sample.model.ir_version,
         opset_imports=sample.model.opset_import,
     )
-    batches = [{name: x for name, x in (batch | given).items() if name in read} for batch in sample.batches]
-    return replace(sample, model=model, batches=batches)
+    batches, ill_scaled = (
+        [{name: x for name, x in (batch | given).items() if name in read} for batch in group]
+        for group in (sample.batches, sample.ill_scaled)
+    )
+    return replace(sample, model=model, batches=batches, ill_scaled=ill_scaled)

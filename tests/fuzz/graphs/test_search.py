@@ -24,6 +24,23 @@ def test_settings_never_change_the_outputs(first, tmp_path):
         totals += counts
     assert totals["runs against the Interpreter"] > 0.8 * BATCH
     assert totals["runs against ONNX Runtime"] > 0.6 * BATCH
+    assert totals["ill-scaled runs against the Interpreter"] > 0.4 * BATCH
+
+
+def test_a_huge_output_hides_no_wrong_pass(tmp_path, monkeypatch):
+    model = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["": 17]>
+        m (float[8, 4] x) => (float[8, 1] y) <float factor = {1.001}, float[4, 1] w = {1, 2, 3, 4}> {
+            a = MatMul (x, w)  y = Mul (a, factor)
+        }""")
+    zeros, x = np.zeros((8, 4), np.float32), np.ones((8, 4), np.float32)
+    x[0, 0] = 1e8
+    sample = Sample(model, [{"x": zeros}], ill_scaled=[{"x": x}])
+    assert judge(sample, {}, tmp_path)["ill-scaled runs against the Interpreter"]
+    monkeypatch.setattr(arithmetic, "uniform_value", lambda node: 1 if node.kind == "Splat" else None)
+    with pytest.raises(Fault, match="8 of 8 in y") as found:
+        judge(sample, {}, tmp_path)
+    small, _, _ = shrink(sample, {}, found.value, tmp_path)
+    assert [node.op_type for node in small.model.graph.node] == ["Mul"]
 
 
 @pytest.mark.parametrize(
