@@ -6,7 +6,9 @@ from html.parser import HTMLParser
 import pytest
 
 import glowcfg
+from glowcfg.engine.memory import usable_memory
 from glowcfg.output.pages.charts import Point, scatter
+from glowcfg.phrases import size
 from tests.workflows.models import LARGE, renamed, rms
 
 HOSTILE = "<script>document.title = 'ran'</script>"
@@ -35,7 +37,13 @@ def test_users_text_makes_no_element_and_nothing_is_linked(page):
 
 
 def test_it_has_every_part(page):
-    for part in "Error by node", "Time by node", "FuseElementwise", "of 1.863 GiB", "it is for NNPI devices":
+    for part in (
+        "Error by node",
+        "Time by node",
+        "FuseElementwise",
+        f"of {size(usable_memory())}",
+        "it is for NNPI devices",
+    ):
         assert part in page
     assert page.count("<tr data-name") == len(glowcfg.GlowConfig()._registry.flags)
     assert re.search(r"fp16=clip \(.*?clip.yaml:\d\)</td>\s*<td>converted \d nodes", page)

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 import glowcfg
+from glowcfg.engine.memory import usable_memory
 from glowcfg.engine.runtime.device_file import read_device_file
 from tests.cli.support import run
 from tests.engine.runtime.support import SAMPLES, config, device_file
@@ -26,7 +27,7 @@ def test_devices_shows_each_slot(run):
     assert [(each["id"], each["name"], each["backend"], each["state"], each["memory"]) for each in shown] == [
         (0, "card", "NNPI", "unavailable", 16 * 2**20),
         (1, "spare", "Habana", "absent", 0),
-        (2, "fallback", "CPU", "ready", 2_000_000_000),
+        (2, "fallback", "CPU", "ready", usable_memory()),
     ]
     drawn = run("devices", SAMPLE, "generic.scan_devices=true").out
     assert "16 MiB" in drawn and "absent" in drawn
@@ -110,7 +111,7 @@ def test_a_parameter_that_nothing_reads_gets_a_warning():
 @pytest.mark.parametrize(
     ("backend", "settings", "memory"),
     [
-        ("CPU", {}, 2_000_000_000),
+        ("CPU", {}, usable_memory()),
         ("NNPI", {}, 16 * 2**30),
         ("Habana", {}, 7 * 2**30),
         (("Habana", {"memory": 8}), {}, 8192),
