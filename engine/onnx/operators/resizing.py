@@ -20,6 +20,7 @@ _ROUNDINGS: dict[str, Callable[[Array], Any]] = {
     "floor": np.floor,
     "ceil": np.ceil,
 }
+_TIE_WIDTH = 1e-6  # a scale such as 0.3 has no exact float32, and so just misses its ties
 _RADII = {"nearest": 0, "linear": 1, "bilinear": 1, "cubic": 2}
 
 
@@ -175,6 +176,9 @@ def _nearest(x: Node, shape: Dims, positions: dict[_Axis, Array], nearest_mode: 
     for axis, at in positions.items():
         # Before there was a nearest_mode, shrinking rounded up and growing down.
         rounding = choose("nearest_mode", nearest_mode or ("ceil" if axis.scale < 1 else "floor"), _ROUNDINGS)
+        if nearest_mode.startswith("round") and not isinstance(axis.scale, Fraction):
+            halves = np.floor(at) + 0.5
+            at = np.where(np.abs(at - halves) <= _TIE_WIDTH, halves, at)
         picks[axis] = np.clip(rounding(at), 0, axis.size - 1)
     if picks and all(np.array_equal(pick, np.floor(axis.plain_positions)) for axis, pick in picks.items()):
         return ir.ResizeNearest(x, shape)

@@ -15,7 +15,13 @@ def test_an_outputs_stale_shape_gives_way(declared):
     assert str(compiled(model).outputs["y"]) == "float32[2, 3]"
 
 
-def test_so_does_that_of_a_branch():
+@pytest.mark.parametrize("output", ["float[7] y", "y"])
+def test_also_in_an_opset_that_must_be_upgraded(output):
+    model = parse(f"g (float[2, 3] x, float[3] b) => ({output}) {{ y = Add<broadcast = 1>(x, b) }}", opset=6)
+    assert run(model, {"x": normal(2, 3), "b": normal(3)})[0].shape == (2, 3)
+
+
+def test_also_that_of_a_branch():
     model = parse("""g (float[2] x, bool c) => (y) { y = If(c) <
         then_branch = a () => (float[7, 7] p) { p = Neg(x) },
         else_branch = b () => (float q) { q = Abs(x) }> }""")

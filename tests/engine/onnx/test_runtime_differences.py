@@ -38,6 +38,11 @@ def test_nearest_resize_to_given_sizes_settles_ties_exactly(transformation, roun
         assert y.tolist() == np.clip(picks, 0, old - 1).tolist(), (old, new)
 
 
+def test_a_scale_that_float32_cannot_hold_keeps_its_ties():
+    [y] = run(*one_node("Resize", counting(20), None, floats(0.3), nearest_mode="round_prefer_ceil"))
+    assert y.tolist() == [1, 5, 8, 11, 15, 18]
+
+
 def test_a_kept_aspect_ratio_rounds_an_exact_half_up():
     operands = counting(22, 11), None, None, ints(15, 100)
     assert run(*one_node("Resize", *operands, keep_aspect_ratio_policy="not_larger"))[0].shape == (15, 8)
@@ -64,6 +69,10 @@ CASES = {
     "slice": (one_node("Slice", counting(5), ints(3), ints(2**63 - 1), ints(0), ints(-1)), []),
     "squeeze": (one_node("Squeeze", counting(1, 2, 1), ints()), [0, 1]),
     "resize": (one_node("Resize", np.uint8([0, 3]), None, None, ints(4), mode="linear"), [0, 1, 2, 3]),
+    "resize in place": (
+        one_node("Resize", counting(5), None, floats(1.1), nearest_mode="floor"),
+        [0, 0, 1, 2, 3],
+    ),
     "quantized sum": (quantized("QLinearAdd", 0), [1, 1, 2, 3, 3, 3]),
     "quantized product": (quantized("QLinearMul", 1), [1, 1, 2, 3, 3, 3]),
 }
