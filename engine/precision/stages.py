@@ -60,9 +60,9 @@ class Precision:
     def operator_types(self) -> Mapping[str, str]:
         return identity.operator_types(self.model)
 
-    def begin(self, function: ir.Function, target: Target | None = None) -> "Conversion":
+    def begin(self, function: ir.Function, target: Target) -> "Conversion":
         """Take on a function that has just been imported, and is to be optimised for `target`."""
-        return Conversion(self, function, target or Target("any"))
+        return Conversion(self, function, target)
 
 
 class Conversion:

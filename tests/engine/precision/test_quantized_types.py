@@ -7,6 +7,7 @@ import glowcfg
 from glowcfg.engine import ir
 from glowcfg.engine.journal import Journal
 from glowcfg.engine.onnx import load_model
+from glowcfg.engine.passes import Target
 from glowcfg.engine.precision import Precision
 from glowcfg.engine.precision.dummies import DUMMY_SCALE, NAMES_KEY, VALUES_KEY
 from glowcfg.engine.precision.retyping import within_float16
@@ -116,7 +117,7 @@ def test_a_graph_saved_with_stand_ins_gets_its_real_values_back():
     original, inputs = layer(0.01), {"x": normal(4, 8)}
     model = load_model(original)
     function = model.import_function({"x": ir.Type.of(inputs["x"])}, {}).function
-    metadata = Precision(model, configuration(DUMMIES), Journal()).begin(function).metadata
+    metadata = Precision(model, configuration(DUMMIES), Journal()).begin(function, Target("test")).metadata
     types = [node.type for node in function.of_kind(ir.Quantize, ir.MatMul)]
     assert [(each.scale, each.offset) for each in types] == [(DUMMY_SCALE, 0), (DUMMY_SCALE, 1)]
     assert metadata[NAMES_KEY] == "enter.Quantize:0@0@@product:0@1@@"

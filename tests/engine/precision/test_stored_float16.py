@@ -43,6 +43,13 @@ def test_conversion_rounds_every_node_but_those_that_are_kept(setup):
     assert 1e-4 < np.abs(y - EXPECTED).max() < 0.01 and "fp16.keep_fp32" in report["effects"]
 
 
+def test_a_device_with_float16_arithmetic_rounds_every_node():
+    model = model_of("m (float16[2] x) => (float16[2] y) { s = Mul (x, x) y = Sqrt (s) }")
+    inputs = {"x": np.float16([3, 300])}
+    assert output(model, inputs).tolist() == [3, 300]
+    assert output(model, inputs, "onnxifi.backend_name=NNPI").tolist() == [3, np.inf]
+
+
 def test_check_agrees_with_what_runs():
     assert glowcfg.check(ENCODER, configuration(), inputs=INPUTS, tolerance=1e-5, by_node=True).ok
     result = glowcfg.check(ENCODER, configuration("fp16=convert"), inputs=INPUTS)
