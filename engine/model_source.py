@@ -16,7 +16,7 @@ from glowcfg.engine.onnx.external_data import is_inside
 from glowcfg.engine.onnx.ordering import all_nodes
 from glowcfg.engine.onnx.reading import read_file
 from glowcfg.errors import ModelError, did_you_mean
-from glowcfg.files import user_path
+from glowcfg.files import note_read, user_path
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -66,7 +66,10 @@ def identify(source: "str | os.PathLike[str]") -> Identity:
         path = user_path(source).absolute()
         name, locate = str(path), lambda name: path.parent / name
     sha256 = file_digest(path)
-    return Identity(name, sha256, {each: file_digest(locate(each)) for each in _external_files(path)})
+    external = {each: locate(each) for each in _external_files(path)}
+    for file in external.values():  # a sweep's own process never loads them
+        note_read(file, "the model's weights")
+    return Identity(name, sha256, {each: file_digest(file) for each, file in external.items()})
 
 
 def file_digest(path: Path) -> str:

@@ -8,6 +8,8 @@ import onnx
 import pytest
 
 import glowcfg
+from glowcfg.engine.model_source import identify
+from glowcfg.files import guarding, will_write
 from tests.engine.onnx.support import normal, parse
 
 X = {"x": normal(2, 4)}
@@ -84,6 +86,13 @@ def test_a_record_of_ours_is_replaced_unless_it_is_being_replayed(run, project):
     for folder in ("ours", "theirs"):
         assert run("replay", "ours", "--out", folder).status == 2
     assert snapshot() == before
+
+
+def test_files_that_were_only_hashed_for_a_record_are_kept_too(project):
+    with guarding():
+        identify("e.onnx")
+        with pytest.raises(glowcfg.Error, match="overwrite the model's weights"):
+            will_write(Path("link"), "--html")
 
 
 def test_a_network_does_not_write_over_its_model(project):
