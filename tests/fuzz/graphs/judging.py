@@ -101,6 +101,11 @@ def _run_peer(session, batch):
         return None
 
 
+def _peer_limit(model):
+    """ONNX Runtime's squares overflow beyond this. Its LRN slides a sum along, which a large value spoils."""
+    return 100 if any(node.op_type == "LRN" for node in model.graph.node) else 1e18
+
+
 def _coarseness(flags):
     noise = {
         "fp16.convert_to_fp16": 2e-3,
@@ -138,7 +143,7 @@ def _compare(sample, batch, outputs, expected, flags, profile=None):
         return False
     if rounding.nears_overflow:
         return False
-    if flags is None and not rounding.has_sums_that_fit:
+    if flags is None and (not rounding.has_sums_that_fit or rounding.largest > _peer_limit(model)):
         return False
     if (coarseness and rounding.largest > 3e4) or not rounding.has_finite_filters:
         return False

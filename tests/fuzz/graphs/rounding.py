@@ -67,6 +67,13 @@ def _size_of_terms(node, value, operands):
     return np.abs(value.astype(float)) + (_largest(value) if isinstance(node, _MIXING) else 0)
 
 
+def _contested(scores, disturbed, axis):
+    """Noise of over 1 makes one of the leading scores win outright, so few trials would reach the others."""
+    scores = scores.astype(float)
+    moved = np.nan_to_num(np.abs(disturbed - scores), posinf=0)
+    return (moved > 1) & (scores + moved >= (scores - moved).max(axis, keepdims=True, initial=-np.inf))
+
+
 def with_tables_as_inputs(model, batch):
     """The importer works out some nodes that read only constants, which would hide them from the noise."""
     model, batch = deepcopy(model), dict(batch)
@@ -105,13 +112,13 @@ class Rounding:
 
     @property
     def nears_overflow(self):
-        """Whether finite terms add or multiply up to more than float32 holds. Their order then decides."""
+        """Whether finite terms add or multiply up to more than their type holds. Their order then decides."""
         for node, size in self._sizes.items():
             may_reorder = isinstance(node, (*_SUMS, *_MIXING, ir.Mul, ir.Pow, ir.BatchNormalization))
-            if not may_reorder or node.type.dtype.itemsize != 4:
+            if not may_reorder or node.type.dtype.kind != "f":
                 continue
             operands = (self._values[each] for each in node.operands if _is_float(each))
-            if np.any(size > np.finfo(np.float32).max) and all(np.isfinite(each).all() for each in operands):
+            if np.any(size > np.finfo(node.type.dtype).max) and all(np.isfinite(x).all() for x in operands):
                 return True
         return False
 
@@ -176,6 +183,8 @@ class Rounding:
         noise = np.nan_to_num(size, posinf=0) * share
         if isinstance(node, ir.Clip) and self._calibrated:  # it may become the saturation of a quantized type
             noise = noise + max((each.scale for each in self._quantized), default=0) / 2
+        if isinstance(node, ir.SoftMax):
+            noise = noise + _contested(self._values[node.input], operands[0], node.axis)
         if isinstance(node, (*_EXACT, ir.ConvertTo)):
             noise = noise * (value != 0)  # every type holds zero
         return np.asarray(value + gain * noise * rng.uniform(-1, 1, value.shape), value.dtype)
