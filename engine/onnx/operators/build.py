@@ -179,6 +179,29 @@ def reduce(kind: type[ir.Reduction], x: Node, axes: Iterable[int], keepdims: boo
     return reshape(kind(x, axes), *kept) if keepdims else kind(x, axes)
 
 
+def unit_of(x: Node, axes: Iterable[int], least: float = 0) -> Node:
+    """The largest magnitude along the axes, kept positive and finite.
+
+    Powers of `x` over this neither overflow nor fade away, whatever the scale of `x`.
+    """
+    peak = ir.Clip(reduce(ir.BatchedReduceMax, ir.Abs(x), axes), least, float(np.finfo(x.type.dtype).max))
+    return where(equal(peak, 0), 1, peak)
+
+
+def norm(x: Node, axes: Sequence[int], p: int, fold: type[ir.Reduction] = ir.BatchedReduceAdd) -> Node:
+    """The root of the sum, or of the mean, of the magnitudes' powers. The axes are kept."""
+    unit = unit_of(x, axes)
+    return mul(plain_norm(div(x, unit), axes, p, fold), unit)
+
+
+def plain_norm(x: Node, axes: Sequence[int], p: int, fold: type[ir.Reduction] = ir.BatchedReduceAdd) -> Node:
+    """`norm`, for values that are already over their unit."""
+    if p == 2:
+        return ir.Sqrt(reduce(fold, ir.Mul(x, x), axes))
+    total = reduce(fold, ir.Abs(x) if p == 1 else power(ir.Abs(x), p), axes)
+    return total if p == 1 else power(total, 1 / p)
+
+
 def matmul(lhs: Node, rhs: Node) -> Node:
     """NumPy's matmul."""
     require(lhs.dims and rhs.dims, "a scalar is not a matrix")

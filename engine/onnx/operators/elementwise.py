@@ -109,7 +109,11 @@ def select(call: Call, condition: Node, lhs: Node, rhs: Node) -> Node:
 
 @converts("Mean")
 def mean(call: Call, *operands: Node) -> Node:
-    return div(reduce(add, operands), len(operands))
+    share = (
+        0.5 ** (len(operands) - 1).bit_length()
+    )  # a power of two, which scales exactly, so that the sum fits
+    total = reduce(add, (build.scaled(build.widened(each), share) for each in operands))
+    return cast(div(total, len(operands) * share), operands[0].type.kind)
 
 
 @converts("Mod")
@@ -219,4 +223,5 @@ def selu(call: Call, x: Node, *, alpha: float, gamma: float) -> Node:
 
 
 def exponential_linear(x: Node, alpha: float) -> Node:
-    return where(less(x, 0), build.scaled(sub(ir.Exp(x), 1), alpha), x)
+    wide = build.widened(x)
+    return cast(where(less(wide, 0), build.scaled(_exp_minus_one(wide), alpha), wide), x.type.kind)

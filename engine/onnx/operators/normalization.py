@@ -1,8 +1,8 @@
 """Softmax and the normalisations."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
-from math import prod
+from math import prod, sqrt
 
 from glowcfg.engine import ir
 from glowcfg.engine.ir import Node
@@ -37,10 +37,16 @@ def _standardized(x: Node, axis: int, epsilon: float) -> Node:
     return ir.LayerNormalization(x, build.full(x, 1, span), build.full(x, 0, span), epsilon)
 
 
+def _centred(x: Node, axes: Sequence[int]) -> Node:
+    """The second mean is what rounding left of the first."""
+    roughly = sub(x, build.reduce(ir.BatchedReduceMean, x, axes))
+    return sub(roughly, build.reduce(ir.BatchedReduceMean, roughly, axes))
+
+
 def _moments(x: Node, axes: list[int]) -> tuple[Node, Node]:
-    mean = build.reduce(ir.BatchedReduceMean, x, axes)
-    centred = sub(x, mean)
-    return mean, build.reduce(ir.BatchedReduceMean, ir.Mul(centred, centred), axes)
+    centred = _centred(x, axes)
+    variance = build.reduce(ir.BatchedReduceMean, ir.Mul(centred, centred), axes)
+    return build.reduce(ir.BatchedReduceMean, x, axes), variance
 
 
 @converts("LayerNormalization")
@@ -58,6 +64,30 @@ def layer_normalization(
         return [y]
     mean, variance = _moments(cast(x, element_kind(stash_type)), list(range(axis, x.type.rank)))
     return [y, mean, ir.Reciprocal(ir.Sqrt(add(variance, epsilon)))]
+
+
+@converts("RMSNormalization")
+def rms_normalization(
+    call: Call, x: Node, scale: Node, *, axis: int, epsilon: float, stash_type: int
+) -> Node:
+    """ONNX's function body squares `x` as it is, which overflows long before the result does."""
+    axes, wide = range(axis_of(axis, x.type.rank), x.type.rank), build.widened(x)
+    if element_kind(stash_type) is ir.ElemKind.FLOAT64:
+        wide = cast(x, ir.ElemKind.FLOAT64)
+    unit = build.unit_of(wide, axes, sqrt(abs(epsilon)))
+    small = div(wide, unit)
+    mean = build.reduce(ir.BatchedReduceMean, ir.Mul(small, small), axes)
+    normal = div(small, ir.Sqrt(add(mean, div(div(epsilon, unit), unit))))
+    return mul(cast(cast(normal, x.type.kind), scale.type.kind), scale)
+
+
+@converts("MeanVarianceNormalization")
+def mean_variance_normalization(call: Call, x: Node, *, axes: ir.Dims, epsilon: float = 1e-9) -> Node:
+    """ONNX's function body takes the mean's square from the mean square, which cancels far from zero."""
+    axes = build.axes_of(axes, x.type.rank) or tuple(range(x.type.rank))
+    centred = _centred(build.widened(x), axes)
+    deviation = build.norm(centred, axes, 2, ir.BatchedReduceMean)
+    return cast(div(centred, add(deviation, epsilon)), x.type.kind)
 
 
 @converts("InstanceNormalization")
@@ -110,12 +140,10 @@ def batch_normalization(
 @converts("LpNormalization")
 def lp_normalization(call: Call, x: Node, *, axis: int, p: int) -> Node:
     require(p in (1, 2), f"p is {p}; expected 1 or 2")
-    wide = build.widened(x)
-    terms = ir.Abs(wide) if p == 1 else ir.Mul(wide, wide)
-    total = build.reduce(ir.BatchedReduceAdd, terms, [axis_of(axis, x.type.rank)])
-    return cast(
-        build.where(build.equal(total, 0), 0, div(wide, total if p == 1 else ir.Sqrt(total))), x.type.kind
-    )
+    wide, axes = build.widened(x), [axis_of(axis, x.type.rank)]
+    small = div(wide, build.unit_of(wide, axes))
+    length = build.plain_norm(small, axes, p)
+    return cast(build.where(build.equal(length, 0), 0, div(small, length)), x.type.kind)
 
 
 @converts("LRN")

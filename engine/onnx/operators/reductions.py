@@ -32,6 +32,13 @@ def _real(x: Node) -> Node:
     return cast(x, ElemKind.FLOAT64) if x.type.kind.is_integer else build.widened(x)
 
 
+def _length(x: Node, axes: Dims) -> Node:
+    if x.type.kind.is_integer:  # their squares fit float64, where a whole root comes out exactly
+        return ir.Sqrt(_sum(ir.Mul(wide := _real(x), wide), axes))
+    kept = (size for axis, size in enumerate(x.dims) if axis not in axes)
+    return build.reshape(build.norm(build.widened(x), axes, 2), *kept)
+
+
 def _log_sum_exp(x: Node, axes: Dims) -> Node:
     """Shifted by the largest element, where that is finite, so that no power overflows."""
     x = _real(x)
@@ -45,7 +52,7 @@ _FORMULAS: dict[str, Callable[[Node, Dims], Node]] = {
     **{name: partial(build.reduce, kind, keepdims=False) for name, kind in REDUCTIONS.items()},
     "ReduceMean": _mean,
     "ReduceL1": lambda x, axes: _sum(ir.Abs(x), axes),
-    "ReduceL2": lambda x, axes: ir.Sqrt(_sum(ir.Mul(wide := _real(x), wide), axes)),
+    "ReduceL2": _length,
     "ReduceSumSquare": lambda x, axes: _sum(ir.Mul(x, x), axes),
     "ReduceLogSum": lambda x, axes: ir.Log(_sum(_real(x), axes)),
     "ReduceLogSumExp": _log_sum_exp,

@@ -19,6 +19,8 @@ from glowcfg.engine.passes.matching import (
 
 Arithmetic: TypeAlias = ir.Add | ir.Sub | ir.Mul | ir.Div
 
+_USUAL_FACTOR = 2**16  # up to this, a float32 filter is scaled without being read at compile time
+
 
 def _wide_values(*nodes: Node) -> list[Array] | None:
     """The nodes' values in float64, if they are all constant."""
@@ -136,6 +138,7 @@ def scale_filter_instead(node: ir.BatchNormalization, context: Context) -> Node 
     if not shifts or not (factors := _constants(node.type.kind, line[0])):
         return None
     filter = reference.fold(ir.Mul(conv.filter, spread(factors[0], 0, conv.filter.dims)))
-    if node.type.kind is ir.ElemKind.FLOAT16 and not np.isfinite(filter.array).all():
+    may_overflow = node.type.kind is ir.ElemKind.FLOAT16 or np.abs(line[0]).max(initial=0) > _USUAL_FACTOR
+    if may_overflow and not np.isfinite(filter.array).all():
         return None  # a scaled weight can overflow where no result does
     return replace(conv, filter=filter, bias=shifts[0])
