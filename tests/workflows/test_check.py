@@ -126,10 +126,10 @@ def test_it_says_how_the_error_is_made(body, x, node, cause):
     assert (result.first_bad_node, result.cause) == (node, cause)
 
 
-@pytest.mark.parametrize(("x", "cause"), [([[6e4, -6e4, -6e4]], "overflow"), ([[5, 5, 5]], "NaN")])
+@pytest.mark.parametrize(("x", "cause"), [([[2, -1, -1]], "overflow"), ([[5, 5, 5]], "NaN")])
 def test_it_looks_inside_a_node_that_was_lowered(x, cause):
-    text = "m (float[1, 3] x) => (float[1, 3] y) { y = LayerNormalization <epsilon = 1e-12> (x, scale) }"
-    made = model(text, scale=floats(1, 2, 3))
+    text = "m (float[1, 3] x) => (float[1, 3] y) { y = LayerNormalization <epsilon = 1e-12> (x, scale, b) }"
+    made = model(text, scale=floats(6e4, 2, 3), b=floats(-6e4, 0, 0))
     result = failure(made, "fp16=convert", "onnxifi=interpreter", inputs={"x": np.float32(x)})
     assert (result.first_bad_node, result.cause) == ("y", cause)
 

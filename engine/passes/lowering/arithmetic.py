@@ -109,14 +109,15 @@ def lower_log_softmax(node: ir.LogSoftMax) -> Node:
 def lower_layer_normalization(node: ir.LayerNormalization) -> Node:
     x, dims = node.input, node.dims
     axes = tuple(range(len(dims) - node.scale.type.rank, len(dims)))
-    centred = x
+    centred: Node = ir.Mul(x, _like(x, 0.5))  # halves have a difference that fits
+    margin = node.epsilon / 4
     for _ in range(2):  # the second mean is what rounding left of the first
         centred = ir.Sub(centred, _restored(ir.BatchedReduceMean(centred, axes), axes, dims))
     # In units of the largest deviation, no square overflows.
     peak = ir.BatchedReduceMax(ir.Abs(centred), axes)
-    unit = ir.Max(peak, _like(peak, math.sqrt(abs(node.epsilon))))
+    unit = ir.Max(peak, _like(peak, math.sqrt(abs(margin))))
     small = ir.Div(centred, _restored(unit, axes, dims))
-    epsilon = ir.Div(ir.Div(_like(unit, node.epsilon), unit), unit)
+    epsilon = ir.Div(ir.Div(_like(unit, margin), unit), unit)
     deviation = ir.Sqrt(ir.Add(ir.BatchedReduceMean(ir.Mul(small, small), axes), epsilon))
     normal = ir.Div(small, _restored(deviation, axes, dims))
     return ir.Add(ir.Mul(normal, broadcast(node.scale, dims)), broadcast(node.bias, dims))
