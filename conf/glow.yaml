@@ -142,6 +142,9 @@ quantization:
   rowwise: false
   keep_float: []
   tables: float
+  weights: float
+  block_size: 32
+  dynamic: false
 cpu:
   threads: 0
   isa: auto

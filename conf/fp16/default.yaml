@@ -40,5 +40,6 @@
 ## bool)
 # clip_quant_range_to_fp16: false
 
-## Names or kinds of nodes that stay in float32 during conversion. (--fp16_keep_fp32, list[string])
+## Names or kinds of nodes that compute in float32 during conversion, even if stored in float16.
+## (--fp16_keep_fp32, list[string])
 # keep_fp32: []

@@ -14,7 +14,7 @@
 ## (--glow_saturate_host, bool)
 # saturate_host: false
 
-## Allows rewrites that change a quantized tensor's scale and offset, and so its rounding.
+## Allows rewrites that change a scale and offset from a profile. A model's own never change.
 ## (--glow_enable_quant_param_changes, bool)
 # enable_quant_param_changes: true
 

@@ -31,3 +31,13 @@
 ## How embedding tables are stored. A quantized row has its own scale and offset. (--quantization_tables,
 ## string)
 # tables: float
+
+## How the weights of matrix products are stored. It needs no profile. (--quantization_weights, string)
+# weights: float
+
+## How many of those weights share a scale: a power of two, from 16 to 256. (--quantization_block_size, int64)
+# block_size: 32
+
+## Multiplies weights in blocks as integers, by rounding each input to int8 when it arrives.
+## (--quantization_dynamic, bool)
+# dynamic: false

@@ -2,7 +2,8 @@
 # Generated from the definitions in engine/flags by `python -m glowcfg.engine.commands.generate`.
 # To make an option, copy this file and uncomment some flags.
 
-## Memory of each CPU device, in KiB. 0 keeps the device's default. (--glow_cpu_memory, uint32, start-up only)
+## Memory of each CPU device, in KiB. 0 gives it the machine's memory. (--glow_cpu_memory, uint32, start-up
+## only)
 # cpu_memory: 0
 
 ## Memory of each Habana device, in KiB. (--glow_habana_memory, uint32, start-up only)
@@ -19,7 +20,7 @@
 ## string)
 # available_devices: ''
 
-## Memory of each Interpreter device, in KiB. 0 keeps the device's default. (--glow_interpreter_memory,
+## Memory of each Interpreter device, in KiB. 0 gives it the machine's memory. (--glow_interpreter_memory,
 ## uint32, start-up only)
 # interpreter_memory: 0
 

@@ -72,10 +72,13 @@ class Fp16Flags(Group):
         name="glow_clip_quant_range_to_fp16",
         aliases=["ClipQuantRangeToFP16"],
     )
-    keep_fp32: tuple[str, ...] = flag((), "Names or kinds of nodes that stay in float32 during conversion.")
+    keep_fp32: tuple[str, ...] = flag(
+        (),
+        "Names or kinds of nodes that compute in float32 during conversion, even if stored in float16.",
+    )
 
     _scopes: ClassVar[Scopes] = {
-        "convert_to_fp16": Scope("float32 nodes that fp16.keep_fp32 does not list"),
+        "convert_to_fp16": Scope("floating-point nodes that fp16.keep_fp32 does not list"),
         "skip_bias_fp32_to_fp16_convert": Scope("the bias of a converted FullyConnected", _CONVERSION),
         "convert_placeholders_to_fp16": Scope("inputs that an unconverted node reads", _CONVERSION),
         "convert_constants_to_fp16": Scope(
@@ -91,5 +94,5 @@ class Fp16Flags(Group):
         "force_sls_to_fp16_accum": Scope("lookups in quantized tables with float16 results"),
         "clip_zero_scale_fp16": Scope("quantization scales below 1/65504"),
         "clip_quant_range_to_fp16": Scope("quantized types whose range is beyond float16's", _CONVERSION),
-        "keep_fp32": Scope("the float32 nodes that it lists", _CONVERSION),
+        "keep_fp32": Scope("the nodes that it lists", _CONVERSION),
     }

@@ -42,7 +42,7 @@ class GenericFlags(Group):
     )
     enable_quant_param_changes: bool = flag(
         True,
-        "Allows rewrites that change a quantized tensor's scale and offset, and so its rounding.",
+        "Allows rewrites that change a scale and offset from a profile. A model's own never change.",
         name="glow_enable_quant_param_changes",
         aliases=["EnableQuantParamChanges"],
     )
@@ -142,7 +142,7 @@ class GenericFlags(Group):
         "num_devices": Scope("the devices that the host opens", off("runtime.device_file", "")),
         "scan_devices": Scope("devices that a device file marks as absent", DEVICE_FILE, where="this host"),
         "saturate_host": Scope("a network that leaves room for a copy of itself", SEVERAL_DEVICES),
-        "enable_quant_param_changes": Scope("quantized tensors whose scale a rewrite would change"),
+        "enable_quant_param_changes": Scope("scales from a profile that a rewrite would change"),
         "max_active_requests": Scope("more requests at once than the limit", at_run=True),
         "max_active_requests_per_instance": Scope("more requests at once than the limit", at_run=True),
         "max_queue_size": Scope("a queue that fills up", at_run=True),

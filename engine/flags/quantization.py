@@ -1,4 +1,4 @@
-"""The flags of int8 quantization and of quantized embedding tables."""
+"""The flags of int8 quantization, of weights in blocks and of quantized embedding tables."""
 
 from typing import ClassVar, Literal, TypeAlias
 
@@ -10,14 +10,25 @@ Schema: TypeAlias = Literal["asymmetric", "symmetric", "symmetric_with_uint8", "
 
 _QUANTIZING = on("quantization.load_profile", "FILE")
 _ANY_QUANTIZING = Need(
-    "needs quantization.load_profile or quantization.tables",
+    "needs quantization.load_profile, quantization.weights or quantization.tables",
     ("quantization.tables=int8",),
-    lambda config, _: config.quantization.load_profile or config.quantization.tables != "float",
+    lambda config, _: quantizes(config.quantization),
+)
+_BLOCKS = Need(
+    "needs quantization.weights",
+    ("quantization.weights=int4",),
+    lambda config, _: config.quantization.weights != "float",
 )
 
 
+def _check_block_size(size: int) -> int:
+    if size not in (16, 32, 64, 128, 256):
+        raise ValueError("expected 16, 32, 64, 128 or 256.")
+    return size
+
+
 class QuantizationFlags(Group):
-    """Computing in int8, and storing embedding tables in 8 or 4 bits."""
+    """Computing in int8, and storing weights and embedding tables in 8 or 4 bits."""
 
     dump_profile: str = flag(
         "", "Writes the range of each tensor, over all runs, to this Glow profile.", aliases=["dump-profile"]
@@ -48,6 +59,17 @@ class QuantizationFlags(Group):
     tables: Literal["float", "int8", "int4"] = flag(
         "float", "How embedding tables are stored. A quantized row has its own scale and offset."
     )
+    weights: Literal["float", "int8", "int4"] = flag(
+        "float", "How the weights of matrix products are stored. It needs no profile."
+    )
+    block_size: int = flag(
+        32,
+        "How many of those weights share a scale: a power of two, from 16 to 256.",
+        parser=_check_block_size,
+    )
+    dynamic: bool = flag(
+        False, "Multiplies weights in blocks as integers, by rounding each input to int8 when it arrives."
+    )
 
     _scopes: ClassVar[Scopes] = {
         "dump_profile": Scope("runs", at_run=True),
@@ -63,4 +85,12 @@ class QuantizationFlags(Group):
             "the nodes and tables that it lists, if they would be quantized", _ANY_QUANTIZING
         ),
         "tables": Scope("embedding tables that only lookups read"),
+        "weights": Scope("matrix products with constant weights"),
+        "block_size": Scope("matrix products with constant weights", _BLOCKS),
+        "dynamic": Scope("products of a float input with weights in blocks"),
     }
+
+
+def quantizes(flags: QuantizationFlags) -> bool:
+    """Whether the flags turn any of a model's floats into integers."""
+    return bool(flags.load_profile) or flags.weights != "float" or flags.tables != "float"

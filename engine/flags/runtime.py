@@ -22,7 +22,7 @@ class RuntimeFlags(Group):
 
     cpu_memory: UInt32 = flag(
         0,
-        "Memory of each CPU device, in KiB. 0 keeps the device's default.",
+        "Memory of each CPU device, in KiB. 0 gives it the machine's memory.",
         name="glow_cpu_memory",
         aliases=["CPUMemory", "cpu-memory"],
         writable=False,
@@ -59,7 +59,7 @@ class RuntimeFlags(Group):
     )
     interpreter_memory: UInt32 = flag(
         0,
-        "Memory of each Interpreter device, in KiB. 0 keeps the device's default.",
+        "Memory of each Interpreter device, in KiB. 0 gives it the machine's memory.",
         name="glow_interpreter_memory",
         aliases=["InterpreterMemory", "interpreter-memory"],
         writable=False,

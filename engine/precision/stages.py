@@ -10,7 +10,7 @@ from glowcfg.engine.ir import Array, ElemKind, Node
 from glowcfg.engine.journal import Journal
 from glowcfg.engine.onnx import Model, identity
 from glowcfg.engine.passes import Target
-from glowcfg.engine.precision import retyping, tables
+from glowcfg.engine.precision import blocks, retyping, tables
 from glowcfg.engine.precision.dummies import Dummies
 from glowcfg.engine.precision.fp16 import convert_to_fp16
 from glowcfg.engine.precision.profiling import Profiler, Ranges
@@ -80,6 +80,7 @@ class Conversion:
         if precision.profiler:
             self.observer = partial(self._observe, precision.profiler, function.clone("loaded", ir.Module()))
         self._adjust_types()
+        blocks.keep_packed(function)
         selects = config.fp16.convert_to_fp16 or config.quantization.keep_float
         self._model_names = ModelNames(function, precision.operator_types) if selects else None
         self._tensor_names = TensorNames(function) if precision.ranges else None
@@ -96,6 +97,10 @@ class Conversion:
         function, config, journal, precision = self._function, self._config, self._journal, self._precision
         keep_float = partial(self._select, "quantization.keep_float", config.quantization.keep_float)
         keep_fp32 = partial(self._select, "fp16.keep_fp32", config.fp16.keep_fp32)
+        if config.quantization.weights != "float":
+            blocks.quantize_weights(function, config.quantization, keep_float(), precision.weights, journal)
+        if config.quantization.dynamic:
+            blocks.round_inputs(function, keep_float(), journal)
         if config.quantization.tables != "float":
             tables.quantize_tables(function, config, keep_float(), journal)
         if precision.ranges and self._tensor_names:

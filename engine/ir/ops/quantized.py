@@ -1,4 +1,4 @@
-"""Products of 8-bit integers that one scale and offset for each tensor cannot describe."""
+"""Products of integers that one scale and offset for each tensor cannot describe."""
 
 from dataclasses import field
 
@@ -8,6 +8,8 @@ from glowcfg.engine.ir.ops.windows import Convolving
 from glowcfg.engine.ir.types import ElemKind, Type
 
 BYTE_KINDS = (ElemKind.INT8Q, ElemKind.UINT8Q)
+#: Blocks of weights are a multiple of this long.
+SMALLEST_BLOCK = 16
 
 
 def _require_channels(node: Node, input: Node, weights: Node, scales: Node, offsets: Node) -> None:
@@ -70,3 +72,72 @@ class IntegerMatMul(Node):
         fits = self.rhs_offset.type in (rhs.with_dims(), rhs.with_dims(rhs.dims[-1]))
         self.require(fits, "the right offset must be of its factor's kind: a scalar, or one for each column")
         return Type(ElemKind.INT32, (*lhs.dims[:-1], rhs.dims[-1]))
+
+
+@op
+class Blocked(Computation):
+    """A node that reads a matrix whose rows are cut into blocks, each with its own scale and offset.
+
+    `steps` is uint8 [rows, blocks, bytes]. With 4 bits, a byte holds two steps, the first in its low half.
+    A step `q` stands for `scale * (q - offset)`. A row's last block is padded to full length.
+    """
+
+    bits: int = field(kw_only=True)
+
+    @property
+    def block_size(self) -> int:
+        return self.operands[-3].dims[2] * 8 // self.bits
+
+    def require_blocks(self, width: int) -> None:
+        steps, scales, offsets = (each.type for each in self.operands[-3:])
+        self.require(self.bits in (4, 8), "a step must have 4 or 8 bits")
+        is_packed = steps.kind is ElemKind.UINT8 and steps.rank == 3
+        self.require(is_packed, "the steps must be uint8, of rank 3")
+        size = self.block_size
+        self.require(
+            size > 0 and size % SMALLEST_BLOCK == 0, f"a block must be a multiple of {SMALLEST_BLOCK} long"
+        )
+        self.require(
+            width > 0 and steps.dims[1] == -(-width // size), f"the blocks must cover rows of {width}"
+        )
+        self.require(scales.dims == offsets.dims == steps.dims[:2], "each block needs a scale and an offset")
+        is_real = scales.kind.is_float and scales.kind is not ElemKind.FLOAT64
+        self.require(is_real, "the scales must be floats of 16 or 32 bits")
+        self.require(
+            offsets.kind in (ElemKind.UINT8, scales.kind), "the offsets must be uint8, or like the scales"
+        )
+
+
+@op
+class BlockDequantize(Blocked):
+    """The real numbers of such a matrix, as [rows, width]."""
+
+    steps: Node
+    scales: Node
+    offsets: Node
+    width: int
+
+    def infer(self) -> Type:
+        self.require_blocks(self.width)
+        return self.scales.type.with_dims(self.steps.dims[0], self.width)
+
+
+@op
+class BlockQuantizedMatMul(Blocked):
+    """[M, K] times the transpose of such a matrix, which has N rows of K.
+
+    If it `rounds_input`, each block of the input is first rounded to a multiple of its peak magnitude
+    over 127, so that the product can be one of integers.
+    """
+
+    input: Node
+    steps: Node
+    scales: Node
+    offsets: Node
+    rounds_input: bool = False
+
+    def infer(self) -> Type:
+        self.require(self.input.type.rank == 2, "the input must be a matrix")
+        self.require_blocks(self.input.dims[1])
+        self.require(self.input.type.kind is self.scales.type.kind, "the scales must have the input's type")
+        return self.input.type.with_dims(self.input.dims[0], self.steps.dims[0])

@@ -128,3 +128,23 @@ def spends_steps_on_what_a_relu_cuts_off(off, on):
 def keeps_a_clip_that_the_range_would_absorb(off, on):
     assert "Clip" in on.nodes and "Clip" not in off.nodes
     assert_same_outputs(off, on, 0.02)
+
+
+WIDE = product(normal(256, 64))
+
+
+@row("quantization.weights", "int4", Case(WIDE), idle=Case(convolution))
+def stores_half_a_byte_a_weight_and_a_scale_a_block(off, on):
+    assert 256 * 64 * (1 / 2 + 4 / 32) <= weight_bytes(on) < weight_bytes(off) / 6
+    assert_same_outputs(off, on, 0.15)
+
+
+@row("quantization.block_size", 128, Case(WIDE, given={"quantization.weights": "int4"}), idle=Case())
+def trades_accuracy_for_fewer_scales(off, on):
+    assert weight_bytes(on) <= weight_bytes(off) - 64 * (8 - 2) * 4
+    assert error(off).mean() < error(on).mean()
+
+
+@row("quantization.dynamic", True, Case(WIDE, given={"quantization.weights": "int8"}), idle=Case())
+def rounds_the_input_too(off, on):
+    assert error(off).mean() * 1.2 < error(on).mean() < error(off).mean() * 2
