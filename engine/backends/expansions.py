@@ -47,6 +47,14 @@ def touch_as_zeros(node: ir.Touch) -> Node:
 
 
 @expansion
+def range_check_as_gather(node: ir.RangeCheck) -> Node:
+    """A Gather checks its indices, but counts negative ones from the end, so those are moved further out."""
+    x, limit = node.input, ir.Splat(node.type, node.limit)
+    indices = ir.Select(ir.CmpLT(x, ir.Splat(x.type, 0)), limit, x)
+    return ir.Gather(ir.Constant.of(np.arange(node.limit), np.int64), indices)
+
+
+@expansion
 def reciprocal_as_division(node: ir.Reciprocal) -> Node | None:
     return ir.Div(ir.Splat(node.type, 1), node.input) if node.type.kind.is_float else None
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from google.protobuf.message import Message
 from onnx import (
@@ -20,7 +20,7 @@ from onnx import (
 )
 
 from glowcfg.engine import ir
-from glowcfg.engine.onnx.operators import converter_for, vendor_converter
+from glowcfg.engine.onnx.operators import converter_for, vendor, vendor_converter
 from glowcfg.engine.onnx.ordering import all_nodes, node_name, sort_nodes, subgraphs
 from glowcfg.engine.onnx.schemas import canonical_domain, find_schema, has_body, opsets_of
 from glowcfg.engine.onnx.tensors import element_code
@@ -29,6 +29,8 @@ from glowcfg.errors import ModelError
 from glowcfg.phrases import counted
 
 _NAMES_SHOWN = 10
+_OPERATOR_LIST = "docs/operators.md lists the operators that run."
+_STRAY_OPERATORS = ("LayerNormalization", "SimplifiedLayerNormalization")
 ONNX_ERRORS = (checker.ValidationError, shape_inference.InferenceError, ValueError, RuntimeError, IndexError)
 
 
@@ -84,6 +86,7 @@ def normalize(model: ModelProto) -> None:
     for owner in _opset_owners(model):
         for opset in owner.opset_import:
             opset.domain = canonical_domain(opset.domain)
+    _mend_vendor_domains(model)
     graphs: list[GraphProto | FunctionProto] = [model.graph, *model.functions]
     for graph in graphs:
         sort_nodes(graph)
@@ -95,6 +98,20 @@ def normalize(model: ModelProto) -> None:
                 for output in subgraph.output:
                     if output.type.HasField("tensor_type"):
                         output.type.tensor_type.ClearField("shape")
+
+
+def _mend_vendor_domains(model: ModelProto) -> None:
+    """ONNX Runtime's optimizer may not import its domain, and writes some of its operators into ONNX's."""
+    local = local_functions(model)
+    for owner in _opset_owners(model):
+        opsets, uses_vendor = opsets_of(model) | opsets_of(owner), False
+        for node in all_nodes(owner.graph.node if isinstance(owner, ModelProto) else owner.node):
+            is_stray = node.op_type in _STRAY_OPERATORS and not canonical_domain(node.domain)
+            if is_stray and not (find_schema("", node.op_type, opsets) or ("", node.op_type, "") in local):
+                node.domain = vendor.DOMAIN
+            uses_vendor |= node.domain == vendor.DOMAIN
+        if uses_vendor and vendor.DOMAIN not in opsets_of(owner):
+            owner.opset_import.add(domain=vendor.DOMAIN, version=1)
 
 
 def local_functions(model: ModelProto) -> dict[tuple[str, str, str], FunctionProto]:
@@ -118,13 +135,30 @@ def check_operators(model: ModelProto) -> None:
                 unsupported[_describe(node, opsets)].append(node.name)
     if unsupported:
         lines = [f"  {operator}: {_list_nodes(names)}" for operator, names in sorted(unsupported.items())]
-        advice = "Export the model without them; docs/operators.md lists the operators that run."
-        raise ModelError("\n".join(["it uses operators that are not supported:", *lines, advice]))
+        heading = "it uses operators that are not supported:"
+        raise ModelError("\n".join([heading, *lines, _advice(unsupported), _OPERATOR_LIST]))
+
+
+def _advice(operators: Collection[str]) -> str:
+    if any(each.startswith(("com.microsoft.nchwc.", "com.ms.internal.")) for each in operators):
+        return (
+            "ONNX Runtime laid this file out for one processor. Use the file that it was made from, "
+            "or optimize that again at the level ORT_ENABLE_EXTENDED."
+        )
+    if any(each.startswith(f"{vendor.DOMAIN}.") for each in operators):
+        return (
+            "Those of com.microsoft come from ONNX Runtime's optimizer and quantizers. If you downloaded "
+            "the file, take the plain one that is usually published beside it, such as onnx/model.onnx."
+        )
+    return (
+        "If you downloaded the file, try another of the publisher's, such as one without pre- and "
+        "post-processing. If you exported it, leave out the parts that use them."
+    )
 
 
 def import_route(schema: defs.OpSchema | None) -> str | None:
     """How an operator is imported, in the words of the operator table; None if it is refused."""
-    if schema is None or schema.name == "Bernoulli":  # its body draws random numbers
+    if schema is None:
         return None
     if schema.name == "Constant" or converter_for(schema):
         return "converter"

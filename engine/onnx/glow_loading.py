@@ -12,6 +12,7 @@ from glowcfg.engine.onnx import glow_format as glow
 from glowcfg.engine.onnx.external_data import DataFiles
 from glowcfg.engine.onnx.model import Imported, Model
 from glowcfg.engine.onnx.ordering import node_name, sort_nodes
+from glowcfg.engine.onnx.random_keys import KEY_SPEC, random_key
 from glowcfg.engine.onnx.tensors import StoredTensor, read_tensor
 from glowcfg.errors import InputError, ModelError
 from glowcfg.phrases import counted
@@ -27,6 +28,8 @@ class GlowModel(Model):
 
     def import_function(self, types: Mapping[str, ir.Type], values: Mapping[str, Array]) -> Imported:
         for name, spec in self.inputs.items():
+            if spec.optional and name not in types:
+                continue
             if name not in types or (types[name].dtype, types[name].dims) != (spec.dtype, spec.dims):
                 raise InputError(f"input '{name}' is {types.get(name, 'missing')}; expected {spec}")
         # Storage is copied too, since passes may change it.
@@ -34,7 +37,9 @@ class GlowModel(Model):
         copies: dict[ir.Node, ir.Node] = {}
         for node in ir.post_order([*self.original.inputs, *self.original.saves]):
             copy = node.with_operands(*map(copies.__getitem__, node.operands))
-            if isinstance(copy, ir.Save):
+            if node.name == ir.RANDOM_KEY and node.name not in types:
+                copy = ir.Constant.of(random_key(0, 0))
+            elif isinstance(copy, ir.Save):
                 copy = replace(copy, output=replace(copy.output).named(copy.output.name))
             copies[node] = copy.named(node.name, node.origins)
             function.add(copy)
@@ -90,6 +95,8 @@ def _specs(placeholders: list[ir.Placeholder]) -> dict[str, TensorSpec]:
 
 
 def tensor_spec(end: ir.Placeholder) -> TensorSpec:
+    if end.name == ir.RANDOM_KEY:
+        return KEY_SPEC
     return TensorSpec(end.name, (end.host_type or end.type).dtype, end.dims)
 
 

@@ -50,6 +50,14 @@ def _scatter(node: ir.ScatterData, data: Array, indices: Array, slices: Array) -
 
 
 @semantics.register
+def _range_check(node: ir.RangeCheck, x: Array) -> Array:
+    outside = (x < 0) | (x >= node.limit)
+    if outside.any():
+        raise index_out_of_range(node, int(x[outside].flat[0]), node.limit)
+    return x
+
+
+@semantics.register
 def _lookup(node: ir.LookupTable, x: Array, table: Array) -> Any:
     return table[x.astype(np.int64) - np.iinfo(x.dtype).min]
 

@@ -10,7 +10,8 @@ from glowcfg.engine.ir import Array
 from glowcfg.engine.onnx.known import MAX_COMPUTED_BYTES, ValuesNeeded
 from glowcfg.errors import InputError, ModelError
 
-_MOVES = (ir.Reshape, ir.Transpose, ir.Broadcast, ir.Tile, ir.Slice, ir.StridedSlice, ir.Concat, ir.ConvertTo)
+_VIEWS = (ir.Reshape, ir.Transpose, ir.Broadcast, ir.Tile, ir.Slice, ir.StridedSlice)
+_MOVES = (*_VIEWS, ir.Concat, ir.ConvertTo, ir.RangeCheck)
 
 
 def seeded_inputs(
@@ -27,7 +28,7 @@ def seeded_inputs(
         if node.name in guesses
         else np.asarray(_values(function, node, random), node.type.dtype)
         for node in function.inputs
-        if not node.static
+        if not node.static and node.name != ir.RANDOM_KEY
     }
 
 

@@ -59,6 +59,19 @@ class ScatterData(Indexed):
 
 
 @op
+class RangeCheck(Node):
+    """Gives `input` as it is. An element below 0, or not below `limit`, is an error that names `subject`."""
+
+    input: Node
+    limit: int
+    subject: str
+
+    def infer(self) -> Type:
+        self.require(self.input.type.kind is ElemKind.INT64, "the input must be int64")
+        return self.input.type
+
+
+@op
 class ArgExtreme(Node):
     """Drops `axis`. The first of equal elements wins, and NaN beats any number."""
 

@@ -3,7 +3,7 @@
 from glowcfg.engine.ir.node import Computation, Node, op
 from glowcfg.engine.ir.ops.elementwise import Binary, Elementwise, Unary
 from glowcfg.engine.ir.ops.reductions import AlongAxis
-from glowcfg.engine.ir.types import ElemKind, Type
+from glowcfg.engine.ir.types import Dims, ElemKind, Type
 
 
 @op
@@ -125,3 +125,28 @@ class FourierTransform(Computation):
         return self.input.type.with_dims(
             *dims[:-2], *((self.length, 1) if self.inverse else (self.length // 2 + 1, 2))
         )
+
+
+#: The input that decides the draws of a model's random operators. The runtime fills it for each run.
+RANDOM_KEY = "glowcfg.random_key"
+
+
+@op
+class Random(Node):
+    """Numbers that look random, but follow from `key` and `stream`: uniform in [0, 1), or standard normal.
+
+    So it is a pure function like any other, which gives the same numbers on every device.
+    """
+
+    key: Node
+    shape: Dims
+    stream: int
+    normal: bool = False
+    to: ElemKind = ElemKind.FLOAT
+
+    def infer(self) -> Type:
+        is_list = self.key.type.kind is ElemKind.INT64 and self.key.type.rank == 1 and self.key.dims[0] > 0
+        self.require(is_list, "the key must be a list of int64")
+        self.require(self.to.is_float, "the result must be floating-point")
+        self.require(0 <= self.stream < 2**63, "the stream is out of range")
+        return Type(self.to, self.shape)

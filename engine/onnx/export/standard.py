@@ -100,6 +100,8 @@ def _constant(node: ir.Constant, out: Writer) -> str:
 
 @emit.register
 def _placeholder(node: ir.Placeholder, out: Writer) -> str:
+    if node.name == ir.RANDOM_KEY:
+        return out.constant(np.zeros(node.dims), node.type.dtype)
     return _converted(out, node.name, node.host_type or node.type, node.type)
 
 
@@ -139,8 +141,12 @@ def standard_model(function: ir.Function) -> ModelProto:
             values[node] = emit(node, out, *(values[operand] for operand in node.operands))
     model, graph = out.model, out.model.graph
     graph.name = function.name
+    read = {name for each in graph.node for name in each.input}
+    for index in reversed(range(len(graph.initializer))):
+        if graph.initializer[index].name not in read:  # such as a weight that was written in another form
+            del graph.initializer[index]
     for ends, placeholders in (
-        (graph.input, function.inputs),
+        (graph.input, [each for each in function.inputs if each.name != ir.RANDOM_KEY]),
         (graph.output, [save.output for save in function.saves]),
     ):
         ends.extend(declaration(each.name, each.host_type or each.type) for each in placeholders)

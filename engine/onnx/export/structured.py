@@ -140,6 +140,18 @@ def _scatter(node: ir.ScatterData, out: Writer, data: str, indices: str, slices:
 
 
 @emit.register
+def _range_check(node: ir.RangeCheck, out: Writer, x: str) -> str:
+    return x
+
+
+@emit.register
+def _random(node: ir.Random, out: Writer, key: str) -> str:
+    """Another runtime makes its own draws, and so takes no key."""
+    like = out.op("ConstantOfShape", out.constant(node.dims))
+    return out.cast(out.op("RandomNormalLike" if node.normal else "RandomUniformLike", like), node.to)
+
+
+@emit.register
 def _arg_extreme(node: ir.ArgExtreme, out: Writer, x: str) -> str:
     return out.op(node.kind, out.to_real(x, node.input.type), axis=node.axis, keepdims=0)
 

@@ -10,6 +10,7 @@ from glowcfg.engine.onnx.operators import build
 from glowcfg.engine.onnx.operators.build import add, binary, cast, div, less, mul, sub, where
 from glowcfg.engine.onnx.operators.registry import CONVERTERS, Call, Value, choose, converts, require
 from glowcfg.engine.onnx.tensors import element_kind
+from glowcfg.errors import ModelError
 
 # The operators that are one node. The exporter reads these tables backward.
 UNARY: dict[str, type[ir.Unary]] = {
@@ -54,8 +55,7 @@ def dropout(
     call: Call, x: Node, ratio: Node | float | None = None, training: Node | None = None, *, seed: int = 0
 ) -> list[Node]:
     if training is not None and call.scalar(training):
-        drops = ratio is None or call.scalar(ratio) != 0
-        require(not drops, "dropout in training mode is random; export the model in evaluation mode")
+        raise ModelError("dropout in training mode is not supported inside SequenceMap, or a Scan of opset 8")
     return [x, ir.Splat(x.type.with_kind(ElemKind.BOOL) if call.version >= 10 else x.type, 1)]
 
 

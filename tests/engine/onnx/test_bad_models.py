@@ -95,11 +95,11 @@ def test_unsupported_operators_are_found_in_subgraphs_and_called_functions():
                        else_branch = b () => (float[2] e) { e = test.Local(x) }>
         }
         <domain: "test", opset_import: ["": 21]>
-        Local (a) => (b) { noise = RandomNormalLike(a) b = Add(a, noise) }
-        <domain: "test", opset_import: ["": 21]> Unused (a) => (b) { b = RandomUniformLike(a) }""")
+        Local (a) => (b) { noise = StringNormalizer(a) b = Add(a, noise) }
+        <domain: "test", opset_import: ["": 21]> Unused (a) => (b) { b = StringConcat(a, a) }""")
     )
     assert re.findall(r"\n  (.*)", message) == [
-        "RandomNormalLike: 1 node ('noise')",
+        "StringNormalizer: 1 node ('noise')",
         "test.Foo: 1 node ('inner')",
     ]
 
@@ -152,10 +152,6 @@ def test_unsupported_operators_are_found_in_subgraphs_and_called_functions():
         ("(string[2] x) => (string[2] y) { y = Identity(x) }", ["input 'x'", "string"]),
         ("(seq(float[2]) x) => (int64 y) { y = SequenceLength(x) }", ["input 'x'", "only tensors"]),
         ('(float[2] x) => (float[2] y) { [g] y = Gelu <approximate = "fast"> (x) }', ["'g'", "none, tanh"]),
-        (
-            "(float[2] x) => (float[2] y) <float r = {0.5}, bool t = {1}> { [drop] y = Dropout(x, r, t) }",
-            ["node 'drop'", "evaluation mode"],
-        ),
     ],
 )
 def test_an_invalid_graph(graph, words):

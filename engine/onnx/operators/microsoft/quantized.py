@@ -1,8 +1,6 @@
 """The operators of the domain com.microsoft that ONNX Runtime's quantizer writes."""
 
-import inspect
 from collections.abc import Callable
-from functools import wraps
 from typing import Any
 
 from glowcfg.engine import ir
@@ -17,29 +15,8 @@ from glowcfg.engine.onnx.operators.quantization import (
     real_bias,
     stored,
 )
-from glowcfg.engine.onnx.operators.registry import Call, Converter, converts, require
-from glowcfg.errors import ModelError
-
-
-def _converts(op_type: str) -> Callable[[Converter], Converter]:
-    """onnx has no schema to check these nodes against, so the converter's own signature serves as one."""
-
-    def register(converter: Converter) -> Converter:
-        signature = inspect.signature(converter)
-
-        @wraps(converter)
-        def checked(*operands: Any, **attributes: Any) -> Any:
-            try:
-                for name, value in signature.bind(*operands, **attributes).arguments.items():
-                    if signature.parameters[name].annotation is Node and not isinstance(value, Node):
-                        raise ModelError(f"its input '{name}' is missing")
-                return converter(*operands, **attributes)
-            except TypeError as error:
-                raise ModelError(f"its inputs or attributes are not this operator's: {error}") from None
-
-        return converts(f"com.microsoft.{op_type}")(checked)
-
-    return register
+from glowcfg.engine.onnx.operators.registry import Call, Converter, require
+from glowcfg.engine.onnx.operators.vendor import converts_microsoft
 
 
 def _unary(function: Callable[..., Node]) -> Converter:
@@ -96,15 +73,15 @@ def _softmax(call: Call, x: Node, *, opset: int, axis: int = -1) -> Node:
     )
 
 
-_converts("QuantizeLinear")(quantize_linear)
-_converts("DequantizeLinear")(dequantize_linear)
-_converts("QLinearAdd")(_binary(ir.Add))
-_converts("QLinearMul")(_binary(ir.Mul))
-_converts("QLinearSigmoid")(_unary(lambda call, x: ir.Sigmoid(x)))
-_converts("QLinearLeakyRelu")(_unary(lambda call, x, alpha=0.01: ir.LeakyRelu(x, float(alpha))))
-_converts("QLinearGlobalAveragePool")(_unary(_global_average))
-_converts("QLinearAveragePool")(_unary(_average))
-_converts("QLinearSoftmax")(_unary(_softmax))
+converts_microsoft("QuantizeLinear")(quantize_linear)
+converts_microsoft("DequantizeLinear")(dequantize_linear)
+converts_microsoft("QLinearAdd")(_binary(ir.Add))
+converts_microsoft("QLinearMul")(_binary(ir.Mul))
+converts_microsoft("QLinearSigmoid")(_unary(lambda call, x: ir.Sigmoid(x)))
+converts_microsoft("QLinearLeakyRelu")(_unary(lambda call, x, alpha=0.01: ir.LeakyRelu(x, float(alpha))))
+converts_microsoft("QLinearGlobalAveragePool")(_unary(_global_average))
+converts_microsoft("QLinearAveragePool")(_unary(_average))
+converts_microsoft("QLinearSoftmax")(_unary(_softmax))
 
 
 def _reals(call: Call, operands: tuple[Node, ...]) -> list[Node]:
@@ -114,20 +91,20 @@ def _reals(call: Call, operands: tuple[Node, ...]) -> list[Node]:
     return [real(call, *triple) for triple in zip(operands[::3], operands[1::3], operands[2::3], strict=True)]
 
 
-@_converts("QLinearConcat")
+@converts_microsoft("QLinearConcat")
 def linear_concat(call: Call, y_scale: Node, y_zero: Node, first: Node, *rest: Any, axis: int) -> Node:
     y = build.concat(_reals(call, (first, *rest)), build.axis_of(axis, first.type.rank))
     return stored(call, y, y_scale, y_zero, first)
 
 
-@_converts("QLinearWhere")
+@converts_microsoft("QLinearWhere")
 def linear_where(call: Call, condition: Node, *operands: Any) -> Node:
     *branches, y_scale, y_zero = operands
     require(len(branches) == 6 and y_scale, "expected two inputs and the result, with scales and zero points")
     return stored(call, build.where(condition, *_reals(call, tuple(branches))), y_scale, y_zero, branches[0])
 
 
-@_converts("QGemm")
+@converts_microsoft("QGemm")
 def linear_gemm(
     call: Call,
     a: Node,
@@ -159,7 +136,7 @@ def linear_gemm(
     return stored(call, y, y_scale, y_zero, a) if y_scale else y
 
 
-@_converts("DynamicQuantizeLSTM")
+@converts_microsoft("DynamicQuantizeLSTM")
 def dynamic_lstm(
     call: Call, x: Node, weights: Node, recurrence: Node, *rest: Any, **given: Any
 ) -> list[Node]:
