@@ -12,6 +12,10 @@ from glowcfg.engine.onnx.glow_loading import GlowModel
 from glowcfg.engine.onnx.graph import Graph
 from glowcfg.engine.onnx.model import Model, StandardModel
 
+#: Stored profiles hold a model's hash, so it must not change when an operator that was imported through its
+#: function body, whose attributes are not hashed, gains a converter.
+_HASHED_WITHOUT_ATTRIBUTES = ("MeanVarianceNormalization", "RMSNormalization")
+
 
 def is_standard_operator(op_type: str) -> bool:
     return op_type.isascii() and defs.has(op_type)
@@ -53,9 +57,8 @@ def _described(value: object, graphs: dict[int, str]) -> str:
         parts = [(name, _described(each.payload.array, graphs)) for name, each in value.weights.items()]
         for each in value.operators:
             body = {"": each.meaning} if isinstance(each.meaning, Graph) else {}
-            attributes = sorted(
-                (key, _described(item, graphs)) for key, item in (each.attributes | body).items()
-            )
+            own = {} if each.op_type in _HASHED_WITHOUT_ATTRIBUTES else each.attributes
+            attributes = sorted((key, _described(item, graphs)) for key, item in (own | body).items())
             parts.append((each.name, ascii((each.op_type, each.inputs, each.outputs, attributes))))
         graphs[id(value)] = hashlib.blake2b(ascii(sorted(parts)).encode()).hexdigest()
     return graphs[id(value)]
