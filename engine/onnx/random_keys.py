@@ -21,7 +21,8 @@ from glowcfg.engine.onnx.weights import Weight
 
 _Weights: TypeAlias = ChainMap[str, Weight | None]  # an input hides a weight of its name
 
-KEY_SPEC = ir.TensorSpec(ir.RANDOM_KEY, np.dtype(np.int64), (2,), optional=True)
+KEY_TYPE = ir.Type(ir.ElemKind.INT64, (2,))
+KEY_SPEC = ir.TensorSpec(ir.RANDOM_KEY, KEY_TYPE.dtype, KEY_TYPE.dims, optional=True)
 _FIRST_UNSEEDED_STREAM = 2**32  # those below are the bits of a node's own seed
 
 
