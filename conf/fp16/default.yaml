@@ -40,6 +40,6 @@
 ## bool)
 # clip_quant_range_to_fp16: false
 
-## Names or kinds of nodes that compute in float32 during conversion, even if stored in float16.
+## Names, globs or kinds of nodes that compute in float32 when converting, even if stored in float16.
 ## (--fp16_keep_fp32, list[string])
 # keep_fp32: []

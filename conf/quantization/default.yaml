@@ -25,7 +25,8 @@
 ## Gives each output of a product with constant weights its own scale. (--quantization_rowwise, bool)
 # rowwise: false
 
-## Names or kinds of nodes, or tables, that are not quantized. (--quantization_keep_float, list[string])
+## Names, globs or kinds of nodes, or tables, that are not quantized. (--quantization_keep_float,
+## list[string])
 # keep_float: []
 
 ## How embedding tables are stored. A quantized row has its own scale and offset. (--quantization_tables,

@@ -74,7 +74,7 @@ class Fp16Flags(Group):
     )
     keep_fp32: tuple[str, ...] = flag(
         (),
-        "Names or kinds of nodes that compute in float32 during conversion, even if stored in float16.",
+        "Names, globs or kinds of nodes that compute in float32 when converting, even if stored in float16.",
     )
 
     _scopes: ClassVar[Scopes] = {

@@ -55,7 +55,9 @@ class QuantizationFlags(Group):
         "Gives each output of a product with constant weights its own scale.",
         aliases=["enable-rowwise"],
     )
-    keep_float: tuple[str, ...] = flag((), "Names or kinds of nodes, or tables, that are not quantized.")
+    keep_float: tuple[str, ...] = flag(
+        (), "Names, globs or kinds of nodes, or tables, that are not quantized."
+    )
     tables: Literal["float", "int8", "int4"] = flag(
         "float", "How embedding tables are stored. A quantized row has its own scale and offset."
     )

@@ -11,6 +11,7 @@ from onnx import SparseTensorProto, TensorProto, external_data_helper, helper, n
 from glowcfg.engine import ir
 from glowcfg.engine.ir import Array
 from glowcfg.engine.memory import aligned_bytes
+from glowcfg.engine.onnx import nibbles
 from glowcfg.engine.onnx.external_data import DataFiles
 from glowcfg.engine.onnx.known import require_affordable
 from glowcfg.errors import ModelError
@@ -66,12 +67,18 @@ def read_tensor(tensor: StoredTensor, files: DataFiles) -> Array:
         return _read(tensor, files)
 
 
+def read_nibbles(tensor: StoredTensor, files: DataFiles) -> tuple[ir.Type, Array]:
+    """The type that holds a 4-bit tensor's values, and its bytes, still packed."""
+    with _naming(tensor):
+        return _type_of(tensor.proto), _packed_nibbles(tensor, files)
+
+
 def bytes_in_files(tensor: StoredTensor, files: DataFiles) -> int:
     """What reading the tensor would add to memory."""
     if not external_data_helper.uses_external_data(tensor.proto):
         return tensor.raw.size if tensor.raw else 0
     with _naming(tensor):
-        return files.place_of(tensor.proto, _type_of(tensor.proto).nbytes).size
+        return files.place_of(tensor.proto, _stored_bytes(tensor.proto)).size
 
 
 def read_sparse_tensor(sparse: SparseTensorProto, files: DataFiles) -> Array:
@@ -86,15 +93,34 @@ def read_sparse_tensor(sparse: SparseTensorProto, files: DataFiles) -> Array:
 
 
 def _type_of(proto: TensorProto) -> ir.Type:
-    type = ir.Type(element_kind(proto.data_type), tuple(proto.dims))
+    kind = nibbles.WIDER_KINDS.get(proto.data_type) or element_kind(proto.data_type)
+    type = ir.Type(kind, tuple(proto.dims))
     if any(size < 0 for size in type.dims):
         raise ModelError(f"its shape {list(type.dims)} has a negative dimension")
     return type
 
 
+def _stored_bytes(proto: TensorProto) -> int:
+    nbytes = _type_of(proto).nbytes
+    return (nbytes + 1) // 2 if proto.data_type in nibbles.WIDER_KINDS else nbytes
+
+
+def _packed_nibbles(tensor: StoredTensor, files: DataFiles) -> Array:
+    proto, raw = tensor.proto, _raw_bytes(tensor, files)
+    packed = np.array(proto.int32_data, np.int32).astype(np.uint8) if raw is None else raw
+    if packed.size != (needed := _stored_bytes(proto)):
+        raise ModelError(
+            f"{list(proto.dims)} in 4 bits needs {needed:,} bytes, but the model holds {packed.size:,}"
+        )
+    return packed
+
+
 def _read(tensor: StoredTensor, files: DataFiles) -> Array:
     proto, type = tensor.proto, _type_of(tensor.proto)
-    raw = _raw_bytes(tensor, type, files)
+    if proto.data_type in nibbles.WIDER_KINDS:
+        values = nibbles.widened(type.dims, type.kind, _packed_nibbles(tensor, files))
+        return values.astype(helper.tensor_dtype_to_np_dtype(proto.data_type))
+    raw = _raw_bytes(tensor, files)
     if raw is None:
         count = len(getattr(proto, helper.tensor_dtype_to_field(proto.data_type)))
         if count != prod(type.dims):
@@ -107,9 +133,9 @@ def _read(tensor: StoredTensor, files: DataFiles) -> Array:
     return raw.view(type.dtype).reshape(type.dims)
 
 
-def _raw_bytes(tensor: StoredTensor, type: ir.Type, files: DataFiles) -> Array | None:
+def _raw_bytes(tensor: StoredTensor, files: DataFiles) -> Array | None:
     if external_data_helper.uses_external_data(tensor.proto):
-        path, offset, size = files.place_of(tensor.proto, type.nbytes)
+        path, offset, size = files.place_of(tensor.proto, _stored_bytes(tensor.proto))
         with path.open("rb") as stream:
             return Span(stream, offset, size).read()
     if tensor.raw:

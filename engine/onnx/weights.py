@@ -3,10 +3,11 @@
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
-from onnx import GraphProto, ModelProto, external_data_helper, helper, numpy_helper
+from onnx import GraphProto, ModelProto, TensorProto, external_data_helper, helper, numpy_helper
 
 from glowcfg.engine import ir
 from glowcfg.engine.ir import Array
+from glowcfg.engine.onnx import nibbles
 from glowcfg.engine.onnx.external_data import DataFiles
 from glowcfg.engine.onnx.ordering import all_nodes, subgraphs
 from glowcfg.engine.onnx.spill import SpillFile
@@ -14,6 +15,7 @@ from glowcfg.engine.onnx.tensors import (
     StoredTensor,
     bytes_in_files,
     element_code,
+    read_nibbles,
     read_sparse_tensor,
     read_tensor,
 )
@@ -29,6 +31,9 @@ class Weight(NamedTuple):
 
     @classmethod
     def of(cls, array: Array) -> "Weight":
+        if code := nibbles.CODES.get(array.dtype):
+            values = array.astype(nibbles.WIDER_KINDS[code].dtype)
+            return cls(ir.Type.of(values), nibbles.Nibbles(values))
         return cls(ir.Type.of(array), ir.Payload(array))
 
 
@@ -61,6 +66,7 @@ def _unfolded(graph: GraphProto, weights: Collection[str]) -> set[str]:
 
 def take_weights(model: ModelProto, tensors: list[StoredTensor], files: DataFiles) -> dict[str, Weight]:
     """The main graph's initializers. The model's other tensors end up inside it, wherever they were."""
+    nibbles.check_readers(model, [each.proto for each in tensors])
     weights, spill = dict[str, Weight](), SpillFile()
     for tensor in tensors:
         if isinstance(tensor.proto.name, bytes):
@@ -81,7 +87,13 @@ def take_weights(model: ModelProto, tensors: list[StoredTensor], files: DataFile
 
 
 def _weight(tensor: StoredTensor, files: DataFiles, spill: SpillFile) -> Weight:
-    array = read_tensor(tensor, files)
+    if tensor.proto.data_type in nibbles.WIDER_KINDS:
+        type, packed = read_nibbles(tensor, files)
+        return Weight(type, nibbles.Nibbles.widening(_held(packed, tensor, spill).payload, type))
+    return _held(read_tensor(tensor, files), tensor, spill)
+
+
+def _held(array: Array, tensor: StoredTensor, spill: SpillFile) -> Weight:
     is_from_file = tensor.raw or external_data_helper.uses_external_data(tensor.proto)
     if array.nbytes < _SPILLED_BYTES or not is_from_file:
         return Weight.of(array)
@@ -93,7 +105,10 @@ def stand_in_for(weights: Mapping[str, Weight], model: ModelProto) -> None:
     """Declare the large weights as inputs, so that onnx's checks need no copy of them."""
     declared = {each.name for each in model.graph.input}
     for name, (type, payload) in weights.items():
-        if type.nbytes <= _INLINE_BYTES:
+        if isinstance(payload, nibbles.Nibbles):
+            code = TensorProto.INT4 if type.kind is ir.ElemKind.INT8 else TensorProto.UINT4
+            model.graph.input.append(helper.make_tensor_value_info(name, code, type.dims))
+        elif type.nbytes <= _INLINE_BYTES:
             model.graph.initializer.append(numpy_helper.from_array(payload.array, name))
         elif name not in declared:
             model.graph.input.append(helper.make_tensor_value_info(name, element_code(type.kind), type.dims))

@@ -7,7 +7,7 @@ import numpy as np
 
 from glowcfg.engine import ir
 from glowcfg.engine.ir import Dims, ElemKind, Node
-from glowcfg.engine.onnx.operators import build, integers, windows
+from glowcfg.engine.onnx.operators import blocks, build, integers, windows
 from glowcfg.engine.onnx.operators.build import cast, reshape
 from glowcfg.engine.onnx.operators.registry import Call, converts, require
 from glowcfg.engine.onnx.tensors import element_kind
@@ -23,8 +23,9 @@ def _spread(parameter: Node, x: Node, axis: int, block_size: int = 0) -> Node:
     if not block_size:
         require(parameter.dims == (size,), f"expected one scale and zero point, or {size} along axis {axis}")
         return build.along(parameter, axis, x.type.rank)
-    blocks = ir.with_axis(x.dims, axis, -(-size // block_size))
-    require(block_size > 0 and parameter.dims == blocks, f"the blocks need scales of shape {list(blocks)}")
+    dims = ir.with_axis(x.dims, axis, -(-size // block_size))
+    expectation = f"the blocks need scales and zero points of shape {list(dims)}"
+    require(block_size > 0 and parameter.dims == dims, expectation)
     return build.gather(parameter, build.arange(size) // block_size, axis)
 
 
@@ -66,8 +67,11 @@ def dequantize_linear(
 ) -> Node:
     zero = zero or _zero_of(x.type.kind)
     require(zero.type.kind is x.type.kind, "the zero point must have the type of the integers")
+    kind = element_kind(output_dtype) if output_dtype else scale.type.kind
+    if kind is scale.type.kind and (matrix := blocks.packed_matrix(x, scale, zero, axis, block_size)):
+        return matrix
     reals = integers.dequantize(x, *(_spread(each, x, axis, block_size) for each in (scale, zero)))
-    return cast(reals, element_kind(output_dtype) if output_dtype else scale.type.kind)
+    return cast(reals, kind)
 
 
 def real(call: Call, x: Node, scale: Node, zero: Node | None, axis: int = 1) -> Node:
