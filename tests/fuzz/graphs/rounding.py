@@ -143,8 +143,15 @@ class Rounding:
         """Of the values, and of what their quantized types could hold."""
         return max(map(_largest, (*self._floats, *map(real_range, self._quantized))), default=0)
 
+    @property
+    def _vanishes_in_float16(self):
+        """Whether all of a computed tensor does, such as the scale that dynamic quantization finds."""
+        return any(0 < _largest(self._values[node]) < 2**-24 for node in self._sizes if node.operands)
+
     def reach(self, coarseness):
         """How far each output may move. `coarseness` is the noise that settings add to every float."""
+        if coarseness and self._vanishes_in_float16:
+            return {save.output.name: np.full(save.input.dims, np.inf) for save in self._saves}
         rng, reach = np.random.default_rng(0), {save: np.zeros(save.input.dims) for save in self._saves}
         # The margin goes on the outputs or on the noise: only the latter reaches across a threshold.
         for gain in (1, _MARGIN) * (_TRIALS // 2):
