@@ -21,6 +21,7 @@ import transformers
 from huggingface_hub import hf_hub_download
 from torch import nn
 
+from benchmarks import make_shape_models
 from glowcfg.files import replacing
 
 # PyTorch's two exporters. The newer one starts at opset 18.
@@ -173,7 +174,7 @@ RECIPES = {
     "wav2vec2": published(
         "AutoModelForCTC", "facebook/wav2vec2-base-960h", {"input_values": normal(1, 16000)}, TORCHSCRIPT
     ),
-    "t5": published(
+    "t5_seq2seq": published(
         "AutoModelForSeq2SeqLM",
         "google-t5/t5-small",
         {"input_ids": tokens(32000, 24), "decoder_input_ids": tokens(32000, 9)},
@@ -182,6 +183,7 @@ RECIPES = {
         use_cache=False,
     ),
     "dinov2": published("AutoModel", "facebook/dinov2-small", IMAGE, TORCHSCRIPT, output="last_hidden_state"),
+    **make_shape_models.RECIPES,
 }
 
 

@@ -117,14 +117,24 @@ typedef gc_integer_gemm gc_seven_bit_gemm;
 
 /* softmax(queries * keys * scale + mask) * values, with an optional mask whose lines are contiguous.
  * The kernel holds the scores of `rows` queries itself: the result of the first product and the left factor
- * of the second. A unit is one such block of one batch. Each product must be one unit for each batch. */
+ * of the second. A unit is one such block of one batch. Each product must be one unit for each batch.
+ * Where more than GC_ATTENTION_SCORES are needed, each `grain` of units has `spilled_scores` in `spill`. */
 typedef struct {
     gc_gemm scoring, mixing;
-    gc_ref mask;
+    gc_ref mask, spill;
     const int64_t *mask_batches, *mask_rows;
-    int64_t rows;
+    int64_t rows, grain, spilled_scores;
     float scale;
 } gc_attention;
+
+/* The same for one query in each batch, as when a decoder makes a token. The keys and values are read where
+ * they lie: each is a contiguous line, of `depth` or `width` values. The output is dense. A unit is one batch. */
+typedef struct {
+    gc_ref queries, keys, values, mask, output;
+    const int64_t *query_batches, *key_batches, *value_batches, *mask_batches;
+    int64_t key_count, depth, width, key_stride, value_stride;
+    float scale;
+} gc_single_attention;
 
 /* Pools, depthwise convolutions and reductions over outer axes. A row folds `input[rows[row] + taps[t] + c]`
  * over the taps `t` of its set, which starts at `set_starts[sets[row]]` and ends where the next set starts.
@@ -233,7 +243,7 @@ typedef struct {
 typedef enum {
     GC_MAP, GC_PACK, GC_GEMM, GC_INTEGER_GEMM, GC_WINDOW, GC_REDUCE, GC_CUMULATIVE_SUM, GC_SOFTMAX,
     GC_LAYER_NORM, GC_TOP_K, GC_GATHER, GC_SCATTER, GC_BAG_EDGES, GC_BAGS,
-    GC_WINOGRAD, GC_ATTENTION, GC_TRANSPOSE, GC_SEVEN_BIT_GEMM,
+    GC_WINOGRAD, GC_ATTENTION, GC_SINGLE_ATTENTION, GC_TRANSPOSE, GC_SEVEN_BIT_GEMM,
     GC_VNNI_GEMM, GC_BF16_GEMM, /* these need extensions of AVX-512 */
     GC_KERNEL_COUNT
 } gc_kernel;
@@ -257,6 +267,20 @@ typedef struct {
 typedef struct {
     int lanes, rows, columns;
 } gc_tile;
+
+/* For each image and class, takes up to `most` boxes whose score is above the threshold, best first, and
+ * passes over any that overlaps one already taken by more than `overlap`. */
+typedef struct {
+    const float *lows, *highs; /* the corners, as [images, boxes, 2] */
+    const float *scores;       /* [images, classes, boxes] */
+    int64_t images, classes, boxes, most;
+    float overlap, threshold;
+    int64_t *ranking; /* room for a number for each box */
+    int64_t *chosen;  /* room for [images * classes * most, 3]: the image, the class and the box */
+} gc_suppression;
+
+/* Gives how many boxes it chose. */
+int64_t gc_suppress(const gc_suppression *job);
 
 typedef struct gc_pool gc_pool;
 

@@ -12,9 +12,10 @@ from glowcfg.engine.backends.expansions import EXPAND
 from glowcfg.engine.flags import GlowConfig
 from glowcfg.engine.ir import ElemKind, Node
 from glowcfg.engine.journal import Journal
-from glowcfg.engine.passes import PassRun, Target, specialize
+from glowcfg.engine.passes import PassRun, Target
 from glowcfg.engine.passes.driver import PASSES, Context
 from glowcfg.engine.passes.names import LOWER
+from glowcfg.engine.symbolic import NO_SIZES
 
 Operators: TypeAlias = Mapping[type[Node], Collection[ElemKind]]
 """For each kind of node that a device has, the element kinds that its data may be."""
@@ -126,8 +127,6 @@ class Accelerator(Backend):
 
     def on_kernels(self, function: ir.Function) -> Executable:
         """Compiles a private function for the C kernels. No pipeline flag reaches this emulation."""
-        kernels = CpuBackend(self.config, self.journal, self.processor)
-        plain, quiet = GlowConfig({}), Journal()
-        PASSES[LOWER].run(Context(function, plain, quiet, kernels.target))
-        specialize(function, plain, kernels.target, quiet)
-        return kernels.compile(function)
+        kernels = CpuBackend(GlowConfig({}), self.journal, self.processor)
+        PASSES[LOWER].run(Context(function, kernels.config, Journal(), kernels.target))
+        return kernels.build(function)[0](NO_SIZES)

@@ -1,14 +1,15 @@
 """What the runtime asks of a kind of device."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeAlias
 
-from glowcfg.engine import ir
+from glowcfg.engine import ir, symbolic
 from glowcfg.engine.flags import GlowConfig
 from glowcfg.engine.ir import Array
 from glowcfg.engine.journal import Journal
-from glowcfg.engine.passes import PassRun, Target
+from glowcfg.engine.passes import PassRun, Target, specialize
+from glowcfg.engine.passes.settings import Settings
 
 if TYPE_CHECKING:
     from glowcfg.engine.backends.cpu.plan import StepCost
@@ -37,6 +38,8 @@ class DeviceKind:
     timeout_flag: str = ""  # the key of a flag that limits each run, in milliseconds
     shares_memory: bool = False  # it reads the caller's inputs where they are, and writes the outputs there
     cores: int = 0  # how many a partition may ask for; 0 if the device takes no such hint
+    takes_varying_sizes: bool = False  # one plan may serve many shapes
+    overlaps_runs: bool = False  # callers that wait for their results need not take turns
 
 
 @dataclass(frozen=True)
@@ -67,12 +70,15 @@ class Executable(Protocol):
         """Runs one step at a time, and gives the seconds that each took."""
 
 
+Sizable: TypeAlias = Callable[[symbolic.Valuation], Executable]
+"""A compiled function, which needs only its sizes to be ready."""
+
+
 class Backend:
     """Compiles one network for one device. A device's networks share its `processor`.
 
-    For each set of input shapes, the runtime optimizes the function for `target` and partitions it. Each
-    partition then goes through `transform` and `check` once. Each device that takes it runs the target's own
-    passes on a copy, and compiles that.
+    The runtime optimizes a function for `target` and partitions it. Each partition then goes through
+    `transform` and `check` once. Each device that takes it calls `build` on a copy.
     """
 
     kind: ClassVar[DeviceKind]
@@ -111,8 +117,23 @@ class Backend:
             if reason := self.refusal(node):
                 raise ir.GraphError(f"the {self.kind.name} device cannot run {node.label}: {reason}")
 
+    def build(
+        self, function: ir.Function, hints: Hints = NO_HINTS, settings: Settings | None = None
+    ) -> tuple[Sizable, list[PassRun]]:
+        """Runs the target's own passes on the function, and compiles it."""
+        passes = specialize(function, self.config, self.target, self.journal, settings)
+        return self.compile_varying(function, hints), passes
+
     def compile(self, function: ir.Function, hints: Hints = NO_HINTS) -> Executable:
+        """For a function whose sizes are fixed."""
         raise NotImplementedError
+
+    def compile_varying(self, function: ir.Function, hints: Hints = NO_HINTS) -> Sizable:
+        """For any function. A backend whose `compile` is slow has a better way."""
+        if symbolic.has_sizes():
+            return lambda sizes: self.compile(ir.function_at_sizes(function, sizes), hints)
+        executable = self.compile(function, hints)
+        return lambda _: executable
 
     def describe(self, executable: Executable) -> Mapping[str, Any] | None:
         """The device's own form of a compiled function, as JSON can hold it."""

@@ -14,7 +14,9 @@ from glowcfg.engine.passes import Target
 
 
 class InterpreterBackend(Backend):
-    kind = DeviceKind("Interpreter", "runtime.interpreter_memory", shares_memory=True)
+    kind = DeviceKind(
+        "Interpreter", "runtime.interpreter_memory", shares_memory=True, takes_varying_sizes=True
+    )
 
     @property
     def target(self) -> Target:

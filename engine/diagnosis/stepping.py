@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from glowcfg.engine import reference
+from glowcfg.engine import ir, reference
 from glowcfg.engine.backends.cpu.plan import StepCost
 from glowcfg.engine.ir import Array
 from glowcfg.engine.runtime import Network, program_of
+from glowcfg.engine.runtime.plan import Binding
 
 
 class TimedStep(NamedTuple):
@@ -17,21 +18,27 @@ class TimedStep(NamedTuple):
 
 def time_steps(network: Network, inputs: Mapping[str, Array]) -> list[TimedStep]:
     """Partitions take turns, each on its first device. The inputs have been checked."""
-    plan = program_of(network).plan_for(inputs)
-    linked: dict[str, Array] = {}
-    timed: list[TimedStep] = []
-    for stage in plan.stages:
-        executable = next(iter(stage.executables.values()))
-        arrays = {
-            node.name: linked[node.name]
-            if node.name in plan.links
-            else reference.from_host(node, inputs[node.name])
-            for node in stage.inputs
-        }
-        timed += [
-            TimedStep(stage.name, *each)
-            for each in zip(executable.steps, executable.time_steps(arrays), strict=True)
-        ]
-        if stage.followers:
-            linked |= executable.run(arrays)
+    program, timed = program_of(network), list[TimedStep]()
+
+    def run(binding: Binding, given: Mapping[str, Array]) -> dict[str, Array]:
+        made: dict[str, Array] = {}
+        for stage in binding.plan.stages:
+            executable = next(iter(binding.executables[stage].values()))
+            inputs, outputs = (
+                [ir.at_sizes(node, binding.sizes) for node in ends] for ends in (stage.inputs, stage.outputs)
+            )
+            arrays = {
+                node.name: made[node.name]
+                if node.name in binding.plan.links
+                else reference.from_host(node, given[node.name])
+                for node in inputs
+            }
+            costs = zip(executable.steps, executable.time_steps(arrays), strict=True)
+            timed.extend(TimedStep(stage.name, *each) for each in costs)
+            if stage.followers or program.script:
+                results = executable.run(arrays)
+                made |= {node.name: reference.to_host(node, results[node.name]) for node in outputs}
+        return {name: made[name] for name in binding.plan.outputs if name in made}
+
+    program.perform(inputs, run)
     return timed

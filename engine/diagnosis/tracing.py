@@ -1,6 +1,7 @@
 """A copy of the configured graph that knows where each of the model's tensors went.
 
-The network that `run` uses is never tapped, so looking inside cannot change its answer.
+It is compiled in just the way that a run's is. The network that `run` uses is never tapped, so looking inside
+cannot change its answer.
 """
 
 from collections import defaultdict
@@ -11,12 +12,14 @@ import numpy as np
 
 from glowcfg.engine import ir, reference
 from glowcfg.engine.backends import Backend
-from glowcfg.engine.diagnosis.baseline import Baseline, bound, imported
+from glowcfg.engine.diagnosis.baseline import Baseline
 from glowcfg.engine.ir import Array, Node
 from glowcfg.engine.onnx import Model
-from glowcfg.engine.passes import optimize, specialize
-from glowcfg.engine.precision import Precision
+from glowcfg.engine.partition import Dag
 from glowcfg.engine.reference.quantization import real, stored
+from glowcfg.engine.runtime import Machine, Program
+from glowcfg.engine.runtime.compilation import Observer
+from glowcfg.engine.symbolic import NO_SIZES, Valuation
 
 #: Passes move these about or cancel them, and they are cheap to apply again to what is left.
 _WRAPPERS = (ir.ConvertTo, ir.Quantize, ir.Dequantize, ir.Reshape, ir.Transpose, ir.Slice, ir.Clip)
@@ -30,28 +33,80 @@ class Probe(NamedTuple):
     wrappers: tuple[Node, ...]
 
 
-class Trace:
-    def __init__(self, model: Model, inputs: Mapping[str, Array], backend: Backend) -> None:
-        self.baseline, self.config = Baseline(model, inputs), backend.config
-        self._backend, self._inputs = backend, inputs
-        self._function = function = imported(model, inputs)
-        self._stands_for: defaultdict[Node, dict[Node, tuple[Node, ...]]] = defaultdict(dict)
-        for tensor in (tensors := self.baseline.tensors):
+class _Follower(Observer):
+    """Follows the model's tensors, by their names, through every replacement that a compile makes."""
+
+    def __init__(self, tensors: Sequence[Node]) -> None:
+        self._tensors = tensors
+        self.stands_for: defaultdict[Node, dict[Node, tuple[Node, ...]]] = defaultdict(dict)
+
+    def imported(self, function: ir.Function) -> None:
+        self.stands_for.clear()
+        for tensor in self._tensors:
             if twin := function.find(tensor.name):
                 self._record(tensor, twin, ())
         function.listeners.append(self._follow)
 
-        config, journal = backend.config, backend.journal
-        conversion = Precision(model, config, journal).begin(function, backend.target)
-        optimize(function, config, backend.target, journal, precision=conversion.settle)
-        backend.transform(function)
-        conversion.finish()
+    def cut(self, function: ir.Function, dag: Dag) -> None:
+        for part in (each.function for each in dag.partitions if each.function is not function):
+            part.listeners.append(self._follow)
+            for node in part:
+                if (original := function.find(node.name)) and original is not node:
+                    self.stands_for[node] = dict(self.stands_for.get(original, {}))
+
+    def _follow(self, old: Node, new: Node) -> None:
+        for tensor, wrappers in self.stands_for.pop(old, {}).items():
+            self._record(tensor, new, wrappers)
+
+    def _record(self, tensor: Node, node: Node, wrappers: tuple[Node, ...]) -> None:
+        while len(wrappers) <= _MAX_WRAPPERS:
+            known = self.stands_for[node].get(tensor)
+            if known is None or len(wrappers) < len(known):
+                self.stands_for[node][tensor] = wrappers
+            if not isinstance(node, _WRAPPERS):
+                return
+            node, wrappers = node.input, (node, *wrappers)
+
+
+def _joined(dag: Dag, sizes: Valuation) -> dict[Node, Node]:
+    """A copy of each node at these sizes. One partition's copies read another's directly."""
+    copies: dict[Node, Node] = {}
+    ends: dict[str, Node] = {}  # the model's inputs, and the values that cross between partitions
+    for function in (each.function for each in dag.partitions):
+        for node in function.inputs:
+            copies[node] = ends.setdefault(node.name, ir.at_sizes(node, sizes))
+        copies = ir.copies_at_sizes(function.saves, sizes, copies)
+        ends |= {
+            save.output.name: copies[save.input] for save in function.saves if save.output.name in dag.links
+        }
+    return copies
+
+
+class Trace:
+    def __init__(self, model: Model, inputs: Mapping[str, Array], backend: Backend) -> None:
+        program = Program(Machine(backend.config), lambda _: model, backend.config, backend.journal.folder)
+        program.journal.keeps_files = False
+        self.baseline, self.config = Baseline(program.model, inputs), program.config
+        # Of a mixed host's devices, a CPU or an Interpreter is the one that can run every node.
+        self._backend = max(program.compiler.backends.values(), key=lambda each: each.kind.shares_memory)
+        follower = _Follower(tensors := self.baseline.tensors)
+        types = {name: ir.Type.of(array) for name, array in inputs.items()}
+        compiled, _, sizes = program.planner.lower(types, inputs, follower)
+        copies = _joined(compiled.dag, sizes)
+        #: The configured graph's nodes, operands first.
+        self.nodes = list(dict.fromkeys(copies.values()))
+        self._given: dict[Node, Array] = {
+            node: reference.from_host(node, inputs[node.name])
+            for node in self.nodes
+            if isinstance(node, ir.Placeholder)
+        }
 
         found: dict[Node, Probe] = {}
-        for node in ir.post_order(function.saves):
-            for tensor, wrappers in self._stands_for.get(node, {}).items():
-                if tensor not in found or len(wrappers) < len(found[tensor].wrappers):
-                    found[tensor] = Probe(node, wrappers)
+        for node, copy in copies.items():
+            for tensor, wrappers in follower.stands_for.get(node, {}).items():
+                is_alike = sizes.of((wrappers[-1] if wrappers else node).dims) == tensor.dims
+                if is_alike and (tensor not in found or len(wrappers) < len(found[tensor].wrappers)):
+                    found[tensor] = Probe(copy, tuple(ir.at_sizes(each, sizes) for each in wrappers))
         #: The model's tensors that the configured graph still computes, in the model's order.
         self.probes = {
             tensor: found[tensor]
@@ -85,7 +140,7 @@ class Trace:
 
     def values(self, nodes: Collection[Node]) -> dict[Node, Array]:
         """The values of nodes of the configured graph, from the device's own kernels where it can."""
-        given = bound(self._function, self._inputs)
+        given = self._given
         values = {node: given[node] for node in nodes if node in given}
         if wanted := [node for node in dict.fromkeys(nodes) if node not in values]:
             try:
@@ -96,27 +151,8 @@ class Trace:
         return values
 
     def _on_device(self, wanted: Sequence[Node], given: Mapping[Node, Array]) -> list[Array]:
-        backend, part = self._backend, ir.Module().create_function(self._function.name)
-        copies: dict[Node, Node] = {}
-        for node in ir.post_order(wanted):
-            copies[node] = node
-            if not isinstance(node, ir.Storage):
-                operands = (copies[operand] for operand in node.operands)
-                copies[node] = node.with_operands(*operands).named(node.name, node.origins)
+        part, copies = ir.Module().create_function("probes"), ir.copy_nodes(wanted, {})
         names = [part.save(copies[node], f"{node.name}.probe").output.name for node in wanted]
-        specialize(part, backend.config, backend.target, backend.journal)
-        outputs = backend.compile(part).run({node.name: given[node] for node in part.inputs})
+        executable = self._backend.build(part)[0](NO_SIZES)
+        outputs = executable.run({node.name: given[node] for node in part.inputs})
         return [outputs[name] for name in names]
-
-    def _follow(self, old: Node, new: Node) -> None:
-        for tensor, wrappers in self._stands_for.pop(old, {}).items():
-            self._record(tensor, new, wrappers)
-
-    def _record(self, tensor: Node, node: Node, wrappers: tuple[Node, ...]) -> None:
-        while len(wrappers) <= _MAX_WRAPPERS:
-            known = self._stands_for[node].get(tensor)
-            if known is None or len(wrappers) < len(known):
-                self._stands_for[node][tensor] = wrappers
-            if not isinstance(node, _WRAPPERS):
-                return
-            node, wrappers = node.input, (node, *wrappers)

@@ -15,12 +15,15 @@ from glowcfg.engine.ir.ops.quantized import *
 from glowcfg.engine.ir.ops.rare import *
 from glowcfg.engine.ir.ops.reductions import *
 from glowcfg.engine.ir.ops.regions import *
+from glowcfg.engine.ir.ops.repetition import *
 from glowcfg.engine.ir.ops.resizing import *
+from glowcfg.engine.ir.ops.sized import *
 from glowcfg.engine.ir.ops.tables import *
 from glowcfg.engine.ir.ops.windows import *
 from glowcfg.engine.ir.payload import *
 from glowcfg.engine.ir.printers import *
 from glowcfg.engine.ir.signature import *
+from glowcfg.engine.ir.sizing import *
 from glowcfg.engine.ir.storage import *
 from glowcfg.engine.ir.types import *
 from glowcfg.engine.ir.verify import *

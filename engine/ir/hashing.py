@@ -2,6 +2,7 @@
 
 import hashlib
 
+from glowcfg.engine import symbolic
 from glowcfg.engine.ir.function import Function
 from glowcfg.engine.ir.node import Node
 from glowcfg.engine.ir.ops.movement import Touch
@@ -19,7 +20,7 @@ def _exact(value: object) -> object:
     """Floats go by their spelling, since 0.0 equals -0.0 and NaN equals nothing."""
     if isinstance(value, tuple) and float in map(type, value):
         return repr(value)
-    return repr(value) if isinstance(value, float) else value
+    return repr(value) if isinstance(value, float) else symbolic.identity(value)
 
 
 def graph_hash(function: Function) -> int:

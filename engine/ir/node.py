@@ -40,8 +40,8 @@ class Node:
 
     def checked_type(self) -> Type:
         result = self.infer()
-        if (shortest := min(result.dims, default=1)) <= 0:
-            self.require(shortest == 0, "the result would have a negative dimension")
+        if [size for size in result.dims if size <= 0]:
+            self.require(all(size >= 0 for size in result.dims), "the result would have a negative dimension")
             extent = prod(filter(None, result.dims))
             self.require(extent <= _MAX_EXTENT, "the result's other axes are too long, even for no elements")
         return result
@@ -78,12 +78,12 @@ class Node:
 
     def with_operands(self, *operands: "Node") -> Self:
         """A new node of the same kind and attributes."""
-        return replace(self, **self._distribute(operands))
+        return replace(self, **self.distribute(operands))
 
     def redirect(self, old: "Node", new: "Node") -> None:
         """Read `new` wherever `old` was read. Only `Function` calls this, as it keeps the use lists."""
         self.operands = tuple(new if operand is old else operand for operand in self.operands)
-        vars(self).update(self._distribute(self.operands))
+        vars(self).update(self.distribute(self.operands))
 
     def _collect_operands(self) -> None:
         operands: list[Node] = []
@@ -92,7 +92,7 @@ class Node:
             operands += value if isinstance(value, tuple) else (value,)
         self.operands = tuple(operands)
 
-    def _distribute(self, operands: tuple["Node", ...]) -> dict[str, Any]:
+    def distribute(self, operands: tuple["Node", ...]) -> dict[str, Any]:
         """Deal a flat list of operands out to their fields."""
         rest = iter(operands)
         return {

@@ -48,7 +48,8 @@ def portable_kinds() -> dict[str, type[ir.Node]]:
     """The operations of the typed graph itself, without their base classes or a backend's own."""
     kinds = [kind for kind in ir.KINDS.values() if kind.__module__.startswith(f"{ir.__name__}.ops.")]
     bases = {base for kind in kinds for base in kind.__mro__[1:]}
-    return {kind.__name__: kind for kind in kinds if kind not in bases}
+    unsaved = {*bases, ir.Recurrence, ir.Tabulated}  # these are for sizes that vary, and a file has none
+    return {kind.__name__: kind for kind in kinds if kind not in unsaved}
 
 
 def result_types(node: ir.Node) -> tuple[ir.Type, ...]:

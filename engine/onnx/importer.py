@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from glowcfg.engine import ir
+from glowcfg.engine import ir, symbolic
 from glowcfg.engine.ir import Array
 from glowcfg.engine.onnx.graph import Graph, Operator, StandardFunction
 from glowcfg.engine.onnx.known import KnownValues
 from glowcfg.engine.onnx.operators import Call, Value
+from glowcfg.engine.onnx.operators.registry import Rows
+from glowcfg.engine.onnx.shape_arithmetic import is_listing
 from glowcfg.errors import ModelError
 
 # What a converter raises on ranks, sizes and function arguments that onnx's checker could not know.
@@ -64,6 +66,9 @@ class Importer:
         operands = [scope.values[each] if each else None for each in operator.inputs]
         while operands and operands[-1] is None:
             operands.pop()
+        symbolic.attribute_to(f"node '{name}' ({operator.op_type})")
+        if operator.op_type not in ("ConcatFromSequence", "Identity"):
+            operands = [each.spelled_out() if isinstance(each, Rows) else each for each in operands]
         try:
             results = self._apply(operator, name, operands, scope)
             _label(results, name)
@@ -119,7 +124,7 @@ class Importer:
         if operator.op_type == "DequantizeLinear":  # the node that reads a weight may want its integers
             return results
         given = [each for each in operands if each is not None]
-        constants = [each for each in given if isinstance(each, ir.Constant | ir.Splat)]
+        constants = [each for each in given if isinstance(each, ir.Node) and _is_spelled_out(each)]
         from_shapes = (each in self._from_shapes or not each.type.kind.is_float for each in constants)
         is_closed = len(constants) == len(given) and not any(
             isinstance(each, Graph) for each in operator.attributes.values()
@@ -129,12 +134,26 @@ class Importer:
         return [self._fold(each, name) if isinstance(each, ir.Node) else each for each in results]
 
     def _fold(self, node: ir.Node, name: str) -> ir.Node:
-        if not isinstance(node, ir.Constant | ir.Splat):
-            if node.type.nbytes > ir.SMALL_BYTES:
+        if _is_spelled_out(node):
+            pass
+        elif symbolic.has_sizes() and self._varies(node):
+            if (numbers := self.known.formulas(node)) is None:
                 return node
+            node = ir.tabulated(node.type, ir.listing, *numbers).named("", [name])
+        elif node.type.nbytes > ir.SMALL_BYTES:
+            return node
+        else:
             node = ir.Constant.of(np.array(self.known.of(node, name))).named("", [name])
         self._from_shapes.add(node)
         return node
+
+    def _varies(self, node: ir.Node) -> bool:
+        parts = (each for each in ir.post_order([node]) if not isinstance(each, ir.Constant))
+        return any(symbolic.varies(each.dims, *each.attributes.values()) for each in parts)
+
+
+def _is_spelled_out(node: ir.Node) -> bool:
+    return isinstance(node, ir.Constant | ir.Splat) or is_listing(node)
 
 
 def _nested(outer: MutableMapping[str, Value | None]) -> ChainMap[str, Value | None]:
@@ -143,7 +162,8 @@ def _nested(outer: MutableMapping[str, Value | None]) -> ChainMap[str, Value | N
 
 def _label(results: Sequence[Value | None], name: str) -> None:
     """Every new node comes from the model's node. The one that does the arithmetic also takes its name."""
-    roots = [node for each in results if each for node in (each if isinstance(each, tuple) else (each,))]
+    values = (each.whole if isinstance(each, Rows) else each for each in results)
+    roots = [node for each in values if each for node in (each if isinstance(each, tuple) else (each,))]
     new = ir.post_order(roots, skip=lambda node: bool(node.origins or node.name))
     for node in new:
         node.origins = (name,)

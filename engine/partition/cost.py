@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable
 from math import prod
+from typing import NamedTuple
 
-from glowcfg.engine import ir
+from glowcfg.engine import ir, symbolic
 from glowcfg.engine.backends import Performance
 
 _PRODUCTS = (
@@ -12,8 +13,9 @@ _PRODUCTS = (
     ir.FullyConnected,
     ir.RowwiseQuantizedFullyConnected,
     ir.IntegerMatMul,
+    ir.BlockQuantizedMatMul,
 )
-_FREE = (ir.Storage, ir.Save, ir.Result, ir.Reshape, ir.Broadcast, ir.Splat, ir.Touch)
+_FREE = (ir.Storage, ir.Save, ir.Result, ir.Reshape, ir.Broadcast, ir.Splat, ir.Touch, ir.Tabulated)
 
 
 def operations(node: ir.Node) -> int:
@@ -27,21 +29,36 @@ def operations(node: ir.Node) -> int:
     return 0
 
 
-def node_seconds(node: ir.Node, device: Performance) -> float:
+class Roofline(NamedTuple):
+    """What a node asks of a device."""
+
+    operations: int
+    dram: int  # bytes that no cache holds
+    tensors: tuple[int, ...]  # the bytes of each other tensor
+
+    def seconds(self, device: Performance) -> float:
+        dram = self.dram + sum(size for size in self.tensors if size > device.sram_bytes)
+        sram = sum(size for size in self.tensors if size <= device.sram_bytes)
+        return max(
+            self.operations / device.operations, dram / device.dram_bandwidth, sram / device.sram_bandwidth
+        )
+
+
+def roofline(node: ir.Node) -> Roofline:
     if isinstance(node, _FREE):
-        return 0
+        return Roofline(0, 0, ())
     tensors, dram = [node, *node.operands], 0
     if isinstance(node, ir.EmbeddingLookup):
         tensors = [each for each in tensors if each not in node.tables]
         dram = node.indices.type.size * _row_bytes(node)
     elif isinstance(node, ir.Gather | ir.GatherND | ir.Slice):
         tensors, dram = [node, *node.operands[1:]], node.type.nbytes
-    sizes = [each.type.nbytes for each in tensors]
-    dram += sum(size for size in sizes if size > device.sram_bytes)
-    sram = sum(size for size in sizes if size <= device.sram_bytes)
-    return max(
-        operations(node) / device.operations, dram / device.dram_bandwidth, sram / device.sram_bandwidth
-    )
+    return Roofline(operations(node), dram, tuple(each.type.nbytes for each in tensors))
+
+
+def node_seconds(node: ir.Node, device: Performance) -> float:
+    """Sizes that vary count as typical ones, so that similar shapes share a plan."""
+    return symbolic.substituted(roofline(node), symbolic.roughly).seconds(device)
 
 
 def seconds(nodes: Iterable[ir.Node], device: Performance) -> float:

@@ -7,7 +7,6 @@ from graphlib import CycleError, TopologicalSorter
 
 from glowcfg.engine import ir
 from glowcfg.engine.backends import DeviceKind, Hints
-from glowcfg.engine.partition import cost
 from glowcfg.engine.partition.cards import Card
 from glowcfg.engine.partition.units import Unit, Units
 from glowcfg.errors import ModelError
@@ -30,10 +29,9 @@ class Partition:
         return sum(node.type.nbytes for node in self.function.of_kind(ir.Storage, ir.Save))
 
     @property
-    def seconds(self) -> float:
-        """The modelled time of one run, without copies."""
-        share = min(self.hints.cores / self.kind.cores, 1) if self.hints.cores and self.kind.cores else 1
-        return cost.seconds(self.function, self.kind.performance) / share
+    def share(self) -> float:
+        """Of its device's cores."""
+        return min(self.hints.cores / self.kind.cores, 1) if self.hints.cores and self.kind.cores else 1
 
 
 @dataclass(eq=False)

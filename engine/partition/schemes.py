@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from glowcfg.engine import ir
+from glowcfg.engine import ir, symbolic
 from glowcfg.engine.flags import GlowConfig
 from glowcfg.engine.journal import Journal
 from glowcfg.engine.partition import optimizer, sequential
 from glowcfg.engine.partition.cards import Card, is_mixed, roomiest_first
 from glowcfg.engine.partition.dag import Dag, Piece, cut, whole
-from glowcfg.engine.partition.shortfall import does_not_fit, largest_value, no_room_for
+from glowcfg.engine.partition.shortfall import does_not_fit, largest_bytes, largest_value, no_room_for
 from glowcfg.engine.partition.sparsenn import sparsenn
 from glowcfg.engine.partition.units import Units
 from glowcfg.engine.partition.user_defined import Entry, user_defined
@@ -40,7 +40,7 @@ def partition(
             or _by_memory(function, cards, config, journal, notes)
         )
     roomiest = roomiest_first(cards)[0]
-    if (value := largest_value(function)) and value.type.nbytes > roomiest.free:
+    if largest_bytes(function) > roomiest.free and (value := largest_value(function)):
         raise no_room_for(f"the result of {value.label}", value.type.nbytes, roomiest)
     dag.notes += [f"{note}, so the {dag.scheme} scheme was used." for note in notes]
     return dag
@@ -93,10 +93,12 @@ def _by_algorithm(
 def _by_memory(
     function: ir.Function, cards: Sequence[Card], config: GlowConfig, journal: Journal, notes: list[str]
 ) -> Dag:
-    value = largest_value(function)
-    floor = value.type.nbytes if value else 0
+    floor = largest_bytes(function)
     mixed, roomiest = is_mixed(cards), roomiest_first(cards)[0]
-    if not mixed and max(floor, (dag := whole(function, roomiest)).partitions[0].nbytes) <= roomiest.free:
+    if (
+        not mixed
+        and symbolic.larger(floor, (dag := whole(function, roomiest)).partitions[0].nbytes) <= roomiest.free
+    ):
         return dag
 
     units = Units(function)

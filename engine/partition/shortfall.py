@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from glowcfg.engine import ir
+from glowcfg.engine import ir, symbolic
 from glowcfg.engine.memory import usable_memory
 from glowcfg.engine.partition.cards import Card, is_mixed
 from glowcfg.engine.partition.units import Tally, Units
@@ -18,6 +18,12 @@ def largest_value(function: ir.Function) -> ir.Node | None:
     """Of those that a device must compute. They do not count as a partition's memory, but must fit."""
     values = (node for node in function if not isinstance(node, _NEVER_STORED))
     return max(values, key=lambda node: node.type.nbytes, default=None)
+
+
+def largest_bytes(function: ir.Function) -> int:
+    """The size of the `largest_value`, whichever that is for the sizes of a run."""
+    sizes = (node.type.nbytes for node in function if not isinstance(node, _NEVER_STORED))
+    return symbolic.larger(0, *{symbolic.identity(each): each for each in sizes}.values())
 
 
 def memory_setting(cards: Sequence[Card], nbytes: int) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TypeVar
 
-from glowcfg.engine import ir, reference
+from glowcfg.engine import ir, reference, symbolic
 from glowcfg.engine.ir import Dims, Node
 
 _ComputationT = TypeVar("_ComputationT", bound=ir.Computation)
@@ -27,17 +27,24 @@ def keeps_order(dims: Dims, shuffle: Dims) -> bool:
 def folded(node: Node) -> Node:
     """`node`, or its value if it reads only Constants and Splats. A large value is worked out later."""
     known = node.operands and all(isinstance(each, ir.Constant | ir.Splat) for each in node.operands)
-    return reference.fold(node) if known else node
+    return reference.fold(node) if known and is_fixed(node) else node
+
+
+def is_fixed(node: Node) -> bool:
+    """Whether no size of the node or of its operands varies."""
+    if not symbolic.has_sizes():
+        return True
+    return not symbolic.varies(*(each.dims for each in (node, *node.operands)), *node.attributes.values())
 
 
 def reshaped(node: Node, dims: Dims) -> Node:
-    if node.dims == dims:
+    if symbolic.same(node.dims, dims):
         return node
     if isinstance(node, ir.Splat):
         return ir.Splat(node.type.with_dims(*dims), node.value)
     if isinstance(node, ir.Reshape):
         node = node.input
-    return node if node.dims == dims else folded(ir.Reshape(node, dims))
+    return node if symbolic.same(node.dims, dims) else folded(ir.Reshape(node, dims))
 
 
 def transposed(node: Node, shuffle: Dims) -> Node:
@@ -65,7 +72,7 @@ def spread(vector: Node, axis: int, dims: Dims) -> Node:
 
 def sliced(node: Node, axis: int, start: int, size: int) -> Node:
     """`size` entries of one axis, and the whole of the others."""
-    if size == node.dims[axis]:
+    if symbolic.same(size, node.dims[axis]):
         return node
     starts = ir.with_axis((0,) * node.type.rank, axis, start)
     return ir.Slice(node, starts, ir.with_axis(node.dims, axis, size))

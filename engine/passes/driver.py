@@ -5,9 +5,10 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias, TypeVar, get_args, get_type_hints
 
-from glowcfg.engine import ir
+from glowcfg.engine import ir, symbolic
 from glowcfg.engine.flags import GlowConfig
 from glowcfg.engine.journal import Journal
+from glowcfg.engine.passes.names import LOWER
 from glowcfg.engine.passes.target import Target
 
 MAX_ROUNDS = 1000
@@ -96,9 +97,14 @@ class Pass:
     def _first_match(self, node: ir.Node, context: Context) -> tuple[Rule, Mapping[ir.Node, ir.Node]] | None:
         if not context.users(node) and not isinstance(node, ir.Save):
             return None  # dead code is left to DCE
+        symbolic.attribute_to(node)
         for rule in self._rules_for(type(node)):
             try:
                 rewrite = rule(node, context)
+            except symbolic.SizeNeeded:
+                if self.name == LOWER:
+                    raise
+                continue  # no optimisation is worth a plan for each shape
             except ir.GraphError as error:
                 raise ir.GraphError(f"{rule.__name__} fails on {node.label}: {error}") from error
             if rewrite:

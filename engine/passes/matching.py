@@ -9,6 +9,7 @@ from glowcfg.engine import ir, reference
 from glowcfg.engine.ir import Array, Dims, Node
 from glowcfg.engine.passes.building import reshaped, transposed
 from glowcfg.engine.reference.quantization import real, real_range, stored
+from glowcfg.engine.symbolic import exact_quotient, same, smaller
 
 _DEPTH = 6
 _VIEWS = (ir.Broadcast, ir.Tile, ir.Reshape, ir.Transpose, ir.Slice)
@@ -19,7 +20,8 @@ def either_way(node: ir.Binary) -> tuple[tuple[Node, Node], ...]:
 
 
 def if_same_type(node: Node, replacement: Node) -> Node | None:
-    return replacement if replacement.type == node.type else None
+    is_alike = same(replacement.dims, node.dims) and replacement.type == node.type
+    return replacement if is_alike else None
 
 
 def _beneath_views(node: Node) -> Node:
@@ -67,7 +69,7 @@ def compact(node: Node, depth: int = _DEPTH) -> Node:
             starts = tuple(
                 start if size > 1 else 0 for start, size in zip(node.starts, core.dims, strict=True)
             )
-            shape = tuple(map(min, node.shape, core.dims))
+            shape = tuple(map(smaller, node.shape, core.dims))
             return core if shape == core.dims else ir.Slice(core, starts, shape)
         case ir.Reshape() if (dims := _compact_dims(core.dims, node.input.dims, node.dims)) is not None:
             return reshaped(core, dims)
@@ -84,10 +86,10 @@ def _compact_dims(core: Dims, before: Dims, after: Dims) -> Dims | None:
     dims = []
     for size in reversed(after):
         repeats, left = runs.pop() if size > 1 else (True, 1)
-        if left % size:
+        if (rest := exact_quotient(left, size)) is None:
             return None
-        if left > size:
-            runs.append((repeats, left // size))
+        if rest > 1:
+            runs.append((repeats, rest))
         dims.append(1 if repeats else size)
     return tuple(reversed(dims))
 
@@ -115,7 +117,7 @@ def matching_axis(dims: Dims, axis: int, other: Dims) -> int | None:
     """The axis of `other` that a reshape from `dims` would make of `axis`, if it leaves that axis whole."""
     wanted = dims[axis], prod(dims[:axis]), prod(dims[axis + 1 :])
     found = ((size, prod(other[:at]), prod(other[at + 1 :])) for at, size in enumerate(other))
-    return next((at for at, each in enumerate(found) if each == wanted), None)
+    return next((at for at, each in enumerate(found) if same(each, wanted)), None)
 
 
 def holds(type: ir.Type, low: float, high: float) -> bool:

@@ -11,6 +11,7 @@ from glowcfg.engine.flags.fp16 import Fp16Flags
 from glowcfg.engine.ir import Array, ElemKind, Node
 from glowcfg.engine.journal import Journal
 from glowcfg.engine.precision.rebuilding import VIEWS, copied, rebuild, serving, succeeding, survivors
+from glowcfg.engine.precision.sized import size_derived
 from glowcfg.phrases import counted
 
 FLOAT16_MAX = 65504.0
@@ -47,7 +48,7 @@ def convert_to_fp16(
     journal: Journal,
 ) -> None:
     """Convert all but the `kept` nodes. `computing` names the model's nodes that do arithmetic."""
-    converter = _Converter(flags, kept, computing)
+    converter = _Converter(flags, kept, computing, size_derived(function))
     rebuild(function, converter.convert)
     for flag, count in survivors(function, converter.made).items():
         effect, noun = _EFFECTS[flag]
@@ -74,8 +75,10 @@ def _rounded_constant(constant: ir.Constant, clips: bool) -> ir.Constant:
 class _Converter:
     """Gives each float32 value in two forms, and leaves it to its readers which of them are computed."""
 
-    def __init__(self, flags: Fp16Flags, kept: Collection[Node], computing: Collection[str]) -> None:
-        self._flags, self._kept, self._computing = flags, kept, computing
+    def __init__(
+        self, flags: Fp16Flags, kept: Collection[Node], computing: Collection[str], sized: Collection[Node]
+    ) -> None:
+        self._flags, self._kept, self._computing, self._sized = flags, kept, computing, sized
         self._clips_inputs = flags.clip_to_fp16 and not flags.skip_inputs_on_clip_to_fp16
         self._halves: dict[Node, Node] = {}  # by the old node
         self._clipped_inputs: dict[Node, Node] = {}
@@ -94,6 +97,8 @@ class _Converter:
                 self._constants.add(node)
             self._halves[node] = self._moved(copied(node, [self._halves[node.input]]))
             return copied(node, operands)
+        if node in self._sized:
+            return self._as_constant(node, copied(node, operands))
         if isinstance(node, ir.Result):
             is_converted = not _is_single(operands[0])
         else:
@@ -132,6 +137,17 @@ class _Converter:
         self._constants.add(node)
         self._halves[node] = half
         return node
+
+    def _as_constant(self, node: Node, copy: Node) -> Node:
+        """It is worked out in float32, as a constant would have been, and only then rounded."""
+        if _is_single(node) and not isinstance(node, ir.MultiResult):
+            flags = self._flags
+            clips = flags.clip_to_fp16 and (flags.convert_constants_to_fp16 or self._clips_inputs)
+            exact = serving(node, ir.Clip(copy, -FLOAT16_MAX, FLOAT16_MAX)) if clips else copy
+            self._halves[node] = serving(node, ir.ConvertTo(exact, ElemKind.FLOAT16))
+            self._bounded.update([self._halves[node]] if clips else [])
+            self._constants.add(node)
+        return copy
 
     def _input(self, node: ir.Placeholder) -> Node:
         half: Node = serving(node, ir.ConvertTo(node, ElemKind.FLOAT16))

@@ -17,6 +17,7 @@ from glowcfg.engine.passes.matching import is_constant
 from glowcfg.engine.precision import parameters
 from glowcfg.engine.precision.profiling import Ranges
 from glowcfg.engine.precision.rebuilding import VIEWS, copied, rebuild, serving, succeeding
+from glowcfg.engine.precision.sized import require_constant, size_derived
 from glowcfg.engine.precision.tensor_names import TensorNames
 from glowcfg.engine.precision.weights import Weights
 from glowcfg.errors import SettingsError
@@ -43,6 +44,7 @@ class Quantizer:
         # An output's extremes are often its whole meaning, as with a classifier's, so they are never cut off.
         self._outputs = {names.of(save.input) for save in function.saves}
         self._kept: Collection[Node] = ()
+        self._sized = size_derived(function)
         self._integers: dict[Node, Node] = {}  # for the old nodes that are now computed in int8
         self._rounded: dict[Node, Node] = {}  # for the old float nodes that a product reads
         self._counts: defaultdict[str, int] = defaultdict(int)
@@ -99,6 +101,10 @@ class Quantizer:
         return node.with_operands(*parts)
 
     def _product(self, node: Node, operands: Sequence[Node]) -> Node | None:
+        for operand in (
+            each for each in node.operands[:2] if each in self._sized
+        ):  # no profile has its range
+            require_constant(operand)
         constants = [_constant(each) for each in node.operands]
         factors = zip(node.operands[:2], operands, constants, strict=False)
         lhs, rhs = (constant or self._factor(node, old, new) for old, new, constant in factors)

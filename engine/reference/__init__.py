@@ -10,6 +10,7 @@ from glowcfg.engine.reference import (
     rare,
     reductions,
     regions,
+    repetition,
     windows,
 )
 from glowcfg.engine.reference.evaluation import evaluate, evaluate_each, evaluate_graph, fold, semantics
@@ -30,6 +31,7 @@ __all__ = [
     "rare",
     "reductions",
     "regions",
+    "repetition",
     "semantics",
     "to_host",
     "windows",

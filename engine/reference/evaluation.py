@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from glowcfg.engine import ir
+from glowcfg.engine import ir, symbolic
 from glowcfg.engine.ir import Array
 from glowcfg.engine.reference.quantization import real, stored
 
@@ -88,6 +88,7 @@ def fold(root: ir.Node) -> ir.Constant:
 def _derive(node: ir.Node, payloads: Mapping[ir.Node, ir.Payload]) -> ir.Payload:
     producer, index = (node.source, node.index) if isinstance(node, ir.Result) else (node, None)
     types = [operand.type for operand in producer.operands]
+    symbolic.fixed((node.dims, *types, *producer.attributes.values()))  # a recipe is for fixed sizes
     # A copy over stand-ins, so that the recipe neither keeps the graph alive nor changes with it.
     detached = producer.with_operands(*map(ir.Touch, types)).named(producer.name, producer.origins)
     recipe = repr((producer.kind, producer.attributes, types, index))

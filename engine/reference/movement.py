@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from glowcfg.engine import ir
+from glowcfg.engine import ir, symbolic
 from glowcfg.engine.ir import Array, Dims
 from glowcfg.engine.reference.evaluation import semantics
 from glowcfg.engine.reference.quantization import stored
@@ -112,3 +112,9 @@ def _resize(node: ir.Resize, x: Array) -> Any:
             nearest = nearest * (1 - weight) + x.take(np.minimum(before + 1, size - 1), axis) * weight
         x = nearest
     return x
+
+
+@semantics.register
+def _tabulated(node: ir.Tabulated) -> Array:
+    of_type, arguments = symbolic.fixed((node.type, node.arguments))
+    return ir.tabulate(of_type, node.function, arguments)

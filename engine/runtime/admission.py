@@ -36,6 +36,7 @@ class Request:
     """Holds a place, in the queue or among the active, until it is over."""
 
     is_over = False
+    is_submitted = False  # as opposed to one whose caller waits for it
 
 
 class Ticket(NamedTuple):
@@ -62,6 +63,12 @@ class Account:
     failed: int = 0
     refused: int = 0
     seconds: float = 0
+
+    @staticmethod
+    def of_one(seconds: float, succeeded: bool | None) -> dict[str, float]:
+        """The totals of a single request."""
+        outcome = {} if succeeded is None else {"processed": 1, "succeeded" if succeeded else "failed": 1}
+        return {**outcome, "seconds": seconds}
 
     def totals(self) -> dict[str, float]:
         counts = {"succeeded": self.succeeded, "failed": self.failed, "refused": self.refused}
@@ -154,6 +161,8 @@ class Admission(ForkSafe):
                 account.succeeded += 1
             elif succeeded is not None:
                 account.failed += 1
+            if not account.limit:  # it was closed once the request was over, and its totals were taken
+                self._former.update(Account.of_one(seconds, succeeded))
             if self._may_have_waiting:
                 self._dispatch()
 

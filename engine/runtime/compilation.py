@@ -1,14 +1,16 @@
-"""From an imported function to partitions, and from those to what the devices run."""
+"""The one way from an imported function to partitions, and from those to what the devices run."""
 
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import cycle
 
-from glowcfg.engine import ir
-from glowcfg.engine.backends import BACKENDS, Backend, Executable, Hints
+from glowcfg.engine import ir, symbolic
+from glowcfg.engine.backends import BACKENDS, Backend, Hints
+from glowcfg.engine.backends.backend import Sizable
 from glowcfg.engine.backends.cpu.cores import usable_cores
 from glowcfg.engine.flags import GlowConfig
+from glowcfg.engine.flags.quantization import quantizes
 from glowcfg.engine.ir import Array
 from glowcfg.engine.journal import Journal
 from glowcfg.engine.onnx.dag import SavedDag
@@ -16,33 +18,82 @@ from glowcfg.engine.partition import Card, Dag, Partition, is_mixed, partition, 
 from glowcfg.engine.partition.optimizer import check_algorithms
 from glowcfg.engine.partition.shortfall import no_room_for
 from glowcfg.engine.partition.user_defined import check_node_names, read_partition_file
-from glowcfg.engine.passes import PassRun, Target, check_settings, optimize, specialize
+from glowcfg.engine.passes import PassRun, Target, check_settings, optimize
 from glowcfg.engine.precision import Precision
 from glowcfg.engine.precision.dummies import Dummies
 from glowcfg.engine.precision.stages import CLIPPED_RANGES_KEY
 from glowcfg.engine.runtime import dumps, weights
 from glowcfg.engine.runtime.devices import Device
+from glowcfg.engine.runtime.lookups import Lookup, find_lookups
+from glowcfg.engine.runtime.workers import in_parallel
 from glowcfg.errors import ModelError
 from glowcfg.files import user_path
 from glowcfg.phrases import counted
 
 _BOUNDARY_PASSES = ("FoldElemKindConversionIntoInputs", "FoldElemKindConversionIntoOutputs")
 _MIN_COPIES = 8
+#: What these flags write or keep is for one shape, so under any of them each shape has a plan of its own.
+_FLAGS_FOR_ONE_SHAPE = (
+    "debug.dump_backend_specific_ir_json",
+    "debug.dump_compilation_log",
+    "debug.dump_graph",
+    "debug.dump_initial_loaded_graph",
+    "debug.dump_partition",
+    "generic.disable_free_compilation_resource",
+    "onnxifi.save_dag",
+    "onnxifi.save_model",
+    "pipeline.dump_after",
+    "pipeline.dump_before",
+    "quantization.dump_profile",
+)
 _ABSURD_BYTES = 2**31  # passes may shrink a tensor, so one that is merely too large is refused after them
 
 
 @dataclass(eq=False)
-class Partitioned:
-    """A model for one set of input types, as a saved DAG holds it."""
+class CompiledModel:
+    """Plain data: a model in its partitions, as a saved DAG holds it."""
 
     dag: Dag
     inputs: Mapping[str, ir.Type]
     outputs: Mapping[str, ir.Type]
+    lookups: Sequence[Lookup]
     passes: list[PassRun] = field(default_factory=list)
     #: The constants whose folding was put off, each with the function that computes it.
     folds: Mapping[ir.Constant, ir.Function] = field(default_factory=dict)
     metadata: Mapping[str, str] = field(default_factory=dict)
-    observer: Callable[[Mapping[str, Array]], None] | None = None  # a profiler, which sees each run's inputs
+    profiler: Callable[[Mapping[str, Array]], None] | None = None  # it sees each run's inputs
+
+
+class Observer:
+    """Is shown a function on its way through `lower`. A compile that starts again calls `imported` again."""
+
+    def imported(self, function: ir.Function) -> None:
+        """No pass has seen it."""
+
+    def cut(self, function: ir.Function, dag: Dag) -> None:
+        """The partitions have just been made of it, and their nodes have the names of its own."""
+
+    def lowered(self, dag: Dag) -> None:
+        """The partitions are as their backends will get them."""
+
+    def failed(self, function: ir.Function) -> None:
+        pass
+
+
+@dataclass
+class _Dumps(Observer):
+    config: GlowConfig
+    journal: Journal
+
+    def imported(self, function: ir.Function) -> None:
+        dumps.dump_loaded(function, self.config, self.journal)
+
+    def lowered(self, dag: Dag) -> None:
+        is_ahead_of_time = self.config.generic.skip_provisioning and self.config.onnxifi.save_dag
+        dumps.dump_partitions(dag, self.config, self.journal, is_ahead_of_time=is_ahead_of_time)
+
+    def failed(self, function: ir.Function) -> None:
+        dumps.dump_final(function, "dbg_err", self.config, self.journal)
 
 
 class Compiler:
@@ -59,6 +110,16 @@ class Compiler:
         check_algorithms(config)
         file = config.runtime.partition_file
         self._entries = read_partition_file(user_path(file)) if file else []
+        self.dumps: Observer = _Dumps(config, journal)
+
+    def why_fixed(self) -> str:
+        """Why each shape must have a plan of its own, whatever the model. Empty if it need not."""
+        for backend in self.backends.values():
+            if not backend.kind.takes_varying_sizes:
+                return f"{backend.kind.name} devices take only fixed shapes"
+        return next(
+            (f"{key} is set, which is for one shape" for key in _FLAGS_FOR_ONE_SHAPE if self.config[key]), ""
+        )
 
     def cards(self, network: str) -> list[Card]:
         """A network's own plans make way for a new one, so that a plan never depends on what ran before."""
@@ -73,19 +134,24 @@ class Compiler:
             for each, backend in self.backends.items()
         ]
 
-    def partition(self, function: ir.Function, precision: Precision, cards: Sequence[Card]) -> Partitioned:
+    def lower(
+        self, function: ir.Function, precision: Precision, cards: Sequence[Card], observer: Observer
+    ) -> CompiledModel:
         """Optimizes the function and takes it apart."""
         config, journal = self.config, self.journal
         refuse_absurd_tensors(function, cards)
         if self._entries:
             check_node_names(self._entries, function)
-        dumps.dump_loaded(function, config, journal)
-        inputs, outputs = _ends(function)
+        if config.fp16.convert_to_fp16 or config.quantization.load_profile:
+            _unroll_loops(function)
+        observer.imported(function)
+        (inputs, outputs), lookups = _ends(function), find_lookups(function)
         target = self._neutral if is_mixed(cards) else cards[0].backend.target
         conversion = precision.begin(function, target)
         # Quantizing needs the weights' values, so it cannot be put off.
-        quantizes = config.quantization.load_profile or config.quantization.tables != "float"
-        is_delayed = config.generic.delay_and_record_constant_modification and not quantizes
+        is_delayed = config.generic.delay_and_record_constant_modification and not quantizes(
+            config.quantization
+        )
         try:
             hidden = weights.hide_constants(function) if is_delayed else {}
             passes = optimize(function, config, target, journal, self._settings, conversion.settle)
@@ -95,7 +161,9 @@ class Compiler:
                 hid, recorded = counted(len(hidden), "weight"), counted(len(folds), "fold")
                 effect = f"hid {hid} from the passes, and recorded {recorded}"
                 journal.acted("generic.delay_and_record_constant_modification", effect)
+            symbolic.attribute_to("the partitioner")
             dag = partition(function, cards, config, journal, self._entries)
+            observer.cut(function, dag)
             for each in dag.partitions:
                 backend = self._backend_of(each)
                 passes += self._retarget(each.function, backend) if is_mixed(cards) else []
@@ -103,14 +171,18 @@ class Compiler:
                 backend.check(each.function)
                 each.hints = Hints(backend.cores(each.hints))
         except ModelError:
-            dumps.dump_final(function, "dbg_err", config, journal)
+            observer.failed(function)
             raise
         metadata = {key: value for key, value in conversion.metadata.items() if key == CLIPPED_RANGES_KEY}
         return self._settled(
-            Partitioned(dag, inputs, outputs, passes, folds, metadata, conversion.observer), cards
+            CompiledModel(dag, inputs, outputs, lookups, passes, folds, metadata, conversion.observer),
+            cards,
+            observer,
         )
 
-    def adopt(self, saved: SavedDag, cards: Sequence[Card]) -> Partitioned:
+    def adopt(
+        self, saved: SavedDag, function: ir.Function, cards: Sequence[Card], observer: Observer
+    ) -> CompiledModel:
         """Finds devices for partitions that were made ahead of time, and changes nothing in them."""
         partitions, dummies = [], Dummies.from_metadata(saved.metadata)
         for each in saved.fresh_partitions():
@@ -126,11 +198,13 @@ class Compiler:
         provisioner.assign_devices(dag, cards)
         for part in partitions:
             self._backend_of(part).check(part.function)
-        return self._settled(Partitioned(dag, *_ends(saved.original)), cards)
+        return self._settled(
+            CompiledModel(dag, *_ends(saved.original), find_lookups(function)), cards, observer
+        )
 
-    def compile(self, partitioned: Partitioned, *, keep: bool) -> list[dict[Device, Executable]]:
+    def build(self, model: CompiledModel, *, keep: bool) -> list[dict[Device, Sizable]]:
         """For each partition, what each of its devices runs. Unless `keep`, the partitions are used up."""
-        parts, devices = partitioned.dag.partitions, {device.id: device for device in self.backends}
+        parts, devices = model.dag.partitions, {device.id: device for device in self.backends}
         # No more copies than cores can compute at once, so the devices beyond them share executables.
         copies = max(usable_cores(), _MIN_COPIES)
         jobs = [
@@ -142,30 +216,27 @@ class Compiler:
             for part in parts
             for id in part.devices[:copies]
         ]
-        if (threads := min(self.config.runtime.num_compilation_threads, len(jobs))) > 1:
+        threads = min(self.config.runtime.num_compilation_threads, len(jobs))
+        if threads > 1 and not symbolic.has_sizes():  # guards must be recorded in one order
             self.journal.acted("runtime.num_compilation_threads", f"compiled {threads} partitions at a time")
-            with ThreadPoolExecutor(threads, "glowcfg compiler") as pool:
-                results = list(pool.map(lambda job: self._compile_one(*job), jobs))
+            results = in_parallel("compiler", threads, [partial(self._build_one, *job) for job in jobs])
         else:
-            results = [self._compile_one(*job) for job in jobs]
+            results = [self._build_one(*job) for job in jobs]
 
-        compiled: dict[Partition, list[Executable]] = {part: [] for part in parts}
+        compiled: dict[Partition, list[Sizable]] = {part: [] for part in parts}
         for (part, id, function), (executable, passes) in zip(jobs, results, strict=True):
             if not compiled[part]:
-                partitioned.passes += passes
-                dumps.dump_backend_json(function, self._by_id[id], executable)
+                model.passes += passes
+                if self.config.debug.dump_backend_specific_ir_json:
+                    dumps.dump_backend_json(function, self._by_id[id], executable(symbolic.NO_SIZES))
             compiled[part].append(executable)
         return [dict(zip((devices[id] for id in part.devices), cycle(compiled[part]))) for part in parts]
 
-    def _compile_one(
-        self, part: Partition, id: int, function: ir.Function
-    ) -> tuple[Executable, list[PassRun]]:
-        backend = self._by_id[id]
+    def _build_one(self, part: Partition, id: int, function: ir.Function) -> tuple[Sizable, list[PassRun]]:
         try:
-            passes = specialize(function, self.config, backend.target, self.journal, self._settings)
-            return backend.compile(function, part.hints), passes
+            return self._by_id[id].build(function, part.hints, self._settings)
         except ModelError:
-            dumps.dump_final(function, "dbg_err", self.config, self.journal)
+            self.dumps.failed(function)
             raise
 
     def _backend_of(self, part: Partition) -> Backend:
@@ -176,12 +247,14 @@ class Compiler:
         settings = replace(self._settings, main=self._settings.main.without(*_BOUNDARY_PASSES))
         return optimize(function, self.config, backend.target, self.journal, settings)
 
-    def _settled(self, partitioned: Partitioned, cards: Sequence[Card]) -> Partitioned:
-        dag = partitioned.dag
+    def _settled(self, model: CompiledModel, cards: Sequence[Card], observer: Observer) -> CompiledModel:
+        dag = model.dag
+        symbolic.attribute_to("the partitioner")
         provisioner.require_room(dag, cards)
         if self.config.generic.saturate_host and (copies := provisioner.saturate(dag, cards)):
             self.journal.acted("generic.saturate_host", f"put {copies} more of the network on spare devices")
-        return partitioned
+        observer.lowered(dag)
+        return model
 
 
 def _ends(function: ir.Function) -> tuple[dict[str, ir.Type], dict[str, ir.Type]]:
@@ -192,8 +265,16 @@ def _ends(function: ir.Function) -> tuple[dict[str, ir.Type], dict[str, ir.Type]
     }
 
 
+def _unroll_loops(function: ir.Function) -> None:
+    """Has the compile start again with their trips fixed, as a change of precision must reach every node."""
+    for node in function.of_kind(ir.Recurrence):
+        symbolic.attribute_to(node)
+        symbolic.fixed(node.trips)
+
+
 def refuse_absurd_tensors(function: ir.Function, cards: Sequence[Card]) -> None:
     roomiest = max(cards, key=lambda card: card.free)
     for node in function:
+        symbolic.attribute_to(node)
         if node.type.nbytes > max(roomiest.free, _ABSURD_BYTES) and not isinstance(node, ir.Constant):
             raise no_room_for(f"a tensor of {node.label}, {node.type},", node.type.nbytes, roomiest)

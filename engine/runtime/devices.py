@@ -41,6 +41,10 @@ class Device(ForkSafe):
         self.turn = threading.Lock()  # held by the thread that runs a partition here
         self.claims: set[tuple[Request, int]] = set()  # one for each partition that runs or waits here
 
+    def makes_wait(self, request: Request) -> bool:
+        """Whether the request's partitions must take the `turn`."""
+        return request.is_submitted or not self.kind.overlaps_runs or bool(self.description.run_seconds)
+
     def load(self) -> int:
         """How many partitions are ahead of a new one. One may outlast its request."""
         self.claims = {claim for claim in self.claims if not claim[0].is_over}

@@ -6,16 +6,17 @@ As in the host's queue, an interrupt leaves nothing to undo: a claim on a device
 import threading
 import time
 from collections.abc import Mapping
+from contextlib import nullcontext
 from functools import partial
 from queue import SimpleQueue
 
 import numpy as np
 
-from glowcfg.engine import reference
+from glowcfg.engine import ir, reference
 from glowcfg.engine.ir import Array
 from glowcfg.engine.runtime.admission import Request
 from glowcfg.engine.runtime.devices import Device
-from glowcfg.engine.runtime.plan import Plan, Stage
+from glowcfg.engine.runtime.plan import Binding, Stage
 from glowcfg.engine.runtime.traces import Trace, now
 from glowcfg.engine.runtime.transfers import Transfers
 from glowcfg.errors import DeviceTimeoutError
@@ -27,15 +28,16 @@ class Execution:
     def __init__(
         self,
         request: Request,
-        plan: Plan,
+        binding: Binding,
         inputs: Mapping[str, Array],
         short: Mapping[str, int],
         choosing: threading.Lock,
         trace: Trace | None,
     ) -> None:
-        self._request, self._plan, self._inputs, self._short = request, plan, inputs, short
+        self._request, self._binding, self._plan = request, binding, binding.plan
+        self._inputs, self._short = inputs, short
         self._choosing, self._trace = choosing, trace
-        self._transfers = Transfers(plan.routes, _copy, trace)
+        self._transfers = Transfers(binding.plan.routes, _copy, trace)
         self._finished: SimpleQueue[tuple[Stage, Device, dict[str, Array] | BaseException]] = SimpleQueue()
         self._going_on = threading.Lock()  # held until the request ends, so that a device can wait for that
 
@@ -60,7 +62,7 @@ class Execution:
                 for follower in stage.followers:
                     awaited[follower] -= 1
                     ready += [] if awaited[follower] else [follower]
-        plan.copies = self._transfers.counts
+        self._binding.copies = self._transfers.counts
         return {name: outputs[name] for name in plan.outputs}
 
     def _start(self, stage: Stage, is_alone: bool) -> None:
@@ -68,11 +70,11 @@ class Execution:
             loads = {each: each.load() for each in stage.executables}
             device = min(loads, key=lambda each: (loads[each], -self._resident(stage, each)))
             device.claims.add((self._request, id(stage)))
-        is_alone = is_alone and not loads[device]
+        is_alone = is_alone and not (loads[device] and device.makes_wait(self._request))
         job = partial(self._work, stage, device, self._gather(stage, device))
         # A thread that is inside the kernels notices neither a deadline nor Ctrl-C.
         must_watch = stage.timeout_ms or (
-            stage.is_long and threading.current_thread() is threading.main_thread()
+            stage in self._binding.long_stages and threading.current_thread() is threading.main_thread()
         )
         if is_alone and not must_watch:
             job()
@@ -99,7 +101,7 @@ class Execution:
             else:
                 rows = self._short.get(name) if name in stage.partial else None
                 arrays[name] = self._transfers.send(
-                    name, reference.from_host(node, self._inputs[name]), device, rows
+                    name, reference.from_host(self._sized(node), self._inputs[name]), device, rows
                 )
         return arrays
 
@@ -110,13 +112,16 @@ class Execution:
                 self._transfers.leave(node.name, results[node.name], device)
             else:
                 received = self._transfers.receive(node.name, results[node.name], device)
-                outputs[node.name] = reference.to_host(node, received)
+                outputs[node.name] = reference.to_host(self._sized(node), received)
         return outputs
+
+    def _sized(self, node: ir.Placeholder) -> ir.Placeholder:
+        return ir.at_sizes(node, self._binding.sizes) if node.host_type else node
 
     def _work(self, stage: Stage, device: Device, arrays: Mapping[str, Array]) -> None:
         results: dict[str, Array] | BaseException
         try:
-            with device.turn:
+            with device.turn if device.makes_wait(self._request) else nullcontext():
                 results = self._timed(stage, device, arrays)
         except BaseException as error:  # the request's own thread raises it
             results = error
@@ -144,7 +149,7 @@ class Execution:
         start = now()
         if self._has_ended(device.description.run_seconds):
             return {}
-        results = stage.executables[device].run(arrays)
+        results = self._binding.executables[stage][device].run(arrays)
         device.runs += 1
         if self._trace:
             self._trace.on_device(device, start, stage.name)

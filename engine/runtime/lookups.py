@@ -1,12 +1,14 @@
 """Checks of the inputs of embedding lookups, beyond the bounds that the kernels always check."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 
 from glowcfg.engine import ir, reference
 from glowcfg.engine.ir import Array
+from glowcfg.engine.symbolic import Valuation
 from glowcfg.errors import InputError
 
 _MOVES = (ir.Reshape, ir.Transpose, ir.Slice, ir.StridedSlice, ir.Concat, ir.ConvertTo, ir.Gather)
@@ -30,6 +32,10 @@ class Operand:
             nodes += each.operands
         sources = list({each: None for each in nodes if isinstance(each, ir.Placeholder)})
         return cls(ir.copy_nodes([node], {})[node], sources) if sources else None
+
+    def at_sizes(self, sizes: Valuation) -> "Operand":
+        copies = ir.copies_at_sizes([self.root], sizes)
+        return Operand(copies[self.root], [cast(ir.Placeholder, copies[each]) for each in self.sources])
 
     def values(self, inputs: Mapping[str, Array]) -> Array:
         return reference.evaluate_graph([self.root], {each: inputs[each.name] for each in self.sources})[0]
@@ -55,6 +61,15 @@ class Lookup:
     bounds: Operand | None
     has_offsets: bool  # as opposed to lengths
     has_end_offset: bool
+
+    def at_sizes(self, sizes: Valuation) -> "Lookup":
+        indices, weights, bounds = (
+            each and each.at_sizes(sizes) for each in (self.indices, self.weights, self.bounds)
+        )
+        table_rows, count = sizes.of((self.table_rows, self.index_count))
+        return replace(
+            self, table_rows=table_rows, index_count=count, indices=indices, weights=weights, bounds=bounds
+        )
 
     def count_given(self, inputs: Mapping[str, Array], rows: Mapping[str, int]) -> int:
         return self.indices.given(inputs, rows).size if self.indices else self.index_count

@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Mapping
 from concurrent.futures import Future
+from contextlib import nullcontext
 from functools import partial
 from itertools import count
 from math import isnan
@@ -18,11 +19,11 @@ from glowcfg.engine.runtime import inputs as gate
 from glowcfg.engine.runtime.admission import Request
 from glowcfg.engine.runtime.compilation import refuse_absurd_tensors
 from glowcfg.engine.runtime.execution import Execution
-from glowcfg.engine.runtime.plan import Plan
+from glowcfg.engine.runtime.plan import Binding
 from glowcfg.engine.runtime.program import Program
 from glowcfg.engine.runtime.report import report_on
 from glowcfg.engine.runtime.seeding import seeded_inputs
-from glowcfg.engine.runtime.traces import now
+from glowcfg.engine.runtime.traces import Trace, now
 from glowcfg.errors import HostError, InputError, ModelError
 from glowcfg.files import replacing, user_path
 
@@ -58,22 +59,22 @@ class Network:
         return report_on(self._program)
 
     def run(self, inputs: Mapping[str, Any], *, priority: float = 0) -> dict[str, Array]:
-        """The outputs by name, as new arrays. A shape that is new is compiled first.
+        """The outputs by name, as new arrays. A plan is compiled first if none serves these shapes.
 
         If the host is busy, the request waits behind those of a lower `priority`.
         """
-        plan = self._program.latest
+        binding = self._program.latest
         # The copy keeps another thread from swapping an array that has been checked.
-        if not (plan and type(inputs) is dict and plan.takes_as_they_are(arrays := inputs.copy())):
-            del plan  # it may be about to be evicted, and its memory freed
-            plan, arrays = self._admit(inputs)
+        if not (binding and type(inputs) is dict and binding.takes_as_they_are(arrays := inputs.copy())):
+            del binding  # its plan may be about to be evicted, and its memory freed
+            binding, arrays = self._admit(inputs)
         admission, account, start = self._admission, self._account, perf_counter()
         request, succeeded = Request(), None
         try:
             if not admission.try_enter(account, request):
                 admission.wait_turn(account, request, _checked(priority))
             succeeded = False
-            outputs = self._serve(plan, arrays, request)
+            outputs = self._serve(binding, arrays, request)
             succeeded = True
         finally:
             request.is_over = True
@@ -82,11 +83,12 @@ class Network:
 
     def submit(self, inputs: Mapping[str, Any], *, priority: float = 0) -> Future[dict[str, Array]]:
         """As `run`, but it returns once the request is accepted. The inputs are copied."""
-        plan, arrays = self._admit(inputs)
+        binding, arrays = self._admit(inputs)
         arrays.update({name: array.copy() for name, array in arrays.items()})
         admission, account, start = self._admission, self._account, perf_counter()
         future: Future[dict[str, Array]] = Future()
         request, unclaimed = Request(), threading.Lock()  # the first to take it settles the future
+        request.is_submitted = True
 
         def end(succeeded: bool | None) -> None:
             request.is_over = True
@@ -98,7 +100,7 @@ class Network:
             if not future.set_running_or_notify_cancel():
                 return end(None)
             try:
-                outputs = self._serve(plan, arrays, request)
+                outputs = self._serve(binding, arrays, request)
             except BaseException as error:
                 end(False)
                 return future.set_exception(error)
@@ -121,8 +123,14 @@ class Network:
         return future
 
     def prepare(self, inputs: Mapping[str, Any]) -> None:
-        """Compiles what `run` would need for these inputs, without running it."""
-        self._program.plan_for(gate.admit(self._specs, inputs, self._program.bound))
+        """Compiles what `run` would need for these inputs, without running it.
+
+        If shapes depend on computed values, only a run can tell what is needed, so it runs the model.
+        """
+        if self._program.script:
+            self.run(inputs)
+        else:
+            self._program.binding_for(gate.admit(self._specs, inputs, self._program.bound))
 
     def seeded_inputs(self, dims: Mapping[str, int] | None = None, seed: int = 0) -> dict[str, Array]:
         """Valid made-up inputs, given a size for each symbolic dimension."""
@@ -130,7 +138,7 @@ class Network:
 
         def imported(values: Mapping[str, Array]) -> Function:
             with program.machine.provisioning:
-                function = program.imported(types, values).function
+                function = program.planner.imported(types, values).function
             refuse_absurd_tensors(function, program.compiler.cards(program.name))
             return function
 
@@ -138,69 +146,103 @@ class Network:
 
     def save_dag(self, path: str | os.PathLike[str]) -> None:
         """Writes the plan that was used last, with its weights, as a zip archive that `compile` loads."""
-        plan = self._program.latest
-        if not (plan and plan.kept):
+        kept = self._program.latest and self._program.latest.plan.kept
+        if not kept:
             raise HostError(
                 "the host has no copy of the partitions to save. "
                 "Compile for known shapes with generic.disable_free_compilation_resource=true."
             )
         with replacing(user_path(path)) as stream:
-            saving.write_dag(plan.kept, stream, self._program.config, with_constants=True, as_zip=True)
+            saving.write_dag(kept, stream, self._program.config, with_constants=True, as_zip=True)
 
     def _compile_ahead(self, dims: Mapping[str, int] | None) -> None:
         self._program.compile_ahead(dims)
 
-    def _admit(self, inputs: Mapping[str, Any]) -> tuple[Plan, dict[str, Array]]:
+    def _admit(self, inputs: Mapping[str, Any]) -> tuple[Binding | None, dict[str, Array]]:
+        """A script has no one binding: it finds those of its segments as it goes."""
         program = self._program
         try:
             arrays = gate.admit(self._specs, inputs, program.bound)
-            return program.plan_for(arrays), arrays
+            if not program.script:
+                return program.binding_for(arrays), arrays
+            gate.check_shapes(self._specs, {name: array.shape for name, array in arrays.items()})
+            return None, arrays
         except (InputError, ModelError):
             self._admission.count_failure(self._account)
             raise
 
-    def _serve(self, plan: Plan, arrays: dict[str, Array], request: Request) -> dict[str, Array]:
+    def _serve(self, binding: Binding | None, arrays: dict[str, Array], request: Request) -> dict[str, Array]:
         try:
-            if plan.direct and self._is_plain and type(arrays) is dict:
-                outputs = plan.direct(arrays)
-                plan.device.runs += 1
+            if (
+                binding
+                and binding.direct
+                and self._is_plain
+                and type(arrays) is dict
+                and not request.is_submitted
+            ):
+                outputs = binding.direct(arrays)
+                binding.device.runs += 1
                 return outputs
-            return self._execute(plan, arrays, request)
+            return self._execute(binding, arrays, request)
         except MemoryError:
             raise ModelError("this machine has too little free memory to run the model.") from None
 
-    def _execute(self, plan: Plan, arrays: dict[str, Array], request: Request) -> dict[str, Array]:
+    def _execute(
+        self, binding: Binding | None, arrays: dict[str, Array], request: Request
+    ) -> dict[str, Array]:
         program, number = self._program, next(self._requests)
         config, journal = program.config, program.journal
-        if not program.is_provisioned:
+        if not program.workshop.is_provisioned:
             raise HostError(
                 f"'{program.name}' is on no device, as generic.skip_provisioning=true stopped after "
                 "saving its DAG. Run that file, or leave the flag out."
             )
         rows = arrays.rows if isinstance(arrays, gate.Padded) else {}
-        short = self._unpadded(plan, arrays, rows) if rows else {}
         if config.onnxifi.save_io:
             given = {name: array[: rows[name]] if name in rows else array for name, array in arrays.items()}
             dumps.dump_tensors(f"input_{number}.onnx", given, journal)
         percent = config.runtime.sanitize_inputs_percent
-        if number * percent % 100 < percent:  # evenly spaced, from the first run on
-            lookups.sanitize(plan.lookups, arrays, rows)
-
+        sanitizes = number * percent % 100 < percent  # evenly spaced, from the first run on
         trace, start = self._traces.begin() if self._traces else None, now()
-        outputs = Execution(request, plan, arrays, short, program.machine.choosing, trace).run()
+
+        run = partial(self._run_plan, request, rows, sanitizes, trace)
+        outputs = run(binding, arrays) if binding else program.perform(arrays, run)
         if trace and self._traces:
             trace.on_host("HostManager::runNetwork", "Request", start, network=program.name)
             self._traces.add(trace)
-        if plan.observer:
-            plan.observer(program.with_weights(arrays))
         if config.onnxifi.save_io:
             dumps.dump_tensors(f"output_{number}.onnx", outputs, journal)
         return outputs
 
-    def _unpadded(self, plan: Plan, arrays: Mapping[str, Array], rows: Mapping[str, int]) -> dict[str, int]:
+    def _run_plan(
+        self,
+        request: Request,
+        rows: Mapping[str, int],
+        sanitizes: bool,
+        trace: Trace | None,
+        binding: Binding,
+        arrays: dict[str, Array],
+    ) -> dict[str, Array]:
+        program, device = self._program, binding.device
+        short = self._unpadded(binding, arrays, rows) if rows else {}
+        if sanitizes:
+            lookups.sanitize(binding.lookups, arrays, rows)
+        if binding.direct and not (trace or rows):
+            with device.turn if request.is_submitted else nullcontext():
+                outputs = binding.direct(arrays)
+            device.runs += 1
+            return outputs
+        outputs = Execution(request, binding, arrays, short, program.machine.choosing, trace).run()
+        if binding.plan.profiler:
+            binding.plan.profiler({**arrays, **program.workshop.weights})
+        return outputs
+
+    def _unpadded(
+        self, binding: Binding, arrays: Mapping[str, Array], rows: Mapping[str, int]
+    ) -> dict[str, int]:
         """The partial inputs that devices get without their padding."""
-        program, by_host = self._program, lookups.settle_padding(plan.lookups, arrays, rows)
-        able = {name for stage in plan.stages for name in stage.partial if name in rows} - by_host
+        program, by_host = self._program, lookups.settle_padding(binding.lookups, arrays, rows)
+        able = {name for stage in binding.plan.stages for name in stage.partial if name in rows} - by_host
         short = {name: rows[name] for name in able if rows[name] < len(arrays[name])}
         if program.config.generic.enable_partial_tensors or not short:
             return short

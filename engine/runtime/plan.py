@@ -1,4 +1,4 @@
-"""A plan: a model for one set of input types, loaded on its devices."""
+"""A plan is a compiled model, loaded on its devices. A binding is a plan at one set of sizes."""
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
@@ -9,13 +9,15 @@ import numpy as np
 
 from glowcfg.engine import ir, reference
 from glowcfg.engine.backends import Backend, Executable
+from glowcfg.engine.backends.backend import Performance, Sizable
 from glowcfg.engine.ir import Array
-from glowcfg.engine.partition import Partition
+from glowcfg.engine.partition import Partition, cost
 from glowcfg.engine.partition.units import is_weight
-from glowcfg.engine.runtime.compilation import Compiler, Partitioned
+from glowcfg.engine.runtime.compilation import CompiledModel, Compiler
 from glowcfg.engine.runtime.devices import Device
 from glowcfg.engine.runtime.lookups import Lookup
 from glowcfg.engine.runtime.transfers import Routes, Transfers
+from glowcfg.engine.symbolic import Valuation
 
 #: Beyond this much modelled time, a partition may keep a real processor from Ctrl-C for noticeably long.
 _LONG_SECONDS = 0.005
@@ -28,12 +30,19 @@ class Stage:
     name: str
     inputs: Sequence[ir.Placeholder]
     outputs: Sequence[ir.Placeholder]
-    seconds: float  # modelled
+    rooflines: Sequence[cost.Roofline]
+    performance: Performance
+    share: float  # of the device's cores
     timeout_ms: int
     partial: frozenset[str]  # the inputs that it takes without padding
-    executables: dict[Device, Executable] = field(default_factory=dict)
+    executables: dict[Device, Sizable] = field(default_factory=dict)
     followers: list["Stage"] = field(default_factory=list)
     awaited: int = 0  # how many stages it follows
+
+    def __post_init__(self) -> None:
+        operations = sum(each.operations for each in self.rooflines)
+        nbytes = sum(each.dram + sum(each.tensors) for each in self.rooflines)
+        self._work = Valuation.reader([operations, nbytes])
 
     @classmethod
     def of(cls, part: Partition, backend: Backend) -> "Stage":
@@ -41,69 +50,71 @@ class Stage:
         if timeout_ms := int(str(backend.config[key])) if key else 0:
             backend.journal.acted(key, f"limited each run on {part.kind.name} devices to {timeout_ms:,} ms")
         partial = frozenset(node.name for node in function.inputs if backend.takes_partial(function, node))
-        outputs = [save.output for save in function.saves]
-        return cls(part.name, function.inputs, outputs, part.seconds, timeout_ms, partial)
+        outputs, rooflines = [save.output for save in function.saves], [*map(cost.roofline, function)]
+        timing = rooflines, part.kind.performance, part.share, timeout_ms
+        return cls(part.name, function.inputs, outputs, *timing, partial)
 
-    @property
-    def is_long(self) -> bool:
-        return self.seconds > _LONG_SECONDS
+    def seconds(self, sizes: Valuation) -> float:
+        """The modelled time of one run, without copies."""
+        return sum(sizes.of(each).seconds(self.performance) for each in self.rooflines) / self.share
+
+    def is_long(self, sizes: Valuation) -> bool:
+        operations, nbytes = self._work(sizes)
+        seconds = max(operations / self.performance.operations, nbytes / self.performance.sram_bandwidth)
+        return bool(seconds / self.share > _LONG_SECONDS)
 
 
 class Plan:
     """It has no executables if provisioning was skipped."""
 
-    def __init__(self, partitioned: Partitioned, compiler: Compiler, lookups: Sequence[Lookup]) -> None:
-        dag, devices = partitioned.dag, {device.id: device for device in compiler.backends}
-        self.name, self.links, self.instances, self.lookups = dag.name, dag.links, dag.instances, lookups
-        self.inputs, self.outputs, self.passes = partitioned.inputs, partitioned.outputs, partitioned.passes
+    def __init__(self, compiled: CompiledModel, compiler: Compiler, *, takes_memory: bool = True) -> None:
+        dag, devices = compiled.dag, {device.id: device for device in compiler.backends}
+        self.name, self.links, self.instances, self.lookups = (
+            dag.name,
+            dag.links,
+            dag.instances,
+            compiled.lookups,
+        )
+        self.inputs, self.outputs, self.passes = compiled.inputs, compiled.outputs, compiled.passes
         self.stages = [Stage.of(part, compiler.backends[devices[part.devices[0]]]) for part in dag.partitions]
-        self.summary = _summary(partitioned, self.stages)
-        self.footprint = _footprint(dag.partitions, devices)
+        self.summary = _summary(compiled)
+        #: The weights on each device, as an identity and a size. Other plans of the network share them.
+        self.weights = _weights(dag.partitions if takes_memory else (), devices)
+        self.weight_bytes = {
+            device: sum(nbytes * copies for (_, nbytes), copies in held.items())
+            for device, held in self.weights.items()
+        }
+        traffic = _traffic(dag.partitions if takes_memory else (), devices)
+        self._traffic = list(traffic), Valuation.reader(list(traffic.values()))
+        self.reserved: Mapping[Device, int] = {}  # the traffic that the devices count
         self.routes = Routes(compiler.backends if dag.links else {}, compiler.config, compiler.journal)
-        self.copies = self._planned_copies([devices[part.devices[0]] for part in dag.partitions])
-        self.observer = partitioned.observer
-        self.kept: Partitioned | None = None
+        self.first_devices = [devices[part.devices[0]] for part in dag.partitions]
+        self.profiler = compiled.profiler
+        self.kept: CompiledModel | None = None
         self.static: dict[str, Array] = {}
-        #: Runs the whole plan, where one call on the caller's thread is all that it takes.
-        self.direct: Callable[[Mapping[str, Array]], dict[str, Array]] | None = None
-        self.device = devices[dag.partitions[0].devices[0]]  # the one that `direct` runs on
-        self.last_used = 0
-        #: The name, type and shape of each input, unless the plan holds only for certain values.
-        self.signature: Sequence[tuple[str, np.dtype[Any], ir.Dims]] | None = None
+        self.is_direct = False  # whether one call on the caller's thread may be all that a run takes
+        self.why_fixed = ""  # if it fixes a size that the model leaves open
+        self.last_used, self.is_dropped = 0, False
         self._link()
 
-    def load(self, compiled: Sequence[dict[Device, Executable]]) -> None:
+    def take_executables(self, compiled: Sequence[dict[Device, Sizable]]) -> None:
         for stage, executables in zip(self.stages, compiled, strict=True):
             stage.executables = executables
-        [stage, *others], device = self.stages, self.device
-        is_alone = not others and len(stage.executables) == 1 and not stage.is_long
-        is_plain = not (
-            self.observer or any(each.host_type or each.static for each in (*stage.inputs, *stage.outputs))
-        )
-        is_in_order = [each.name for each in stage.outputs] == list(self.outputs)
-        if (
-            is_alone
-            and is_plain
-            and is_in_order
+        [stage, *others], [device, *_] = self.stages, self.first_devices
+        ends = (*stage.inputs, *stage.outputs)
+        self.is_direct = (
+            not others
+            and len(stage.executables) == 1
+            and not (self.profiler or any(each.host_type or each.static for each in ends))
+            and [each.name for each in stage.outputs] == list(self.outputs)
             and device.kind.shares_memory
             and not device.description.run_seconds
-        ):
-            self.direct = stage.executables[device].run
+        )
 
-    def takes_as_they_are(self, inputs: Mapping[str, Any]) -> bool:
-        """A quick test that most calls pass. Inputs that fail it may still be fine."""
-        if self.signature is None or len(inputs) != len(self.signature):
-            return False
-        for name, dtype, dims in self.signature:
-            array = inputs.get(name)
-            if not (
-                type(array) is np.ndarray
-                and array.dtype is dtype
-                and array.shape == dims
-                and array.flags.carray
-            ):
-                return False
-        return True
+    def traffic_at(self, sizes: Valuation) -> dict[Device, int]:
+        """The bytes of its inputs and outputs, on each device."""
+        devices, read = self._traffic
+        return dict(zip(devices, read(sizes), strict=True))
 
     def hold(self, weights: Mapping[str, Array]) -> None:
         """Keeps the values of the static placeholders, in the types that the devices take."""
@@ -121,26 +132,81 @@ class Plan:
                 maker.followers.append(stage)
                 stage.awaited += 1
 
-    def _planned_copies(self, devices: Sequence[Device]) -> dict[str, dict[str, int]]:
+
+def load(compiled: CompiledModel, compiler: Compiler) -> Plan:
+    """Gives a compiled model its memory and addresses. That uses it up, unless a flag asks to keep it."""
+    plan = Plan(compiled, compiler)
+    if keep := compiler.config.generic.disable_free_compilation_resource:
+        effect = "kept the partitions for Network.save_dag"
+        compiler.journal.acted("generic.disable_free_compilation_resource", effect)
+        plan.kept = compiled
+    plan.take_executables(compiler.build(compiled, keep=keep))
+    return plan
+
+
+class Binding:
+    """Making one is cheap: nothing is compiled."""
+
+    def __init__(self, plan: Plan, sizes: Valuation) -> None:
+        self.plan, self.sizes, self.traffic = plan, sizes, plan.traffic_at(sizes)
+        self.executables = {stage: _at_sizes(stage, sizes) for stage in plan.stages}
+        self.long_stages = [stage for stage in plan.stages if stage.is_long(sizes)]
+        self.device = plan.first_devices[0]  # the one that `direct` runs on
+        #: Runs the whole plan, where one call on the caller's thread is all that it takes.
+        self.direct: Callable[[Mapping[str, Array]], dict[str, Array]] | None = None
+        if plan.is_direct and not self.long_stages:
+            self.direct = self.executables[plan.stages[0]][self.device].run
+        #: The name, type and shape of each input, unless this holds only for certain values.
+        self.signature: Sequence[tuple[str, np.dtype[Any], ir.Dims]] | None = None
+        self.copies: dict[str, dict[str, int]] | None = None  # those of the last run that counted them
+
+    @property
+    def lookups(self) -> list[Lookup]:
+        return [each.at_sizes(self.sizes) for each in self.plan.lookups]
+
+    def takes_as_they_are(self, inputs: Mapping[str, Any]) -> bool:
+        """A quick test that most calls pass. Inputs that fail it may still be fine."""
+        if self.signature is None or len(inputs) != len(self.signature):
+            return False
+        for name, dtype, dims in self.signature:
+            array = inputs.get(name)
+            if not (
+                type(array) is np.ndarray
+                and array.dtype is dtype
+                and array.shape == dims
+                and array.flags.carray
+            ):
+                return False
+        return True
+
+    def planned_copies(self) -> dict[str, dict[str, int]]:
         """What a run would copy, on the first device of each partition."""
-        transfers = Transfers[ir.Type](self.routes, lambda tensor, rows: (tensor, tensor.nbytes))
-        for stage, device in zip(self.stages, devices, strict=True):
+        plan = self.plan
+        transfers = Transfers[ir.Type](
+            plan.routes, lambda tensor, rows: (tensor, self.sizes.of(tensor).nbytes)
+        )
+        for stage, device in zip(plan.stages, plan.first_devices, strict=True):
             for node in stage.inputs:
-                if node.name in self.links:
+                if node.name in plan.links:
                     transfers.fetch(node.name, device)
                 elif not node.static:
                     transfers.send(node.name, node.type, device)
             for node in stage.outputs:
-                if node.name in self.links:
+                if node.name in plan.links:
                     transfers.leave(node.name, node.type, device)
                 else:
                     transfers.receive(node.name, node.type, device)
         return transfers.counts
 
 
-def _summary(partitioned: Partitioned, stages: Sequence[Stage]) -> dict[str, Any]:
+def _at_sizes(stage: Stage, sizes: Valuation) -> dict[Device, Executable]:
+    made = {each: each(sizes) for each in dict.fromkeys(stage.executables.values())}
+    return {device: made[each] for device, each in stage.executables.items()}
+
+
+def _summary(compiled: CompiledModel) -> dict[str, Any]:
     """For the report, before backends fuse anything. The Saves between partitions are not the model's."""
-    dag = partitioned.dag
+    dag = compiled.dag
     counts = [part.function.count_kinds() for part in dag.partitions]
     nodes = sum(counts, Counter[str]()) - Counter(Save=len(dag.links))
     partitions = [
@@ -149,12 +215,11 @@ def _summary(partitioned: Partitioned, stages: Sequence[Stage]) -> dict[str, Any
             "backend": part.kind.name,
             "devices": list(part.devices),
             "bytes": part.nbytes,
-            "weight_bytes": sum(node.type.nbytes for node in part.function if is_weight(node)),
+            "weight_bytes": _weight_bytes(part),
             "nodes": dict(sorted(kinds.items())),
             "cores": part.hints.cores,
-            "modelled_ms": stage.seconds * 1000,
         }
-        for part, stage, kinds in zip(dag.partitions, stages, counts, strict=True)
+        for part, kinds in zip(dag.partitions, counts, strict=True)
     ]
     return {
         "nodes": dict(sorted(nodes.items())),
@@ -164,18 +229,28 @@ def _summary(partitioned: Partitioned, stages: Sequence[Stage]) -> dict[str, Any
     }
 
 
-def _footprint(
+def _weight_bytes(part: Partition) -> int:
+    return sum(node.type.nbytes for node in part.function if is_weight(node))
+
+
+def _weights(
     partitions: Sequence[Partition], devices: Mapping[int, Device]
 ) -> dict[Device, Counter[tuple[Hashable, int]]]:
-    """The tensors on each device, as an identity and a size. Plans for other shapes share the weights."""
-    footprint: dict[Device, Counter[tuple[Hashable, int]]] = {}
+    held: dict[Device, Counter[tuple[Hashable, int]]] = {}
     for part in partitions:
-        weights = [node for node in part.function if is_weight(node)]
-        tensors: list[tuple[Hashable, int]] = [
-            (node.payload.key if isinstance(node, ir.Constant) else node.name, node.type.nbytes)
-            for node in weights
+        tensors = [
+            (node.payload.key if isinstance(node, ir.Constant) else node.name, int(node.type.nbytes))
+            for node in part.function
+            if is_weight(node)
         ]
-        tensors.append((object(), part.nbytes - sum(nbytes for _, nbytes in tensors)))
         for id in part.devices:
-            footprint.setdefault(devices[id], Counter()).update(tensors)
-    return footprint
+            held.setdefault(devices[id], Counter()).update(tensors)
+    return held
+
+
+def _traffic(partitions: Sequence[Partition], devices: Mapping[int, Device]) -> dict[Device, int]:
+    nbytes: dict[Device, int] = {}
+    for part in partitions:
+        for id in part.devices:
+            nbytes[devices[id]] = nbytes.get(devices[id], 0) + part.nbytes - _weight_bytes(part)
+    return nbytes

@@ -1,5 +1,6 @@
 """The report: what was compiled, where it runs, and what the flags did. It holds only what JSON can."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from typing import Any
@@ -7,21 +8,25 @@ from typing import Any
 from glowcfg.engine import ir
 from glowcfg.engine.inert import reasons
 from glowcfg.engine.passes import PassRun
-from glowcfg.engine.runtime.plan import Plan
-from glowcfg.engine.runtime.program import Program
+from glowcfg.engine.runtime.plan import Binding
+from glowcfg.engine.runtime.program import Performed, Program
 
 
 def report_on(program: Program) -> dict[str, Any]:
-    plan, config, machine = program.latest, program.config, program.machine
-    effects, inert = program.effects, program.inert_flags() if plan else {}
-    report = _on_plan(plan)
+    config, machine = program.config, program.machine
+    performed = program.performed or _as_performed(program.latest)
+    effects, inert = program.effects, program.inert_flags() if performed.outputs or program.latest else {}
+    report = _on_plans(performed)
+    shaping = {name for each in (program.planner, *program.planners.values()) for name in each.shaping}
     devices = [device.facts() for device in machine.devices]
     for device in devices:
         held = [each for each in report["partitions"] if device["id"] in each["devices"]]
         device["modelled_ms"] = sum(each["modelled_ms"] for each in held)
     return report | {
         "devices": devices,
-        "shaping_inputs": list(program.deciding),
+        "shaping_inputs": [name for name in program.specs if name in shaping],
+        "compiles": program.workshop.compiles,
+        "recompiles": dict(program.workshop.causes.most_common()),
         "effects": {key: effects[key] for key in config.changed() if key in effects},
         "inert_flags": list(inert),
         "inert": reasons(inert),
@@ -29,21 +34,48 @@ def report_on(program: Program) -> dict[str, Any]:
     }
 
 
-def _on_plan(plan: Plan | None) -> dict[str, Any]:
-    if plan is None:
-        empty: dict[str, Any] = {key: {} for key in ("inputs", "outputs", "nodes", "copies")}
-        return (
-            empty | {key: [] for key in ("partitions", "notes", "passes", "numpy_steps")} | {"scheme": None}
-        )
-    firsts = [next(iter(stage.executables.values())) for stage in plan.stages if stage.executables]
+def _as_performed(binding: Binding | None) -> Performed:
+    if binding is None:
+        return Performed([], {}, {})
+    ends = binding.plan.inputs, binding.plan.outputs
+    return Performed(
+        [binding], *({name: binding.sizes.of(each) for name, each in end.items()} for end in ends)
+    )
+
+
+def _on_plans(performed: Performed) -> dict[str, Any]:
+    """A script's segments are told of as if they were partitions of one plan."""
+    bindings, plans = performed.bindings, [each.plan for each in performed.bindings]
+    nodes = sum((Counter(plan.summary["nodes"]) for plan in plans), Counter[str]())
+    firsts = [next(iter(held.values())) for each in bindings for held in each.executables.values() if held]
     return {
-        "inputs": _tensors(plan.inputs),
-        "outputs": _tensors(plan.outputs),
-        **deepcopy(plan.summary),
-        "copies": deepcopy(plan.copies),
-        "passes": _passes(plan.passes),
+        "inputs": _tensors(performed.inputs),
+        "outputs": _tensors(performed.outputs),
+        "nodes": dict(sorted(nodes.items())),
+        "partitions": [partition for each in bindings for partition in _partitions(each)],
+        "scheme": plans[0].summary["scheme"] if plans else None,
+        "notes": [note for plan in plans for note in plan.summary["notes"]],
+        "why_fixed": list(dict.fromkeys(plan.why_fixed for plan in plans if plan.why_fixed)),
+        "copies": _copies(bindings),
+        "passes": _passes([run for plan in plans for run in plan.passes]),
         "numpy_steps": [node.label for executable in firsts for node in executable.numpy_nodes],
     }
+
+
+def _partitions(binding: Binding) -> list[dict[str, Any]]:
+    plan, sizes = binding.plan, binding.sizes
+    return [
+        deepcopy({**each, "bytes": sizes.of(each["bytes"]), "modelled_ms": stage.seconds(sizes) * 1000})
+        for each, stage in zip(plan.summary["partitions"], plan.stages, strict=True)
+    ]
+
+
+def _copies(bindings: Sequence[Binding]) -> dict[str, dict[str, int]]:
+    totals: dict[str, Counter[str]] = {}
+    for binding in bindings:
+        for way, counts in (binding.copies or binding.planned_copies()).items():
+            totals.setdefault(way, Counter()).update(counts)
+    return {way: dict(counts) for way, counts in totals.items()}
 
 
 def _passes(runs: Sequence[PassRun]) -> list[dict[str, Any]]:

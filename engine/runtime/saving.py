@@ -1,4 +1,4 @@
-"""Saving a partitioned network as a DAG."""
+"""Saving a compiled network as a DAG."""
 
 import os
 from typing import BinaryIO
@@ -9,13 +9,13 @@ from glowcfg.engine.journal import Journal, file_stem
 from glowcfg.engine.onnx.dag import SavedPartition
 from glowcfg.engine.onnx.export.dag import DagWriter
 from glowcfg.engine.precision.dummies import Dummies
-from glowcfg.engine.runtime.compilation import Partitioned
+from glowcfg.engine.runtime.compilation import CompiledModel
 
 _LOCATION = "GLOW_DAG_SERIALIZATION_LOC"
 
 
 def write_dag(
-    partitioned: Partitioned,
+    compiled: CompiledModel,
     stream: BinaryIO,
     config: GlowConfig,
     *,
@@ -23,7 +23,7 @@ def write_dag(
     as_zip: bool,
     comment: str = "",
 ) -> None:
-    dag, dummies = partitioned.dag, Dummies()
+    dag, dummies = compiled.dag, Dummies()
     logical = {id: number for number, id in enumerate(sorted(dag.bytes_by_device()))}
     partitions = [
         SavedPartition(
@@ -37,19 +37,19 @@ def write_dag(
     for each in partitions if config.generic.use_tracked_dummy_quant_params else ():
         dummies.substitute(each.function)
     writer = DagWriter(
-        dag.name, partitions, dag.links, partitioned.inputs, list(partitioned.outputs), partitioned.folds
+        dag.name, partitions, dag.links, compiled.inputs, list(compiled.outputs), compiled.folds
     )
     (writer.write_zip if as_zip else writer.write_text)(
-        stream, {**partitioned.metadata, **dummies.metadata}, with_constants, comment
+        stream, {**compiled.metadata, **dummies.metadata}, with_constants, comment
     )
 
 
-def save_as_flags_say(partitioned: Partitioned, config: GlowConfig, journal: Journal) -> None:
-    flags, stem = config.onnxifi, file_stem(partitioned.dag.name)
+def save_as_flags_say(compiled: CompiledModel, config: GlowConfig, journal: Journal) -> None:
+    flags, stem = config.onnxifi, file_stem(compiled.dag.name)
     name = os.environ.get(_LOCATION) or journal.name_for_model(stem, ".onnxtxt")
     with journal.writing(name) as stream:
         write_dag(
-            partitioned,
+            compiled,
             stream,
             config,
             with_constants=flags.save_dag_with_constants,
@@ -58,5 +58,5 @@ def save_as_flags_say(partitioned: Partitioned, config: GlowConfig, journal: Jou
         )
     journal.acted("onnxifi.save_dag", f"wrote {name}")
     journal.acted("onnxifi.save_dag_in_zip_mode", f"wrote {name} as a zip archive")
-    if any(each.function.of_kind(ir.Constant) for each in partitioned.dag.partitions):
+    if any(each.function.of_kind(ir.Constant) for each in compiled.dag.partitions):
         journal.acted("onnxifi.save_dag_with_constants", f"put the weights in {name}")

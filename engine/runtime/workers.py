@@ -3,13 +3,15 @@
 import _thread
 import threading
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from queue import SimpleQueue
-from typing import TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 from glowcfg.engine.forks import ForkSafe
 
 Job: TypeAlias = Callable[[], None]
+_ResultT = TypeVar("_ResultT")
 
 
 class _Crew:
@@ -82,3 +84,23 @@ class Workers(ForkSafe):
         for thread in self._crew.threads if wait else ():
             if thread is not threading.current_thread():
                 thread.join()
+
+
+def in_parallel(name: str, threads: int, jobs: Sequence[Callable[[], _ResultT]]) -> list[_ResultT]:
+    """The jobs' results in order, or the error of the first that fails."""
+    workers, outcomes = Workers(name, threads), [SimpleQueue[tuple[bool, Any]]() for _ in jobs]
+
+    def attempt(job: Callable[[], _ResultT], outcome: SimpleQueue[tuple[bool, Any]]) -> None:
+        try:
+            outcome.put((True, job()))
+        except BaseException as error:
+            outcome.put((False, error))
+
+    for job, outcome in zip(jobs, outcomes, strict=True):
+        workers.post(partial(attempt, job, outcome))
+    finished = [outcome.get() for outcome in outcomes]
+    workers.stop(wait=True)
+    for succeeded, result in finished:
+        if not succeeded:
+            raise result
+    return [result for _, result in finished]

@@ -119,7 +119,8 @@ class Workload:
         if self.is_seeded:
             with suppress(ValuesNeeded):
                 network._compile_ahead(self.dims)
-                return network
+                if not program_of(network).script:
+                    return network
         network.prepare(self.batches.first)
         return network
 

@@ -59,6 +59,7 @@ const kernel_table KERNEL_TABLE = {
                 [GC_BAGS] = bags_kernel,
                 [GC_WINOGRAD] = winograd_kernel,
                 [GC_ATTENTION] = attention_kernel,
+                [GC_SINGLE_ATTENTION] = single_attention_kernel,
                 [GC_TRANSPOSE] = transpose_kernel,
                 EXTENSION_KERNELS},
 };

@@ -73,7 +73,8 @@ def test_seeded_inputs_are_announced_valid_and_repeatable(run):
 def test_inputs_that_decide_a_shape_are_seeded_if_a_guess_will_do(run):
     onnx.save(model("m (float[8] x) => (int64[1, N] y) { r = Relu (x)  y = NonZero (r) }"), "found.onnx")
     outcome = run("run", "found.onnx", "--outputs", "y.npz")
-    assert "A shape depends on the values of x" in outcome.err
+    assert "A shape depends on the values" not in outcome.err
+    assert "A shape depends on the values of x" in run("run", "found.onnx", "debug.dump_graph=true").err
     x = glowcfg.compile("found.onnx").seeded_inputs()["x"]
     assert np.load("y.npz")["y"].tolist() == [np.flatnonzero(x > 0).tolist()]
     onnx.save(model("m (float[8] x, int64[2] to) => (float[A, B] y) { y = Reshape (x, to) }"), "shaped.onnx")

@@ -26,7 +26,9 @@ def check(model, inputs, expected, pipeline):
     assert network.report["numpy_steps"] == []
 
 
-@pytest.mark.parametrize("name", ["vit", "distilgpt2", "whisper", "wav2vec2", "t5", "dinov2", "mobilenet"])
+@pytest.mark.parametrize(
+    "name", ["vit", "distilgpt2", "whisper", "wav2vec2", "t5_seq2seq", "dinov2", "mobilenet"]
+)
 def test_exported_model(models, name, pipeline):
     inputs, expected = (dict(np.load(models / f"{name}.{role}.npz")) for role in ("inputs", "ref"))
     check(models / f"{name}.onnx", inputs, list(expected.values()), pipeline)

@@ -5,7 +5,10 @@ AddressSanitizer's guard space lies around every one.
 """
 
 import os
+from itertools import count
 from pathlib import Path
+
+import numpy as np
 
 import glowcfg
 
@@ -15,18 +18,24 @@ glowcfg.__path__.insert(0, str(BUILD))
 
 def pytest_configure():
     from glowcfg import _native
-    from glowcfg.engine.backends.cpu import plan
+    from glowcfg.engine import symbolic
+    from glowcfg.engine.backends.cpu import linking, plan
 
     assert Path(_native.__file__).parent == BUILD
-    place = plan.Plan._place_buffers
+    place = plan.Template._place_buffers
 
-    def place_apart(self, steps):
-        arena_bytes = place(self, steps)
-        for buffer in {
-            view.buffer for step in steps for view in step.views if view.buffer.base == plan._ARENA
-        }:
-            self._held.append(_native.ffi.new("char[]", buffer.nbytes))
-            buffer.base, buffer.offset = plan._ABSOLUTE, int(_native.ffi.cast("intptr_t", self._held[-1]))
+    def allocate(number, nbytes):
+        return np.frombuffer(_native.ffi.buffer(_native.ffi.new("char[]", max(nbytes, 1))), np.uint8)
+
+    def place_apart(self, steps, views):
+        arena_bytes = place(self, steps, views)
+        buffers = {
+            view.buffer: None for touched in views for view in touched if view.buffer.base == plan._ARENA
+        }
+        for buffer in buffers:
+            self._held.append(symbolic.deferred(allocate, next(numbers), buffer.nbytes))
+            buffer.base, buffer.offset = plan._ABSOLUTE, linking.address_in_run(self._held[-1])
         return arena_bytes
 
-    plan.Plan._place_buffers = place_apart
+    numbers = count()
+    plan.Template._place_buffers = place_apart

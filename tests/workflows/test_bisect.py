@@ -30,8 +30,8 @@ def test_when_nothing_fails_it_says_so():
 
 
 def test_one_culprit_among_thirty_takes_at_most_fifteen_compiles(monkeypatch, tmp_path):
-    compiles, partition = [], Compiler.partition
-    monkeypatch.setattr(Compiler, "partition", lambda *given: compiles.append(1) or partition(*given))
+    compiles, lower = [], Compiler.lower
+    monkeypatch.setattr(Compiler, "lower", lambda *given: compiles.append(1) or lower(*given))
     monkeypatch.chdir(tmp_path)
     config = DEFAULTS.replace(innocents(29) | {"fp16.convert_to_fp16": True})
     assert len(config.changed()) == 30

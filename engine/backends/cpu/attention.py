@@ -5,14 +5,15 @@ from glowcfg.engine.backends.cpu.builder import Builder, emit
 from glowcfg.engine.backends.cpu.fused import Fused
 from glowcfg.engine.backends.cpu.native import lib
 from glowcfg.engine.backends.cpu.recognition import is_float32
-from glowcfg.engine.backends.cpu.steps.factors import Factors, describe, pieces
+from glowcfg.engine.backends.cpu.steps.factors import Factors, describe, flipped, pieces
 from glowcfg.engine.backends.cpu.views import View, offsets
 from glowcfg.engine.ir import Node
 from glowcfg.engine.passes.driver import Context, rewrite
 from glowcfg.engine.passes.matching import either_way, uniform_value
+from glowcfg.engine.symbolic import per_size, same
 
 _LINE = 16  # floats in a cache line
-_FEWEST_ROWS = 6
+_SPILLED_ROWS = 24  # of scores that are too long for the kernel's own block
 
 
 @ir.op
@@ -22,8 +23,20 @@ class FusedAttention(Fused):
     scale: float = 1
 
 
+@per_size
 def _line_stride(keys: int) -> int:
     return (pieces(keys, _LINE) | 1) * _LINE  # odd, so that the lines fall into different cache sets
+
+
+@per_size
+def _rows_at_a_time(queries: int, stride: int, tile_rows: int) -> int:
+    most = min(lib.GC_ATTENTION_SCORES // stride, lib.GC_ATTENTION_ROWS) // tile_rows * tile_rows
+    return pieces(pieces(queries, pieces(queries, most or _SPILLED_ROWS)), tile_rows) * tile_rows
+
+
+@per_size
+def _spilled_scores(rows: int, stride: int) -> int:
+    return 0 if rows * stride <= lib.GC_ATTENTION_SCORES else rows * stride
 
 
 def _beneath_reshapes(node: Node, chain: list[Node]) -> Node:
@@ -60,8 +73,7 @@ def fuse_attention(node: ir.BatchMatMul, context: Context) -> Node | None:
     rest, scale = next(filter(None, map(_scores, summands)), ([], 1.0))
     if not rest or rest[-1].dims != node.lhs.dims or not context.has_one_use(*chain[1:], *rest):
         return None
-    fits = _FEWEST_ROWS * _line_stride(keys) <= lib.GC_ATTENTION_SCORES and 1e-30 < abs(scale) < 1e30
-    if not fits or not all(map(is_float32, (node, *rest[-1].operands))):
+    if not 1e-30 < abs(scale) < 1e30 or not all(map(is_float32, (node, *rest[-1].operands))):
         return None
     if context.config.cpu.matmul_precision != "fp32":
         return None
@@ -78,29 +90,81 @@ def _attention(node: FusedAttention, plan: Builder, *operands: View) -> View:
         views[each] for part in between if isinstance(part, ir.Add) for each in part.operands if each in views
     )
     mask = next((plan.reshaped(each, scoring.dims) for each in masks), None)
-    if mask and mask.axes[2] not in ((), ((keys, 1),)):
+    if mask and not _is_contiguous(mask):
         mask = plan.dense(mask)
 
-    tile_rows, stride = plan.processor.tile.rows, _line_stride(keys)
-    most_rows = min(lib.GC_ATTENTION_SCORES // stride, lib.GC_ATTENTION_ROWS) // tile_rows * tile_rows
-    rows = pieces(pieces(queries, pieces(queries, most_rows)), tile_rows) * tile_rows
     result = View.fresh(node.type.dtype, node.dims)
+    lhs, rhs, values = (views[each] for each in (*scoring.operands, mixing.operands[1]))
+    if queries == 1 and _has_lines(flipped(rhs)) and _has_lines(values):
+        _single_query(
+            plan, lhs if _has_lines(lhs) else plan.dense(lhs), flipped(rhs), values, mask, node.scale, result
+        )
+        return result
+
+    stride = _line_stride(keys)
+    rows = _rows_at_a_time(queries, stride, plan.processor.tile.rows)
     # The kernel puts its own block in place of these scores, and reads only the first `rows` of their table.
     scores = result.with_axes([(batches, 0)], [(queries, stride)], [(keys, 1)])
-    lhs, rhs = (views[each] for each in scoring.operands)
     first = describe(plan, Factors.of_matrices(plan, lhs, rhs, scores))
-    second = describe(plan, Factors(scores, views[mixing.operands[1]], result))
-    plan.call(
-        "attention",
+    second = describe(plan, Factors(scores, values, result))
+    units, unit_work, spilled = (
         batches * pieces(queries, rows),
         4 * rows * keys,
+        _spilled_scores(rows, stride),
+    )
+    grain = plan.grain(units, unit_work)
+    plan.call(
+        "attention",
+        units,
+        unit_work,
         first.operations + second.operations,
         scoring=first.gemm | {"c": None, "block_rows": rows, "block_columns": keys},
         mixing=second.gemm | {"a": None, "block_rows": rows, "block_columns": node.dims[2]},
         rows=rows,
+        grain=grain,
+        spilled_scores=spilled,
+        spill=View.fresh(result.dtype, (pieces(units, grain) * spilled + _LINE,)),
         scale=node.scale,
         mask=mask,
         mask_batches=offsets(mask.axes[0]) if mask else None,
         mask_rows=offsets(mask.axes[1]) if mask else None,
     )
     return result
+
+
+def _is_contiguous(view: View) -> bool:
+    """Along its last axis."""
+    return not view.axes[-1] or same(view.axes[-1], ((view.dims[-1], 1),))
+
+
+def _has_lines(matrices: View) -> bool:
+    """Whether their rows are contiguous, and evenly spaced."""
+    return _is_contiguous(matrices) and len(matrices.axes[1]) < 2
+
+
+def _single_query(
+    plan: Builder, query: View, keys: View, values: View, mask: View | None, scale: float, result: View
+) -> None:
+    """Each key is read just once, so packing it would cost more than it saves."""
+    (batches, count, depth), width = keys.dims, values.dims[2]
+    plan.call(
+        "single_attention",
+        batches,
+        count * (depth + width),
+        2 * batches * count * (depth + width),
+        queries=query,
+        keys=keys,
+        values=values,
+        mask=mask,
+        output=result,
+        query_batches=offsets(query.axes[0]),
+        key_batches=offsets(keys.axes[0]),
+        value_batches=offsets(values.axes[0]),
+        mask_batches=offsets(mask.axes[0]) if mask else None,
+        key_count=count,
+        depth=depth,
+        width=width,
+        key_stride=keys.strides[1],
+        value_stride=values.strides[1],
+        scale=scale,
+    )

@@ -1,6 +1,6 @@
 """Collects the steps of a plan. Each kind of node adds its own, in `steps/`."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial, singledispatch
 from typing import Any, TypeAlias
@@ -8,9 +8,10 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from glowcfg.engine import ir, reference
+from glowcfg.engine import ir, reference, symbolic
+from glowcfg.engine.backends.cpu.linking import Structs
 from glowcfg.engine.backends.cpu.native import lib
-from glowcfg.engine.backends.cpu.plan import KernelStep, NumpyStep, Plan, Structs
+from glowcfg.engine.backends.cpu.plan import KernelStep, Step, Template
 from glowcfg.engine.backends.cpu.processor import Processor
 from glowcfg.engine.backends.cpu.views import View, Weight, in_common_axes, offsets
 from glowcfg.engine.ir import Array, Dims
@@ -59,16 +60,19 @@ class Builder:
     def __init__(self, processor: Processor, node: ir.Node) -> None:
         self.processor = processor
         self.node = node  # the one whose steps are being added
-        self.steps: list[KernelStep | NumpyStep] = []
-        self._derived: dict[tuple[View, str], View] = {}
+        self.steps: list[Step] = []
+        self._derived: dict[Hashable, View] = {}
         self._filled: list[Array] = []
 
     def call(self, kernel: str, units: int, unit_work: int, operations: int = 0, /, **arguments: Any) -> None:
         """Adds a step. `unit_work` is roughly how many elements one unit handles."""
-        threads = self.processor.threads
-        fair_share = -(-units // (threads * _TASKS_PER_THREAD))
-        grain = units if threads == 1 else max(fair_share, -(-_TASK_WORK // unit_work))
-        self.steps.append(KernelStep(self.node, kernel, arguments, units, grain, operations))
+        self.steps.append(
+            KernelStep(self.node, kernel, arguments, units, self.grain(units, unit_work), operations)
+        )
+
+    def grain(self, units: int, unit_work: int) -> int:
+        """How many units a thread takes at a time."""
+        return units if self.processor.threads == 1 else _grain(units, unit_work, self.processor.threads)
 
     def map(self, program: Sequence[Mapping[str, Any]], inputs: Sequence[View], output: View) -> None:
         """Adds a step that runs `gc_instruction`s on each element."""
@@ -141,15 +145,17 @@ class Builder:
 
         What comes from a weight is made just once, for all plans, unless it would spell out a broadcast.
         """
-        if (source, recipe) in self._derived:
-            return self._derived[source, recipe]
-        if isinstance(source.buffer, Weight) and not source.repeats:
-            key = recipe, source.buffer.key, source.dtype, source.axes, source.offset
+        derivation = source.buffer, source.dtype, symbolic.identity((source.axes, source.offset)), recipe
+        if derivation in self._derived:
+            return self._derived[derivation]
+        is_fixed = not symbolic.varies(source.axes, source.offset, target.axes)
+        if isinstance(source.buffer, Weight) and is_fixed and not source.repeats:
+            key = recipe, source.buffer.key, source.dtype, derivation[2]
             load = partial(_fill_once, self.processor, self.node, source.buffer, target, fill)
             target = replace(target, buffer=Weight(target.buffer.nbytes, key=key, load=load))
         else:
             fill(self)
-        self._derived[source, recipe] = target
+        self._derived[derivation] = target
         return target
 
     def contents(self, weight: Weight) -> Array:
@@ -157,20 +163,14 @@ class Builder:
         self._filled.append(array := self.processor.contents(weight))
         return array
 
-    def finish(
-        self,
-        inputs: Mapping[str, View],
-        outputs: Mapping[str, View],
-    ) -> Plan:
-        plan = Plan(self.processor, self.steps, inputs, outputs)
-        self.processor.reserve_arena(plan, plan.arena_bytes)
-        return plan
+    def finish(self, inputs: Mapping[str, View], outputs: Mapping[str, View]) -> Template:
+        return Template(self.processor, self.steps, inputs, outputs)
 
     def _walk(self, view: View) -> dict[str, Any]:
         runs = view.runs or ((1, 1),)
         if len(runs) > lib.GC_MAX_RANK:
             raise ir.GraphError(f"{self.node.label}: a tensor has more than {lib.GC_MAX_RANK} separate axes")
-        dims, strides = np.array(runs, np.int64).T
+        dims, strides = (Structs("int64_t", column) for column in zip(*runs, strict=True))
         return {
             "data": view,
             "element_bytes": view.dtype.itemsize,
@@ -185,13 +185,24 @@ def _fill_once(
 ) -> Array:
     plan, memory = Builder(processor, node), aligned_bytes(target.buffer.nbytes)
     fill(plan)
-    plan.finish({"target": target}, {}).run({"target": memory})
+    plan.finish({"target": target}, {}).at(symbolic.NO_SIZES).run({"target": memory})
     source.release()
     return memory
 
 
+@symbolic.per_size
+def _grain(units: int, unit_work: int, threads: int) -> int:
+    fair_share = -(-units // (threads * _TASKS_PER_THREAD))
+    return max(fair_share, -(-_TASK_WORK // unit_work))
+
+
+def _is_long(count: int) -> bool:
+    """A size that varies is taken to be."""
+    return not symbolic.surely_less(count, _SHORT_LINE)
+
+
 def _long_contiguous_axis(view: View) -> int | None:
-    fitting = (len(axis) == 1 and axis[0][1] == 1 and axis[0][0] >= _SHORT_LINE for axis in view.axes)
+    fitting = (len(axis) == 1 and axis[0][1] == 1 and _is_long(axis[0][0]) for axis in view.axes)
     return next((axis for axis, fits in enumerate(fitting) if fits), None)
 
 
@@ -199,8 +210,8 @@ def _walking_order(output: View, inputs: Sequence[View]) -> Dims:
     """That of the output's memory, unless the walk would then break off every few elements."""
     order = output.memory_order
     lines = (view.transposed(order).runs[-1:] for view in (output, *inputs))
-    if all(count >= _SHORT_LINE for line in lines for count, _ in line):
+    if all(_is_long(count) for line in lines for count, _ in line):
         return order
     dims = output.dims
-    longer = [axis for axis in order if dims[axis] >= _SHORT_LINE][-1:]
+    longer = [axis for axis in order if _is_long(dims[axis])][-1:]
     return (*(axis for axis in order if axis not in longer), *longer)

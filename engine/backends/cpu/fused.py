@@ -1,21 +1,9 @@
 """Nodes that stand for several, which one kernel call computes together."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from glowcfg.engine import ir, reference
-from glowcfg.engine.ir import Array, Node
-
-
-@dataclass(frozen=True, eq=False)
-class Body:
-    """The nodes that were fused, operands first. They read the parameters in place of the real operands."""
-
-    parameters: tuple[Node, ...]
-    nodes: tuple[Node, ...]
-
-    def __repr__(self) -> str:
-        return "+".join(node.kind for node in self.nodes)
+from glowcfg.engine.ir import Array, Body, Node
 
 
 @ir.op

@@ -1,8 +1,8 @@
-"""The real processor behind an emulated device: its instruction set, threads, arena and packed weights."""
+"""The real processor behind an emulated device: its instruction set, threads, arenas and packed weights."""
 
 import threading
 from collections.abc import Hashable
-from weakref import WeakKeyDictionary, WeakValueDictionary
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -22,8 +22,17 @@ def supported_isas() -> list[str]:
     return [name for name, isa in _ISAS.items() if lib.gc_isa_supported(isa)]
 
 
+class Workspace:
+    """What one run writes to, apart from its outputs."""
+
+    def __init__(self, nbytes: int, base_count: int) -> None:
+        self.nbytes, self.base_count = nbytes, base_count
+        self.arena = ffi.from_buffer(aligned_bytes(nbytes))
+        self.bases, self.fault = ffi.new("char *[]", base_count), ffi.new("gc_fault *")
+
+
 class Processor(ForkSafe):
-    """Runs one plan at a time. Its plans share one arena, and the weights that they have in common."""
+    """Its plans share its threads, its workspaces, and the weights that they have in common."""
 
     def __init__(self, isa: str = "auto", threads: int = 0, matmul_precision: str = "fp32") -> None:
         supported = supported_isas()
@@ -43,29 +52,26 @@ class Processor(ForkSafe):
         if not pool:
             raise MemoryError
         self.pool = ffi.gc(pool, lib.gc_pool_destroy)
-        self._resize_arena(0)
-        self._arena_needs: WeakKeyDictionary[object, int] = WeakKeyDictionary()
+        self.idle: list[Workspace] = []
         self._weights: WeakValueDictionary[Hashable, Array] = WeakValueDictionary()
         super().__init__()
 
     def _renew(self) -> None:
-        self.lock = threading.Lock()
+        self.lock = threading.Lock()  # for a device that runs one thing at a time
 
-    def reserve_arena(self, plan: object, nbytes: int) -> None:
-        """Keeps the arena at least this large for as long as the plan lives."""
-        with self.lock:
-            self._arena_needs[plan] = nbytes
-            if nbytes > len(self.arena_start):
-                self._resize_arena(nbytes)
-
-    def fit_arena(self) -> None:
-        """Shrinks the arena to fit the plans that are still alive."""
-        with self.lock:
-            if (nbytes := max(self._arena_needs.values(), default=0)) < len(self.arena_start):
-                self._resize_arena(nbytes)
-
-    def _resize_arena(self, nbytes: int) -> None:
-        self.arena_start = ffi.from_buffer(aligned_bytes(nbytes))
+    def lend(self, nbytes: int, base_count: int) -> Workspace:
+        """The borrower puts it back among the `idle`. One that an error keeps from that is just collected."""
+        try:
+            workspace = self.idle.pop()
+        except IndexError:
+            return Workspace(nbytes, base_count)
+        if workspace.nbytes >= nbytes and workspace.base_count >= base_count:
+            return workspace
+        # Sizes that creep up, as a decoder's do, should not need fresh pages for each run.
+        grown = workspace.nbytes if workspace.nbytes >= nbytes else max(nbytes, workspace.nbytes * 5 // 4)
+        base_count = max(base_count, workspace.base_count)
+        del workspace
+        return Workspace(grown, base_count)
 
     def contents(self, weight: Weight) -> Array:
         """The weight's memory, which stays cached for as long as some plan holds it."""

@@ -9,6 +9,7 @@ from glowcfg.engine.ir import Node
 from glowcfg.engine.passes.building import reshaped
 from glowcfg.engine.passes.driver import Context, rewrite
 from glowcfg.engine.passes.matching import either_way, uniform_value
+from glowcfg.engine.symbolic import same
 
 _MAX_FACTOR_DEPTH = 4
 
@@ -30,12 +31,12 @@ def _spread(node: Node) -> tuple[Node, Axis]:
 
 def _one_per_row(node: Node, length: int) -> Node | None:
     source, runs = _spread(node)
-    return source if runs == joined([(node.type.size // length, 1), (length, 0)]) else None
+    return source if same(runs, joined([(node.type.size // length, 1), (length, 0)])) else None
 
 
 def _one_per_column(node: Node, length: int) -> Node | None:
     source, runs = _spread(node)
-    return source if runs == joined([(node.type.size // length, 0), (length, 1)]) else None
+    return source if same(runs, joined([(node.type.size // length, 0), (length, 1)])) else None
 
 
 def is_same_in_each_row(node: Node, length: int) -> bool:

@@ -2,15 +2,20 @@
 
 from typing import Any
 
-from glowcfg.engine import ir
+from glowcfg.engine import ir, symbolic
 from glowcfg.engine.backends.cpu.builder import Builder, Emitted, emit
-from glowcfg.engine.backends.cpu.plan import NumpyStep, Plan
+from glowcfg.engine.backends.cpu.plan import Plan, PythonStep, Template
 from glowcfg.engine.backends.cpu.processor import Processor
 from glowcfg.engine.backends.cpu.steps.elementwise import in_float32
-from glowcfg.engine.backends.cpu.views import View, Weight
+from glowcfg.engine.backends.cpu.views import Table, View, Weight
 
 
 def build_plan(function: ir.Function, processor: Processor) -> Plan:
+    """For a function whose sizes are fixed."""
+    return build_template(function, processor).at(symbolic.NO_SIZES)
+
+
+def build_template(function: ir.Function, processor: Processor) -> Template:
     inputs = {node.name: View.fresh(node.type.dtype, node.dims) for node in function.inputs}
     values: dict[ir.Node, Any] = {node: inputs[node.name] for node in function.inputs}
     outputs: dict[str, View] = {}
@@ -18,6 +23,7 @@ def build_plan(function: ir.Function, processor: Processor) -> Plan:
     plan = Builder(processor, ir.Touch(ir.Type(ir.ElemKind.FLOAT, ())))
     for node in ir.post_order(function.saves, skip=values.__contains__):
         plan.node = node
+        symbolic.attribute_to(node)
         operands = [values[operand] for operand in node.operands]
         if isinstance(node, ir.Save):
             [view] = operands
@@ -32,8 +38,8 @@ def build_plan(function: ir.Function, processor: Processor) -> Plan:
 
 def _is_whole_scratch(view: View) -> bool:
     """Whether the steps that make this tensor can write straight into an output."""
-    covers = view.is_dense and view.size * view.dtype.itemsize == view.buffer.nbytes
-    return covers and not isinstance(view.buffer, Weight)
+    covers = view.is_dense and symbolic.same(view.size * view.dtype.itemsize, view.buffer.nbytes)
+    return covers and not isinstance(view.buffer, Weight | Table)
 
 
 def _result_of(node: ir.Node, plan: Builder, operands: list[Any]) -> Emitted:
@@ -48,5 +54,5 @@ def _result_of(node: ir.Node, plan: Builder, operands: list[Any]) -> Emitted:
         return emitted
     results = tuple(View.fresh(each.dtype, each.dims) for each in types)
     if not is_empty:
-        plan.steps.append(NumpyStep(node, [plan.dense(operand) for operand in operands], results))
+        plan.steps.append(PythonStep(node, [plan.dense(operand) for operand in operands], results))
     return results if isinstance(node, ir.MultiResult) else results[0]

@@ -9,8 +9,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from glowcfg.engine import symbolic
 from glowcfg.engine.ir import Array, Dims
 from glowcfg.engine.passes.building import inverse
+from glowcfg.engine.symbolic import Deferred, exact_quotient, same, surely_less
 
 Run: TypeAlias = tuple[int, int]
 """A count of elements, and the stride between them."""
@@ -38,13 +40,30 @@ class Weight(Buffer):
     release: Callable[[], None] = lambda: None  # says that another form has been made of it
 
 
+@dataclass(eq=False, kw_only=True)
+class Table(Buffer):
+    """Memory that is filled once for each set of sizes."""
+
+    contents: Array | Deferred
+
+
+@dataclass(frozen=True)
+class _Magnitude:
+    """Sorts sizes as far as their order is the same in every run."""
+
+    size: int
+
+    def __lt__(self, other: "_Magnitude") -> bool:
+        return surely_less(self.size, other.size)
+
+
 def joined(runs: Iterable[Run]) -> Axis:
     """The same walk through memory, in as few runs as possible."""
     merged: list[Run] = []
     for count, stride in runs:
         if count == 1:
             continue
-        if merged and merged[-1][1] == count * stride:
+        if merged and same(merged[-1][1], count * stride):
             count *= merged.pop()[0]
         merged.append((count, stride))
     return tuple(merged)
@@ -54,8 +73,15 @@ def length(axis: Axis) -> int:
     return prod(count for count, _ in axis)
 
 
-def offsets(axis: Axis) -> Array:
-    """The offset of each position along an axis."""
+def offsets(axis: Axis) -> Array | Deferred:
+    """The offset of each position along an axis, as a table for a kernel."""
+    return symbolic.deferred(offset_array, axis)
+
+
+def offset_array(axis: Axis) -> Array:
+    if len(axis) == 1 and axis[0][1]:
+        [(count, stride)] = axis
+        return np.arange(0, count * stride, stride, dtype=np.int64)
     table = np.zeros(1, np.int64)
     for count, stride in axis:
         table = np.add.outer(table, np.arange(count, dtype=np.int64) * stride).ravel()
@@ -100,7 +126,7 @@ class View:
 
     @property
     def is_dense(self) -> bool:
-        return self.size == 0 or self.runs in ((), ((self.size, 1),))
+        return self.size == 0 or self.runs == () or same(self.runs, ((self.size, 1),))
 
     @property
     def repeats(self) -> bool:
@@ -121,7 +147,7 @@ class View:
         """The axes from the outermost in memory to the innermost. Those of one element keep their place."""
         strides = self.strides
         moving = [axis for axis, runs in enumerate(self.axes) if runs]
-        ranked = iter(sorted(moving, key=lambda axis: -abs(strides[axis])))
+        ranked = iter(sorted(moving, key=lambda axis: _Magnitude(-abs(strides[axis]))))
         return tuple(next(ranked) if runs else axis for axis, runs in enumerate(self.axes))
 
     @property
@@ -151,25 +177,33 @@ class View:
     def reshaped(self, dims: Dims) -> "View | None":
         """None if a new axis would end in the middle of a run's element, which never happens when dense."""
         runs = list(self.runs)
+        if len(runs) == 1:
+            return self.with_axes(
+                *([(size, runs[0][1] * prod(dims[at + 1 :]))] for at, size in enumerate(dims))
+            )
         axes: list[list[Run]] = []
         for size in reversed(dims):
             axes.insert(0, [])
             while size > 1:
                 count, stride = runs.pop()
-                taken = min(size, count)
-                if size % taken or count % taken:
+                if (left := exact_quotient(size, count)) is not None:
+                    axes[0].insert(0, (count, stride))
+                    size = left
+                elif (left := exact_quotient(count, size)) is not None:
+                    runs.append((left, stride * size))
+                    axes[0].insert(0, (size, stride))
+                    size = 1
+                else:
                     return None
-                if taken < count:
-                    runs.append((count // taken, stride * taken))
-                axes[0].insert(0, (taken, stride))
-                size //= taken
         return self.with_axes(*axes)
 
     def sliced(self, starts: Sequence[int], dims: Sequence[int], steps: Sequence[int] = ()) -> "View":
         """Any axis that is cut must have one stride."""
         axes, shift = [], 0
         for axis, start, size, step in zip(self.axes, starts, dims, steps or [1] * len(dims), strict=True):
-            if (size, step) != (length(axis), 1):
+            if not same((size, step), (length(axis), 1)) and (
+                len(axis) < 2 or (size, step) != (length(axis), 1)
+            ):
                 [(_, stride)] = axis or [(1, 0)]
                 axis, shift = ((size, stride * step),), shift + start * stride
             axes.append(axis)
@@ -178,14 +212,17 @@ class View:
 
 def in_common_axes(views: Sequence[View]) -> Sequence[View]:
     """Tensors of one shape, reshaped to the fewest axes that have one stride in each, if there are such."""
-    spans = sorted({span for view in views for span in accumulate((n for n, _ in view.runs[::-1]), mul)})
-    dims = tuple(outer // inner for inner, outer in pairwise([1, *spans]))[::-1]
-    if prod(dims) != views[0].size:
+    ends = (span for view in views for span in accumulate((n for n, _ in view.runs[::-1]), mul))
+    spans = sorted({symbolic.identity(span): span for span in ends}.values(), key=_Magnitude)
+    quotients = [exact_quotient(outer, inner) for inner, outer in pairwise([1, *spans])]
+    dims = tuple(each for each in reversed(quotients) if each is not None)
+    if len(dims) < len(spans) or not same(prod(dims), views[0].size):
         return views
     return [view.reshaped(dims) or view for view in views]
 
 
 def shared_order(views: Iterable[View]) -> Dims:
     """The memory order of the largest view that repeats nothing, which a result does well to keep."""
-    largest = max((view for view in views if not view.repeats), key=lambda view: view.size, default=None)
+    whole = (view for view in views if not view.repeats)
+    largest = max(whole, key=lambda view: _Magnitude(view.size), default=None)
     return largest.memory_order if largest else ()

@@ -2,6 +2,7 @@
 
 from dataclasses import field
 from functools import partial
+from itertools import pairwise
 from math import prod
 
 import numpy as np
@@ -15,6 +16,7 @@ from glowcfg.engine.backends.cpu.steps.products import Epilogue, emit_product, m
 from glowcfg.engine.backends.cpu.views import View
 from glowcfg.engine.ir import Array
 from glowcfg.engine.passes.driver import Context, rewrite
+from glowcfg.engine.symbolic import roughly
 
 _POINTS = {2: (0, 1, -1), 4: (0, 0.625, -0.625, 1.5, -1.5)}  # by the size of a square
 _WIDEST_VECTOR = 16
@@ -37,7 +39,7 @@ def _squares(node: ir.Node, size: int) -> tuple[int, int, int]:
 
 
 def _cost(node: ir.Convolution, size: int) -> int:
-    squares, inputs, outputs = prod(_squares(node, size)), node.input.dims[-1], node.dims[-1]
+    squares, inputs, outputs = roughly(prod(_squares(node, size))), node.input.dims[-1], node.dims[-1]
     products = inputs * outputs * max(squares, _READING_A_WEIGHT)
     return (size + 2) ** 2 * (products + squares * (inputs + outputs) * _TRANSFORMING_A_VALUE)
 
@@ -57,7 +59,7 @@ def choose_winograd(node: ir.Convolution, context: Context) -> ir.Node | None:
     ):  # a window that holds only padding would get its neighbours' rounding errors
         return None
     size = min(_POINTS, key=partial(_cost, node))
-    direct = node.filter.type.size * max(prod(node.dims[:-1]), _READING_A_WEIGHT)
+    direct = node.filter.type.size * max(roughly(prod(node.dims[:-1])), _READING_A_WEIGHT)
     if _cost(node, size) > _WORTHWHILE_SHARE * direct:
         return None
     return WinogradConvolution(node.input, filter=node.filter, bias=node.bias, **node.attributes, size=size)
@@ -120,11 +122,13 @@ def _convolution(
             **details,
         )
 
-    part = pieces(
-        total, pieces(total, max(_SCRATCH_FLOATS // (count * (inputs + outputs)), 4 * _READING_A_WEIGHT))
+    parts = pieces(
+        roughly(total), max(_SCRATCH_FLOATS // (count * (inputs + outputs)), 4 * _READING_A_WEIGHT)
     )
-    for first in range(0, total, part):
-        before, after = (scratch(min(part, total - first), channels) for channels in (inputs, outputs))
+    for first, end in pairwise(total * part // parts for part in range(parts + 1)):
+        if end == first:
+            continue
+        before, after = (scratch(end - first, channels) for channels in (inputs, outputs))
         transform(first, before)
         multiply(
             plan,

@@ -69,7 +69,7 @@ class Broadcast(Node):
     def infer(self) -> Type:
         added = len(self.shape) - self.input.type.rank
         pairs = zip(self.input.dims, self.shape[added:], strict=True)
-        fits = added >= 0 and all(size in (1, target) for size, target in pairs)
+        fits = added >= 0 and all(size == 1 or size == target for size, target in pairs)
         self.require(fits, f"the input does not broadcast to {list(self.shape)}")
         return self.input.type.with_dims(*self.shape)
 
@@ -134,8 +134,10 @@ class Concat(Node):
         self.require(bool(self.inputs), "there must be an input")
         for each in self.inputs:
             self.require_axis(self.axis, each)
-        sections = {each.type.with_dims(*with_axis(each.dims, self.axis)) for each in self.inputs}
-        self.require(len(sections) == 1, f"the inputs may differ only in axis {self.axis}")
+        section, *others = (each.type.with_dims(*with_axis(each.dims, self.axis)) for each in self.inputs)
+        self.require(
+            all(each == section for each in others), f"the inputs may differ only in axis {self.axis}"
+        )
         first, total = self.inputs[0], sum(each.dims[self.axis] for each in self.inputs)
         return first.type.with_dims(*with_axis(first.dims, self.axis, total))
 

@@ -71,7 +71,7 @@ class Windowed(Computation):
         ranks = {window.rank, len(window.strides), len(window.dilations), len(window.pads) / 2}
         fits = window.rank > 0 and ranks == {self.input.type.rank - 2}
         self.require(fits, "each spatial axis needs a kernel size, a stride, a dilation and two pads")
-        positive = min(window.kernels + window.strides + window.dilations) > 0
+        positive = all(size > 0 for size in window.kernels + window.strides + window.dilations)
         self.require(positive, "kernel sizes, strides and dilations must be positive")
         padding = map(sum, window.margins)
         return list(zip(self.input.dims[1:-1], window.spans, window.strides, padding, strict=True))
@@ -79,7 +79,7 @@ class Windowed(Computation):
     def positions_of(self, window: Window) -> Dims:
         """How many times the window fits along each spatial axis."""
         axes = self.axes_under(window)
-        self.require(min(window.pads) >= 0, "pads must not be negative")
+        self.require(all(pad >= 0 for pad in window.pads), "pads must not be negative")
         fits = all(span <= size + padding for size, span, _, padding in axes)
         self.require(fits, f"a kernel that spans {list(window.spans)} is larger than the padded input")
         return tuple((size + padding - span) // stride + 1 for size, span, stride, padding in axes)
@@ -161,7 +161,10 @@ class ConvTranspose(Filtered):
     def infer(self) -> Type:
         axes = self.axes_under(self.window)
         spatial = tuple((size - 1) * stride + span - padding for size, span, stride, padding in axes)
-        self.require(min(spatial + self.input.dims[1:-1]) > 0, "the input and result must not be empty")
+        self.require(
+            all(size > 0 for size in spatial + self.input.dims[1:-1]),
+            "the input and result must not be empty",
+        )
         result = self.filtered_type(spatial)
         self.require_affordable_padding(self.window, result, self.input.type)
         return result

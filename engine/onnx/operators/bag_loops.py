@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from glowcfg.engine import ir
+from glowcfg.engine import ir, symbolic
 from glowcfg.engine.ir import Node
 from glowcfg.engine.onnx.operators import bags, build
 from glowcfg.engine.onnx.operators.loop_terms import (
@@ -24,7 +24,7 @@ from glowcfg.engine.onnx.operators.loop_terms import (
     number_of,
     sliced_range,
 )
-from glowcfg.engine.onnx.operators.registry import Call, Tensors, Value
+from glowcfg.engine.onnx.operators.registry import Call, Rows, Tensors, Value
 
 _CONDITION, _SEQUENCE = "condition", "sequence"
 
@@ -65,15 +65,19 @@ def pooled_bags(
     for variable, result in zip([*variables, None], results, strict=False):
         match variable, result:
             case Step(), Step(1, 0):
-                outputs.append(ir.Constant.of(trips, np.int64))
+                outputs.append(ir.tabulated(ir.Type(ir.ElemKind.INT64, ()), ir.listing, trips))
             case str(), Apply("SequenceInsert", (str() as sequence, row)) if sequence == _SEQUENCE:
                 sums = _sums(row, trips, keepdims=True)
-                outputs.append(sums and tuple(build.take_range(sums, 0, at, 1) for at in range(trips)))
+                outputs.append(sums and _rows_of(sums))
             case None, _:
                 outputs.append(_sums(result, trips, keepdims=False))
             case _:
                 return None
     return None if None in outputs else [each for each in outputs if each is not None]
+
+
+def _rows_of(whole: Node) -> Value:
+    return Rows(whole) if symbolic.varies(whole.dims[0]) else Rows(whole).spelled_out()
 
 
 def rejoined(tensors: Tensors) -> Node | None:
@@ -93,10 +97,18 @@ def _counter(initial: Value) -> Step | None:
 def _trip_count(proceed: Term, limit: int | None) -> int | None:
     match proceed:
         case Apply("Less", (Step(offset), bound)) if (count := number_of(bound)) is not None:
-            trips = max(int(count) - offset + 1, 1)
-            return trips if limit is None else max(min(trips, int(limit)), 0)
+            trips = max(_as_integer(count) - offset + 1, 1)
+            return trips if limit is None else max(min(trips, _as_integer(limit)), 0)
     goes_on = proceed == _CONDITION or number_of(proceed)
-    return max(int(limit), 0) if goes_on and limit is not None else None
+    return max(_as_integer(limit), 0) if goes_on and limit is not None else None
+
+
+def _as_integer(number: Any) -> int:
+    return number if isinstance(number, symbolic.Size) else int(number)
+
+
+def _average(count: int, trips: int) -> float | None:
+    return None if symbolic.varies(count, trips) or not trips else count / trips
 
 
 def _sums(row: Term, trips: int, keepdims: bool) -> Node | None:
@@ -109,9 +121,9 @@ def _sums(row: Term, trips: int, keepdims: bool) -> Node | None:
     match edges:
         case ir.Concat((offsets, end)) if constants_of(end) == [count]:
             sums = ir.EmbeddingBag(table, weights, bag.indices, offsets, mean=bag.mean)
-            return replace(sums, average_length=count / trips if trips else None)
+            return replace(sums, average_length=_average(count, trips))
     sums = ir.EmbeddingBag(
-        table, weights, bag.indices, edges, True, mean=bag.mean, average_length=count / max(trips, 1)
+        table, weights, bag.indices, edges, True, mean=bag.mean, average_length=_average(count, max(trips, 1))
     )
     if not bag.last_counts_to_end or not trips or (constants_of(edges) or [None])[-1] == count:
         return sums

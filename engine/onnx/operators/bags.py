@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glowcfg.engine import ir
+from glowcfg.engine import ir, symbolic
 from glowcfg.engine.ir import Node
 from glowcfg.engine.onnx.operators import build
 
@@ -61,14 +61,13 @@ def _equal_bags(rows: WeightedRows, mean: bool) -> Node:
     *batch, length = indices.dims
     flat, lengths = (
         build.reshape(indices, indices.type.size),
-        ir.Constant.of(np.full(prod(batch), length, np.int32)),
+        ir.tabulated(ir.Type(ir.ElemKind.INT32, (prod(batch),)), np.full, prod(batch), length),
     )
     mode = ir.LengthsMode.AllOne if length == 1 else ir.LengthsMode.Variable
+    average = None if symbolic.varies(length) else float(length)
     if rows.weights is None:
-        return ir.SparseLengthsSum(
-            table, flat, lengths, lengths_mode=mode, average_length=float(length), mean=mean
-        )
+        return ir.SparseLengthsSum(table, flat, lengths, lengths_mode=mode, average_length=average, mean=mean)
     weights = build.reshape(rows.weights, *flat.dims)
     return ir.SparseLengthsWeightedSum(
-        table, weights, flat, lengths, lengths_mode=mode, average_length=float(length), mean=mean
+        table, weights, flat, lengths, lengths_mode=mode, average_length=average, mean=mean
     )

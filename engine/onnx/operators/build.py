@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from glowcfg.engine import ir
+from glowcfg.engine import ir, symbolic
 from glowcfg.engine.ir import Array, Dims, ElemKind, Node
 from glowcfg.engine.onnx.known import require_affordable
 from glowcfg.engine.onnx.operators.registry import require
@@ -29,6 +29,11 @@ def axes_of(axes: Iterable[int], rank: int) -> Dims:
 def arange(count: int) -> Array:
     require_affordable(ir.Type(ElemKind.INT64, (count,)))
     return np.arange(count, dtype=np.int64)
+
+
+def positions(count: int) -> Node:
+    """0, 1, 2 and so on. The count may vary."""
+    return ir.tabulated(ir.Type(ElemKind.INT64, (count,)), arange, count)
 
 
 def constant(values: Array, like: Node) -> ir.Constant:
@@ -56,7 +61,7 @@ def widened(x: Node) -> Node:
 
 
 def reshape(x: Node, *dims: int) -> Node:
-    return x if x.dims == dims else ir.Reshape(x, dims)
+    return x if symbolic.same(x.dims, dims) else ir.Reshape(x, dims)
 
 
 def flatten(x: Node, axis: int) -> Node:
@@ -86,13 +91,13 @@ def common_dims(*shapes: Dims) -> Dims:
     rank = max(map(len, shapes))
     dims = []
     for sizes in zip(*((1,) * (rank - len(shape)) + shape for shape in shapes), strict=True):
-        larger = set(sizes) - {1}
-        if len(larger) > 1:
+        larger = [size for size in sizes if size != 1]
+        if any(size != larger[0] for size in larger):
             require(
                 False,
                 f"the shapes {' and '.join(str(list(each)) for each in shapes if each)} do not broadcast",
             )
-        dims.append(larger.pop() if larger else 1)
+        dims.append(larger[0] if larger else 1)
     return tuple(dims)
 
 
@@ -109,8 +114,15 @@ def aligned(*operands: Operand, dims: Dims = ()) -> list[Node]:
     nodes = [each for each in operands if isinstance(each, Node)]
     dims = common_dims(dims, *(each.dims for each in nodes))
     return [
-        broadcast(each, dims) if isinstance(each, Node) else full(nodes[0], each, dims) for each in operands
+        broadcast(each, dims) if isinstance(each, Node) else _spread(nodes[0], each, dims)
+        for each in operands
     ]
+
+
+def _spread(like: Node, value: float, dims: Dims) -> Node:
+    if symbolic.varies(value):
+        return broadcast(ir.tabulated(like.type.with_dims(), ir.listing, value), dims)
+    return full(like, symbolic.fixed(value), dims)
 
 
 def binary(kind: Callable[[Node, Node], Node], lhs: Operand, rhs: Operand) -> Node:
@@ -132,7 +144,7 @@ def where(condition: Node, lhs: Operand, rhs: Operand) -> Node:
 
 
 def take_range(x: Node, axis: int, start: int, count: int) -> Node:
-    if (start, count) == (0, x.dims[axis]):
+    if symbolic.same((start, count), (0, x.dims[axis])):
         return x
     return ir.Slice(x, ir.with_axis((0,) * x.type.rank, axis, start), ir.with_axis(x.dims, axis, count))
 
@@ -185,7 +197,9 @@ def unit_of(x: Node, axes: Iterable[int], least: float = 0) -> Node:
     Powers of `x` over this neither overflow nor fade away, whatever the scale of `x`.
     """
     peak = ir.Clip(reduce(ir.BatchedReduceMax, ir.Abs(x), axes), least, float(np.finfo(x.type.dtype).max))
-    return where(equal(peak, 0), 1, peak)
+    return add(
+        peak, cast(equal(peak, 0), x.type.kind)
+    )  # a Select would share its caller's range in a profile
 
 
 def norm(x: Node, axes: Sequence[int], p: int, fold: type[ir.Reduction] = ir.BatchedReduceAdd) -> Node:

@@ -1,14 +1,16 @@
-"""Branches, loops and sequences, all of which are settled at compile time. Loops are unrolled."""
+"""Branches, loops and sequences. A loop is unrolled, unless its trips vary with a size."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from glowcfg.engine import ir
+from glowcfg.engine import ir, symbolic
 from glowcfg.engine.ir import Dims, Node
 from glowcfg.engine.onnx.operators import bag_loops, build
 from glowcfg.engine.onnx.operators.build import axis_of
-from glowcfg.engine.onnx.operators.registry import Call, Tensors, Value, converts, require
+from glowcfg.engine.onnx.operators.registry import Call, Rows, Tensors, Value, converts, require
+from glowcfg.engine.onnx.operators.repeating import repeated
 
 MAX_TRIPS = 10_000
 _TOO_LONG = f"it runs more than {MAX_TRIPS:,} times, which is the limit for unrolling a loop"
@@ -31,6 +33,11 @@ def loop(
     proceed = condition or ir.Constant.of(True)
     if proceed.type.size == 1 and proceed.dims != condition_dims:
         proceed = build.reshape(proceed, *condition_dims)
+    if trips is not None and symbolic.varies(trips) and call.scalar(proceed):
+        counts = build.reshape(build.positions(trips := max(trips, 0)), trips, *count_dims)
+        if kept := repeated(call, partial(_trip, call, body, proceed), initial, [counts]):
+            return [*kept]
+    trips = symbolic.fixed(trips)
     carried = list(initial)
     scanned: list[list[Node]] = []
 
@@ -48,6 +55,14 @@ def loop(
     if scanned or len(call.outputs) == len(initial):
         return [*carried, *(build.stack(column, 0) for column in zip(*scanned, strict=True))]
     return [*carried, *(_none_of(each, 0) for each in run_body()[1 + len(initial) :])]
+
+
+def _trip(
+    call: Call, body: Any, proceed: Node, carried: list[Node], counts: list[Node]
+) -> list[Value] | None:
+    """None if anything may end the loop early."""
+    goes_on, *results = call.run_subgraph(body, [*counts, proceed, *carried])
+    return results if goes_on is proceed or build.uniform_value(goes_on) else None
 
 
 def _none_of(element: Node, axis: int) -> Node:
@@ -89,6 +104,17 @@ def _scan(
         sources.append(build.flip(moved, 0) if backward else moved)
     steps = sources[0].dims[0]
     require(all(each.dims[0] == steps for each in sources), "the scanned inputs must have one length")
+    if symbolic.varies(steps):
+        kept = repeated(
+            call, lambda states, rows: call.run_subgraph(body, [*states, *rows]), initial, sources
+        )
+        if kept:
+            stacks, zeros = kept[len(initial) :], (0,) * (len(kept) - len(initial))
+            laid_out = zip(stacks, scan_output_axes or zeros, scan_output_directions or zeros, strict=True)
+            return kept[: len(initial)] + [
+                build.move_axis(build.flip(x, 0) if backward else x, 0, axis_of(axis, x.type.rank))
+                for x, axis, backward in laid_out
+            ]
     require(steps <= MAX_TRIPS, _TOO_LONG)
     states, scanned = list(initial), []
     for step in range(max(steps, 1)):  # an empty scan still needs the body's types
@@ -166,7 +192,11 @@ def split_to_sequence(call: Call, x: Node, split: Node | None = None, *, axis: i
 
 
 @converts("ConcatFromSequence")
-def concat_from_sequence(call: Call, tensors: Tensors, *, axis: int, new_axis: int) -> Node:
+def concat_from_sequence(call: Call, tensors: Tensors | Rows, *, axis: int, new_axis: int) -> Node:
+    if isinstance(tensors, Rows):
+        if axis == new_axis == 0:
+            return tensors.whole
+        tensors = tensors.spelled_out()
     require(tensors, "the sequence is empty")
     if axis == new_axis == 0 and (whole := bag_loops.rejoined(tensors)):
         return whole

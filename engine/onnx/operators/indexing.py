@@ -28,7 +28,7 @@ def gather(call: Call, data: Node, indices: Node, *, axis: int) -> Node:
 
 def _positions(dims: ir.Dims, axis: int) -> Node:
     """Each element's position along `axis`."""
-    return build.broadcast(build.along(ir.Constant.of(build.arange(dims[axis])), axis, len(dims)), dims)
+    return build.broadcast(build.along(build.positions(dims[axis]), axis, len(dims)), dims)
 
 
 def _element_coordinates(data: Node, indices: Node, axis: int) -> Node:
@@ -84,7 +84,7 @@ def one_hot(call: Call, indices: Node, depth: Node, values: Node, *, axis: int) 
     chosen = build.unsqueeze(cast(indices, ElemKind.INT64), axis)
     if call.version >= 11:
         chosen = build.where(build.less(chosen, 0), build.add(chosen, count), chosen)
-    hot = build.equal(chosen, build.along(ir.Constant.of(build.arange(count)), axis, rank))
+    hot = build.equal(chosen, build.along(build.positions(count), axis, rank))
     return build.where(hot, build.take_one(values, 0, 1), build.take_one(values, 0, 0))
 
 
@@ -103,7 +103,7 @@ def checked_lengths(lengths: Node, longest: int) -> Node:
     """The lengths as int64, looked up in a table so that one out of range is an error when the model runs."""
     lengths = cast(lengths, ElemKind.INT64)
     unsigned = build.where(build.less(lengths, 0), build.sub(lengths, longest + 1), lengths)
-    return ir.Gather(ir.Constant.of(build.arange(longest + 1)), unsigned)
+    return ir.Gather(build.positions(longest + 1), unsigned)
 
 
 @converts("TensorScatter")

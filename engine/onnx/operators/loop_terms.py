@@ -48,6 +48,8 @@ class Unreadable(Exception):
 
 def constants_of(term: Term) -> list[Any] | None:
     """The elements of a small tensor that is known without the model's inputs."""
+    if isinstance(term, ir.Tabulated) and term.function is ir.listing and term.type.kind.is_integer:
+        return list(term.arguments)
     if isinstance(term, ir.Splat) and term.type.nbytes <= ir.SMALL_BYTES:
         return [term.value] * term.type.size
     if isinstance(term, ir.Constant) and term.type.nbytes <= ir.SMALL_BYTES:

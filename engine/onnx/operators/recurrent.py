@@ -1,21 +1,26 @@
-"""RNN, GRU and LSTM, unrolled over time. The inputs of all the steps go through one matrix product."""
+"""RNN, GRU and LSTM, unrolled unless their length varies.
+
+The inputs of all the steps go through one matrix product.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeAlias
 
-from glowcfg.engine import ir
+from glowcfg.engine import ir, symbolic
 from glowcfg.engine.ir import Node
 from glowcfg.engine.onnx.operators import build, elementwise
 from glowcfg.engine.onnx.operators.build import add, mul, sub, take_one, take_range
 from glowcfg.engine.onnx.operators.indexing import checked_lengths
 from glowcfg.engine.onnx.operators.registry import Call, choose, converts, require
+from glowcfg.engine.onnx.operators.repeating import repeated
 from glowcfg.phrases import counted
 
 Activation: TypeAlias = Callable[[Node], Node]
 Dense: TypeAlias = Callable[[Node, Node, Node], Node]  # from an input, weights and a bias
 Step: TypeAlias = Callable[[Node, list[Node]], list[Node]]  # from a step's projected input and the states
+Advance: TypeAlias = Callable[[Node | int, Node, list[Node]], list[Node]]  # likewise, after the step's number
 
 # Each function, with the defaults of the alpha and beta that it takes.
 _ACTIVATIONS: dict[str, tuple[Callable[..., Node], tuple[float, ...]]] = {
@@ -60,7 +65,7 @@ def rnn(call: Call, *operands: Node | None, **attributes: Any) -> list[Node]:
     def step_of(cell: _Cell) -> Step:
         return lambda x, states: [cell.activate(0, add(x, cell.dense(states[0], cell.weights, cell.bias)))]
 
-    return _unroll(step_of, 1, ("Tanh",), 1, *operands, **attributes)
+    return _unroll(call, step_of, 1, ("Tanh",), 1, *operands, **attributes)
 
 
 @converts("GRU")
@@ -82,7 +87,7 @@ def gru(call: Call, *operands: Node | None, linear_before_reset: int, **attribut
 
         return step
 
-    return _unroll(step_of, 3, ("Sigmoid", "Tanh"), 1, *operands, **attributes)
+    return _unroll(call, step_of, 3, ("Sigmoid", "Tanh"), 1, *operands, **attributes)
 
 
 @converts("LSTM")
@@ -105,7 +110,7 @@ def lstm(call: Call, *operands: Node | None, input_forget: int, **attributes: An
 
         return step
 
-    return _unroll(step_of, 4, ("Sigmoid", "Tanh", "Tanh"), 2, *operands[:7], **attributes)
+    return _unroll(call, step_of, 4, ("Sigmoid", "Tanh", "Tanh"), 2, *operands[:7], **attributes)
 
 
 def _functions(names: Sequence[str], *parameters: Sequence[float]) -> Iterator[Activation]:
@@ -118,6 +123,7 @@ def _functions(names: Sequence[str], *parameters: Sequence[float]) -> Iterator[A
 
 
 def _unroll(
+    call: Call,
     step_of: Callable[[_Cell], Step],
     gates: int,
     usual_activations: tuple[str, ...],
@@ -143,7 +149,7 @@ def _unroll(
     require(weights.dims == (*rows, width), f"W must have the shape {[*rows, width]}")
     require(recurrence.dims == (*rows, hidden), f"R must have the shape {[*rows, hidden]}")
     require(clip is None or clip > 0, f"clip is {clip}; expected a number above 0")
-    require(0 < steps <= ir.MAX_NODES // 20, f"a sequence of {steps} steps cannot be unrolled")
+    require(steps > 0, f"a sequence of {steps} steps cannot be unrolled")
     state_dims = (len(backward), batch, hidden)
     initial = [each or build.full(x, 0, state_dims) for each in initial]
     require(all(each.dims == state_dims for each in initial), "an initial state has the wrong shape")
@@ -160,28 +166,47 @@ def _unroll(
         )
         input_bias, state_bias = build.split(take_one(bias, 0, index), 0, [gates * hidden] * 2)
         projected = dense(0, index)(build.flatten(x, 2), for_input, input_bias)
-        inputs = {time: take_range(projected, 0, time * batch, batch) for time in range(steps)}
         step = step_of(_Cell(index, for_state, state_bias, functions[index * count :], clip, dense(1, index)))
         states = [take_one(each, 0, index) for each in initial]
-        passes.append(
-            _sweep(step, dict(reversed(inputs.items())) if is_backward else inputs, states, lengths)
-        )
-    outputs, *finals = zip(*passes, strict=True)
-    y = build.stack(outputs, 1)
+        sweep = partial(_advance, step, lengths), projected, steps, bool(is_backward), states
+        outputs, *states = (symbolic.varies(steps) and _looped(call, *sweep)) or _unrolled(*sweep)
+        if lengths is not None:
+            states = [build.where(build.less(0, lengths), state, 0) for state in states]
+        passes.append([outputs, *states])
+    stacks, *finals = zip(*passes, strict=True)
+    y = build.stack(stacks, 1)
     return [build.move_axis(y, 2, 0) if layout else y, *(build.stack(each, layout) for each in finals)]
 
 
-def _sweep(step: Step, inputs: dict[int, Node], states: list[Node], lengths: Node | None) -> list[Node]:
-    """The outputs and the last states. Past its length, a sequence gives zeros and keeps its state."""
-    outputs = {}
-    for time, x in inputs.items():
-        stepped = step(x, states)
-        if lengths is None:
-            outputs[time], states = stepped[0], stepped
-        else:
-            running = build.less(time, lengths)
-            outputs[time] = build.where(running, stepped[0], 0)
-            states = [build.where(running, new, old) for new, old in zip(stepped, states, strict=True)]
-    if lengths is not None:
-        states = [build.where(build.less(0, lengths), state, 0) for state in states]
+def _advance(step: Step, lengths: Node | None, time: Node | int, x: Node, states: list[Node]) -> list[Node]:
+    """The next states, and then the output. Past its length, a sequence gives zeros and keeps its state."""
+    stepped = step(x, states)
+    if lengths is None:
+        return [*stepped, stepped[0]]
+    running = build.less(time, lengths)
+    kept = [build.where(running, new, old) for new, old in zip(stepped, states, strict=True)]
+    return [*kept, build.where(running, stepped[0], 0)]
+
+
+def _unrolled(
+    advance: Advance, inputs: Node, steps: int, is_backward: bool, states: list[Node]
+) -> list[Node]:
+    """The outputs, and then the last states. The inputs are [steps * batch, gates * hidden]."""
+    require(steps <= ir.MAX_NODES // 20, f"a sequence of {steps} steps cannot be unrolled")
+    outputs, batch = {}, states[0].dims[0]
+    for time in range(steps)[:: -1 if is_backward else 1]:
+        *states, outputs[time] = advance(time, take_range(inputs, 0, time * batch, batch), states)
     return [build.stack([outputs[time] for time in sorted(outputs)], 0), *states]
+
+
+def _looped(
+    call: Call, advance: Advance, inputs: Node, steps: int, is_backward: bool, states: list[Node]
+) -> list[Node] | None:
+    sequences = [build.positions(steps), build.reshape(inputs, steps, states[0].dims[0], inputs.dims[1])]
+    sequences = [build.flip(each, 0) if is_backward else each for each in sequences]
+    if not (
+        results := repeated(call, lambda states, rows: advance(rows[0], rows[1], states), states, sequences)
+    ):
+        return None
+    *states, outputs = results
+    return [build.flip(outputs, 0) if is_backward else outputs, *states]

@@ -12,15 +12,31 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 from onnx import defs
 
-from glowcfg.engine.ir import Array, Dims, Node
+from glowcfg.engine.ir import Array, Dims, ElemKind, Node, Slice
 from glowcfg.engine.onnx.known import KnownValues
+from glowcfg.engine.onnx.shape_arithmetic import Numbers, whole_number
+from glowcfg.engine.symbolic import Deferred, Size
 from glowcfg.errors import ModelError
 
 # A later opset may change what an operator means, so the converters do not speak for it.
 NEWEST_STUDIED_OPSET = 29
 
+
+@dataclass(frozen=True)
+class Rows:
+    """The sequence of a tensor's rows, however many it has. Anything but joining them needs that fixed."""
+
+    whole: Node
+
+    def spelled_out(self) -> tuple[Node, ...]:
+        count, *rest = self.whole.dims
+        if count == 1:
+            return (self.whole,)
+        return tuple(Slice(self.whole, (at, *[0] * len(rest)), (1, *rest)) for at in range(count))
+
+
 Tensors: TypeAlias = tuple[Node, ...]  # an ONNX sequence, which exists only while importing
-Value: TypeAlias = Node | Tensors
+Value: TypeAlias = Node | Tensors | Rows
 Ints: TypeAlias = Node | Dims  # an input or an attribute
 Converter: TypeAlias = Callable[..., Any]
 
@@ -46,19 +62,30 @@ class Call:
     def array(self, source: Node | Sequence[float] | float) -> Array:
         return self.known.of(source, self.name) if isinstance(source, Node) else np.asarray(source)
 
+    def numbers(self, source: Node | Sequence[float] | float) -> Numbers:
+        """Unlike `array`, it lets sizes vary."""
+        if isinstance(source, Node):
+            return self.known.numbers(source, self.name)
+        return list(source) if isinstance(source, Sequence) else [source]
+
     def ints(self, source: Ints | None) -> Dims:
-        return () if source is None else tuple(map(_whole, self.array(source).ravel().tolist()))
+        return () if source is None else tuple(map(_whole, self.numbers(source)))
 
     def scalar(self, source: Node | float) -> Any:
-        array = self.array(source)
-        require(array.size == 1, f"expected a single value, but found {array.size}")
-        return array.item()
+        numbers = self.numbers(source)
+        require(len(numbers) == 1, f"expected a single value, but found {len(numbers)}")
+        number = whole_number(numbers[0])
+        if isinstance(number, Deferred):
+            return self.array(source).item()
+        return bool(number) if isinstance(source, Node) and source.type.kind is ElemKind.BOOL else number
 
     def integer(self, source: Node | int) -> int:
         return _whole(self.scalar(source))
 
 
-def _whole(number: float) -> int:
+def _whole(number: Any) -> int:
+    if isinstance(number := whole_number(number), Size):
+        return number
     require(float(number).is_integer(), f"expected a whole number, but found {number}")
     return int(number)
 

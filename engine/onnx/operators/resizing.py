@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from glowcfg.engine import ir
+from glowcfg.engine import ir, symbolic
 from glowcfg.engine.ir import Array, Dims, Node
 from glowcfg.engine.onnx.operators import build
 from glowcfg.engine.onnx.operators.registry import Call, choose, converts, require
@@ -29,8 +29,20 @@ class _Axis:
     index: int
     size: int
     resized: int
-    scale: float | Fraction  # exact if it comes from sizes
+    factor: float | Fraction | None  # None if it is just the ratio of the sizes
     region: tuple[float, float]
+
+    @property
+    def scale(self) -> float | Fraction:
+        """Exact if it comes from sizes."""
+        if self.factor is not None:
+            return self.factor
+        return Fraction(int(self.resized), int(self.size)) if self.size else 1
+
+    @property
+    def changes(self) -> bool:
+        is_scaled = self.size != self.resized if self.factor is None else self.factor != 1
+        return is_scaled or self.region != (0, 1)
 
     def positions(self, transformation: str) -> Array:
         """Where each output samples the input, with ties where they belong.
@@ -122,25 +134,37 @@ def _axes(
     )
     if factors:
         require(all(0 < factor < np.inf for factor in factors), "the scales must be positive")
-        new = tuple(
-            int(np.float32(size) * np.float32(factor)) for size, factor in zip(old, factors, strict=True)
-        )
+        new = tuple(_scaled(size, factor) for size, factor in zip(old, factors, strict=True))
     else:
         require(
             all(size or not wanted for size, wanted in zip(old, new, strict=True)),
             "an empty axis cannot grow",
         )
-        factors = [Fraction(wanted, size) if size else 1 for size, wanted in zip(old, new, strict=True)]
+        factors = [None] * len(old)
         policies = {"stretch": None, "not_larger": min, "not_smaller": max}
         if pick := choose("keep_aspect_ratio_policy", policy, policies):
-            factors = [pick(factors)] * len(old)
+            ratios = (
+                Fraction(int(wanted), int(size)) if size else 1 for size, wanted in zip(old, new, strict=True)
+            )
+            factors = [pick(ratios)] * len(old)
             new = tuple(floor(size * factors[0] + Fraction(1, 2)) for size in old)
-    require(min(new) >= 0, "the sizes must not be negative")
+    require(all(size >= 0 for size in new), "the sizes must not be negative")
     regions = (
         [(0.0, 1.0)] * len(old) if roi is None else map(tuple, call.array(roi).reshape(2, -1).T.tolist())
     )
     axes = (_Axis(*fields) for fields in zip(indices, old, new, factors, regions, strict=True))
-    return [axis for axis in axes if axis.scale != 1 or axis.region != (0, 1)]
+    return [axis for axis in axes if axis.changes]
+
+
+def _scaled(size: int, factor: float) -> int:
+    if symbolic.varies(size) and factor.is_integer() and size * int(factor) <= 2**24:
+        return size * int(factor)  # as a formula, which the size of a skipped tensor may be found to equal
+    return _scaled_in_float32(size, factor)
+
+
+@symbolic.per_size
+def _scaled_in_float32(size: int, factor: float) -> int:
+    return int(np.float32(size) * np.float32(factor))
 
 
 def _resample(
@@ -157,67 +181,115 @@ def _resample(
     shape = tuple(resized.get(index, size) for index, size in enumerate(x.dims))
     if 0 in shape:
         return build.full(x, 0, shape)
-    positions = {axis: axis.positions(coordinate_transformation_mode) for axis in axes}
+    transformation = coordinate_transformation_mode
     if radius := choose("mode", mode, _RADII):
-        y = _interpolate(x, shape, positions, radius, **filtering)
+        y = _interpolate(x, shape, axes, transformation, radius, **filtering)
     else:
-        y = _nearest(x, shape, positions, nearest_mode)
-    for axis, at in positions.items():
-        outside = (at < 0) | (at > axis.size - 1)
-        if coordinate_transformation_mode == "tf_crop_and_resize" and outside.any():
+        y = _nearest(x, shape, axes, transformation, nearest_mode)
+    if transformation != "tf_crop_and_resize":
+        return y
+    for axis in symbolic.fixed(tuple(axes)):
+        at = axis.positions(transformation)
+        if (outside := (at < 0) | (at > axis.size - 1)).any():
             y = build.where(
                 build.along(ir.Constant.of(outside), axis.index, len(shape)), extrapolation_value, y
             )
     return y
 
 
-def _nearest(x: Node, shape: Dims, positions: dict[_Axis, Array], nearest_mode: str) -> Node:
-    picks = {}
-    for axis, at in positions.items():
-        # Before there was a nearest_mode, shrinking rounded up and growing down.
-        rounding = choose("nearest_mode", nearest_mode or ("ceil" if axis.scale < 1 else "floor"), _ROUNDINGS)
-        if nearest_mode.startswith("round") and not isinstance(axis.scale, Fraction):
-            halves = np.floor(at) + 0.5
-            at = np.where(np.abs(at - halves) <= _TIE_WIDTH, halves, at)
-        picks[axis] = np.clip(rounding(at), 0, axis.size - 1)
-    if picks and all(np.array_equal(pick, np.floor(axis.plain_positions)) for axis, pick in picks.items()):
+def _picks(axis: _Axis, transformation: str, nearest_mode: str) -> Array:
+    at = axis.positions(transformation)
+    # Before there was a nearest_mode, shrinking rounded up and growing down.
+    rounding = choose("nearest_mode", nearest_mode or ("ceil" if axis.scale < 1 else "floor"), _ROUNDINGS)
+    if nearest_mode.startswith("round") and not isinstance(axis.scale, Fraction):
+        halves = np.floor(at) + 0.5
+        at = np.where(np.abs(at - halves) <= _TIE_WIDTH, halves, at)
+    return np.asarray(np.clip(rounding(at), 0, axis.size - 1))
+
+
+def _fixed(axes: list[_Axis]) -> tuple[_Axis, ...]:
+    """None of them, if any varies."""
+    return () if symbolic.varies(*axes) else symbolic.fixed(tuple(axes))
+
+
+def _gathered(x: Node, axis: _Axis, table: Callable[..., Array], *settings: Any) -> Node:
+    positions = ir.tabulated(ir.Type(ir.ElemKind.INT64, (axis.resized,)), table, axis, *settings)
+    return ir.Gather(x, positions, axis.index)
+
+
+def _nearest(x: Node, shape: Dims, axes: list[_Axis], *sampling: str) -> Node:
+    fixed = _fixed(axes)
+    if fixed and all(
+        np.array_equal(_picks(axis, *sampling), np.floor(axis.plain_positions)) for axis in fixed
+    ):
         return ir.ResizeNearest(x, shape)
-    for axis, pick in picks.items():
-        x = build.gather(x, pick, axis.index)
+    for axis in axes:
+        x = _gathered(x, axis, _picks, *sampling)
     return x
+
+
+@dataclass(frozen=True)
+class _Filter:
+    transformation: str
+    radius: int
+    stretch: float
+    excludes_outside: bool
+    cubic_coefficient: float
+
+    @property
+    def reach(self) -> int:
+        return ceil(self.radius * self.stretch)
+
+
+def _taps_and_weights(axis: _Axis, filter: _Filter) -> tuple[Array, Array]:
+    """Both are [taps, outputs]."""
+    at = axis.positions(filter.transformation)
+    taps = np.floor(at) + build.arange(2 * filter.reach)[:, None] + 1 - filter.reach
+    distances = np.abs(taps - at) / filter.stretch
+    is_linear = filter.radius == 1
+    weights = (
+        np.maximum(1 - distances, 0) if is_linear else _cubic_weight(distances, filter.cubic_coefficient)
+    )
+    if filter.excludes_outside:
+        weights *= (taps >= 0) & (taps < axis.size)
+    totals = weights.sum(0)
+    return np.clip(taps, 0, axis.size - 1), weights / np.where(totals == 0, 1, totals)
+
+
+def _tap_positions(axis: _Axis, filter: _Filter, tap: int) -> Array:
+    return np.array(_taps_and_weights(axis, filter)[0][tap])
+
+
+def _tap_weights(axis: _Axis, filter: _Filter, tap: int) -> Array:
+    return np.array(_taps_and_weights(axis, filter)[1][tap])
 
 
 def _interpolate(
     x: Node,
     shape: Dims,
-    positions: dict[_Axis, Array],
+    axes: list[_Axis],
+    transformation: str,
     radius: int,
     *,
     antialias: int = 0,
     exclude_outside: int = 0,
     cubic_coeff_a: float = -0.75,
 ) -> Node:
-    is_plain = all(np.allclose(at, axis.plain_positions, 1e-6, 0) for axis, at in positions.items())
-    if positions and is_plain and radius == 1 and not antialias and x.type.kind.is_float:
+    fixed = _fixed(axes)
+    is_plain = all(
+        np.allclose(axis.positions(transformation), axis.plain_positions, 1e-6, 0) for axis in fixed
+    )
+    if fixed and is_plain and radius == 1 and not antialias and x.type.kind.is_float:
         return ir.ResizeBilinear(x, shape)
     y = build.widened(x)
-    for axis, at in positions.items():
+    for axis in axes:
         stretch = max(float(1 / axis.scale), 1) if antialias else 1
-        reach = ceil(radius * stretch)
-        taps = np.floor(at) + build.arange(2 * reach)[:, None] + 1 - reach
-        distances = np.abs(taps - at) / stretch
-        weights = np.maximum(1 - distances, 0) if radius == 1 else _cubic_weight(distances, cubic_coeff_a)
-        if exclude_outside:
-            weights *= (taps >= 0) & (taps < axis.size)
-        totals = weights.sum(0)
-        weights /= np.where(totals == 0, 1, totals)
-        terms = [
-            build.mul(
-                build.gather(y, tap, axis.index),
-                build.along(build.constant(weight, y), axis.index, len(shape)),
-            )
-            for tap, weight in zip(np.clip(taps, 0, axis.size - 1), weights, strict=True)
-        ]
+        filter = _Filter(transformation, radius, stretch, bool(exclude_outside), cubic_coeff_a)
+        terms = []
+        for tap in range(2 * filter.reach):
+            weights = ir.tabulated(y.type.with_dims(axis.resized), _tap_weights, axis, filter, tap)
+            sampled = _gathered(y, axis, _tap_positions, filter, tap)
+            terms.append(build.mul(sampled, build.along(weights, axis.index, len(shape))))
         y = reduce(build.add, terms)
     if x.type.kind.is_integer:
         limits = np.iinfo(x.type.dtype)

@@ -1,4 +1,10 @@
-"""Operators whose result's shape depends on values. They are worked out while importing, for those values."""
+"""Operators whose result's shape depends on values.
+
+A script runs them on arrays, between its segments. In a whole function they are worked out while importing.
+"""
+
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -8,9 +14,20 @@ from glowcfg.engine.onnx.operators import build
 from glowcfg.engine.onnx.operators.registry import Call, converts, require
 
 
+def _non_zero(x: Array) -> list[Array]:
+    return [np.array(np.nonzero(np.atleast_1d(x)), np.int64)]
+
+
 @converts("NonZero")
 def non_zero(call: Call, x: Node) -> Node:
-    return ir.Constant.of(np.nonzero(np.atleast_1d(call.array(x))), np.int64)
+    return ir.Constant.of(*_non_zero(call.array(x)))
+
+
+def _compressed(x: Array, condition: Array, *, axis: int | None = None) -> list[Array]:
+    if axis is None:
+        x, axis = x.ravel(), 0
+    axis = build.axis_of(axis, x.ndim)
+    return [x.take(np.flatnonzero(condition[: x.shape[axis]]), axis)]
 
 
 @converts("Compress")
@@ -21,39 +38,30 @@ def compress(call: Call, x: Node, condition: Node, *, axis: int | None = None) -
     return build.gather(x, np.flatnonzero(call.array(condition)[: x.dims[axis]]), axis)
 
 
+def _unique(x: Array, *, sorted: int, axis: int | None = None) -> list[Array]:
+    sortable = x.astype(np.float32) if x.dtype == ir.ElemKind.BFLOAT16.dtype else x
+    axis = None if axis is None else build.axis_of(axis, x.ndim)
+    _, firsts, inverse, counts = np.unique(sortable, True, True, True, axis)
+    order = np.arange(len(firsts)) if sorted else np.argsort(firsts)
+    tables = firsts[order], np.argsort(order)[inverse.ravel()], counts[order]
+    return [x.take(firsts[order], axis), *(table.astype(np.int64) for table in tables)]
+
+
 @converts("Unique")
 def unique(call: Call, x: Node, *, sorted: int, axis: int | None = None) -> list[Node]:
-    _, firsts, inverse, counts = np.unique(call.array(build.cast(x, _sortable(x))), True, True, True, axis)
-    order = np.arange(len(firsts)) if sorted else np.argsort(firsts)
+    _, *tables = _unique(call.array(x), sorted=sorted, axis=axis)
     if axis is None:
         x, axis = build.reshape(x, x.type.size), 0
-    tables = firsts[order], np.argsort(order)[inverse.ravel()], counts[order]
-    distinct = build.gather(x, firsts[order], build.axis_of(axis, x.type.rank))
-    return [distinct, *(ir.Constant.of(table, np.int64) for table in tables)]
+    return [build.gather(x, tables[0], build.axis_of(axis, x.type.rank)), *map(ir.Constant.of, tables)]
 
 
-def _sortable(x: Node) -> ir.ElemKind:
-    return ir.ElemKind.FLOAT if x.type.kind is ir.ElemKind.BFLOAT16 else x.type.kind
-
-
-@converts("NonMaxSuppression")
-def suppress(call: Call, boxes: Node, scores: Node, *settings: Node | None, center_point_box: int) -> Node:
-    fits = scores.type.rank == 3 and boxes.dims == (scores.dims[0], scores.dims[2], 4)
-    require(fits, "expected boxes of [batch, count, 4] and scores of [batch, classes, count]")
-    limit, overlap, threshold = (
-        default if given is None or not given.type.size else call.scalar(given)
-        for given, default in zip((*settings, None, None, None), (0, 0.0, -np.inf), strict=False)
-    )
-    first, second = np.split(call.array(boxes), 2, -1)
-    if center_point_box:
-        first, second = first - second / 2, first + second / 2
-    lows, highs, ratings = np.minimum(first, second), np.maximum(first, second), call.array(scores)
+def _choose_boxes(lows: Array, highs: Array, scores: Array, *settings: Any) -> Array:
     chosen = [
         (image, label, box)
-        for image, label in np.ndindex(*scores.dims[:2])
-        for box in _best_apart(lows[image], highs[image], ratings[image, label], limit, overlap, threshold)
+        for image, label in np.ndindex(*scores.shape[:2])
+        for box in _best_apart(lows[image], highs[image], scores[image, label], *settings)
     ]
-    return ir.Constant.of(np.array(chosen, np.int64).reshape(-1, 3))
+    return np.array(chosen, np.int64).reshape(-1, 3)
 
 
 def _best_apart(
@@ -71,3 +79,38 @@ def _best_apart(
         with np.errstate(invalid="ignore"):  # boxes without area overlap nothing
             candidates = rest[~(shared / (areas[best] + areas[rest] - shared) > overlap)]
     return kept
+
+
+def suppressed(
+    boxes: Array,
+    scores: Array,
+    *settings: Array | None,
+    center_point_box: int,
+    choose: Callable[..., Array] = _choose_boxes,
+) -> list[Array]:
+    fits = scores.ndim == 3 and boxes.shape == (scores.shape[0], scores.shape[2], 4)
+    require(fits, "expected boxes of [batch, count, 4] and scores of [batch, classes, count]")
+    for given in settings:
+        require(given is None or given.size < 2, "expected a single value for each limit")
+    limit, overlap, threshold = (
+        default if given is None or not given.size else given.item()
+        for given, default in zip((*settings, None, None, None), (0, 0.0, -np.inf), strict=False)
+    )
+    first, second = boxes[..., :2], boxes[..., 2:]
+    if center_point_box:
+        first, second = first - second / 2, first + second / 2
+    return [choose(np.minimum(first, second), np.maximum(first, second), scores, limit, overlap, threshold)]
+
+
+@converts("NonMaxSuppression")
+def suppress(call: Call, *operands: Node | None, center_point_box: int) -> Node:
+    arrays: list[Any] = [each and call.array(each) for each in operands]
+    return ir.Constant.of(*suppressed(*arrays, center_point_box=center_point_box))
+
+
+SELECTIONS: dict[str, Callable[..., list[Array]]] = {
+    "Compress": _compressed,
+    "NonMaxSuppression": suppressed,
+    "NonZero": _non_zero,
+    "Unique": _unique,
+}

@@ -4,7 +4,7 @@ from math import ceil, prod
 
 import numpy as np
 
-from glowcfg.engine import ir
+from glowcfg.engine import ir, symbolic
 from glowcfg.engine.ir import Array, Dims, Node
 from glowcfg.engine.onnx.operators import build
 from glowcfg.engine.onnx.operators.build import axes_of, axis_of, reshape
@@ -16,12 +16,12 @@ PADDING_MODES = {mode.name.lower(): mode for mode in ir.PaddingMode}
 
 @converts("Shape")
 def shape_of(call: Call, x: Node, *, start: int = 0, end: int | None = None) -> Node:
-    return ir.Constant.of(x.dims[start:end], np.int64)
+    return ir.tabulated(ir.Type(ir.ElemKind.INT64, (len(x.dims[start:end]),)), ir.listing, *x.dims[start:end])
 
 
 @converts("Size")
 def size_of(call: Call, x: Node) -> Node:
-    return ir.Constant.of(x.type.size, np.int64)
+    return ir.tabulated(ir.Type(ir.ElemKind.INT64, ()), ir.listing, x.type.size)
 
 
 @converts("ConstantOfShape")
@@ -34,8 +34,21 @@ def constant_of_shape(call: Call, shape: Node, *, value: Array | None = None) ->
 def range_of(call: Call, start: Node, limit: Node, delta: Node, *, stash_type: int = 1) -> Node:
     first, end, step = map(call.scalar, (start, limit, delta))
     require(step != 0, "the step must not be zero")
-    count = ceil((end - first) / step) if start.type.kind.is_float else -((first - end) // step)
-    return build.constant(first + build.arange(max(count, 0)) * step, like=start)
+    if not all(isinstance(each, symbolic.Size) or float(each).is_integer() for each in (first, end, step)):
+        count = _steps_between(first, end, step)
+    else:
+        first, end, step = map(call.integer, (start, limit, delta))
+        count = -((first - end) // step)
+    return ir.tabulated(start.type.with_dims(count := max(count, 0)), _progression, first, count, step)
+
+
+@symbolic.per_size
+def _steps_between(first: float, end: float, step: float) -> int:
+    return ceil((end - first) / step)
+
+
+def _progression(first: float, count: int, step: float) -> Array:
+    return first + build.arange(count) * step
 
 
 @converts("EyeLike")
@@ -54,8 +67,9 @@ def triangle(call: Call, x: Node, k: Node | None = None, *, upper: int) -> Node:
 def _diagonals(compare: type[ir.Comparison], dims: Dims, k: int) -> Node:
     """A matrix that compares row + k with the column."""
     rows, columns = dims
-    shifted = build.arange(rows)[:, None] + min(max(k, -rows), columns)
-    return build.binary(compare, ir.Constant.of(shifted), ir.Constant.of(build.arange(columns)))
+    shift = symbolic.smaller(symbolic.larger(k, -rows), columns)
+    shifted = ir.tabulated(ir.Type(ir.ElemKind.INT64, (rows, 1)), _progression, shift, rows, 1)
+    return build.binary(compare, shifted, build.positions(columns))
 
 
 @converts("Reshape")
@@ -67,7 +81,7 @@ def reshape_to(call: Call, x: Node, shape: Node, *, allowzero: int = 0) -> Node:
     if -1 in dims:
         require(dims.count(-1) == 1 and prod(dims) != 0, impossible)
         dims[dims.index(-1)] = x.type.size // -prod(dims)
-    require(prod(dims) == x.type.size and min(dims, default=0) >= 0, impossible)
+    require(prod(dims) == x.type.size and all(size >= 0 for size in dims), impossible)
     return reshape(x, *dims)
 
 
@@ -106,7 +120,8 @@ def expand(call: Call, x: Node, shape: Node) -> Node:
 def tile(call: Call, x: Node, repeats: Node) -> Node:
     counts = call.ints(repeats)
     require(
-        len(counts) == x.type.rank and min(counts, default=0) >= 0, "each axis needs a count of 0 or more"
+        len(counts) == x.type.rank and all(count >= 0 for count in counts),
+        "each axis needs a count of 0 or more",
     )
     for axis, count in enumerate(counts):
         x = x if count == 1 else ir.Tile(x, count, axis)
@@ -143,16 +158,25 @@ def slice_of(
     lasts, strides = call.ints(ends), call.ints(steps) or (1,) * len(firsts)
     require(len(firsts) == len(lasts) == len(sliced) == len(strides), "each axis needs a start and an end")
     require(all(strides), "a step must not be zero")
-    ranges = [range(size) for size in x.dims]
+    cuts = [(0, 1, size) for size in x.dims]
     for axis, first, last, step in zip(sliced, firsts, lasts, strides, strict=True):
-        # Unlike Python, ONNX moves a start that lies before the first element onto it, even going backward.
-        ranges[axis] = ranges[axis][max(first, -x.dims[axis]) : last : step]
-    shape = tuple(map(len, ranges))
-    corner = tuple(each.start if each else 0 for each in ranges)
-    strides = tuple(each.step if len(each) > 1 else 1 for each in ranges)
-    if set(strides) - {1}:
+        cuts[axis] = _cut(x.dims[axis], first, last, step)
+    corner, strides, shape = (tuple(cut[part] for cut in cuts) for part in range(3))
+    if any(step != 1 for step in strides):
         return ir.StridedSlice(x, corner, strides, shape)
-    return x if shape == x.dims else ir.Slice(x, corner, shape)
+    return x if symbolic.same(shape, x.dims) else ir.Slice(x, corner, shape)
+
+
+def _cut(size: int, first: int, last: int, step: int) -> tuple[int, int, int]:
+    """The start, step and count of a slice of one axis."""
+    first, last = (each + size if each < 0 else each for each in (first, last))
+    # Unlike Python, ONNX moves a start that lies before the first element onto it, even going backward.
+    if step > 0:
+        first, last = min(max(first, 0), size), min(max(last, 0), size)
+    else:
+        first, last = min(max(first, 0), size - 1), min(max(last, -1), size - 1)
+    count = max(-((first - last) // step), 0)
+    return first if count else 0, step if count > 1 else 1, count
 
 
 @converts("Pad")
@@ -168,11 +192,8 @@ def pad(
     known_mode = choose("mode", mode, {**PADDING_MODES, "wrap": None})
     if known_mode is None:
         return _wrap_around(x, margins[:rank], margins[rank:])
-    if (
-        mode == "constant"
-        and x.dims
-        and (np.add(x.dims, np.minimum(margins, 0).reshape(2, -1).sum(0)) < 0).any()
-    ):
+    kept = (size + min(margins[axis], 0) + min(margins[rank + axis], 0) for axis, size in enumerate(x.dims))
+    if mode == "constant" and any(size < 0 for size in kept):
         dims = (size + margins[axis] + margins[rank + axis] for axis, size in enumerate(x.dims))
         x, margins = build.full(x, 0, (0,) * rank), [*dims, *[0] * rank]  # nothing of the input is left
     if mode != "constant" or value is None or (isinstance(value, Node) and not value.type.size):

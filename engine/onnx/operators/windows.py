@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from glowcfg.engine import ir
+from glowcfg.engine import ir, symbolic
 from glowcfg.engine.ir import Array, Dims, Node, Window
 from glowcfg.engine.onnx.known import require_affordable
 from glowcfg.engine.onnx.operators import build, indexing
@@ -53,7 +53,9 @@ def _window(x: Node, kernel_shape: Dims, *, auto_pad: str, **geometry: Dims) -> 
     if not choose("auto_pad", auto_pad, _AUTO_PADS):
         return replace(window, pads=(0, 0) * window.rank) if auto_pad == "VALID" else window
     axes = zip(x.dims[2:], window.spans, window.strides, strict=True)
-    totals = [max((-(-size // stride) - 1) * stride + span - size, 0) for size, span, stride in axes]
+    totals = [
+        symbolic.larger((-(-size // stride) - 1) * stride + span - size, 0) for size, span, stride in axes
+    ]
     return replace(window, pads=_halved(totals, auto_pad == "SAME_UPPER"))
 
 
@@ -202,8 +204,7 @@ def global_max_pool(call: Call, x: Node) -> Node:
 
 @converts("GlobalLpPool")
 def global_lp_pool(call: Call, x: Node, *, p: int) -> Node:
-    total = build.reduce(ir.BatchedReduceAdd, build.power(ir.Abs(build.widened(x)), p), range(2, x.type.rank))
-    return build.cast(build.power(total, 1 / p), x.type.kind)
+    return build.cast(build.norm(build.widened(x), range(2, x.type.rank), p), x.type.kind)
 
 
 @converts("MaxUnpool")

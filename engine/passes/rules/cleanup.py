@@ -85,7 +85,7 @@ def drop_empty_pad(node: ir.Pad, context: Context) -> Node | None:
 def drop_pool_of_one(node: ir.MaxPool | ir.AvgPool, context: Context) -> Node | None:
     """A pool over each single element is its input."""
     window = node.window
-    is_trivial = set(window.kernels + window.strides) == {1} and not any(window.pads)
+    is_trivial = all(size == 1 for size in window.kernels + window.strides) and not any(window.pads)
     return if_same_type(node, node.input) if is_trivial else None
 
 

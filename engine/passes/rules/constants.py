@@ -4,10 +4,11 @@ from dataclasses import replace
 
 from glowcfg.engine import ir, reference
 from glowcfg.engine.ir import Node
-from glowcfg.engine.passes.building import broadcast, reshaped
+from glowcfg.engine.passes.building import broadcast, is_fixed, reshaped
 from glowcfg.engine.passes.driver import Context, rewrite
 from glowcfg.engine.passes.matching import compact, uniform_value
 from glowcfg.engine.passes.names import QUANTIZE_CONSTANTS
+from glowcfg.engine.symbolic import same
 from glowcfg.errors import InputError
 
 #: Folding may turn a few values into this many, and no more, since the result is held with the weights.
@@ -42,13 +43,13 @@ def fold_constant(node: Node, context: Context) -> Node | None:
     if isinstance(node, ir.Broadcast) and isinstance(node.input, ir.Constant) and node.input.type.size != 1:
         return None
     core = _without_repeats(node)
-    if core is node and not _is_worth_folding(node, operands):
+    if not is_fixed(core) or (core is node and not _is_worth_folding(node, operands)):
         return None
     try:
         constant = reference.fold(core)
     except InputError:
         return None
-    if constant.dims != node.dims and constant.type.size == 1:
+    if not same(constant.dims, node.dims) and constant.type.size == 1:
         return ir.Splat(node.type, uniform_value(constant))
     if constant not in context.function:
         constant.named(f"{node.name}.constfold", node.origins)
@@ -64,7 +65,11 @@ def _without_repeats(node: Node) -> Node:
     cores = [compact(operand) for operand in node.operands]
     dims = tuple(max(sizes) for sizes in zip(*(core.dims for core in cores), strict=True))
     smaller = node.with_operands(*(broadcast(core, dims) for core in cores))
-    return smaller if dims != node.dims and _is_worth_folding(smaller, node.operands) else node
+    return (
+        smaller
+        if is_fixed(smaller) and not same(dims, node.dims) and _is_worth_folding(smaller, node.operands)
+        else node
+    )
 
 
 def _is_worth_folding(node: Node, operands: tuple[Node, ...]) -> bool:
@@ -111,7 +116,7 @@ def transpose_constant(node: ir.Transpose, context: Context) -> Node | None:
 @rewrite("OptimizeReshape")
 def reshape_constant(node: ir.Reshape, context: Context) -> Node | None:
     """A Constant or a Splat is reshaped at compile time, under its Quantize if it has one."""
-    if isinstance(node.input, ir.Splat) or node.dims == node.input.dims:
+    if isinstance(node.input, ir.Splat) or same(node.dims, node.input.dims):
         return reshaped(node.input, node.dims)
     return _moved_constant(node, context)
 

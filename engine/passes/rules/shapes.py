@@ -7,13 +7,14 @@ from glowcfg.engine.ir import Node
 from glowcfg.engine.passes.building import keeps_order, reshaped, sliced
 from glowcfg.engine.passes.driver import Context, rewrite
 from glowcfg.engine.passes.matching import if_same_type, uniform_value
+from glowcfg.engine.symbolic import same
 
 
 @rewrite("OptimizeReshape")
 def merge_reshapes(node: ir.Reshape, context: Context) -> Node | None:
     """Two reshapes in a row are one, or none."""
     inner = node.input
-    if isinstance(inner, ir.Reshape) and (context.has_one_use(inner) or inner.input.dims == node.dims):
+    if isinstance(inner, ir.Reshape) and (context.has_one_use(inner) or same(inner.input.dims, node.dims)):
         return reshaped(inner.input, node.dims)
     return None
 
@@ -75,7 +76,9 @@ def pool_instead_of_mean(node: ir.BatchedReduceMean, context: Context) -> Node |
 def recognise_channel_shuffle(node: ir.Reshape, context: Context) -> Node | None:
     """Splitting an axis in two, swapping those and joining them again is a ChannelShuffle."""
     match node.input:
-        case ir.Transpose(ir.Reshape(source, split), shuffle) if source.type == node.type and node.type.size:
+        case ir.Transpose(ir.Reshape(source, split), shuffle) if (
+            if_same_type(node, source) and node.type.size
+        ):
             for axis in range(node.type.rank if len(split) == node.type.rank + 1 else 0):
                 swap = (*range(axis), axis + 1, axis, *range(axis + 2, len(split)))
                 if shuffle == swap and source.dims == (

@@ -138,7 +138,7 @@ def cuts_where_the_user_says(off, on):
 
 
 @row("runtime.max_plans", 1, Case(negation, inputs={"x": np.ones(10, np.float32)}), idle=Case())
-def frees_the_older_plan(off, on):
+def frees_what_the_older_shape_took(off, on):
     for trial in (off, on):
         trial.network.run({"x": np.ones(100, np.float32)})
-    assert [trial.report["devices"][0]["used"] for trial in (off, on)] == [8 * 110, 8 * 10]
+    assert [trial.report["devices"][0]["used"] for trial in (off, on)] == [8 * 100, 8 * 10]

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from glowcfg.engine import ir
-from glowcfg.engine.backends.cpu import OWN_PASSES, CpuBackend
+from glowcfg.engine.backends.cpu import CpuBackend
+from glowcfg.engine.backends.cpu.target import OWN_PASSES
 from glowcfg.engine.backends.cpu.winograd import WinogradConvolution
 from glowcfg.engine.flags import GlowConfig
 from glowcfg.engine.journal import Journal
@@ -281,7 +282,9 @@ def attention(graph, queries, keys, scale=None, mask=None, axis=3):
     return ir.BatchMatMul(ir.Reshape(weights, scores.dims), graph.input(6, keys, 21)), weights
 
 
-@pytest.mark.parametrize(("queries", "keys"), [(1, 1), (5, 37), (101, 130), (20, 6000)])
+@pytest.mark.parametrize(
+    ("queries", "keys"), [(1, 1), (1, 37), (1, 7000), (5, 37), (101, 130), (20, 6000), (30, 7000)]
+)
 @pytest.mark.parametrize("scale", [None, ir.Mul, ir.Div])
 def test_attention(graph, processor, queries, keys, scale):
     hidden = np.where(graph.random.random((2, 1, 1, keys)) < 0.3, -np.inf, 0)
@@ -292,7 +295,7 @@ def test_attention(graph, processor, queries, keys, scale):
 
 
 def test_near_misses_of_attention(graph, processor):
-    others = attention(graph, 8, 8, axis=2), attention(graph, 8, 8, ir.Pow), attention(graph, 1, 7000)
+    others = attention(graph, 8, 8, axis=2), attention(graph, 8, 8, ir.Pow)
     roots = [*attention(graph, 8, 8), *(result for result, _ in others)]
     assert "FusedAttention" not in kinds(
         specialized(graph, processor, "FuseAttention", *roots, tolerance=1e-3)

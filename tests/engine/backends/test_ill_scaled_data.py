@@ -51,6 +51,7 @@ def length(x, axis):
 
 #: The operator, its further operands, its attributes, and what it means.
 OPERATORS = [
+    ("GlobalLpPool", [], {}, lambda x: length(x, (2, 3))),
     ("LayerNormalization", [ONES], {}, lambda x: standardized(x, 3)),
     ("InstanceNormalization", [ONES[:4], ZEROS[:4]], {}, lambda x: standardized(x, (2, 3))),
     ("GroupNormalization", [ONES[:4], ZEROS[:4]], {"num_groups": 1}, lambda x: standardized(x, (1, 2, 3))),

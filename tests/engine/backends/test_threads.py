@@ -75,12 +75,10 @@ def test_a_forked_child_starts_workers_of_its_own():
     assert run() == expected
 
 
-def test_the_arena_shrinks_when_its_largest_plan_goes():
-    processor, plans = Processor(), []
-    for size in (100, 100_000):
+def test_plans_take_turns_with_one_arena():
+    processor = Processor()
+    for size in (100, 100_000, 100):
         graph = Graph()
-        plans.append(build_plan(graph.function(ir.Exp(ir.Exp(graph.input(size)))), processor))
-    assert len(processor.arena_start) == 400_000
-    plans.pop()
-    processor.fit_arena()
-    assert len(processor.arena_start) == plans[0].arena_bytes
+        plan = build_plan(graph.function(ir.Exp(ir.Exp(graph.input(size)))), processor)
+        plan.run({"input0": graph.array((size,), "float32")})
+    assert [workspace.nbytes for workspace in processor.idle] == [400_000]

@@ -116,6 +116,6 @@ def test_copies_of_the_rest_are_compiled_only_as_often_as_can_be_of_use(monkeypa
     source = recommender()
     network = glowcfg.compile(source, config(devices(20, 0), sparsenn={"enabled": True, "num_cards": 20}))
     assert_same_as_on_one_device(network, source)
-    executables = program_of(network).latest.stages[-1].executables
+    *_, executables = program_of(network).latest.executables.values()
     assert [device.id for device in executables] == list(range(20))
     assert len(set(executables.values())) == 8

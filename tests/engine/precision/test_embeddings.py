@@ -201,7 +201,7 @@ LOOKUPS = {"indices": np.random.default_rng(0).integers(300, size=(8, 5))}
 
 
 def weight_bytes(report):
-    return report["partitions"][0]["bytes"] - 8 * 5 * 8 - 8 * 32 * 4 - 8 * 4
+    return report["partitions"][0]["weight_bytes"]
 
 
 @everywhere

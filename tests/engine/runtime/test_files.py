@@ -12,7 +12,7 @@ import pytest
 
 import glowcfg
 from glowcfg import Partial
-from glowcfg.engine.backends.cpu import OWN_PASSES
+from glowcfg.engine.backends.cpu.target import OWN_PASSES
 from tests.effects.table import mlp, model, normal
 from tests.engine.runtime.support import (
     SAMPLES,

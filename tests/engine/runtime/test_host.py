@@ -347,8 +347,8 @@ def test_plans_for_other_shapes_share_the_weights_and_make_way_for_each_other():
         network.run({"x": np.ones((rows, 64), np.float32)})
         return (network.report["devices"][0]["used"] - 64 * 128 * 4) / row_bytes
 
-    # There is room for ten rows. The plan that was used longest ago goes first.
-    assert [rows_held_after(rows) for rows in (2, 3, 4, 2, 1, 5, 10)] == [2, 5, 9, 9, 10, 8, 10]
+    # There is room for ten rows. One row has a plan of its own, and the other counts as its largest run.
+    assert [rows_held_after(rows) for rows in (2, 3, 4, 2, 1, 5, 10)] == [2, 3, 4, 4, 5, 6, 10]
     with pytest.raises(glowcfg.ModelError, match="would make the model fit"):
         rows_held_after(11)
     assert rows_held_after(10) == 10
@@ -362,7 +362,10 @@ def test_an_evicted_plan_and_a_removed_network_give_real_memory_back():
     network = host.add("m", source)
     tracemalloc.start()
     try:
-        for shrink in (lambda: network.run({"x": [[1]]}), lambda: host.remove("m")):
+        for shrink in (
+            *(lambda x=x: network.run({"x": x}) for x in ([[1]], [[1], [2]])),
+            lambda: host.remove("m"),
+        ):
             network.run(large)
             assert tracemalloc.get_traced_memory()[0] > 16e6
             shrink()

@@ -20,7 +20,9 @@ from tests.fuzz.graphs.steps import off_step
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import onnxruntime
 
-PLAIN = glowcfg.GlowConfig({"pipeline.optimize": False, "onnxifi.backend_name": "Interpreter"})
+#: Under this, each shape has a plan of its own, so an oracle owes nothing to the plans that serve many.
+_FIXED = {"generic.disable_free_compilation_resource": True}
+PLAIN = glowcfg.GlowConfig({"pipeline.optimize": False, "onnxifi.backend_name": "Interpreter", **_FIXED})
 #: Valid settings that do not suit the model: too little memory, an operator that the accelerator lacks, or
 #: a tensor with no finite value to take a scale from.
 _RIGHT_REFUSALS = re.compile(
@@ -45,7 +47,7 @@ def judge(sample, flags, folder):
 
 
 def _judge(sample, flags, folder):
-    counts, plain, valid, answers = Counter(), None, [], []
+    counts, plain, valid, answers, unfit = Counter(), None, [], [], []
     session = _session(sample.model) if sample.is_standard and sample.has_peer else None
     for batch in sample.batches:
         theirs = _run_peer(session, batch)
@@ -55,6 +57,7 @@ def _judge(sample, flags, folder):
         except glowcfg.Error as error:
             if theirs is not None and batch is sample.batches[0]:
                 raise Fault("refused", str(error)) from error
+            unfit += [batch] if isinstance(error, glowcfg.ModelError) else []
             continue
         if theirs is not None:
             counts["runs against ONNX Runtime"] += _compare(sample, batch, theirs, expected, None)
@@ -69,6 +72,8 @@ def _judge(sample, flags, folder):
             counts["runs against the Interpreter"] += _compare(
                 sample, batch, network.run(batch), expected, flags, profile and Path(profile)
             )
+        if sample.varies:
+            counts += _judge_sizes(sample.model, network, config, valid, unfit)
         if not profile:  # which they would leave far behind
             counts["ill-scaled runs against the Interpreter"] += sum(
                 _compare_ill_scaled(sample, batch, network, plain, flags) for batch in sample.ill_scaled
@@ -77,10 +82,39 @@ def _judge(sample, flags, folder):
         if not _RIGHT_REFUSALS.search(str(error)):
             raise Fault("refused under settings", str(error)) from error
         return counts + Counter(["graphs that the settings do not suit"])
-    plan = program_of(network).latest
-    counts["graphs in several partitions"] += len(plan.summary["partitions"]) > 1
-    fired = {(run.name, rule) for run in plan.passes for rule in run.fired}
+    program = program_of(network)
+    plans = [each.plan for each in (program.performed.bindings if program.script else [program.latest])]
+    counts["graphs in several partitions"] += any(len(plan.stages) > 1 for plan in plans)
+    fired = {(run.name, rule) for plan in plans for run in plan.passes for rule in run.fired}
     return counts + Counter(["graphs run", *fired, *{(name, "") for name, _ in fired}])
+
+
+def _judge_sizes(model, network, config, valid, unfit):
+    """What ran before changes no bit, and a size that breaks the model gets its usual error."""
+    other = glowcfg.compile(model, config)
+    for batch in reversed(valid):
+        ours, others = network.run(batch), other.run(batch)
+        if any(ours[name].tobytes() != others[name].tobytes() for name in ours):
+            raise Fault("depends on what ran before", f"at {[x.shape for x in batch.values()]}")
+        for plan in program_of(network).workshop.holdings.plans:
+            if "could not be compiled" in plan.why_fixed:
+                raise Fault("fails for sizes that vary", plan.why_fixed)
+    for batch in unfit:
+        found, wanted = (
+            _refusal(each, batch) for each in (network, glowcfg.compile(model, config.replace(_FIXED)))
+        )
+        if found != wanted:
+            raise Fault("is refused otherwise", f"{found}, where a plan of its own gives {wanted}")
+    reused = len(valid) - program_of(other).workshop.compiles
+    return Counter({"runs that needed no compile": max(reused, 0), "sizes that are refused": len(unfit)})
+
+
+def _refusal(network, batch):
+    try:
+        network.run(batch)
+    except glowcfg.Error as error:
+        return str(error)
+    return None
 
 
 def _session(model):

@@ -33,6 +33,7 @@ class Sample:
     flags: dict = field(default_factory=dict)
     ill_scaled: list = field(default_factory=list)  # more batches, on which ONNX Runtime is no oracle
     has_peer: bool = True  # or else it is none on any batch
+    varies: bool = False  # its batches are of several sizes
 
 
 def sample(seed):

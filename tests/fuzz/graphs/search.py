@@ -11,12 +11,13 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from glowcfg.engine.backends.cpu import OWN_PASSES
+from glowcfg.engine.backends.cpu.target import OWN_PASSES
 from glowcfg.engine.passes.names import FUSE_ACTIVATIONS, GLOW_PASSES, LOWER, QUANTIZE_CONSTANTS
 from tests.fuzz.graphs.judging import Fault, judge
 from tests.fuzz.graphs.models import sample
 from tests.fuzz.graphs.settings import settings_for
 from tests.fuzz.graphs.shrinking import shrink
+from tests.fuzz.graphs.sizes import opened
 
 # No model gives DCE work, as loading and rewriting leave no dead node. test_special_passes.py makes some.
 _IDLE = {"EmptyPass", "DCE"}
@@ -28,7 +29,16 @@ def try_seed(seed, folder):
     case = sample(seed)
     flags = settings_for(seed, case)
     try:
-        return judge(case, flags, folder), None
+        counts = judge(case, flags, folder)
+        if case := opened(case, seed):
+            counts += Counter(
+                {
+                    f"{key}, at several sizes": n
+                    for key, n in judge(case, flags, folder).items()
+                    if isinstance(key, str)
+                }
+            )
+        return counts, None
     except Fault as found:
         case, flags, fault = shrink(case, flags, found, folder)
     onnx.save(case.model, folder / f"{seed}.onnx")

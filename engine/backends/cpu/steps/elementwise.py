@@ -8,6 +8,7 @@ from glowcfg.engine.backends.cpu.builder import Builder, emit
 from glowcfg.engine.backends.cpu.fused import FusedElementwise
 from glowcfg.engine.backends.cpu.instructions import conversion, is_carried, program_for
 from glowcfg.engine.backends.cpu.views import View, shared_order
+from glowcfg.engine.symbolic import same
 
 
 def _mapped(plan: Builder, nodes: Sequence[ir.Node], inputs: Mapping[ir.Node, View]) -> View | None:
@@ -15,7 +16,7 @@ def _mapped(plan: Builder, nodes: Sequence[ir.Node], inputs: Mapping[ir.Node, Vi
     if program is None:
         return None
     dims = nodes[-1].dims
-    views = [view if view.dims == dims else plan.reshaped(view, dims) for view in inputs.values()]
+    views = [view if same(view.dims, dims) else plan.reshaped(view, dims) for view in inputs.values()]
     result = View.fresh(nodes[-1].type.dtype, dims, shared_order(views))
     plan.map(program, views, result)
     return result

@@ -8,8 +8,8 @@ import numpy as np
 
 from glowcfg.engine.backends.cpu.builder import Builder, literal
 from glowcfg.engine.backends.cpu.instructions import Instruction
-from glowcfg.engine.backends.cpu.processor import Processor
 from glowcfg.engine.backends.cpu.views import View, offsets
+from glowcfg.engine.symbolic import per_size, same, smaller
 
 WORD = np.dtype(np.uint32)
 
@@ -17,6 +17,7 @@ _PANEL_WORDS = 32 * 1024  # in one block of the depth, which then stays in the s
 _BLOCK_WORDS = 64 * 1024  # of the left factor's rows, which stay there beside it
 _FEW_ROWS_PER_COLUMN = 4  # of a tile; with fewer, a second pass over the weights costs more than it saves
 _UNITS_PER_THREAD = 4
+_ROWS, _COLUMNS = range(2)
 _COST_OF_SHARING = 4  # moving a value to another core, beside that of reading a weight on both
 _PRODUCTS_PER_ELEMENT = 16  # take about as long as an element of any other kernel
 
@@ -50,12 +51,12 @@ def describe(plan: Builder, factors: Factors, *, in_blocks: bool = True) -> Call
     a, b, c = factors
     (batches, m, k), n = a.dims, c.dims[2]
     depth, taps = (a.axes[2][-1][0], a.axes[2][:-1]) if a.strides[2] == 1 else (1, a.axes[2])
-    # Threads that split the rows keep their own from step to step, but each reads all of the weights.
-    columns_first = n * k > _COST_OF_SHARING * m * (depth + n)
-    rows, columns = _block(plan.processor, batches, m, n, k, columns_first)
+    tile, columns_first = plan.processor.tile, _goes_by_columns(m, n, k, depth)
+    product = tile.rows, tile.columns, plan.processor.threads, batches, m, n, k, columns_first
+    rows, columns = _block(_ROWS, *product), _block(_COLUMNS, *product)
     gemm = {
         "a": a,
-        "b": _packed(plan, b),
+        "b": packed_in_panels(plan, b),
         "c": c,
         "m": m,
         "n": n,
@@ -68,36 +69,53 @@ def describe(plan: Builder, factors: Factors, *, in_blocks: bool = True) -> Call
         "c_rows": offsets(c.axes[1]),
         "block_rows": rows,
         "block_columns": columns,
-        "block_depth": pieces(k, pieces(k, _block_depth(plan.processor))) if in_blocks else k,
+        "block_depth": _block_depth(k, tile.columns) if in_blocks else k,
         "columns_first": columns_first,
     }
     units = batches * pieces(m, rows) * pieces(n, columns)
     return Call(units, pieces(rows * columns * k, _PRODUCTS_PER_ELEMENT), 2 * batches * m * n * k, gemm)
 
 
-def _block_depth(processor: Processor) -> int:
-    return _PANEL_WORDS // int(processor.tile.columns)
+@per_size
+def _goes_by_columns(m: int, n: int, k: int, depth: int) -> int:
+    """Threads that split the rows keep their own from step to step, but each reads all of the weights."""
+    return int(n * k > _COST_OF_SHARING * m * (depth + n))
 
 
+@per_size
+def _block_depth(k: int, tile_columns: int) -> int:
+    return pieces(k, pieces(k, _PANEL_WORDS // tile_columns))
+
+
+@per_size
 def _block(
-    processor: Processor, batches: int, m: int, n: int, k: int, columns_first: bool
-) -> tuple[int, int]:
-    """The rows and columns of one unit: what the cache holds, cut further until each thread has several."""
-    tile = processor.tile
-    down = pieces(m, max(_BLOCK_WORDS // min(k, 2 * _block_depth(processor)), 8 * tile.rows))
-    if m <= _FEW_ROWS_PER_COLUMN * tile.columns:
+    side: int,
+    tile_rows: int,
+    tile_columns: int,
+    threads: int,
+    batches: int,
+    m: int,
+    n: int,
+    k: int,
+    columns_first: int,
+) -> int:
+    """The rows or columns of one unit: what the cache holds, cut further until each thread has several."""
+    down = pieces(m, max(_BLOCK_WORDS // min(k, 2 * (_PANEL_WORDS // tile_columns)), 8 * tile_rows))
+    if m <= _FEW_ROWS_PER_COLUMN * tile_columns:
         down = 1
     if not columns_first and batches == 1:
-        down = pieces(down, processor.threads) * processor.threads
-    wanted = processor.threads * _UNITS_PER_THREAD if processor.threads > 1 else 1
-    panels = pieces(n, tile.columns)
+        down = pieces(down, threads) * threads
+    wanted = threads * _UNITS_PER_THREAD if threads > 1 else 1
+    panels = pieces(n, tile_columns)
     across = min(panels, pieces(wanted, batches * down))
     if batches * down * across < wanted:
-        down = max(down, min(pieces(wanted, batches * across), m // (4 * tile.rows)))
-    return pieces(pieces(m, down), tile.rows) * tile.rows, panels // across * tile.columns
+        down = max(down, min(pieces(wanted, batches * across), m // (4 * tile_rows)))
+    return (
+        pieces(pieces(m, down), tile_rows) * tile_rows if side == _ROWS else panels // across * tile_columns
+    )
 
 
-def _packed(plan: Builder, b: View) -> View:
+def packed_in_panels(plan: Builder, b: View) -> View:
     source = plan.dense(b) if len(b.axes[2]) > 1 else b
     (batches, k, n), tile = b.dims, plan.processor.tile
     packed = View.fresh(b.dtype, (batches, k, pieces(n, tile.lanes) * tile.lanes))
@@ -106,14 +124,14 @@ def _packed(plan: Builder, b: View) -> View:
         plan.call(
             "pack",
             batches * pieces(n, tile.columns),
-            k * min(n, tile.columns),
+            k * smaller(n, tile.columns),
             source=source,
             packed=packed,
             k=k,
             n=n,
             column_stride=source.strides[2],
             batches=offsets(source.axes[0]),
-            rows=None if source.axes[1] == ((k, 1),) else offsets(source.axes[1]),
+            rows=None if same(source.axes[1], ((k, 1),)) else offsets(source.axes[1]),
         )
 
     return plan.derive(source, "packed", packed, pack)

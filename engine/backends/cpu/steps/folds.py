@@ -1,52 +1,65 @@
 """The one way to the kernel for pools, depthwise convolutions and reductions over outer axes."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import product
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from glowcfg.engine import ir
 from glowcfg.engine.backends.cpu.builder import Builder
 from glowcfg.engine.backends.cpu.native import lib
-from glowcfg.engine.backends.cpu.views import View, offsets
+from glowcfg.engine.backends.cpu.views import Axis, View, offset_array
 from glowcfg.engine.ir import Array, Dims
+from glowcfg.engine.symbolic import Deferred, deferred, per_size
 
 
-class Taps(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Taps:
     """What each row of a result reads. Padding is never read: a row at an edge has a smaller set of taps."""
 
     rows: Array  # the offset of each row's window in the input
     sets: Array  # which set each row has
-    offsets: list[Array]  # for each set: where its taps lie within a window
-    numbers: list[Array]  # and which taps of the whole kernel they are
-
-    @classmethod
-    def of_axes(cls, windows: View) -> "Taps":
-        """Each row of [rows, taps, channels] reads every tap."""
-        rows, taps = offsets(windows.axes[0]), offsets(windows.axes[1])
-        return cls(rows, np.zeros_like(rows), [taps], [np.arange(len(taps))])
-
-    @classmethod
-    def of_window(cls, image: View, window: ir.Window, positions: Dims) -> "Taps":
-        """The image is channels-last, with one stride for each axis."""
-        rows = offsets(image.axes[0])
-        sets, reaches = np.zeros_like(rows), []
-        for axis, stride in enumerate(image.strides[1:-1]):
-            starts = window.starts(axis, positions[axis])
-            inside = window.taps_inside(axis, positions[axis], image.dims[axis + 1])
-            distinct, which = np.unique(inside, axis=1, return_inverse=True)
-            rows = np.add.outer(rows, starts * stride).ravel()
-            sets = np.add.outer(sets * distinct.shape[1], which.ravel()).ravel()
-            reaches.append([np.arange(*reach) for reach in distinct.T])
-        spacing = np.multiply(image.strides[1:-1], window.dilations)
-        numbering = np.cumprod([1, *window.kernels[:0:-1]])[::-1]
-        return cls(rows, sets, list(_weighed(reaches, spacing)), list(_weighed(reaches, numbering)))
+    set_starts: Array  # where each set begins in the next two, and where the last ends
+    offsets: Array  # where each tap lies within a window
+    numbers: Array  # and which tap of the whole kernel it is
 
     @property
     def counts(self) -> Array:
         """How many taps each row has."""
-        return np.array([len(each) for each in self.offsets])[self.sets]
+        return np.asarray(np.diff(self.set_starts)[self.sets])
+
+
+def taps_of_axes(windows: View) -> Taps | Deferred:
+    """Each row of [rows, taps, channels] reads every tap."""
+    return deferred(_every_tap, windows.axes[0], windows.axes[1])
+
+
+def _every_tap(row_axis: Axis, tap_axis: Axis) -> Taps:
+    rows, taps = offset_array(row_axis), offset_array(tap_axis)
+    return Taps(rows, np.zeros_like(rows), np.array([0, len(taps)]), taps, np.arange(len(taps)))
+
+
+def taps_of_window(image: View, window: ir.Window, positions: Dims) -> Taps | Deferred:
+    """The image is channels-last, with one stride for each axis."""
+    return deferred(_taps_inside, image.axes[0], image.dims[1:-1], image.strides[1:-1], window, positions)
+
+
+def _taps_inside(batch: Axis, sizes: Dims, strides: Dims, window: ir.Window, positions: Dims) -> Taps:
+    rows = offset_array(batch)
+    sets, reaches = np.zeros_like(rows), []
+    for axis, stride in enumerate(strides):
+        starts = window.starts(axis, positions[axis])
+        begins, ends = window.taps_inside(axis, positions[axis], sizes[axis])
+        distinct, which = np.unique(begins * (base := window.kernels[axis] + 1) + ends, return_inverse=True)
+        rows = np.add.outer(rows, starts * stride).ravel()
+        sets = np.add.outer(sets * len(distinct), which).ravel()
+        reaches.append([np.arange(*divmod(reach, base)) for reach in distinct.tolist()])
+    offsets = list(_weighed(reaches, np.multiply(strides, window.dilations)))
+    numbers = _weighed(reaches, np.cumprod([1, *window.kernels[:0:-1]])[::-1])
+    starts = np.cumsum([0, *map(len, offsets)])
+    return Taps(rows, sets, starts, np.concatenate(offsets), np.concatenate(list(numbers)))
 
 
 def _weighed(reaches: list[list[Array]], weights: Array) -> Iterator[Array]:
@@ -54,10 +67,22 @@ def _weighed(reaches: list[list[Array]], weights: Array) -> Iterator[Array]:
         yield np.ravel(sum(np.ix_(*(taps * weight for taps, weight in zip(box, weights, strict=True)))))
 
 
-def fold(plan: Builder, input: View, taps: Taps, result: View, channels: int, op: int, **extras: Any) -> View:
+def _weight_offsets(taps: Taps, channels: int) -> Array:
+    return taps.numbers * channels
+
+
+@per_size
+def _count_reads(taps: Any) -> int:
+    return int(taps.counts.sum())
+
+
+def fold(
+    plan: Builder, input: View, taps: Taps | Deferred, result: View, channels: int, op: int, **extras: Any
+) -> View:
     """Fills a dense result. The input's channels are adjacent. `extras` are further fields of `gc_window`."""
-    rows, operations = len(taps.rows), int(taps.counts.sum()) * channels
+    rows, operations = result.size // channels, _count_reads(taps) * channels
     units = rows * -(-channels // lib.GC_WINDOW_CHANNELS)
+    tables = {name: deferred(getattr, taps, name) for name in ("rows", "sets", "set_starts", "offsets")}
     plan.call(
         "window",
         units,
@@ -68,11 +93,11 @@ def fold(plan: Builder, input: View, taps: Taps, result: View, channels: int, op
         fold=op,
         channels=channels,
         row_count=rows,
-        rows=taps.rows,
-        sets=taps.sets,
-        set_starts=np.cumsum([0, *map(len, taps.offsets)]),
-        taps=np.concatenate(taps.offsets),
-        weight_taps=np.concatenate(taps.numbers) * channels if "weights" in extras else None,
+        rows=tables["rows"],
+        sets=tables["sets"],
+        set_starts=tables["set_starts"],
+        taps=tables["offsets"],
+        weight_taps=deferred(_weight_offsets, taps, channels) if "weights" in extras else None,
         **extras,
     )
     return result

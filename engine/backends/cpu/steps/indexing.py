@@ -3,11 +3,10 @@
 from math import prod
 from typing import Any
 
-import numpy as np
-
 from glowcfg.engine import ir, reference
 from glowcfg.engine.backends.cpu.builder import Builder, emit
 from glowcfg.engine.backends.cpu.instructions import C_TYPES
+from glowcfg.engine.backends.cpu.linking import Structs
 from glowcfg.engine.backends.cpu.native import lib
 from glowcfg.engine.backends.cpu.steps.elementwise import converted
 from glowcfg.engine.backends.cpu.steps.reductions import with_last, working_kind
@@ -31,7 +30,7 @@ def _lookup(plan: Builder, data: View, indices: View, axis: int, depth: int) -> 
         "count": indices.size // depth,
         "depth": depth,
         "slice_bytes": prod(data.dims[axis + depth :]) * data.dtype.itemsize,
-        "sizes": np.array(data.dims[axis : axis + depth]),
+        "sizes": Structs("int64_t", data.dims[axis : axis + depth]),
     }
 
 

@@ -2,14 +2,20 @@
 
 from collections.abc import Sequence
 
-from glowcfg.engine import ir
+from glowcfg.engine import ir, symbolic
 from glowcfg.engine.backends.cpu.builder import Builder, constant, emit, filled
-from glowcfg.engine.backends.cpu.views import View, shared_order
+from glowcfg.engine.backends.cpu.views import Table, View, shared_order
 
 
 @emit.register
 def _constant(node: ir.Constant, plan: Builder) -> View:
     return constant(node.payload, node.type)
+
+
+@emit.register
+def _tabulated(node: ir.Tabulated, plan: Builder) -> View:
+    contents = symbolic.deferred(ir.tabulate, node.type, node.function, node.arguments)
+    return View.whole(Table(node.type.nbytes, contents=contents), node.type.dtype, node.dims)
 
 
 @emit.register

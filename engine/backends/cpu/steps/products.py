@@ -11,6 +11,7 @@ from glowcfg.engine.backends.cpu.native import lib
 from glowcfg.engine.backends.cpu.steps.factors import WORD, Factors, as_words, describe, flipped
 from glowcfg.engine.backends.cpu.views import View
 from glowcfg.engine.ir import ElemKind
+from glowcfg.engine.symbolic import same
 
 _TO_BFLOAT16 = conversion(ir.Type(ElemKind.FLOAT, ()), ir.Type(ElemKind.BFLOAT16, ()))
 
@@ -83,7 +84,7 @@ def multiply(plan: Builder, factors: Factors, bias: View | None, epilogue: Epilo
     """The bias is [batch * n]. A residual lies in its buffer as the result does in its own."""
     units, unit_work, operations, gemm = describe(plan, factors)
     in_pairs, (a, _, c), residual = factors.a.dtype == WORD, factors, epilogue.residual
-    if residual and gemm["block_depth"] == a.dims[2] and residual.buffer.nbytes == c.buffer.nbytes:
+    if residual and same((gemm["block_depth"], residual.buffer.nbytes), (a.dims[2], c.buffer.nbytes)):
         # Each value is then read just before its result is stored, and one cache line can serve for both.
         is_read_elsewhere = residual.buffer in (a.buffer, bias and bias.buffer)
         c.buffer.may_overwrite = None if is_read_elsewhere else residual.buffer

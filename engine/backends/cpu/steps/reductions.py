@@ -9,10 +9,11 @@ from glowcfg.engine.backends.cpu.builder import Builder, emit
 from glowcfg.engine.backends.cpu.instructions import C_TYPES
 from glowcfg.engine.backends.cpu.native import lib
 from glowcfg.engine.backends.cpu.steps.elementwise import converted
-from glowcfg.engine.backends.cpu.steps.folds import Taps, fold
+from glowcfg.engine.backends.cpu.steps.folds import fold, taps_of_axes
 from glowcfg.engine.backends.cpu.views import View
 from glowcfg.engine.ir import Dims, ElemKind
 from glowcfg.engine.passes.building import inverse
+from glowcfg.engine.symbolic import deferred, surely_less, varies
 
 _LONG_LINE, _PARTS = 16 * 1024, 16
 _FOLDS: dict[type[ir.Node], int] = {
@@ -49,11 +50,12 @@ def _reduce(node: ir.Reduction, plan: Builder, x: View) -> View | None:
     ):  # then that axis goes across the lanes, and nothing need be copied
         order = with_last(len(kept), kept.index(adjacent[0]))
         windows = x.grouped([kept[axis] for axis in order[:-1]], node.axes, adjacent[:1])
-        divisors = np.full(windows.dims[0], divisor) if divisor > 1 else None
+        divisors = deferred(np.full, windows.dims[0], divisor) if divisor > 1 else None
         result = View.fresh(x.dtype, node.dims, order)
-        return fold(plan, windows, Taps.of_axes(windows), result, windows.dims[2], op, divisors=divisors)
+        return fold(plan, windows, taps_of_axes(windows), result, windows.dims[2], op, divisors=divisors)
     lines = converted(plan, x.grouped(kept, [axis for axis in x.memory_order if axis in node.axes]), kind)
-    if node.type.size < _PARTS and length >= _LONG_LINE:  # too few lines to share among threads
+    # Are there too few lines to share among threads?
+    if surely_less(node.type.size, _PARTS) and not varies(length) and length >= _LONG_LINE:
         part = length // gcd(length, _PARTS)
         share = part if divisor > 1 and kind.is_float else 1  # a part's sum may not fit where its mean does
         parts, divisor = _reduce_lines(plan, lines, part, op, share), divisor // share

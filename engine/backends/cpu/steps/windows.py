@@ -12,10 +12,11 @@ from glowcfg.engine.backends.cpu.builder import Builder, emit, literal
 from glowcfg.engine.backends.cpu.instructions import own_activation
 from glowcfg.engine.backends.cpu.native import lib
 from glowcfg.engine.backends.cpu.steps.factors import Factors, flipped
-from glowcfg.engine.backends.cpu.steps.folds import Taps, fold
+from glowcfg.engine.backends.cpu.steps.folds import fold, taps_of_window
 from glowcfg.engine.backends.cpu.steps.movement import padded
 from glowcfg.engine.backends.cpu.steps.products import Epilogue, at_precision, emit_product, multiply
 from glowcfg.engine.backends.cpu.views import View
+from glowcfg.engine.symbolic import deferred
 
 
 def is_depthwise(node: ir.Node) -> bool:
@@ -76,7 +77,7 @@ def _convolution(
             _channels_last(plan, image),
             plan.dense(filter.grouped(range(1, node.type.rank), [0])),
         )
-        taps = Taps.of_window(image, node.window, node.dims[1:-1])
+        taps = taps_of_window(image, node.window, node.dims[1:-1])
         extras = {"weights": weights, "bias": plan.dense(bias), "activation": activation}
         return fold(plan, image, taps, result, node.group, lib.GC_OP_ADD, **extras)
     image, filter = at_precision(plan, image, node.group), at_precision(plan, filter)
@@ -90,10 +91,14 @@ def _pool(node: ir.Pool, plan: Builder, image: View) -> View | None:
     if node.type.kind is not ir.ElemKind.FLOAT:
         return None
     image, result = _channels_last(plan, image), View.fresh(node.type.dtype, node.dims)
-    taps = Taps.of_window(image, node.window, node.dims[1:-1])
+    taps = taps_of_window(image, node.window, node.dims[1:-1])
     if not isinstance(node, ir.AvgPool):
         return fold(plan, image, taps, result, node.dims[-1], lib.GC_OP_MAX)
-    counts = np.full(len(taps.rows), node.window.taps) if node.count_pads else taps.counts
+    counts = (
+        deferred(np.full, result.size // node.dims[-1], node.window.taps)
+        if node.count_pads
+        else deferred(getattr, taps, "counts")
+    )
     return fold(plan, image, taps, result, node.dims[-1], lib.GC_OP_ADD, divisors=counts)
 
 
@@ -115,7 +120,7 @@ def _phases(size: int, kernel: int, stride: int, gap: int, before: int) -> Itera
     tap_step = stride // shared
     for first_tap in range(min(kernel, tap_step)):
         shift, output = divmod(first_tap * gap - before, stride)
-        outputs, taps = len(range(output, size, stride)), len(range(first_tap, kernel, tap_step))
+        outputs, taps = max(-((output - size) // stride), 0), len(range(first_tap, kernel, tap_step))
         if outputs:
             yield _Phase(output, outputs, first_tap, tap_step, taps, -shift, -gap // shared)
 
