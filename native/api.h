@@ -115,6 +115,29 @@ typedef struct {
 typedef gc_integer_gemm gc_vnni_gemm;
 typedef gc_integer_gemm gc_seven_bit_gemm;
 
+typedef enum { GC_ONE_OFFSET, GC_BYTE_OFFSETS, GC_FLOAT_OFFSETS } gc_offset_form;
+
+/* Floats times weights in `blocks` along the depth, where a step of 4 or 8 `bits` is scale * (step - offset).
+ * There is one batch and one tap. The words of steps, the scales and the offsets are each packed in panels:
+ * the offsets as floats, or as bytes with four blocks to a word, unless one float serves for all. */
+typedef struct {
+    gc_gemm gemm;
+    gc_ref scales, offsets;
+    gc_offset_form offset_form;
+    int64_t bits, blocks, block_size, group_size;
+} gc_block_gemm;
+
+/* Rounds each block of floats to bytes, in steps of its peak over 127. Each 16 or 32 of them form a group:
+ * the step and their sum as floats, then the bytes, ordered for weights of `bits`. A unit is one block. */
+typedef struct {
+    gc_ref input, output;
+    int64_t bits, block_size, group_size;
+} gc_round_blocks;
+
+/* In these two, each row of `a` is such groups. */
+typedef gc_block_gemm gc_rounded_block_gemm;
+typedef gc_block_gemm gc_vnni_block_gemm;
+
 /* softmax(queries * keys * scale + mask) * values, with an optional mask whose lines are contiguous.
  * The kernel holds the scores of `rows` queries itself: the result of the first product and the left factor
  * of the second. A unit is one such block of one batch. Each product must be one unit for each batch.
@@ -244,7 +267,8 @@ typedef enum {
     GC_MAP, GC_PACK, GC_GEMM, GC_INTEGER_GEMM, GC_WINDOW, GC_REDUCE, GC_CUMULATIVE_SUM, GC_SOFTMAX,
     GC_LAYER_NORM, GC_TOP_K, GC_GATHER, GC_SCATTER, GC_BAG_EDGES, GC_BAGS,
     GC_WINOGRAD, GC_ATTENTION, GC_SINGLE_ATTENTION, GC_TRANSPOSE, GC_SEVEN_BIT_GEMM,
-    GC_VNNI_GEMM, GC_BF16_GEMM, /* these need extensions of AVX-512 */
+    GC_BLOCK_GEMM, GC_ROUND_BLOCKS, GC_ROUNDED_BLOCK_GEMM,
+    GC_VNNI_GEMM, GC_VNNI_BLOCK_GEMM, GC_BF16_GEMM, /* these need extensions of AVX-512 */
     GC_KERNEL_COUNT
 } gc_kernel;
 

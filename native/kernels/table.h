@@ -1,6 +1,7 @@
 /* Every kernel, compiled for the instruction set of the file that includes this. */
 #include "attention.h"
 #include "bags.h"
+#include "block_gemm.h"
 #include "gemm.h"
 #include "indexing.h"
 #include "integer_gemm.h"
@@ -47,6 +48,9 @@ const kernel_table KERNEL_TABLE = {
                 [GC_GEMM] = gemm_kernel,
                 [GC_INTEGER_GEMM] = integer_gemm_kernel,
                 [GC_SEVEN_BIT_GEMM] = seven_bit_gemm_kernel,
+                [GC_BLOCK_GEMM] = block_gemm_kernel,
+                [GC_ROUND_BLOCKS] = round_blocks_kernel,
+                [GC_ROUNDED_BLOCK_GEMM] = rounded_block_gemm_kernel,
                 [GC_WINDOW] = window_kernel,
                 [GC_REDUCE] = reduce_kernel,
                 [GC_CUMULATIVE_SUM] = cumulative_sum_kernel,
