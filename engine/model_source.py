@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 from urllib.parse import unquote
 
 from glowcfg.engine.onnx import Model, RoomCheck, load_model
+from glowcfg.engine.onnx.editing.structure import load_structure
 from glowcfg.engine.onnx.examples import EXAMPLES
 from glowcfg.engine.onnx.external_data import is_inside
 from glowcfg.engine.onnx.ordering import all_nodes
@@ -46,6 +47,16 @@ def open_model(source: "str | os.PathLike[str] | ModelProto", check_room: RoomCh
     if isinstance(source, str | os.PathLike):
         return replace(load_model(path := user_path(source), None, check_room), source=path.absolute())
     return load_model(source, None, check_room)
+
+
+def structure_of(source: "str | os.PathLike[str] | ModelProto") -> "ModelProto":
+    """The message of a model that loads, without the main graph's weights."""
+    if isinstance(source, str) and source.startswith("example:"):
+        return load_structure(_example(source))
+    if isinstance(source, str) and source.startswith("hf:"):
+        hosted = _Hosted(source)
+        return load_structure(hosted.model, hosted.fetch)
+    return load_structure(user_path(source) if isinstance(source, str | os.PathLike) else source)
 
 
 def pinned(source: _SourceT) -> _SourceT | str:

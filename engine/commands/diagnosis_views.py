@@ -8,9 +8,11 @@ from rich.console import Console
 from rich.text import Text
 
 from glowcfg.cli.output import table, text
+from glowcfg.engine.diagnosis.choices import Shares
 from glowcfg.engine.tools.bisecting import Bisection
 from glowcfg.engine.tools.checking import Check
 from glowcfg.engine.tools.comparing import Comparison, Explanation, Side
+from glowcfg.engine.tools.exporting import Export
 from glowcfg.engine.tools.profiling import Profile, Step
 from glowcfg.phrases import counted, size
 
@@ -56,6 +58,20 @@ def draw_check(out: Console, check: Check) -> None:
         _to_type(out, shlex.join(check.fix))
     elif check.first_bad_node is not None:
         out.print("\nNo setting that was tried mends it.")
+
+
+def draw_export(out: Console, export: Export) -> None:
+    files = " and ".join(map(str, export.files))
+    out.print(text(f"Wrote {files}: {size(export.bytes)}, in opset {export.opset}."), soft_wrap=True)
+    if not export.settings:
+        out.print("No precision setting was given, so it computes as the model does.")
+    elif shares := _shares(export.narrow):
+        out.print(f"Narrow: {shares}.")
+
+
+def _shares(shares: Shares) -> str:
+    parts = {"of the products' arithmetic": shares.arithmetic, "of the weights' bytes": shares.weights}
+    return " and ".join(f"{share:.1%} {what}" for what, share in parts.items() if share is not None)
 
 
 def draw_bisection(out: Console, found: Bisection, command: str | None) -> None:

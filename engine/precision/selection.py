@@ -1,5 +1,6 @@
 """Finding the nodes that a flag lists, by the names that the model, a report or a message gives them."""
 
+import fnmatch
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -29,7 +30,10 @@ class ModelNames:
             self._by_name.setdefault(node.name, set()).update(_readers(function, node))
 
     def select(self, function: ir.Function, key: str, words: Sequence[str]) -> set[Node]:
-        """The nodes that the words of the flag `key` mean. A weight or an input means those that read it."""
+        """The nodes that the words of the flag `key` mean. A weight or an input means those that read it.
+
+        A word that is no name may be a glob of names.
+        """
         origins: set[str] = set()
         chosen: set[Node] = set()
         for word in words:
@@ -40,9 +44,16 @@ class ModelNames:
             chosen.update(node for node in function.of_kind(*kinds) if type(node) in kinds)
             if word in self._by_name:
                 continue
-            if node := function.find(word):
+            if matching := fnmatch.filter(self._by_name, word):
+                origins.update(*(self._by_name[name] for name in matching))
+            elif node := function.find(word):
                 chosen.add(node)
                 origins.update(_readers(function, node) if isinstance(node, ir.Storage) else ())
+            elif set(word) & set("*?["):
+                raise SettingsError(
+                    f"{key}: no node or weight of the model matches {abridge(word)}. A glob must match "
+                    "a whole name, so it may need a * at each end."
+                )
             elif not (model_kinds or kinds or is_standard_operator(word)):
                 known = [*self._by_name, *self._by_kind, *(node.kind for node in function)]
                 advice = did_you_mean(word, known) or " `glowcfg compile` lists its kinds."

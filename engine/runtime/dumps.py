@@ -9,6 +9,7 @@ from typing import BinaryIO, cast
 from glowcfg.engine import ir, onnx
 from glowcfg.engine.backends import Backend, Executable
 from glowcfg.engine.flags import GlowConfig
+from glowcfg.engine.flags.quantization import quantizes
 from glowcfg.engine.ir import Array
 from glowcfg.engine.journal import Journal, file_stem
 from glowcfg.engine.onnx.export.dag import tensors_file
@@ -32,9 +33,16 @@ def dump_loaded(function: ir.Function, config: GlowConfig, journal: Journal) -> 
         ):
             archive.comment = journal.model_mark().encode()
             onnx.write_model(function, cast(BinaryIO, member), custom_ops=custom_ops)
-        journal.acted("onnxifi.save_model", f"wrote {name}")
+        journal.acted("onnxifi.save_model", _saved_model_effect(name, config))
         operators = "Glow's custom" if custom_ops else "standard"
         journal.acted("generic.use_custom_ops_for_export", f"saved the model with {operators} operators")
+
+
+def _saved_model_effect(name: str, config: GlowConfig) -> str:
+    effect = f"wrote {name}, the model as it was loaded"
+    if config.fp16.convert_to_fp16 or quantizes(config.quantization):
+        return f"{effect}, without the precision settings; `glowcfg export` applies them"
+    return effect
 
 
 def dump_final(function: ir.Function, tag: str, config: GlowConfig, journal: Journal) -> None:
