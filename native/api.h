@@ -127,14 +127,19 @@ typedef struct {
     int64_t bits, blocks, block_size, group_size;
 } gc_block_gemm;
 
-/* Rounds each block of floats to bytes, in steps of its peak over 127. Each 16 or 32 of them form a group:
- * the step and their sum as floats, then the bytes, ordered for weights of `bits`. A unit is one block. */
+/* Parted inputs have first those that meet a word's even steps, and then those that meet its odd ones. */
+typedef enum { GC_PLAIN_BYTES, GC_PARTED_BYTES, GC_PARTED_SHORTS } gc_input_form;
+
+/* Rounds each block of floats to int8, in steps of its peak over 127. Each 16 or 32 of them form a group:
+ * the step and their sum as floats, and then the integers. A unit is one block. */
 typedef struct {
     gc_ref input, output;
-    int64_t bits, block_size, group_size;
+    gc_input_form form;
+    int64_t block_size, group_size, block_words;
 } gc_round_blocks;
 
-/* In these two, each row of `a` is such groups. */
+/* In these two, each row of `a` is such groups. For 4 bits they hold parted bytes. For 8 bits, the first
+ * takes parted shorts and the second plain bytes. */
 typedef gc_block_gemm gc_rounded_block_gemm;
 typedef gc_block_gemm gc_vnni_block_gemm;
 

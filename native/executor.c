@@ -40,7 +40,7 @@ bool gc_isa_supported(gc_isa isa) {
 bool gc_kernel_supported(gc_isa isa, gc_kernel kernel) {
     if (!kernels_for(isa)->kernels[kernel]) return false;
 #ifdef __x86_64__
-    if (kernel == GC_VNNI_GEMM) return __builtin_cpu_supports("avx512vnni");
+    if (kernel == GC_VNNI_GEMM || kernel == GC_VNNI_BLOCK_GEMM) return __builtin_cpu_supports("avx512vnni");
     if (kernel == GC_BF16_GEMM) return has_avx512_bf16();
 #endif
     return true;

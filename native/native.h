@@ -33,7 +33,7 @@ typedef struct {
 } kernel_table;
 
 extern const kernel_table generic_kernels, avx2_kernels, avx512_kernels;
-kernel_function vnni_gemm_kernel, bf16_gemm_kernel;
+kernel_function vnni_gemm_kernel, vnni_block_gemm_kernel, bf16_gemm_kernel;
 
 /* Calls `task(context, i)` for each `i` below `count`, and returns when all have finished. */
 typedef void task_function(void *context, int64_t index);

@@ -2,5 +2,7 @@
 #include "avx512.h"
 
 #define KERNEL_TABLE avx512_kernels
-#define EXTENSION_KERNELS [GC_VNNI_GEMM] = vnni_gemm_kernel, [GC_BF16_GEMM] = bf16_gemm_kernel,
+#define EXTENSION_KERNELS                                                             \
+    [GC_VNNI_GEMM] = vnni_gemm_kernel, [GC_VNNI_BLOCK_GEMM] = vnni_block_gemm_kernel, \
+    [GC_BF16_GEMM] = bf16_gemm_kernel,
 #include "../kernels/table.h"

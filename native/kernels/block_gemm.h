@@ -23,53 +23,82 @@ INLINE float peak_of(const float *values, int64_t count) {
     return ((vec)peaks)[0];
 }
 
-/* A word of 4-bit steps gives its even ones first, so the bytes that meet them are put in that order. */
-INLINE void part_even_and_odd(uint8_t *bytes, int64_t count) {
-    typedef uint8_t run_of_bytes __attribute__((vector_size(16)));
-    for (int64_t at = 0; at < count; at += 16) {
-        run_of_bytes given, parted;
-        memcpy(&given, bytes + at, 16);
-        unrolled_for (int i = 0; i < 16; i++) parted[i] = given[(i & 8) + (i & 3) * 2 + (i >> 2 & 1)];
-        memcpy(bytes + at, &parted, 16);
-    }
+typedef int8_t run_of_bytes __attribute__((vector_size(16)));
+typedef int16_t run_of_shorts __attribute__((vector_size(32)));
+
+/* Of each eight bytes, or each four, the even ones and then the odd ones. */
+INLINE run_of_bytes parted_by_eights(run_of_bytes x) {
+    return (run_of_bytes){x[0], x[2],  x[4],  x[6],  x[1], x[3],  x[5],  x[7],
+                          x[8], x[10], x[12], x[14], x[9], x[11], x[13], x[15]};
 }
 
-INLINE void round_group(const float *values, int64_t count, float step, int bits, float *group) {
-    uint8_t *bytes = (uint8_t *)(group + GROUP_HEADER);
-    vec sum = splat(0), divisor = splat(step == 0 ? 1 : step);
-    for (int64_t at = 0; at < count; at += LANES) {
-        vec steps = clip(round_even(load(values + at) / divisor), -127, 127);
-        steps = choose(steps == steps, steps, splat(0)); /* the group's step carries a NaN on */
-        store_bytes(bytes + at, low_bytes(__builtin_convertvector(steps, ivec)), LANES);
-        sum += steps;
+INLINE run_of_bytes parted_by_fours(run_of_bytes x) {
+    return (run_of_bytes){x[0], x[2],  x[1], x[3],  x[4],  x[6],  x[5],  x[7],
+                          x[8], x[10], x[9], x[11], x[12], x[14], x[13], x[15]};
+}
+
+/* Stores 16 rounded inputs, and gives the place for the next. */
+INLINE float *store_run(gc_input_form form, run_of_bytes bytes, float *to) {
+    if (form == GC_PARTED_SHORTS) {
+        run_of_shorts shorts = __builtin_convertvector(parted_by_fours(bytes), run_of_shorts);
+        memcpy(to, &shorts, sizeof shorts);
+        return to + sizeof shorts / sizeof *to;
     }
-    if (bits == 4) part_even_and_odd(bytes, count);
+    if (form == GC_PARTED_BYTES) bytes = parted_by_eights(bytes);
+    memcpy(to, &bytes, sizeof bytes);
+    return to + sizeof bytes / sizeof *to;
+}
+
+/* Writes a group, and gives the place for the next. */
+INLINE float *round_group(const float *values, int64_t count, float step, gc_input_form form, float *group) {
+    vec sum = splat(0), divisor = splat(step == 0 ? 1 : step);
+    float *next = group + GROUP_HEADER;
+    for (const float *end = values + count; values < end; values += 16) {
+        run_of_bytes bytes;
+        unrolled_for (int at = 0; at < 16; at += LANES) {
+            vec steps = clip(round_even(load(values + at) / divisor), -127, 127);
+            steps = choose(steps == steps, steps, splat(0)); /* the group's step carries a NaN on */
+            store_bytes((int8_t *)&bytes + at, low_bytes(__builtin_convertvector(steps, ivec)), LANES);
+            sum += steps;
+        }
+        next = store_run(form, bytes, next);
+    }
     group[0] = step;
     group[1] = combine_lanes(GC_OP_ADD, sum);
+    return next;
 }
 
 static void round_blocks_kernel(const void *arguments, run_state *run, int64_t begin, int64_t end) {
     const gc_round_blocks job = *(const gc_round_blocks *)arguments;
-    int64_t groups = job.block_size / job.group_size, group_words = GROUP_HEADER + job.group_size / 4;
+    float *group = (float *)resolve(run, job.output) + begin * job.block_words;
     for (int64_t block = begin; block < end; block++) {
         const float *values = (const float *)resolve(run, job.input) + block * job.block_size;
-        float *output = (float *)resolve(run, job.output) + block * groups * group_words;
         float step = peak_of(values, job.block_size) / 127;
-        for (int64_t i = 0; i < groups; i++)
-            round_group(values + i * job.group_size, job.group_size, step, job.bits,
-                        output + i * group_words);
+        for (int64_t at = 0; at < job.block_size; at += job.group_size)
+            group = round_group(values + at, job.group_size, step, job.form, group);
     }
 }
 
-INLINE vec add_short_products(vec steps, vec inputs, vec sum) {
-    sum = (vec)((svec)sum + (svec)multiply_byte_pairs((ivec)steps, (ivec)inputs));
+/* Without this, GCC puts all of a group's additions last, and spills every product. */
+INLINE vec added_now(vec sum) {
 #ifdef __x86_64__
-    __asm__("" : "+v"(sum)); /* or GCC puts all the additions last, and spills every product */
+    __asm__("" : "+v"(sum));
 #endif
     return sum;
 }
 
-ROUNDED_KERNEL(rounded_block_gemm_kernel, add_short_products, true)
+INLINE vec add_nibble_products(vec steps, vec inputs, vec sum) {
+    return added_now((vec)((svec)sum + (svec)multiply_byte_pairs((ivec)steps, (ivec)inputs)));
+}
+
+/* The instruction that multiplies bytes would saturate on steps of 8 bits. */
+INLINE vec add_short_products(vec steps, vec inputs, vec sum) {
+    return added_now((vec)((ivec)sum + multiply_pairs((ivec)steps, (ivec)inputs)));
+}
+
+static const multiplier by_nibbles = {add_nibble_products, .bits = 4, .is_split = true, .in_shorts = true};
+static const multiplier by_shorts = {add_short_products, .bits = 8, .is_split = true};
+ROUNDED_KERNEL(rounded_block_gemm_kernel, by_nibbles, by_shorts)
 
 /* The step at `place` in each lane's word. */
 INLINE vec step_in(int bits, vec word, int place) {

@@ -8,7 +8,7 @@
 
 #define BLOCK_ROWS 4
 #define GROUP_HEADER 2         /* words before a rounded group's bytes: its step, and their sum */
-#define PREFETCH_DISTANCE 2048 /* bytes */
+#define PREFETCH_DISTANCE 4096 /* bytes */
 
 /* Some of one panel's columns. Each pointer is at the first of them, in rows of `width` words. */
 typedef struct {
@@ -83,89 +83,95 @@ SHARED void finish_block_tile(const block_panel *panel, int64_t row, int rows, f
     if (is_staged) activate_and_store(&gemm->activation, staged, rows, columns, c, c_rows);
 }
 
-/* How an instruction set multiplies four unsigned bytes by four signed ones. */
+/* How an instruction set multiplies a word of steps by rounded inputs. */
 typedef struct {
     word_product *add_products;
-    bool in_shorts; /* pairs of int16, which hold 32 products of 4 bits; a byte then takes two passes */
-} byte_multiplier;
+    int bits;
+    bool is_split;  /* its even steps meet one word of inputs, and its odd steps the next */
+    bool in_shorts; /* the sums are pairs of int16, which hold a group's products of 4 bits */
+} multiplier;
+
+INLINE int64_t input_words(multiplier how, int64_t count) {
+    return count * how.bits / 32 * (1 + how.is_split);
+}
 
 /* The exact products of one group of each row with the steps at `b`. A group is one or two runs of 16. */
-INLINE void sum_group(byte_multiplier multiplier, int bits, int rows, int vectors, const float *const *a,
-                      int64_t at, const float *b, int64_t width, bool is_long,
-                      ivec totals[BLOCK_ROWS][TILE_VECTORS]) {
-    bool in_halves = bits == 4 || multiplier.in_shorts;
-    int passes = in_halves ? bits / 4 : 1;
-    unrolled_for (int pass = 0; pass < passes; pass++) {
-        vec sums[BLOCK_ROWS][TILE_VECTORS] = {0};
-        unrolled_for (int quad = 0; quad < 8; quad++) {
-            if (quad == 4 && !is_long) break;
-            int word = bits == 4 ? quad / 2 : quad, half = bits == 4 ? quad % 2 : pass;
-            uvec steps[TILE_VECTORS];
-            unrolled_for (int j = 0; j < vectors; j++) {
-                steps[j] = (uvec)load(b + word * width + j * LANES);
-                if (in_halves) steps[j] = steps[j] >> half * 4 & 0x0f0f0f0f;
-            }
-            unrolled_for (int i = 0; i < rows; i++) {
-                vec inputs = repeat_word(a[i] + at + quad);
-                unrolled_for (int j = 0; j < vectors; j++)
-                    sums[i][j] = multiplier.add_products((vec)steps[j], inputs, sums[i][j]);
-            }
+INLINE void sum_group(multiplier how, int rows, int vectors, const float *const *a, int64_t at,
+                      const float *b, int64_t width, bool is_long, vec sums[BLOCK_ROWS][TILE_VECTORS]) {
+    int words = input_words(how, 32);
+    unrolled_for (int word = 0; word < words; word++) {
+        if (word == words / 2 && !is_long) break;
+        uvec steps[TILE_VECTORS];
+        unrolled_for (int j = 0; j < vectors; j++) {
+            steps[j] = (uvec)load(b + (how.is_split ? word / 2 : word) * width + j * LANES);
+            if (how.is_split)
+                steps[j] = steps[j] >> word % 2 * how.bits & (how.bits == 4 ? 0x0f0f0f0f : 0x00ff00ff);
         }
-        ivec worth = (ivec)((svec){0} + (int16_t)(pass ? 16 : 1));
         unrolled_for (int i = 0; i < rows; i++) {
-            unrolled_for (int j = 0; j < vectors; j++) {
-                ivec sum = multiplier.in_shorts ? multiply_pairs((ivec)sums[i][j], worth) : (ivec)sums[i][j];
-                totals[i][j] += sum;
-            }
+            vec inputs = repeat_word(a[i] + at + word);
+            unrolled_for (int j = 0; j < vectors; j++)
+                sums[i][j] = how.add_products((vec)steps[j], inputs, sums[i][j]);
         }
     }
 }
 
-/* A tile of `rows`, of which the first `used` exist. The others repeat the last of those. */
-INLINE void rounded_tile(byte_multiplier multiplier, int bits, int rows, int vectors,
-                         const block_panel *panel, int64_t row, int used) {
+INLINE vec total_of(multiplier how, vec sum) {
+    return to_floats(how.in_shorts ? multiply_pairs((ivec)sum, (ivec)((svec){0} + 1)) : (ivec)sum);
+}
+
+/* A tile of `rows`, of which the first `used` exist and the others repeat the last. Groups are of `size`. */
+INLINE void rounded_tile(multiplier how, int rows, int vectors, int64_t size, const block_panel *panel,
+                         int64_t row, int used) {
     const gc_block_gemm *product = panel->product;
-    const float *a[BLOCK_ROWS], *b = panel->steps;
-    unrolled_for (int i = 0; i < rows; i++)
-        a[i] = (const float *)resolve(panel->run, product->gemm.a) +
-               product->gemm.a_rows[row + smaller(i, used - 1)];
-    int64_t width = vectors == TILE_VECTORS ? TILE_COLUMNS : panel->width, size = product->group_size;
-    int64_t groups = product->block_size / size, at = 0;
+    const float *a[BLOCK_ROWS], *b = panel->steps, *inputs = resolve(panel->run, product->gemm.a);
+    unrolled_for (int i = 0; i < rows; i++) a[i] = inputs + product->gemm.a_rows[row + smaller(i, used - 1)];
+    int64_t width = vectors == TILE_VECTORS ? TILE_COLUMNS : panel->width;
 
     vec results[BLOCK_ROWS][TILE_VECTORS] = {0};
-    for (int64_t block = 0; block < product->blocks; block++) {
-        if (rows == 1) fetch_ahead(panel->scales + block * width, vectors * LANES);
-        for (int64_t group = 0; group < groups; group++) {
-            if (rows == 1) fetch_ahead(b, bits * vectors * LANES);
-            ivec totals[BLOCK_ROWS][TILE_VECTORS] = {0};
-            sum_group(multiplier, bits, rows, vectors, a, at + GROUP_HEADER, b, width, size == 32, totals);
-            unrolled_for (int j = 0; j < vectors; j++) {
-                vec scale = block_scales(panel, block, j), offset = block_offsets(panel, block, j);
-                unrolled_for (int i = 0; i < rows; i++) {
-                    vec centred = multiply_add(-offset, splat(a[i][at + 1]), to_floats(totals[i][j]));
-                    results[i][j] = multiply_add(centred, scale * a[i][at], results[i][j]);
-                }
+    for (int64_t block = 0, done = 0, at = 0; block < product->blocks;) {
+        if (rows == 1) {
+            fetch_ahead(b, how.bits * vectors * LANES);
+            fetch_ahead(panel->scales + block * width, vectors * LANES);
+        }
+        vec sums[BLOCK_ROWS][TILE_VECTORS] = {0};
+        sum_group(how, rows, vectors, a, at + GROUP_HEADER, b, width, size == 32, sums);
+        unrolled_for (int j = 0; j < vectors; j++) {
+            vec scale = block_scales(panel, block, j), offset = block_offsets(panel, block, j);
+            unrolled_for (int i = 0; i < rows; i++) {
+                vec centred = multiply_add(-offset, splat(a[i][at + 1]), total_of(how, sums[i][j]));
+                results[i][j] = multiply_add(centred, scale * a[i][at], results[i][j]);
             }
-            at += GROUP_HEADER + size / 4;
-            b += size * bits / 32 * width;
+        }
+        at += GROUP_HEADER + input_words(how, size);
+        b += size * how.bits / 32 * width;
+        done += size;
+        if (done == product->block_size) {
+            block++;
+            done = 0;
         }
     }
     finish_block_tile(panel, row, used, (float *)results);
 }
 
-INLINE void rounded_rows(byte_multiplier multiplier, int bits, int vectors, const block_panel *panel,
-                         int64_t row, int64_t end) {
+INLINE void rounded_rows(multiplier how, int vectors, int64_t size, const block_panel *panel, int64_t row,
+                         int64_t end) {
     for (; end - row > 2; row += BLOCK_ROWS)
-        rounded_tile(multiplier, bits, BLOCK_ROWS, vectors, panel, row, smaller(BLOCK_ROWS, end - row));
-    for (; row < end; row++) rounded_tile(multiplier, bits, 1, vectors, panel, row, 1);
+        rounded_tile(how, BLOCK_ROWS, vectors, size, panel, row, smaller(BLOCK_ROWS, end - row));
+    for (; row < end; row++) rounded_tile(how, 1, vectors, size, panel, row, 1);
 }
 
-INLINE void rounded_panel(byte_multiplier multiplier, int bits, const block_panel *panel, int64_t begin,
-                          int64_t end) {
-    if (panel->width == TILE_COLUMNS) return rounded_rows(multiplier, bits, TILE_VECTORS, panel, begin, end);
-    for (int64_t at = 0; at < panel->width; at += LANES) {
-        block_panel narrow = vector_of(*panel, at);
-        rounded_rows(multiplier, bits, 1, &narrow, begin, end);
+/* A whole panel's tiles are compiled for each size of group, which makes them a tenth faster. */
+INLINE void rounded_panel(multiplier how, const block_panel *panel, int64_t begin, int64_t end) {
+    int64_t size = panel->product->group_size;
+    if (panel->width < TILE_COLUMNS) {
+        for (int64_t at = 0; at < panel->width; at += LANES) {
+            block_panel narrow = vector_of(*panel, at);
+            rounded_rows(how, 1, size, &narrow, begin, end);
+        }
+    } else if (size == 32) {
+        rounded_rows(how, TILE_VECTORS, 32, panel, begin, end);
+    } else {
+        rounded_rows(how, TILE_VECTORS, 16, panel, begin, end);
     }
 }
 
@@ -185,13 +191,13 @@ INLINE void multiply_panels(panel_function *four, panel_function *eight, const g
     }
 }
 
-/* Defines the kernel `name`, for a `byte_multiplier` with these members. */
-#define ROUNDED_KERNEL(name, ...)                                                         \
+/* Defines the kernel `name`, from a multiplier for 4 bits and one for 8. */
+#define ROUNDED_KERNEL(name, four, eight)                                                 \
     static void name##_4(const block_panel *panel, int64_t begin, int64_t end) {          \
-        rounded_panel((byte_multiplier){__VA_ARGS__}, 4, panel, begin, end);              \
+        rounded_panel(four, panel, begin, end);                                           \
     }                                                                                     \
     static void name##_8(const block_panel *panel, int64_t begin, int64_t end) {          \
-        rounded_panel((byte_multiplier){__VA_ARGS__}, 8, panel, begin, end);              \
+        rounded_panel(eight, panel, begin, end);                                          \
     }                                                                                     \
     static void name(const void *arguments, run_state *run, int64_t begin, int64_t end) { \
         multiply_panels(name##_4, name##_8, arguments, run, begin, end);                  \

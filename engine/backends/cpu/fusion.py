@@ -9,6 +9,7 @@ from glowcfg.engine.backends.cpu.fused import Fused, FusedElementwise, FusedInte
 from glowcfg.engine.backends.cpu.instructions import float_instruction, program_for
 from glowcfg.engine.backends.cpu.native import lib
 from glowcfg.engine.backends.cpu.recognition import is_float32, is_same_in_each_row
+from glowcfg.engine.backends.cpu.steps.blocks import FusedBlockProduct
 from glowcfg.engine.backends.cpu.steps.windows import is_depthwise
 from glowcfg.engine.ir import Node
 from glowcfg.engine.passes.driver import Context, sweep
@@ -45,6 +46,19 @@ def fuse_scaling_to_floats(context: Context) -> int:
         whole = Fused.of(chain := _with_epilogue([product, *converting, *scaling, *adding], context))
         context.function.replace(chain[-1], FusedIntegerProduct(whole.inputs, whole.body, bool(adding)))
         fused += 1
+    return fused
+
+
+@sweep("FuseEpilogue")
+def fuse_after_blocks(context: Context) -> int:
+    """So does a product with weights in blocks, which also adds its bias then."""
+    fused = 0
+    for product in filter(is_float32, context.function.of_kind(ir.BlockQuantizedMatMul)):
+        adding = _by_columns(ir.Add, product, product.dims[1], context)
+        if len(chain := _with_epilogue([product, *adding], context)) > 1:
+            whole = Fused.of(chain)
+            context.function.replace(chain[-1], FusedBlockProduct(whole.inputs, whole.body, bool(adding)))
+            fused += 1
     return fused
 
 
