@@ -75,6 +75,7 @@ class Baseline:
 
 def _narrow_precisions(function: ir.Function) -> set[str]:
     found = {node.type.dtype.name for node in function if node.operands and node.type.kind.is_float}
-    if function.of_kind(ir.IntegerMatMul) or any(node.type.kind.is_quantized for node in function):
+    rounds = any(node.rounds_input for node in function.of_kind(ir.BlockQuantizedMatMul))
+    if rounds or function.of_kind(ir.IntegerMatMul) or any(node.type.kind.is_quantized for node in function):
         found.add("int8")
     return found - {"float32", "float64"}

@@ -76,6 +76,7 @@ class Scene:
         """`excess_with` gives the outputs' error, in tolerances, if the tensor has some value."""
         self._tensor, self._excess_with, self._baseline = tensor, excess_with, trace.baseline
         self._flags, self._rounds_products = trace.config.fp16, trace.config.cpu.matmul_precision == "bf16"
+        self._rounds_weights = trace.config.quantization.weights != "float"
         self._found = trace.tensors([tensor])[tensor]
 
         known = set(earlier)
@@ -173,9 +174,7 @@ class Scene:
     def _inexact(self) -> Fault:
         pair = (real(each, self._tensor.type) for each in (self._found, self._exact[self._tensor]))
         error = difference(*pair).relative
-        is_narrow = any(
-            node.type.kind.is_quantized or node.type.kind in ir.FUSED_ROWS for node in self._actual
-        )
+        is_narrow = any(map(self._is_in_integers, self._actual))
         last = model_name(self._tensor)
         merged = f" Passes merged it with the nodes up to {last}." * (last != model_name(self._chief))
         if error > _NOISE and not (self._halves or is_narrow or self._rounds_products):
@@ -183,6 +182,11 @@ class Scene:
             return Fault(self._chief, "wrong result", detail)
         detail = f"It adds a relative error of {error:.2g}, which takes the outputs past the tolerance."
         return Fault(self._chief, "rounding", detail + merged)
+
+    def _is_in_integers(self, node: Node) -> bool:
+        if isinstance(node, ir.BlockQuantizedMatMul):  # a model's own steps are exact
+            return node.rounds_input or self._rounds_weights
+        return node.type.kind.is_quantized or node.type.kind in ir.FUSED_ROWS
 
     def _roundings(self, nodes: Sequence[Node]) -> Iterator[tuple[Node, Array]]:
         """Those of the nodes that round a result here, each with the value that it rounds."""

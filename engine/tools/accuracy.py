@@ -24,9 +24,11 @@ TOLERANCES = {
     "float32": 1e-4,
     "float16": 0.02,
     "int8 tables": 0.05,
+    "int8 weights": 0.05,
     "bfloat16": 0.05,
     "int8": 0.2,
     "int4 tables": 0.25,
+    "int4 weights": 0.25,
 }
 
 #: Gives what a batch's outputs should be, from its name, its inputs and the network's outputs.
@@ -137,7 +139,8 @@ def _loosest_precision(workload: Workload, config: GlowConfig) -> str:
         "float32": True,
         "float16": config.fp16.convert_to_fp16,
         "bfloat16": config.cpu.matmul_precision == "bf16",
-        "int8": bool(config.quantization.load_profile),
+        "int8": bool(config.quantization.load_profile) or config.quantization.dynamic,
+        f"{config.quantization.weights} weights": True,
         f"{config.quantization.tables} tables": True,
     }
     return [name for name in TOLERANCES if asked.get(name) or name in workload.own_precisions][-1]

@@ -84,3 +84,19 @@ def test_each_weight_is_within_a_step_and_the_largest_is_exact(bits):
 def test_a_block_size_that_other_runtimes_lack():
     with pytest.raises(glowcfg.SettingsError, match="expected 16, 32, 64, 128 or 256"):
         configuration("quantization.block_size=48")
+
+
+@pytest.mark.parametrize(
+    ("option", "precision"),
+    [("weights_int8", "int8 weights"), ("dynamic_int8", "int8"), ("dynamic_int4", "int4 weights")],
+)
+def test_check_allows_for_the_rounding(option, precision):
+    config = configuration(f"quantization={option}")
+    result = glowcfg.check(layers(), config, inputs=X)
+    assert result.ok and result.precision == precision
+
+
+def test_check_blames_rounding_and_not_the_kernel():
+    config = configuration("quantization=weights_int4")
+    result = glowcfg.check(layers(), config, inputs=X, tolerance=1e-3)
+    assert (result.ok, result.first_bad_node, result.cause) == (False, "first", "rounding")
