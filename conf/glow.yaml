@@ -120,6 +120,7 @@ runtime:
   device_file: ''
   partition_file: ''
   max_plans: 64
+  seed: 0
 pipeline:
   optimize: true
   disable: []

@@ -56,3 +56,7 @@
 ## Most input shapes that a network keeps a plan for. The one that was used longest ago goes first.
 ## (--runtime_max_plans, uint32)
 # max_plans: 64
+
+## The seed of a model's random operators. Each run draws anew, in a sequence that the seed fixes.
+## (--runtime_seed, uint64)
+# seed: 0

@@ -118,6 +118,9 @@ class RuntimeFlags(Group):
         "Most input shapes that a network keeps a plan for. The one that was used longest ago goes first.",
         minimum=1,
     )
+    seed: UInt64 = flag(
+        0, "The seed of a model's random operators. Each run draws anew, in a sequence that the seed fixes."
+    )
 
     _scopes: ClassVar[Scopes] = {
         "cpu_memory": Scope("CPU devices", device("CPU")),
@@ -145,4 +148,5 @@ class RuntimeFlags(Group):
         "device_file": Scope("every host", where="this host"),
         "partition_file": Scope("a model that is not partitioned yet"),
         "max_plans": Scope("more shapes of input than it keeps plans for", at_run=True),
+        "seed": Scope("random operators"),
     }
