@@ -8,6 +8,7 @@
 #include "lines.h"
 #include "map.h"
 #include "pack.h"
+#include "row_gemm.h"
 #include "window.h"
 #include "winograd.h"
 
@@ -38,7 +39,6 @@ INLINE void sum_seven_bits(int rows, int vectors, sweep *s, int64_t row, vec sum
 }
 
 PRODUCT_KERNEL(seven_bit_gemm_kernel, integer_tile, sum_seven_bits)
-PRODUCT_KERNEL(gemm_kernel, float_tile, multiply_add)
 PRODUCT_KERNEL(integer_gemm_kernel, integer_tile, sum_widened)
 
 const kernel_table KERNEL_TABLE = {

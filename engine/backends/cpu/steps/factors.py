@@ -17,6 +17,7 @@ _PANEL_WORDS = 32 * 1024  # in one block of the depth, which then stays in the s
 _BLOCK_WORDS = 64 * 1024  # of the left factor's rows, which stay there beside it
 _FEW_ROWS_PER_COLUMN = 4  # of a tile; with fewer, a second pass over the weights costs more than it saves
 _UNITS_PER_THREAD = 4
+_ROW_PANELS = 6  # a lone row reads up to this many at once
 _ROWS, _COLUMNS = range(2)
 _COST_OF_SHARING = 4  # moving a value to another core, beside that of reading a weight on both
 _PRODUCTS_PER_ELEMENT = 16  # take about as long as an element of any other kernel
@@ -108,6 +109,8 @@ def _block(
     wanted = threads * _UNITS_PER_THREAD if threads > 1 else 1
     panels = pieces(n, tile_columns)
     across = min(panels, pieces(wanted, batches * down))
+    if m == 1 and side == _COLUMNS and panels >= threads * _ROW_PANELS:
+        return pieces(panels // across, _ROW_PANELS) * _ROW_PANELS * tile_columns
     if batches * down * across < wanted:
         down = max(down, min(pieces(wanted, batches * across), m // (4 * tile_rows)))
     return (
