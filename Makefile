@@ -13,6 +13,7 @@ IN_PARALLEL := --numprocesses=auto --maxprocesses=4 --dist=worksteal --quiet
 SOURCES := pyproject.toml $(wildcard native/*.* native/*/*.c native/*/*.h)
 
 .PHONY: demo docs test lint coverage test-large test-browser test-sanitizers test-aarch64 test-slurm fuzz-graphs
+.PHONY: test-clang fuzz-trees
 .PHONY: fuzz-parsers test-load test-faults test-limits test-lowest conformance bench models clean
 
 demo: $(VENV)/.has-hub
@@ -23,7 +24,7 @@ docs: $(VENV)/.has-test conformance
 	$(BIN)/python -m glowcfg.engine.commands.generate
 	$(BIN)/python docs/picture.py
 
-test: lint
+test: lint test-clang
 	$(BIN)/pytest $(IN_PARALLEL)
 
 lint: $(VENV)/.has-test
@@ -56,6 +57,10 @@ KERNEL_TESTS := $(addprefix tests/engine/backends/test_,\
 test-sanitizers: $(VENV)/.has-test
 	tests/native/sanitize.sh $(BIN)/python $(KERNEL_TESTS)
 
+test-clang: $(VENV)/.has-test
+	tests/native/clang.sh $(BIN)/python \
+		$(addprefix tests/engine/backends/test_,elementwise.py fusion.py precisions.py reductions.py)
+
 test-aarch64: $(VENV)/.has-test
 	tests/native/aarch64.sh $(BIN)/python $(KERNEL_TESTS)
 
@@ -65,6 +70,9 @@ test-slurm: $(VENV)/.has-test
 fuzz-graphs: $(VENV)/.has-test
 	$(BIN)/python -m tests.fuzz.graphs.search 0 20000
 
+fuzz-trees: $(VENV)/.has-test
+	$(BIN)/python -m tests.fuzz.trees.search 0 20000
+
 # `make test` runs a short form of each of these.
 fuzz-parsers test-load test-faults test-limits: export GLOWCFG_LONG := 1
 
@@ -72,7 +80,7 @@ fuzz-parsers: $(VENV)/.has-test
 	$(BIN)/pytest --numprocesses=auto tests/fuzz/parsers
 
 test-load: $(VENV)/.has-test
-	$(BIN)/pytest --capture=no tests/stress/test_load.py
+	$(BIN)/pytest --capture=no tests/stress/test_load.py tests/engine/runtime/test_interrupts.py
 
 test-faults: $(VENV)/.has-test
 	$(BIN)/pytest tests/stress/test_faults.py tests/stress/test_downloads.py

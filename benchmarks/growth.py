@@ -14,8 +14,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 import glowcfg
 from benchmarks.tables import print_heading, print_row
-from glowcfg.composition.composer import Composer
-from glowcfg.experiments.records import settings_line
+from glowcfg.composition.composer import composer_for
 from glowcfg.experiments.sweeping.points import points_of
 
 MAX_RATIO = 15
@@ -46,8 +45,8 @@ def _grid(count: int) -> list[str]:
 
 
 def points_checked(count: int) -> None:
-    composer = Composer(glowcfg.GlowConfig, "glowcfg")
-    points_of(composer, settings_line(composer, _grid(count)))
+    composer = composer_for(glowcfg.GlowConfig, "glowcfg")
+    points_of(composer, composer.request_for(_grid(count)))
 
 
 def points_run(count: int) -> None:

@@ -9,7 +9,6 @@ from functools import partial
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
-from glowcfg.composition.process import current
 from glowcfg.engine.flags import GlowConfig
 from glowcfg.engine.forks import ForkSafe
 from glowcfg.engine.ir import Array
@@ -19,6 +18,7 @@ from glowcfg.engine.runtime import Machine, Network, Partial, Program, program_o
 from glowcfg.engine.runtime.opening import Loader
 from glowcfg.errors import HostError, SettingsError, did_you_mean
 from glowcfg.files import user_path
+from glowcfg.live.process import current
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -188,7 +188,7 @@ class Host(ForkSafe):
 
 
 def or_current(config: GlowConfig | None) -> GlowConfig:
-    config = current() if config is None else config
+    config = current(GlowConfig) if config is None else config
     if not isinstance(config, GlowConfig):
         raise SettingsError(
             f"expected a configuration with Glow's flags, but got {type(config).__name__}. "

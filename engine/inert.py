@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 from typing import NamedTuple, TypeAlias
 
+from glowcfg.composition.config import declaration_of
 from glowcfg.engine.flags import GlowConfig
 from glowcfg.engine.flags.scopes import Backends, Need, Scope
 from glowcfg.errors import SettingsError
@@ -29,7 +30,9 @@ class Inert(NamedTuple):
 
 def inert_flags(config: GlowConfig, acted: Collection[str], facts: Facts) -> dict[str, Inert]:
     """`acted` holds the keys that the journal has an effect for."""
-    ours = GlowConfig._declared.flags  # an application may have added its own, which are for it to read
+    ours = declaration_of(
+        GlowConfig
+    ).registry.flags  # an application may have added its own, which are for it to read
     return {key: _why(config, key, facts) for key in set_by_user(config) if key in ours and key not in acted}
 
 
@@ -62,7 +65,7 @@ def set_by_user(config: GlowConfig) -> list[str]:
 
 def scope_of(config: GlowConfig, key: str) -> Scope:
     group, _, name = key.rpartition(".")
-    scope: Scope = config._groups[group]._scopes.get(name, _UNSTATED)
+    scope: Scope = getattr(config, group)._scopes.get(name, _UNSTATED)
     return scope
 
 

@@ -7,18 +7,7 @@ from typing import TYPE_CHECKING
 # Lets a checkout find the compiled module of a regular install.
 __path__ = extend_path(__path__, __name__)
 
-from glowcfg.composition.live import Flag
-from glowcfg.composition.process import (
-    compose,
-    current,
-    define,
-    exported_flags,
-    get_flags,
-    load_library,
-    override,
-    set_flags,
-)
-from glowcfg.composition.table import FlagInfo
+from glowcfg.composition.config import Config
 from glowcfg.errors import (
     DeviceTimeoutError,
     Error,
@@ -28,8 +17,23 @@ from glowcfg.errors import (
     QueueFullError,
     SettingsError,
 )
-from glowcfg.flags import REQUIRED, Config, Group, Int32, Int64, UInt32, UInt64, flag, rule
+from glowcfg.live.flag import Flag
+from glowcfg.output.table import FlagInfo
 from glowcfg.problems import SettingsWarning
+from glowcfg.schema.definition import REQUIRED, flag
+from glowcfg.schema.group import Group, rule
+from glowcfg.schema.scalars import Int32, Int64, UInt32, UInt64
+from glowcfg.toplevel import (
+    compose,
+    current,
+    define,
+    exported_flags,
+    from_hydra,
+    get_flags,
+    load_library,
+    override,
+    set_flags,
+)
 
 __all__ = [
     "REQUIRED",
@@ -63,6 +67,7 @@ __all__ = [
     "current",
     "define",
     "explain",
+    "export",
     "exported_flags",
     "flag",
     "from_hydra",
@@ -85,7 +90,6 @@ _LAZY = {
     "Application": "glowcfg.cli.application",
     "main": "glowcfg.cli.application",
     "parse": "glowcfg.cli.application",
-    "from_hydra": "glowcfg.composition.interop",
     "GlowConfig": "glowcfg.engine.flags",
     "Host": "glowcfg.engine.api",
     "Network": "glowcfg.engine.api",
@@ -96,6 +100,7 @@ _LAZY = {
     "check": "glowcfg.engine.tools.checking",
     "compare": "glowcfg.engine.tools.comparing",
     "explain": "glowcfg.engine.tools.comparing",
+    "export": "glowcfg.engine.tools.exporting",
     "html_report": "glowcfg.engine.tools.page",
     "profile": "glowcfg.engine.tools.profiling",
     "replay": "glowcfg.engine.tools.replaying",
@@ -105,13 +110,13 @@ _LAZY = {
 
 if TYPE_CHECKING:
     from glowcfg.cli.application import Application, main, parse
-    from glowcfg.composition.interop import from_hydra
     from glowcfg.engine.api import Host, Network, Partial, compile
     from glowcfg.engine.flags import GlowConfig
     from glowcfg.engine.tools.bisecting import bisect
     from glowcfg.engine.tools.calibration import calibrate
     from glowcfg.engine.tools.checking import check
     from glowcfg.engine.tools.comparing import compare, explain
+    from glowcfg.engine.tools.exporting import export
     from glowcfg.engine.tools.model_sweep import sweep
     from glowcfg.engine.tools.page import html_report
     from glowcfg.engine.tools.profiling import profile

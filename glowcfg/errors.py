@@ -2,6 +2,9 @@
 
 from collections.abc import Iterable
 
+#: How many words `near_misses` also compares with every known one, which finds several slips in one word.
+_CLOSELY_COMPARED = 10
+
 
 class Error(Exception):
     """Any refusal. The message names the cause and, where there is one, the likely fix."""
@@ -43,3 +46,33 @@ def did_you_mean(word: str, known: Iterable[str], prefix: str = "") -> str:
     if not nearest and len(word) > 3:
         nearest = [name for name in spellings if name.startswith(word.lower())]
     return f" Did you mean {prefix}{spellings[nearest[0]]}?" if nearest else ""
+
+
+def near_misses(words: Iterable[str], known: Iterable[str]) -> dict[str, str]:
+    """The known word that each word is a slip of, if any.
+
+    The time grows with their sum, not their product.
+    """
+    import difflib
+
+    strangers = {word: _bare(word) for word in words}
+    spellings = {_bare(name): name for name in known}
+    by_slip = {slip: name for bare, name in spellings.items() if len(bare) > 3 for slip in _slips(bare)}
+    by_slip |= spellings
+    found = {}
+    for number, (word, bare) in enumerate(strangers.items()):
+        nearest = [by_slip[slip] for slip in (bare, *_slips(bare)) if slip in by_slip]
+        if not nearest and number < _CLOSELY_COMPARED:
+            nearest = [spellings[it] for it in difflib.get_close_matches(bare, spellings, n=1, cutoff=0.85)]
+        if nearest:
+            found[word] = nearest[0]
+    return found
+
+
+def _bare(name: str) -> str:
+    return name[:100].lower().replace("_", "").replace("-", "")
+
+
+def _slips(word: str) -> list[str]:
+    """The word with each letter left out in turn. Two words that share one differ by a slip of a finger."""
+    return [word[:at] + word[at + 1 :] for at in range(len(word))] if len(word) > 4 else []

@@ -14,6 +14,12 @@ class Origin(NamedTuple):
     #: Anything else that helps to find it, such as the file and line of a preset.
     detail: str = ""
 
+    def at(self, line: int) -> "Origin":
+        """The origin of one line of the file that this one ends with."""
+        if self.detail:
+            return Origin(self.kind, self.source, f"{self.detail}:{line}")
+        return Origin(self.kind, f"{self.source}:{line}")
+
     def __str__(self) -> str:
         prefix = {"argument": "command line ", "environment": "environment "}.get(self.kind, "")
         return f"{prefix}{self.source} ({self.detail})" if self.detail else f"{prefix}{self.source}"

@@ -22,7 +22,7 @@ def warn(message: str) -> None:
 
 def located(where: Origin | str | None, message: object) -> str:
     """The message after its file and line or its variable. An argument or a call needs no such pointer."""
-    if where is None or (isinstance(where, Origin) and where.kind in ("argument", "python")):
+    if where is None or (isinstance(where, Origin) and where.kind in ("argument", "python", "default")):
         return str(message)
     return f"{where}: {message}"
 
@@ -33,6 +33,8 @@ class Problems:
 
     def __init__(self) -> None:
         self.messages: list[str] = []
+        #: How often one was added. A message that comes twice is kept once.
+        self.count = 0
 
     @property
     def are_few(self) -> bool:
@@ -40,6 +42,7 @@ class Problems:
         return len(self.messages) < 30
 
     def add(self, where: Origin | str | None, message: object) -> None:
+        self.count += 1
         for text in getattr(message, "mistakes", None) or [message]:
             line = printable(located(where, text))
             if line not in self.messages:

@@ -34,7 +34,7 @@ def python_surface():
             offered |= {f"{name}.{each}": getattr(value, each) for each in members}
     for name, value in offered.items():
         yield name
-        if inspect.isroutine(value):
+        if inspect.isroutine(value) and callable(value):
             yield from parameters(name, value)
 
 

@@ -41,11 +41,11 @@ def _diff(call: Call[GlowConfig]) -> int | None:
     if not _has_model(call):
         return DIFF.run(call)
     from glowcfg.cli import views
-    from glowcfg.composition.standalone import compose_sides, differences
+    from glowcfg.cli.sides import compose_sides, differences
     from glowcfg.engine.commands.diagnosis_views import draw_comparison
     from glowcfg.engine.tools.comparing import compare_on
 
-    names, configs = compose_sides(call.composer, call.line, call.options.sides, to_run=True)
+    names, configs = compose_sides(call.composer, call.request, call.options.sides, to_run=True)
     pairs, workload = differences(*configs), workload_of(call)
     with progress(f"Compiling {call.options.model} both ways"):
         result = compare_on(workload, *configs)

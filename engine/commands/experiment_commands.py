@@ -40,7 +40,7 @@ def with_multirun(command: Command) -> Command:
         run=run,
         arguments=[*command.arguments, _MULTIRUN],
         composes=False,
-        sweeps=lambda line: any(name in line.options for name in _MULTIRUN.names),
+        sweeps=lambda request: any(name in request.options for name in _MULTIRUN.names),
     )
 
 
@@ -48,18 +48,18 @@ def _once_or_sweep(command: Command, call: Call[GlowConfig]) -> int | None:
     if call.options.multirun:
         return _sweep(call)
     try:
-        config = call.composer.compose(call.line, complete=False, options=_known_options(call)).config
+        config = call.composer.compose(call.request, complete=False, options=_known_options(call)).config
     except SettingsError as error:
         from glowcfg.experiments.sweeping.points import would_sweep
 
-        if would_sweep(call.composer, call.line):
+        if would_sweep(call.composer, call.request):
             raise SettingsError(f"{error}\nTo sweep over several values, add -m.") from None
         raise
     return command.run(call._replace(config=config))
 
 
 def _known_options(call: Call[GlowConfig]) -> list[str]:
-    command = next(each for each in call.commands if each.name == call.line.command)
+    command = next(each for each in call.commands if each.name == call.request.command)
     return [*options_of(command.all_arguments), *options_of(GENERAL)]
 
 
@@ -69,14 +69,21 @@ def _sweep(call: Call[GlowConfig]) -> int:
 
     given, recorder = vars(call.options), recorder_of(call, workload_of(call))
     work = Work(
-        checks=call.line.command == "check",
+        checks=call.request.command == "check",
         expect=given.get("expect") and str(given["expect"].absolute()),
         outputs=given.get("outputs") and (given["outputs"].name or "outputs"),
         **{name: given[name] for name in ("seconds", "tolerance", "atol", "strict") if name in given},
     )
     with counting() as count:
         sweep = sweep_line(
-            call.composer, call.line, recorder, work, given["out"], count, note_checked, _known_options(call)
+            call.composer,
+            call.request,
+            recorder,
+            work,
+            given["out"],
+            count,
+            note_checked,
+            _known_options(call),
         )
     note_seeding(recorder.workload)
     show_sweep(sweep, given["format"])
@@ -93,7 +100,7 @@ def _replay(call: Call[GlowConfig]) -> int:
     options = call.options
     with progress(f"Replaying {options.record}"):
         found = replay_line(
-            options.record, call.composer, call.line, options.model, options.inputs, options.out
+            options.record, call.composer, call.request, options.model, options.inputs, options.out
         )
     show(call.wants_json, found.to_dict(), partial(draw_replay, replay=found))
     warn_about(found.report, ())
@@ -106,7 +113,7 @@ def _tune(call: Call[GlowConfig]) -> None:
 
     options, recorder = call.options, recorder_of(call, workload_of(call))
     # Choosing a group's option, even `default`, says what that whole group is to be.
-    groups = [word.name for word in call.line.words if word.style == "hydra"]
+    groups = [word.name for word in call.request.words if word.style == "hydra"]
     with progress(f"Tuning {options.model}", options.budget) as advance_to:
         tuner = Tuner(
             recorder, call.config, options.objective, options.tolerance, options.budget, groups, advance_to
@@ -151,7 +158,7 @@ COMMANDS = [
         ],
         formats=FORMATS,
         composes=False,
-        sweeps=lambda line: True,
+        sweeps=lambda request: True,
     ),
     Command(
         "replay",

@@ -4,27 +4,34 @@ import textwrap
 from collections.abc import Sequence
 from pathlib import Path
 
-from glowcfg.composition.export import export, yaml_value
-from glowcfg.composition.folders import SearchPath
-from glowcfg.composition.table import Row, rows_of
+from glowcfg.composition.config import declaration_of
+from glowcfg.composition.search_path import SearchPath
 from glowcfg.engine.flags import GlowConfig
 from glowcfg.files import replacing
-from glowcfg.flags.types import Boolean
+from glowcfg.output.export import export, yaml_value
+from glowcfg.output.table import Row, rows_of
+from glowcfg.schema.scalars import Boolean
 
-NOTICE = (
-    "Generated from the definitions in engine/flags by `python -m glowcfg.engine.commands.generate`."
-)
+NOTICE = "Generated from the definitions in engine/flags by `python -m glowcfg.engine.commands.generate`."
+
+
+_DECLARATION = declaration_of(GlowConfig)
 
 
 def generated_files() -> dict[str, str]:
     """The text of each file, by its path in the checkout."""
     rows = rows_of(GlowConfig())
-    groups = {name: [row for row in rows if row.definition.group == name] for name in GlowConfig._groups}
+    groups = {
+        name: [row for row in rows if row.definition.group == name]
+        for name in _DECLARATION.registry.groups
+        if name
+    }
     listed = "".join(f"  - {name}: default\n" for name in groups)
     return {
         "conf/config.yaml": (
-            f"# The primary config: an option from each group, and then a preset.\n# {NOTICE}\n"
-            f"defaults:\n{listed}  - _self_\n  - preset: default\n"
+            "# The primary config. It need not list the groups: each applies its default option until "
+            "another\n"
+            f"# is chosen.\n# {NOTICE}\n"
         ),
         "conf/glow.yaml": (
             "# For another Hydra program's defaults list. There, a key must exist to be overridden.\n"
@@ -60,7 +67,7 @@ def _default_option(rows: Sequence[Row]) -> str:
 
 
 def _reference(groups: dict[str, list[Row]]) -> str:
-    search = SearchPath(GlowConfig._folders, groups)
+    search = SearchPath(_DECLARATION.folders, _DECLARATION.registry)
     lines = [
         f"<!-- {NOTICE} -->",
         "# Flags",
@@ -69,7 +76,11 @@ def _reference(groups: dict[str, list[Row]]) -> str:
         "Any source can set a start-up only flag, but `set_flags` cannot. See [Settings](settings.md).",
     ]
     for name in search.standing_groups:
-        doc = GlowConfig._groups[name].__doc__ if name in groups else "Named settings that may span groups."
+        doc = (
+            _DECLARATION.registry.groups[name].doc
+            if name in groups
+            else "Named settings that may span groups."
+        )
         lines += ["", f"## {name}", "", doc, ""]
         lines += [f"- `{name}={option}`: {search.summary(name, option)}" for option in search.options(name)]
         if name in groups:
@@ -89,7 +100,7 @@ def _reference_row(row: Row) -> str:
 
 
 def main() -> None:
-    checkout = GlowConfig._folders[0].parent
+    checkout = _DECLARATION.folders[0].parent
     for name, content in generated_files().items():
         path = Path(checkout, name)
         if not path.is_file() or path.read_text(encoding="utf-8") != content:

@@ -10,16 +10,18 @@ from glowcfg.cli import catalog
 from glowcfg.cli.guard import exiting_on_refusal, plain_warnings, quiet_endings
 from glowcfg.cli.output import note
 from glowcfg.cli.program import Program, run
-from glowcfg.composition.composer import Composer
+from glowcfg.composition.composer import composer_for
 from glowcfg.engine.commands import (
     comparing_commands,
     device_command,
     diagnosis_commands,
     experiment_commands,
+    export_command,
     model_commands,
     passes_command,
 )
 from glowcfg.engine.flags import GlowConfig
+from glowcfg.files import guarding
 
 DESCRIPTION = (
     "Composes Glow's flags from groups, presets, files and arguments, and runs ONNX models under them."
@@ -28,17 +30,25 @@ DESCRIPTION = (
 
 def glowcfg_program() -> Program:
     # A later command replaces an earlier one of the same name.
-    modules = catalog, comparing_commands, model_commands, diagnosis_commands, passes_command, device_command
+    modules = (
+        catalog,
+        comparing_commands,
+        model_commands,
+        diagnosis_commands,
+        export_command,
+        passes_command,
+        device_command,
+    )
     listed = (command for module in (*modules, experiment_commands) for command in module.COMMANDS)
     commands = {command.name: experiment_commands.with_multirun(command) for command in listed}
-    return Program(Composer(GlowConfig, "glowcfg"), list(commands.values()), DESCRIPTION)
+    return Program(composer_for(GlowConfig, "glowcfg"), list(commands.values()), DESCRIPTION)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Runs a command line, and returns its exit status."""
     arguments = sys.argv[1:] if arguments is None else arguments
     try:
-        with quiet_endings(), exiting_on_refusal(), plain_warnings(), _logging_to_stderr():
+        with quiet_endings(), exiting_on_refusal(), plain_warnings(), guarding(), _logging_to_stderr():
             if list(arguments) in (["--version"], ["-version"]):
                 print("glowcfg", import_module("importlib.metadata").version("glowcfg"), flush=True)
                 return 0

@@ -42,7 +42,10 @@ def _dimension(text: str) -> tuple[str, int]:
 
 
 MODEL = Argument(
-    "model", metavar="MODEL", help="an ONNX file, hf://OWNER/REPO[@REVISION]/PATH or example:NAME"
+    "model",
+    suggestions=("example:cnn", "example:dlrm", "example:overflow"),
+    metavar="MODEL",
+    help="an ONNX file, hf://OWNER/REPO[@REVISION]/PATH or example:NAME",
 )
 INPUT_ARGUMENTS = [
     Argument(
@@ -80,7 +83,7 @@ def workload_of(call: Call[GlowConfig]) -> "Workload":
 def recorder_of(call: Call[GlowConfig], workload: "Workload") -> "Recorder":
     from glowcfg.engine.tools.model_records import Recorder
 
-    command = str(call.line.command)
+    command = str(call.request.command)
     return Recorder(workload, call.options.inputs, command, runs=command != "compile")
 
 

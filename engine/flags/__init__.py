@@ -19,7 +19,7 @@ from glowcfg.engine.flags.torch_glow import TorchGlowFlags
 __all__ = ["GlowConfig"]
 
 
-class GlowConfig(Config, conf=conf.__path__[0]):
+class GlowConfig(Config, conf=conf.__path__[0], library="glowcfg"):
     """The settings of the compiler and its runtime."""
 
     generic: GenericFlags

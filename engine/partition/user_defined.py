@@ -3,7 +3,9 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated
 
+from glowcfg import UInt32
 from glowcfg.engine import ir
 from glowcfg.engine.backends import Hints
 from glowcfg.engine.partition.cards import Card
@@ -12,36 +14,47 @@ from glowcfg.engine.partition.packing import Load, pack
 from glowcfg.engine.partition.shortfall import no_room_for
 from glowcfg.engine.partition.units import Tally, Unit, Units
 from glowcfg.errors import ModelError, SettingsError, did_you_mean
-from glowcfg.flags.yamlfile import Node, read_yaml
+from glowcfg.origin import Origin
 from glowcfg.problems import Problems
+from glowcfg.sources.data_file import KnownWord, Placed, read_data
 
-VERSION = "1"
-_KEYS = ("name", "nodes", "devices", "cores")
+
+@dataclass
+class _WrittenPartition:
+    name: Placed
+    nodes: tuple[Placed, ...] | None = None
+    devices: tuple[UInt32, ...] | None = None
+    cores: UInt32 | None = None
+
+
+@dataclass
+class _PartitionFile:
+    partitions: tuple[_WrittenPartition, ...]
+    version: Annotated[str, KnownWord(["1"], "1, the only version that this glowcfg reads")] = "1"
+
+    def __post_init__(self) -> None:
+        if not self.partitions:
+            raise ValueError("expected `partitions:` and a list of them, each with a name and nodes.")
 
 
 @dataclass(frozen=True)
 class Entry:
-    where: str
+    where: Origin
     name: str
-    nodes: dict[str, str]  # each with its file and line; empty in the partition that takes the rest
+    nodes: dict[str, Origin]  # empty in the partition that takes the rest
     devices: tuple[int, ...]  # empty to leave the choice to the provisioner
     cores: int
 
 
 def read_partition_file(path: Path) -> list[Entry]:
-    top, problems = read_yaml(path).entries, Problems()
-    _check_keys(top, ("version", "partitions"), path, problems)
-    if "version" in top and top["version"].content != VERSION:
-        problems.add(f"{path}:{top['version'].line}", f"this glowcfg reads version {VERSION} only.")
-    listed = top["partitions"].content if "partitions" in top else None
-    if not isinstance(listed, list) or not listed:
-        problems.add(str(path), "expected `partitions:` and a list of them, each with a name and nodes.")
-        listed = []
+    problems = Problems()
     entries: dict[str, Entry] = {}
     listed_nodes: set[str] = set()
-    for item in listed:
-        if not (entry := _entry(item, path, problems)):
-            continue
+    for written in read_data(path, _PartitionFile).partitions:
+        devices = tuple(dict.fromkeys(written.devices or ()))
+        entry = Entry(
+            written.name.origin, written.name.text, dict(written.nodes or ()), devices, written.cores or 0
+        )
         if entry.name in entries:
             problems.add(entry.where, f"two partitions are named {entry.name}.")
         if not entry.nodes and any(not other.nodes for other in entries.values()):
@@ -52,38 +65,6 @@ def read_partition_file(path: Path) -> list[Entry]:
         listed_nodes.update(entry.nodes)
     problems.refuse()
     return list(entries.values())
-
-
-def _check_keys(given: dict[str, Node], known: Sequence[str], path: Path, problems: Problems) -> None:
-    for key in (key for key in given if key not in known):
-        advice = did_you_mean(key, known) or f" Expected {', '.join(known)}."
-        problems.add(f"{path}:{given[key].line}", f"there is no key {key}.{advice}")
-
-
-def _entry(item: Node, path: Path, problems: Problems) -> Entry | None:
-    where, fields = f"{path}:{item.line}", item.content
-    if not isinstance(fields, dict) or "name" not in fields or fields["name"].is_null:
-        problems.add(where, "each partition needs a `name`.")
-        return None
-    _check_keys(fields, _KEYS, path, problems)
-
-    def words(key: str) -> dict[str, str]:
-        given = fields.get(key, Node("", 0))
-        items = given.content if isinstance(given.content, list) else [] if given.is_null else [given]
-        if not all(isinstance(each.content, str) for each in items) or (
-            key in ("name", "cores") and items[1:]
-        ):
-            problems.add(f"{path}:{given.line}", f"`{key}` cannot take this. See the example in the docs.")
-            return {}
-        return {str(each.content): f"{path}:{each.line}" for each in items}
-
-    def numbers(key: str) -> tuple[int, ...]:
-        good = [word for word in words(key) if word.isdecimal() and len(word) < 10]
-        for word in (word for word in words(key) if word not in good):
-            problems.add(words(key)[word], f"`{key}` takes whole numbers, 0 or more, but has {word}.")
-        return tuple(dict.fromkeys(map(int, good)))
-
-    return Entry(where, "".join(words("name")), words("nodes"), numbers("devices"), sum(numbers("cores")))
 
 
 def check_node_names(entries: Sequence[Entry], loaded: ir.Function) -> None:

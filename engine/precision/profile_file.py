@@ -2,24 +2,30 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 import yaml
 
 from glowcfg.engine.precision.histograms import Histogram
-from glowcfg.errors import SettingsError, did_you_mean
-from glowcfg.flags.yamlnode import Node
+from glowcfg.errors import SettingsError
+from glowcfg.origin import Origin
 from glowcfg.phrases import abridge
+from glowcfg.schema.definition import Scalar
+from glowcfg.schema.node import Node
+from glowcfg.sources.data_file import Placed, bind_data
+from glowcfg.sources.text_file import read_text
+from glowcfg.sources.yaml_file import parse_yaml_documents
 
 FORMAT = "glowcfg profile 1"
 HOW_TO_MAKE = "Make one with `glowcfg run MODEL quantization=profile --inputs FOLDER`."
 
-_ENTRY_KEYS = ("NodeOutputName", "Min", "Max", "Histogram")
-_DEPTH = 3  # the list of entries, an entry, and its histogram
 _MAX_BYTES = 256 * 2**20
+_MAX_VALUES = 20_000_000
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
@@ -28,10 +34,64 @@ class Profile(NamedTuple):
     histograms: Mapping[str, Histogram]
 
 
-class _Mistake(Exception):
-    def __init__(self, line: int, message: str) -> None:
-        super().__init__(message)
-        self.line = line
+class _Float32(Scalar):
+    name, holds, expected = "double", float, "a finite number, such as -1.5"
+
+    def convert(self, value: object) -> float:
+        try:
+            number = float(str(value))
+        except ValueError:
+            raise self.refusal() from None
+        if not abs(number) <= _FLOAT32_MAX * (1 + 2**-25):  # the largest float32 is written rounded up
+            raise self.refusal()
+        return number
+
+
+class _Counts(Scalar):
+    """A histogram has thousands, so they are read at once."""
+
+    name, holds, expected = "list[double]", np.ndarray, "a list of counts, none of them negative"
+    reads_containers = True
+
+    def read(self, node: Node) -> Any:
+        try:
+            counts = np.array([float(item.content) for item in node.content])
+        except (AttributeError, TypeError, ValueError):
+            raise self.refusal() from None
+        if type(node.content) is not list or not ((counts >= 0) & (counts <= _FLOAT32_MAX)).all():
+            raise self.refusal()
+        return counts
+
+
+@dataclass
+class _Version:
+    GlowToolsVersion: str | None
+
+    def __post_init__(self) -> None:
+        words = (self.GlowToolsVersion or "").lower().split()
+        if words[:1] == ["glowcfg"] and words != FORMAT.split():
+            raise ValueError(f"expected '{FORMAT}'; a later glowcfg wrote this. {HOW_TO_MAKE}")
+
+
+@dataclass
+class _ModelHash:
+    GraphPreLowerHash: str
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"(?i)0x[\da-f]{1,16}|0|[1-9]\d{0,19}", self.GraphPreLowerHash, re.ASCII):
+            raise ValueError("GraphPreLowerHash must be a number, such as 0x00000000DEADBEEF.")
+
+
+@dataclass
+class _Tensor:
+    NodeOutputName: Placed
+    Min: Annotated[float, _Float32()]
+    Max: Annotated[float, _Float32()]
+    Histogram: Annotated[Any, _Counts()]
+
+    def __post_init__(self) -> None:
+        if self.Min > self.Max:
+            raise ValueError(f"Min is {self.Min:g}, which is above Max, {self.Max:g}.")
 
 
 def dumps(profile: Profile) -> str:
@@ -58,105 +118,25 @@ def _decimal(value: float) -> str:
 
 def load(path: Path) -> Profile:
     try:
-        with path.open("rb") as stream:
-            content = stream.read(_MAX_BYTES + 1)
-        if len(content) > _MAX_BYTES:
-            raise ValueError(f"it is over the limit of {_MAX_BYTES >> 20} MiB")
-        return _profile(_documents(content))
-    except (OSError, ValueError) as error:
-        reason = getattr(error, "strerror", None) or error
-        raise SettingsError(f"cannot read the profile {path}: {reason}. {HOW_TO_MAKE}") from None
-    except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        has_tab = any(b"\t" in text for text in content.splitlines()[line - 1 : line])
-        hint = " Indent with spaces, not tabs." if has_tab else ""
-        raise SettingsError(f"{path}:{line}: not valid YAML: {error.problem}.{hint}") from None
-    except yaml.reader.ReaderError as error:
-        raise SettingsError(f"{path}: not UTF-8 text: {error.reason}. Save it as UTF-8.") from None
-    except _Mistake as mistake:
-        raise SettingsError(f"{path}:{mistake.line}: {mistake}") from None
+        text = read_text(path, _MAX_BYTES, "profile").removeprefix("\ufeff")
+    except SettingsError as error:
+        raise SettingsError(f"{error} {HOW_TO_MAKE}") from None
+    return _parsed(path, text)
 
 
-def _documents(content: bytes) -> list[Node]:
-    """From events, since the loaders that build objects recurse without limit, and expand aliases."""
-    events = yaml.parse(content, yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader)
-    starts = (event for event in events if isinstance(event, yaml.NodeEvent))
-    return [node for event in starts if not (node := _node(event, events, _DEPTH)).is_null]
-
-
-def _node(event: yaml.Event, events: Iterator[yaml.Event], depth: int) -> Node:
-    line = event.start_mark.line + 1 if event.start_mark else 1
-    if isinstance(event, yaml.ScalarEvent):
-        return Node(event.value, line)
-    if isinstance(event, yaml.AliasEvent) or not depth:
-        raise _Mistake(line, f"this is not a quantization profile. {HOW_TO_MAKE}")
-    members = []
-    while not isinstance(member := next(events), yaml.CollectionEndEvent):
-        members.append(_node(member, events, depth - 1))
-    if isinstance(event, yaml.SequenceStartEvent):
-        return Node(members, line)
-    fields: dict[str, Node] = {}
-    for key, value in zip(members[::2], members[1::2], strict=True):
-        if fields.setdefault(_text(key).lower(), value) is not value:
-            raise _Mistake(key.line, f"{abridge(_text(key))} is given twice.")
-    return Node(fields, line)
-
-
-def _profile(documents: list[Node]) -> Profile:
+@lru_cache(maxsize=1)
+def _parsed(path: Path, text: str) -> Profile:
+    """A search compiles with one profile many times, and parsing it takes longer than the passes do."""
+    documents = parse_yaml_documents(text, Origin("file", str(path)), _MAX_VALUES)
     if len(documents) != 3:
         expected = "three YAML documents: GlowToolsVersion, GraphPreLowerHash and the list of tensors"
-        raise _Mistake(1, f"expected {expected}, but found {len(documents)}. {HOW_TO_MAKE}")
-    (version,), (hash,) = (
-        _fields(documents[0], "GlowToolsVersion"),
-        _fields(documents[1], "GraphPreLowerHash"),
-    )
-    if (words := _text(version).lower().split())[:1] == ["glowcfg"] and words != FORMAT.split():
-        raise _Mistake(version.line, f"expected '{FORMAT}'; a later glowcfg wrote this. {HOW_TO_MAKE}")
-    if not re.fullmatch(r"(?i)0x[\da-f]{1,16}|0|[1-9]\d{0,19}", _text(hash), re.ASCII):
-        raise _Mistake(hash.line, "GraphPreLowerHash must be a number, such as 0x00000000DEADBEEF.")
+        raise SettingsError(f"{path}:1: expected {expected}, but found {len(documents)}. {HOW_TO_MAKE}")
+    bind_data(documents[0], _Version)
+    model_hash = int(bind_data(documents[1], _ModelHash).GraphPreLowerHash, 0)
     histograms: dict[str, Histogram] = {}
-    for entry in _items(documents[2], "tensors"):
-        name, low, high, counts = _fields(entry, *_ENTRY_KEYS)
-        if _text(name) in histograms:
-            raise _Mistake(name.line, f"{abridge(_text(name))} has an earlier entry.")
-        if _number(low) > _number(high):
-            raise _Mistake(low.line, f"Min is {_text(low)}, which is above Max, {_text(high)}.")
-        values = np.array([_number(each) for each in _items(counts, "counts")])
-        if (values < 0).any():
-            raise _Mistake(counts.line, "a count in the Histogram is negative.")
-        histograms[_text(name)] = Histogram(_number(low), _number(high), values)
-    return Profile(int(_text(hash), 0), histograms)
-
-
-def _fields(node: Node, *keys: str) -> list[Node]:
-    if not isinstance(node.content, dict):
-        raise _Mistake(node.line, f"expected {', '.join(keys)}, each with a colon, a space and its value.")
-    for key in sorted(node.content.keys() - {key.lower() for key in keys}):
-        advice = did_you_mean(key, keys) or f" Expected {', '.join(keys)}."
-        raise _Mistake(node.content[key].line, f"there is no key {abridge(key)}.{advice}")
-    if missing := [key for key in keys if key.lower() not in node.content]:
-        raise _Mistake(node.line, f"the entry lacks {', '.join(missing)}.")
-    return [node.content[key.lower()] for key in keys]
-
-
-def _items(node: Node, what: str) -> list[Node]:
-    if not isinstance(node.content, list):
-        raise _Mistake(node.line, f"expected a list of {what}.")
-    return node.content
-
-
-def _text(node: Node) -> str:
-    if not isinstance(node.content, str):
-        raise _Mistake(node.line, "expected a single value.")
-    return node.content
-
-
-def _number(node: Node) -> float:
-    try:
-        value = float(_text(node))
-    except ValueError:
-        value = math.nan
-    if not abs(value) <= _FLOAT32_MAX * (1 + 2**-25):  # the largest float32 is written rounded up
-        found = abridge(_text(node)) or "nothing"
-        raise _Mistake(node.line, f"expected a finite number, such as -1.5, but found {found}.")
-    return value
+    for tensor in bind_data(documents[2], list[_Tensor], "tensors"):
+        name, origin = tensor.NodeOutputName
+        if name in histograms:
+            raise SettingsError(f"{origin}: {abridge(name)} has an earlier entry.")
+        histograms[name] = Histogram(tensor.Min, tensor.Max, tensor.Histogram)
+    return Profile(model_hash, histograms)

@@ -4,18 +4,20 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 from glowcfg.engine import ir
 from glowcfg.engine.backends import BACKENDS
 from glowcfg.engine.partition import NodeLists
 from glowcfg.engine.passes.names import spelling_in
-from glowcfg.errors import did_you_mean
-from glowcfg.flags.types import Boolean, Integer
-from glowcfg.flags.yamlfile import Node, read_root
+from glowcfg.errors import SettingsError, did_you_mean
+from glowcfg.origin import Origin
 from glowcfg.problems import Problems, warn
+from glowcfg.schema.node import Node
+from glowcfg.schema.scalars import Boolean, Integer
+from glowcfg.sources.data_file import KnownWord, Unread, bind_data
+from glowcfg.sources.document import read_document
 
-_KEYS = ("name", "backendName", "parameters")
 _PARAMETER = re.compile(r'"([^"]*)"\s*:\s*"([^"]*)"\s*,?\s*(?:#.*)?')
 _MILLISECONDS = Integer("uint32", None, None, None)
 
@@ -53,40 +55,29 @@ class Description:
     run_seconds: float = 0  # added to each run
 
 
+@dataclass
+class _WrittenDevice:
+    """A device under Glow's keys."""
+
+    backendName: Annotated[str, KnownWord(BACKENDS)]
+    name: str | None = None
+    parameters: Unread | None = None
+
+
 def read_device_file(path: Path) -> list[Description]:
-    root, problems = read_root(path), Problems()
-    items = root.content if isinstance(root.content, list) else []
-    if not items:
-        problems.add(
-            f"{path}:{max(root.line, 1)}", "expected a list of devices, each starting with `- name:`."
-        )
-    found = [_describe(item, number, path, problems) for number, item in enumerate(items)]
+    root, problems = read_document(path).root, Problems()
+    if type(root.content) is not list or not root.content:
+        raise SettingsError(f"{root.origin}: expected a list of devices, each starting with `- name:`.")
+    devices = bind_data(root, list[_WrittenDevice], "devices")
+    described = [_describe(device, number, problems) for number, device in enumerate(devices)]
     problems.refuse()
-    return [each for each in found if each]
+    return described
 
 
-def _describe(item: Node, number: int, path: Path, problems: Problems) -> Description | None:
-    if not isinstance(item.content, dict):
-        problems.add(f"{path}:{item.line}", f"expected a device, with the keys {', '.join(_KEYS)}.")
-        return None
-    fields: dict[str, Node] = {}
-    for key, node in item.content.items():
-        if (known := spelling_in(_KEYS, key)) is None:
-            advice = did_you_mean(key, _KEYS) or f" Expected {', '.join(_KEYS)}."
-            problems.add(f"{path}:{node.line}", f"a device has no key {key}.{advice}")
-        elif known != "parameters" and not isinstance(node.content, str):
-            problems.add(f"{path}:{node.line}", f"{key} takes one word.")
-        elif not node.is_null:
-            fields[known] = node
-    given = fields.get("backendName", Node("", item.line))
-    backend = spelling_in(BACKENDS, str(given.content).strip())
-    if not backend:
-        advice = did_you_mean(str(given.content), BACKENDS)
-        problems.add(f"{path}:{given.line}", f"backendName must be one of {', '.join(BACKENDS)}.{advice}")
-
+def _describe(device: _WrittenDevice, number: int, problems: Problems) -> Description:
     written: dict[str, str] = {}
     values = {}
-    for where, key, text in _parameters(fields.get("parameters", Node("", item.line)), path, problems):
+    for where, key, text in _parameters(device.parameters, problems) if device.parameters else ():
         key = spelling_in(_READERS, key) or key
         if written.setdefault(key, text) != text:
             problems.add(where, f"the parameter {key} has two values.")
@@ -97,8 +88,7 @@ def _describe(item: Node, number: int, path: Path, problems: Problems) -> Descri
             values[key] = _READERS[key](text)
         except ValueError as error:
             problems.add(where, f"{key} is {text!r}: {error}")
-    name = str(fields["name"].content) if "name" in fields else f"device_{number}"
-    return _description(name, backend or "", written, values)
+    return _description(device.name or f"device_{number}", device.backendName, written, values)
 
 
 def _description(
@@ -116,20 +106,20 @@ def _description(
     )
 
 
-def _parameters(block: Node, path: Path, problems: Problems) -> list[tuple[str, str, str]]:
+def _parameters(block: Node, problems: Problems) -> list[tuple[Origin, str, str]]:
     """Each with its place, key and value. Glow has a block of text here; a mapping will do as well."""
     found = []
     if isinstance(block.content, dict):
         for key, node in block.content.items():
             items = node.content if isinstance(node.content, list) else [node]
-            found.append((f"{path}:{node.line}", key, ",".join(str(each.content) for each in items)))
+            found.append((node.origin, key, ",".join(str(each.content or "") for each in items)))
     elif isinstance(block.content, list):
-        problems.add(f"{path}:{block.line}", 'expected `parameters: |`, and then lines of "key": "value".')
+        problems.add(block.origin, 'expected `parameters: |`, and then lines of "key": "value".')
     else:
         for number, line in enumerate(block.content.split("\n"), block.line + ("\n" in block.content)):
             if match := _PARAMETER.fullmatch(line.strip()):
-                found.append((f"{path}:{number}", match[1].strip(), match[2].strip()))
+                found.append((block.source.at(number), match[1].strip(), match[2].strip()))
             elif line.strip() and not line.lstrip().startswith("#"):
                 expected = 'expected "key": "value", both in straight double quotes'
-                problems.add(f"{path}:{number}", f"{expected}, but found: {line.strip()}")
+                problems.add(block.source.at(number), f"{expected}, but found: {line.strip()}")
     return found

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from glowcfg.composition.process import current
 from glowcfg.engine import ir
 from glowcfg.engine.flags import GlowConfig
 from glowcfg.engine.journal import Journal
@@ -15,6 +14,7 @@ from glowcfg.engine.runtime.inputs import admit, check_shapes
 from glowcfg.engine.tools.batches import Batches
 from glowcfg.errors import InputError
 from glowcfg.files import guarding, user_path, will_write
+from glowcfg.live.process import current
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -37,7 +37,7 @@ def calibrate(
         raise InputError(f"expected an iterable of batches, such as [{{name: array}}], but got a {found}.")
     will_write(user_path(path), "the profile")
     loaded = open_model(model)
-    profiler = Profiler(loaded, (config or current()).quantization.histogram_bins)
+    profiler = Profiler(loaded, (config or current(GlowConfig)).quantization.histogram_bins)
     for number, batch in enumerate(batches, 1):
         try:
             arrays = admit(loaded.inputs, batch)

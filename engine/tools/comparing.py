@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from glowcfg.composition.config import snapshot_of
 from glowcfg.engine.api import Source, or_current
 from glowcfg.engine.diagnosis.differences import Difference, difference
 from glowcfg.engine.flags import GlowConfig
@@ -74,7 +75,7 @@ def explain(
 
 
 def explain_on(workload: Workload, flag: str, config: GlowConfig) -> Explanation | None:
-    definition = config._registry.require(flag)
+    definition = snapshot_of(config).registry.require(flag)
     key, default, value = definition.key, definition.default, config[definition.key]
     if value == default and not isinstance(value, bool):
         return None

@@ -5,8 +5,7 @@ import time
 from math import isfinite
 from pathlib import Path
 
-from glowcfg.composition.composer import Composer
-from glowcfg.composition.recorded import Record
+from glowcfg.composition.composer import composer_for
 from glowcfg.engine.flags import GlowConfig
 from glowcfg.engine.inert import refuse_inert
 from glowcfg.engine.tools.accuracy import Accuracy, Criterion
@@ -16,6 +15,7 @@ from glowcfg.engine.tools.tensor_files import write_tensors
 from glowcfg.engine.tools.timing import bench
 from glowcfg.engine.tools.workload import Workload
 from glowcfg.errors import Error
+from glowcfg.experiments.record_file import Record
 from glowcfg.experiments.sweeping import jobs
 
 _FLOAT32 = "float32"
@@ -26,7 +26,7 @@ def main() -> None:
     if job is None:
         raise SystemExit("This module is started by `glowcfg sweep`.")
     folder, record = Path(os.environ[jobs.FOLDER_VARIABLE]), job["record"]
-    config = jobs.config_of(job, Composer(GlowConfig, "glowcfg"))
+    config = jobs.config_in(job, composer_for(GlowConfig, "glowcfg"))
     result = jobs.new_result(float(os.environ[jobs.STARTED_VARIABLE]))
     try:
         with recorded_variables(record):

@@ -11,15 +11,6 @@ from typing import Any, Self, TypeAlias
 
 import numpy as np
 
-from glowcfg.composition.recorded import (
-    RECORD,
-    RECORD_FILE,
-    Digests,
-    Record,
-    RecordedFile,
-    RecordedInputs,
-    RecordedModel,
-)
 from glowcfg.engine.backends.cpu.processor import supported_isas
 from glowcfg.engine.backends.nnpi.options import OPTIONS
 from glowcfg.engine.flags import GlowConfig
@@ -29,6 +20,15 @@ from glowcfg.engine.runtime.opening import files_read
 from glowcfg.engine.tools.documents import plain
 from glowcfg.engine.tools.workload import Tensors, Workload
 from glowcfg.errors import Error, InputError, ModelError
+from glowcfg.experiments.record_file import (
+    RECORD,
+    RECORD_FILE,
+    Digests,
+    Record,
+    RecordedFile,
+    RecordedInputs,
+    RecordedModel,
+)
 from glowcfg.experiments.records import new_record
 from glowcfg.files import user_path, will_write
 

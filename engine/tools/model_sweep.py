@@ -6,8 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from glowcfg.composition.command_line import CommandLine
-from glowcfg.composition.composer import Composer
+from glowcfg.composition.composer import Composer, composer_for
 from glowcfg.engine.flags import GlowConfig
 from glowcfg.engine.journal import Journal
 from glowcfg.engine.model_source import file_digest
@@ -19,12 +18,12 @@ from glowcfg.engine.tools.batches import files_in
 from glowcfg.engine.tools.model_records import Recorder
 from glowcfg.engine.tools.workload import Workload
 from glowcfg.errors import SettingsError
-from glowcfg.experiments.records import settings_line
 from glowcfg.experiments.sweeping.launcher import Launcher
 from glowcfg.experiments.sweeping.points import Checked, points_of
 from glowcfg.experiments.sweeping.results import Sweep
 from glowcfg.experiments.sweeping.running import Plan, Progress, run_sweep
-from glowcfg.files import user_path
+from glowcfg.files import guarding, user_path
+from glowcfg.sources.command_line import Request
 
 #: -P keeps a user's own `glowcfg` or `onnx.py` in the working directory from being imported.
 _POINT = (sys.executable, "-P", "-m", "glowcfg.engine.tools.model_point")
@@ -44,6 +43,7 @@ class Work(NamedTuple):
     outputs: str | None = None
 
 
+@guarding()
 def sweep(
     model: str | os.PathLike[str],
     settings: Sequence[str],
@@ -58,15 +58,15 @@ def sweep(
 
     Each point is timed for `seconds`. The records and the table go in `out`, or else under `multirun/`.
     """
-    composer, path = Composer(GlowConfig, "glowcfg"), None if inputs is None else Path(inputs)
+    composer, path = composer_for(GlowConfig, "glowcfg"), None if inputs is None else Path(inputs)
     recorder = Recorder(Workload(model, path, dims, seed), path, "sweep")
     folder = None if out is None else user_path(out)
-    return sweep_line(composer, settings_line(composer, settings), recorder, Work(seconds), folder)
+    return sweep_line(composer, composer.request_for(settings), recorder, Work(seconds), folder)
 
 
 def sweep_line(
     composer: Composer[GlowConfig],
-    line: CommandLine,
+    request: Request,
     recorder: Recorder,
     work: Work,
     out: Path | None,
@@ -74,9 +74,8 @@ def sweep_line(
     checked: Checked = lambda done, total: None,
     options: Sequence[str] = (),
 ) -> Sweep:
-    line = line.copy()
-    launcher = Launcher.taken_from(line)
-    points = points_of(composer, line, check=_check, options=options, checked=checked)
+    launcher, request = Launcher.taken_from(request)
+    points = points_of(composer, request, check=_check, options=options, checked=checked)
     Criterion(recorder.workload, work.tolerance, work.atol)  # refuses a bad bound
     expected = [] if work.expect is None else files_in(Path(work.expect)) or [Path(work.expect)]
     _ = recorder.workload.batches.first  # a bad model or bad inputs would fail every point alike

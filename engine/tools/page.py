@@ -5,7 +5,6 @@ import shlex
 from collections.abc import Mapping
 from typing import Any
 
-from glowcfg.composition.table import rows_of
 from glowcfg.engine.api import Source, or_current
 from glowcfg.engine.flags import GlowConfig
 from glowcfg.engine.tools.accuracy import Criterion
@@ -14,6 +13,7 @@ from glowcfg.engine.tools.profiling import Profile, profile_of
 from glowcfg.engine.tools.workload import Inputs, Workload
 from glowcfg.output.pages import render
 from glowcfg.output.pages.charts import Bar, Point, Scatter, bars, scatter
+from glowcfg.output.table import rows_of
 from glowcfg.phrases import counted, size
 
 _PROFILE_SECONDS = 0.3

@@ -8,9 +8,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from glowcfg.composition.command_line import CommandLine
-from glowcfg.composition.composer import Composer
-from glowcfg.composition.recorded import RECORD, Record, compose_recorded, record_path
+from glowcfg.composition.composer import Composer, composer_for
 from glowcfg.engine.flags import GlowConfig
 from glowcfg.engine.tools.model_records import (
     Place,
@@ -21,8 +19,9 @@ from glowcfg.engine.tools.model_records import (
     write_record,
 )
 from glowcfg.errors import Error
-from glowcfg.experiments.records import settings_line
+from glowcfg.experiments.record_file import RECORD, Record, compose_recorded, record_path
 from glowcfg.files import guarding, note_read, user_path
+from glowcfg.sources.command_line import Request
 
 _PLAN = ("name", "backend", "devices", "bytes")
 
@@ -54,15 +53,15 @@ def replay(
 
     `model` and `inputs` say where those are now, if they have moved. `out` gets the replay's own record.
     """
-    composer = Composer(GlowConfig, "glowcfg")
-    return replay_line(record, composer, settings_line(composer, settings), model, inputs, out)
+    composer = composer_for(GlowConfig, "glowcfg")
+    return replay_line(record, composer, composer.request_for(settings), model, inputs, out)
 
 
 @guarding()
 def replay_line(
     name: str | os.PathLike[str],
     composer: Composer[GlowConfig],
-    line: CommandLine,
+    request: Request,
     model: Place,
     inputs: Place,
     out: Place,
@@ -75,7 +74,7 @@ def replay_line(
     if out is not None:
         will_record(user_path(out))
     recorder = Recorder.repeating(record, "replay", model, inputs)
-    config = compose_recorded(composer, line, record, path, to_run=True)
+    config = compose_recorded(composer, request, record, path, to_run=True)
     with recorded_variables(record):
         recorder.require_same(record, config)
         again = recorder.completed(config, recorder.workload.network(config, out or "."))

@@ -3,27 +3,24 @@
 import re
 from collections.abc import Mapping
 
-from glowcfg.engine.flags import GlowConfig
+from glowcfg.schema.words import quote, spell
 
 
 def setting(key: str, value: object) -> str:
     """`key=text`, which composes back to the value."""
-    if value is None:
-        return f"{key}=null"
     if isinstance(value, tuple):
-        items = [_word(item, r",\[\]") for item in value]
-        return f"{key}={','.join(items)}" if tuple(items) == value else f"{key}=[{','.join(items)}]"
-    definition = GlowConfig._declared.flags[key]
-    return f"{key}={_word(definition.type.text(value))}"
+        is_plain = value and not any(
+            re.search(r"[,\[\]{}]", item) or _needs_quotes(item) or not item for item in value
+        )
+        return f"{key}={','.join(value) if is_plain else spell(value)}"
+    if isinstance(value, str):
+        return f"{key}={quote(value) if _needs_quotes(value) else value}"
+    return f"{key}={spell(value)}"
 
 
 def settings(values: Mapping[str, object]) -> list[str]:
     return [setting(key, value) for key, value in values.items()]
 
 
-def _word(text: str, special: str = "") -> str:
-    """In Hydra's quotes, if it would otherwise be read as something else."""
-    if not re.search(rf"""^[\s\[]|\s$|['"{special}]|\$\{{|^(?i:null)$""", text):
-        return text
-    text = re.sub(r"(\\*)\$\{", r"\1\1\\${", text)
-    return "'" + re.sub(r"(\\*)('|$)", lambda found: found[1] * 2 + "\\'" * len(found[2]), text) + "'"
+def _needs_quotes(text: str) -> bool:
+    return bool(re.search(r"""^[\s\[]|\s$|['"]|\$\{|^(?i:null)$""", text))

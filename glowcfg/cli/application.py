@@ -8,16 +8,18 @@ from typing import TYPE_CHECKING, Any, Concatenate, Generic, Protocol, TypedDict
 
 from glowcfg.cli.guard import exiting_on_refusal, plain_warnings, quiet_endings
 from glowcfg.cli.program import Program, run, wants_help
-from glowcfg.composition import process
-from glowcfg.composition.access import Override, get_values, set_values, table_of
-from glowcfg.composition.composer import C, Replacement
-from glowcfg.composition.defining import Definer
-from glowcfg.composition.live import LiveFlags
-from glowcfg.composition.table import FlagInfo
+from glowcfg.composition.config import C, Config, conf_folder
+from glowcfg.composition.resolvers import Resolvers
 from glowcfg.errors import SettingsError
-from glowcfg.flags.config import Config, conf_folder
-from glowcfg.flags.definition import Place, caller
+from glowcfg.files import guarding
+from glowcfg.live import process
+from glowcfg.live.access import Override, get_values, set_values, table_of
+from glowcfg.live.flag import Definer
+from glowcfg.live.flags import LiveFlags
 from glowcfg.origin import Origin
+from glowcfg.output.table import FlagInfo
+from glowcfg.schema.definition import Place, caller
+from glowcfg.sources.given import from_python
 
 if TYPE_CHECKING:
     from cffi import FFI
@@ -34,6 +36,8 @@ class Setup(TypedDict, total=False):
     conf: str | os.PathLike[str]
     #: Replacements for flags' defaults. Every source still beats them.
     defaults: Mapping[str, object]
+    #: Functions that `${name:...}` may call, by name.
+    resolvers: Resolvers
 
 
 class Main(Protocol):
@@ -85,7 +89,7 @@ class Application(Definer, Generic[C]):
 
     def load_library(self, ffi: "FFI", path: str | os.PathLike[str]) -> Any:
         """Like `glowcfg.load_library`."""
-        from glowcfg.composition.c_library import load
+        from glowcfg.live.c_library import load
 
         return load(self._flags, ffi, path)
 
@@ -124,6 +128,8 @@ def main(kind: type[Any] = Config, **setup: Unpack[Setup]) -> Callable[[Callable
     """Decorates `def main(config, *positional_arguments)`, so that calling it parses the settings first."""
     place = caller()
     _check_setup(kind, setup)
+    if not process.PROGRAM.is_parsed and not process.PROGRAM.kind.__record__.fields:
+        _set_up(process.PROGRAM, kind, setup, place)  # so that the top-level functions know the flags already
     return lambda function: _as_main(function, lambda: _set_up(process.PROGRAM, kind, setup, place))
 
 
@@ -141,9 +147,11 @@ def _set_up(flags: LiveFlags[Any], kind: type[Config], setup: Setup, place: Plac
     flags.name = setup.get("name")
     flags.folders = (conf_folder(setup["conf"], place),) if "conf" in setup else ()
     origin = Origin("application", "application default", str(place))
-    flags.replacements = [Replacement(setup.get("defaults", {}), origin)]
-    if flags is process.PROGRAM and process.includes_glow(kind) and process.glow_flags() is not flags:
-        flags.replacements += process.glow_flags().set_by_python()
+    flags.resolvers = setup.get("resolvers", {})
+    flags.replacements = tuple(from_python(setup.get("defaults", {}), origin))
+    for library, alone in process.LIBRARIES.items() if flags is process.PROGRAM else ():
+        if issubclass(kind, library):  # parsing must not silently undo what set_flags has changed
+            flags.replacements += tuple(alone.set_by_python.values())
     flags.adopt(kind)
     return flags
 
@@ -177,31 +185,29 @@ def _parse(
     program = Program(composer, APPLICATION_COMMANDS, usage="[ARGUMENT...]")
     if wanted:
         program = program._replace(description=wanted.description, usage=wanted.usage)
-    with exiting_on_refusal(), quiet_endings(), plain_warnings():
+    with exiting_on_refusal(), quiet_endings(), plain_warnings(), guarding():
         arguments = sys.argv[1:] if arguments is None else arguments
-        line = program.read(arguments, known_only)
+        request = program.read(arguments, known_only)
         if "-m" in arguments or "--multirun" in arguments:
             from glowcfg.cli.application_sweep import sweep_or_point
 
             if point := sweep_or_point(program, arguments, known_only, wanted):
                 flags.install(point[0])
                 return point
-        help_options = [*line.options]
-        shares_help = known_only and wants_help(line) and not line.command
-        if line.command or line.options:
-            status = run(program, line)
+        help_options = [*request.options]
+        shares_help = known_only and wants_help(request) and not request.command
+        if request.command or request.options:
+            status = run(program, request)
             if not shares_help:
                 sys.stdout.flush()
                 raise SystemExit(status)
         if wanted:
-            line.mistakes += [
-                *wanted.lacking(line.positionals),
-                *composer.strays(line, wanted.surplus(line.positionals)),
-            ]
+            surplus = composer.strays(request, wanted.surplus(request.positionals))
+            request = request.with_mistakes([*wanted.lacking(request.positionals), *surplus])
         composition = composer.compose(
-            line, complete=not shares_help, known_only=known_only, options=["--help"]
+            request, complete=not shares_help, known_only=known_only, options=["--help"]
         )
-        if wanted and (surplus := wanted.surplus(line.positionals)):
-            raise SettingsError(composer.not_a_setting(line, surplus[0]))
+        if wanted and (surplus := wanted.surplus(request.positionals)):
+            raise SettingsError(composer.not_a_setting(request, surplus[0]))
     flags.install(composition.config)
-    return composition.config, [*help_options, *composition.rest] if known_only else line.positionals
+    return composition.config, [*help_options, *composition.rest] if known_only else request.positionals

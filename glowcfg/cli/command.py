@@ -4,15 +4,17 @@ from argparse import Namespace
 from collections.abc import Callable, Sequence
 from typing import Any, Generic, NamedTuple
 
-from glowcfg.composition.command_line import CommandLine
-from glowcfg.composition.composer import C, Composer
+from glowcfg.composition.composer import Composer
+from glowcfg.composition.config import C
+from glowcfg.sources.command_line import Request
 
 
 class Argument:
     """A positional argument, or an option with at most one value, as argparse's `add_argument` takes it."""
 
-    def __init__(self, *names: str, **details: Any) -> None:
-        self.names, self.details = names, details
+    def __init__(self, *names: str, suggestions: Sequence[str] = (), **details: Any) -> None:
+        """Completion offers the `suggestions`, though other values are taken too."""
+        self.names, self.suggestions, self.details = names, suggestions, details
 
     @property
     def takes(self) -> bool | tuple[str, ...]:
@@ -30,7 +32,7 @@ class Call(NamedTuple, Generic[C]):
     #: The settings on the command line, composed and checked.
     config: C
     composer: Composer[C]
-    line: CommandLine
+    request: Request
     commands: "Sequence[Command]"
 
     @property
@@ -48,8 +50,8 @@ class Command(NamedTuple):
     formats: Sequence[str] = ("text", "json")
     #: False for a command that composes for itself. Its call's `config` then holds the defaults.
     composes: bool = True
-    #: Whether a line's settings are a sweep's, and so cannot be judged as one configuration.
-    sweeps: Callable[[CommandLine], bool] = lambda line: False
+    #: Whether a request's settings are a sweep's, and so cannot be judged as one configuration.
+    sweeps: Callable[[Request], bool] = lambda request: False
 
     @property
     def all_arguments(self) -> list[Argument]:

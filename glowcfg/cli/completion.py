@@ -7,15 +7,15 @@ names, and if none starts with what was typed, the keys that contain it. What is
 
 import re
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from string import Template
 from typing import Any
 
-from glowcfg.cli.command import Command
+from glowcfg.cli.command import Call
 from glowcfg.cli.program import GENERAL
-from glowcfg.composition.command_line import DIRECTIVES, CommandLine
-from glowcfg.composition.composer import Composer
-from glowcfg.flags.types import Boolean
+from glowcfg.output.table import leaves_of, rows_of
+from glowcfg.schema.scalars import Boolean
+from glowcfg.sources.command_line import DIRECTIVES
 
 
 class _Script(Template):
@@ -26,9 +26,13 @@ _BASH = _Script(r"""# For ~/.bashrc: source <(@@program completion bash)
 @@function() {
     local names=(@@names) values=(@@values) keys=(@@keys)
     local commands=(@@commands) following=(@@following) options=(@@options)
-    local line=${COMP_LINE:0:COMP_POINT} typed word command= file i
-    read -ra typed <<< "$line"
-    [[ $line == *[[:space:]] ]] && typed+=("")
+    local line=${COMP_LINE:0:COMP_POINT} word command= file i
+    local -a typed=()
+    local rest=$line piece='^[[:space:]]*((\\.|"[^"]*"|'"'[^']*'"'|[^[:space:]\\])+)(.*)$'
+    while [[ $rest =~ $piece ]]; do
+        typed+=("${BASH_REMATCH[1]}") rest=${BASH_REMATCH[3]}
+    done
+    [[ $rest ]] && typed+=("")
     local current=${typed[${#typed[@]}-1]} previous=${typed[${#typed[@]}-2]} found=() offered=()
     for ((i = 1; i < ${#typed[@]} - 1; i++)); do
         word=${typed[i]}
@@ -36,6 +40,7 @@ _BASH = _Script(r"""# For ~/.bashrc: source <(@@program completion bash)
         [[ $word == --config-dir || $word == -cd ]] && word=--config-dir=${typed[i+1]}
         [[ $word == --config-dir=* ]] || continue
         word=${word#*=}
+        word=${word//[\\\"\']/}
         for file in "${word/#\~/$HOME}"/*/*.{yaml,yml}; do
             [[ $file =~ /([[:alnum:]_-]+)/([[:alnum:]_.-]+)\.ya?ml$ ]] || continue
             values+=("${BASH_REMATCH[1]}=${BASH_REMATCH[2]}") names+=("${BASH_REMATCH[1]}=")
@@ -69,6 +74,9 @@ _BASH = _Script(r"""# For ~/.bashrc: source <(@@program completion bash)
     [[ ${#found[@]} == 1 && ${found[0]} == *= ]] && compopt -o nospace +o filenames 2> /dev/null
     # bash replaces only what follows the `=`.
     [[ $current == *=* && $COMP_WORDBREAKS == *=* ]] && found=("${found[@]#*=}")
+    if [[ $current != *=* && $current == *:* && $COMP_WORDBREAKS == *:* ]]; then
+        found=("${found[@]#"${current%:*}":}")
+    fi
     COMPREPLY=("${found[@]}")
 }
 complete -o default -F @@function @@program
@@ -170,12 +178,18 @@ _SCRIPTS = {"bash": _BASH, "zsh": _ZSH, "fish": _FISH}
 _PATH_OPTIONS = ["--config", "--config-dir", "--config-path", "--flagfile"]
 
 
-def script(shell: str, composer: Composer[Any], line: CommandLine, commands: Sequence[Command]) -> str:
-    search, flags = composer.search_path(line), composer.registry.flags.values()
+def script(shell: str, call: Call[Any]) -> str:
+    composer, request, commands = call.composer, call.request, call.commands
+    search, flags = composer.search_path(request), composer.registry.flags.values()
     names = [f"{group}=" for group in search.groups()]
     values = [f"{group}={option}" for group in search.groups() for option in search.options(group)]
-    following = [f":--group:{group}" for group in search.flag_groups]
-    for flag in flags:
+    following = [f":--group:{group}" for group in composer.registry.groups if group]
+    leaves = [leaf.definition for row in rows_of(call.config) for leaf in leaves_of(call.config, row)]
+    inner = [leaf for leaf in leaves if leaf.key not in composer.registry.flags]
+    names += [f"{leaf.key}=" for leaf in inner]
+    values += [f"{leaf.key}={word}" for leaf in inner for word in leaf.type.choices if word]
+    following += [f"explain:explain:{leaf.key}" for leaf in inner]
+    for flag in (flag for flag in flags if flag.path):
         is_bool = isinstance(flag.type, Boolean)
         names += [
             f"{flag.key}=",
@@ -191,10 +205,13 @@ def script(shell: str, composer: Composer[Any], line: CommandLine, commands: Seq
     options, paths = [], [*_PATH_OPTIONS]
     for command, arguments in [("", GENERAL), *((it.name, it.all_arguments) for it in commands)]:
         for argument in arguments:
-            name, choices = argument.names[0], argument.details.get("choices", ())
+            name, choices = argument.names[0], argument.details.get("choices", argument.suggestions)
             is_option = name.startswith("-")
             options += [f"{command}:{name}"] * (is_option and bool(command))
-            following += [f"{command}:{name if is_option else command}:{word}" for word in choices]
+            if is_option or "choices" in argument.details:
+                following += [f"{command}:{name if is_option else command}:{word}" for word in choices]
+            else:  # these stand beside files' names and settings
+                options += [f"{command}:{word}" for word in choices]
             values += [f"{name}={word}" for word in choices if is_option]
             paths += [name] * (is_option and argument.details.get("metavar") in ("FILE", "DIR"))
     program = re.sub(r"[^\w.+-]", "_", composer.program, flags=re.ASCII)
@@ -203,7 +220,7 @@ def script(shell: str, composer: Composer[Any], line: CommandLine, commands: Seq
         function=f"_{re.sub(r'[^A-Za-z0-9]', '_', program)}_complete",
         names=_words(names),
         values=_words(values),
-        keys=_words(flag.key for flag in flags),
+        keys=_words(flag.key for flag in (*flags, *inner)),
         commands=_words(command.name for command in commands),
         following=_words(following),
         options=_words(options),

@@ -7,17 +7,16 @@ import sys
 
 from glowcfg.cli.command import Argument, Call, Command
 from glowcfg.cli.output import console, note, print_file, print_json
-from glowcfg.composition.table import Row
-from glowcfg.errors import SettingsError
-from glowcfg.flags.config import Config
+from glowcfg.composition.config import Config
+from glowcfg.output.table import Row
 from glowcfg.phrases import printable
 from glowcfg.problems import Problems
 
 
 def _diff(call: Call[Config]) -> int:
-    from glowcfg.composition.standalone import compose_sides, differences
+    from glowcfg.cli.sides import compose_sides, differences
 
-    names, configs = compose_sides(call.composer, call.line, call.options.sides)
+    names, configs = compose_sides(call.composer, call.request, call.options.sides)
     pairs = differences(*configs)
     if call.wants_json:
         print_json(differences_as_json(pairs))
@@ -44,10 +43,10 @@ def differences_as_json(pairs: list[tuple[Row, Row]]) -> list[dict[str, object]]
 
 
 def _validate(call: Call[Config]) -> None:
-    from glowcfg.composition.standalone import mistakes_in
+    from glowcfg.cli.sides import mistakes_in
 
-    call.composer.compose(call.line, read_variables=False, complete=False)
-    results = {name: mistakes_in(call.composer, call.line, name) for name in call.options.files}
+    call.composer.compose(call.request, read_variables=False, complete=False)
+    results = {name: mistakes_in(call.composer, call.request, name) for name in call.options.files}
     if call.wants_json:
         print_json([{"file": name, "ok": not found, "errors": found} for name, found in results.items()])
     else:
@@ -60,26 +59,33 @@ def _validate(call: Call[Config]) -> None:
 
 
 def _schema(call: Call[Config]) -> None:
-    from glowcfg.composition.schema import json_schema
+    from glowcfg.output.json_schema import json_schema
 
-    print_json(json_schema(call.config, call.composer.search_path(call.line), call.composer.program))
+    print_json(json_schema(call.config, call.composer.search_path(call.request), call.composer.program))
 
 
 def _completion(call: Call[Config]) -> None:
     from glowcfg.cli.completion import script
 
-    sys.stdout.write(script(call.options.shell, call.composer, call.line, call.commands))
+    sys.stdout.write(script(call.options.shell, call))
 
 
 def _c_header(call: Call[Config]) -> None:
     from glowcfg.files import replacing, user_path
-    from glowcfg.flags.c_header import header
+    from glowcfg.output.c_header import has_c_form, header
 
     registry = call.composer.registry
-    keys = [registry.require(name).key for name in call.options.flags] or list(registry.flags)
-    if not keys:
-        raise SettingsError("there are no flags to make a header from.")
-    text = header([registry.flags[key] for key in dict.fromkeys(keys)])
+    named = [registry.groups.get(name) or registry.require(name) for name in call.options.flags] or [
+        registry.root
+    ]
+    flags = {
+        flag.key: flag
+        for it in named
+        for flag in (registry.flags_in(it) if it.key in registry.groups else [it])
+    }
+    text = header(list(flags.values()))
+    if omitted := [key for key, flag in flags.items() if not has_c_form(flag)]:
+        note(f"C has no form for these, so they are left out: {', '.join(omitted)}.", "warning")
     if call.options.out is None:
         print_file(text)
     else:
@@ -118,7 +124,9 @@ C_HEADER = Command(
     "Print a header through which C and C++ read the flags.",
     _c_header,
     [
-        Argument("flags", nargs="*", metavar="FLAG", help="the flags that C reads; by default, all"),
+        Argument(
+            "flags", nargs="*", metavar="FLAG", help="the flags or groups that C reads; by default, all"
+        ),
         Argument("--out", metavar="FILE", help="write it to this file"),
     ],
     formats=("text",),

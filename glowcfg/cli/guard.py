@@ -37,6 +37,9 @@ def quiet_endings() -> Iterator[None]:
         yield
     except KeyboardInterrupt:
         raise SystemExit(INTERRUPTED) from None
+    except MemoryError:
+        note("this machine has too little free memory.", "error")
+        raise SystemExit(REFUSED) from None
     except OSError as error:
         if error.errno != errno.EPIPE:
             with suppress(OSError):

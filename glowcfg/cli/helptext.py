@@ -6,11 +6,12 @@ from rich.table import Table
 
 from glowcfg.cli.output import console, text
 from glowcfg.cli.program import Program
-from glowcfg.composition.command_line import CommandLine
-from glowcfg.composition.table import Row, rows_of
 from glowcfg.errors import Error
-from glowcfg.flags.definition import REQUIRED
-from glowcfg.flags.types import Boolean
+from glowcfg.output.table import Row, rows_of
+from glowcfg.schema.containers import Union
+from glowcfg.schema.definition import REQUIRED
+from glowcfg.schema.scalars import Boolean
+from glowcfg.sources.command_line import Request
 
 _SETTINGS = {
     "GROUP=OPTION, preset=NAME": "Choose a group's option, or a preset.",
@@ -30,8 +31,8 @@ _OPTIONS = {
 }
 
 
-def print_help(program: Program, line: CommandLine) -> None:
-    out, search = console(), program.composer.search_path(line)
+def print_help(program: Program, request: Request) -> None:
+    out, search = console(), program.composer.search_path(request)
     forms = [] if program.usage is None else [f"[SETTING...] {program.usage}"]
     for number, form in enumerate([*forms, "COMMAND [ARGUMENT...] [SETTING...]"]):
         out.print(text(f"{'   or:' if number else 'usage:'} {program.name} {form}".rstrip()))
@@ -51,9 +52,9 @@ def print_help(program: Program, line: CommandLine) -> None:
 def _print_flags(out: Console, program: Program) -> None:
     composer = program.composer
     try:
-        config = composer.compose(CommandLine(), read_variables=False, complete=False).config
+        config = composer.compose(Request(), read_variables=False, complete=False).config
     except Error:  # help has to work even if the program's own files are wrong
-        config = composer.kind._assemble(composer.registry, {})
+        config = composer.defaults()
     out.print()
     out.print(text("Flags:", "bold"))
     for row in rows_of(config):
@@ -63,7 +64,11 @@ def _print_flags(out: Console, program: Program) -> None:
 
 def _spellings(row: Row) -> str:
     it = row.definition
-    form = "|".join(it.type.choices) or it.type.name.upper()
+    form = (
+        it.type.name.upper()
+        if isinstance(it.type, Union) or not it.type.choices
+        else "|".join(it.type.choices)
+    )
     dashed = f"--[no]{it.name}" if isinstance(it.type, Boolean) else f"--{it.name}={form}"
     aliases = [f"-{alias}" if len(alias) == 1 else f"--{alias}" for alias in it.aliases]
     return ", ".join([dashed, *aliases, *[f"{it.key}=..."] * (it.key != it.name)])

@@ -7,15 +7,18 @@ from typing import Any
 from glowcfg.cli.command import Argument, Call, Command
 from glowcfg.cli.output import console, note, print_file, print_json
 from glowcfg.composition.composer import Composition
-from glowcfg.composition.export import export
-from glowcfg.composition.folders import SearchPath
-from glowcfg.composition.table import Row, row_of, rows_of
+from glowcfg.composition.config import Config, snapshot_of
+from glowcfg.composition.search_path import SearchPath
 from glowcfg.errors import SettingsError, did_you_mean
-from glowcfg.flags.config import Config
+from glowcfg.output.export import export
+from glowcfg.output.table import Row, leaves_of, row_of, rows_of
+from glowcfg.schema.registry import split_key
 
 
 def _flags(call: Call[Config]) -> None:
     rows = _selected(call.config, call.options.group, call.options.changed)
+    rows = [each for row in rows for each in _with_leaves(call.config, row)]
+    rows = [row for row in rows if row.is_changed or not call.options.changed]
     if pattern := call.options.pattern:
         rows = [row for row in rows if _matches(row, pattern)]
     if call.wants_json:
@@ -28,20 +31,33 @@ def _flags(call: Call[Config]) -> None:
         note("No flag matches." if pattern or not call.options.changed else "No flag is changed.")
 
 
+def _with_leaves(config: Config, row: Row) -> list[Row]:
+    """A flag's row, and then one for each leaf within it. A Hydra project has only the leaves."""
+    leaves = [leaf for leaf in leaves_of(config, row) if leaf is not row]
+    return [row, *leaves] if row.definition.path else leaves
+
+
 def _selected(config: Config, groups: list[str] | None, changed: bool) -> list[Row]:
-    known = [name for name in config._registry.groups if name]
-    for group in groups or ():
+    known = [name for name in snapshot_of(config).registry.groups if name]
+    groups = [group.replace("/", ".") for group in groups or ()]
+    for group in groups:
         if group not in known:
             hint = did_you_mean(group, known)
             raise SettingsError(
                 f"there is no group {group}.{hint} The groups are {', '.join(known) or 'none'}."
             )
-    rows = [row for row in rows_of(config) if not groups or row.definition.group in groups]
-    return [row for row in rows if row.is_changed or not changed]
+    prefixes = tuple(f"{group}." for group in groups) or ""
+    return [
+        it
+        for it in rows_of(config)
+        if it.definition.key.startswith(prefixes) and (it.is_changed or not changed)
+    ]
 
 
 def _matches(row: Row, pattern: str) -> bool:
     it, wanted = row.definition, pattern.lower().replace("-", "_")
+    if ".".join(split_key(pattern)) == it.key:
+        return True
     names = (name.lower().replace("-", "_") for name in (it.key, it.name, f"FLAGS_{it.name}", *it.aliases))
     if any(character in pattern for character in "*?["):
         return any(fnmatchcase(name, wanted) for name in names)
@@ -49,7 +65,7 @@ def _matches(row: Row, pattern: str) -> bool:
 
 
 def _groups(call: Call[Config]) -> None:
-    search = call.composer.search_path(call.line)
+    search = call.composer.search_path(call.request)
     groups = [
         {
             "name": group,
@@ -69,19 +85,13 @@ def _groups(call: Call[Config]) -> None:
 def _group_doc(config: Config, group: str) -> str:
     if group == "preset":
         return "Named settings that may span groups."
-    declared = config._groups.get(group)
-    return (declared.__doc__ or "").strip().partition("\n")[0] if declared else ""
+    declared = snapshot_of(config).registry.groups.get(group.replace("/", "."))
+    return declared.doc.partition("\n")[0] if declared else ""
 
 
 def _config(call: Call[Config]) -> None:
     rows = _selected(call.config, call.options.group, call.options.changed)
-    if call.wants_json:
-        tree: dict[str, Any] = {}
-        for definition, value, *_ in rows:
-            branch = tree.setdefault(definition.group, {}) if definition.group else tree
-            branch[definition.attribute] = definition.plain(value)
-        print_json(tree)
-    elif call.options.format == "text":
+    if call.options.format == "text":
         from glowcfg.cli import views
 
         views.draw_config(console(), rows)
@@ -104,12 +114,14 @@ def answer_hydra_options(asked: Namespace, composition: Composition[Config], sea
 
 def explanation(config: Config, name: str) -> dict[str, Any]:
     """What `explain` knows of a flag, as its JSON."""
-    definition = config._registry.require(name.lstrip("-"))
-    row = row_of(config, definition)
-    names = [definition.key, f"--{definition.name}", f"FLAGS_{definition.name}", *definition.aliases]
+    row = row_of(config, name.lstrip("-"))
+    definition, snapshot = row.definition, snapshot_of(config)
+    names = [definition.key]
+    if definition.key in snapshot.registry.flags:
+        names += [f"--{definition.name}", f"FLAGS_{definition.name}", *definition.aliases]
     history = [
         {"origin": str(origin), "value": definition.plain(value)}
-        for origin, value in config.history(definition.key)
+        for origin, value in snapshot.history(definition, row.value)
     ]
     found = {**row.to_json(), "names": names, "takes": definition.type.expected, "history": history}
     if "parser" in definition.options and not definition.secret and found["value"] is not None:
@@ -154,5 +166,5 @@ EXPLAIN = Command(
     "explain",
     "Show what a flag is, and each source that set it.",
     explain,
-    [Argument("flag", metavar="FLAG", help="any of the flag's names")],
+    [Argument("flag", metavar="FLAG", help="any of a flag's names, or a dotted key")],
 )

@@ -1,6 +1,5 @@
 """Drawing flags, groups and configurations with rich."""
 
-import itertools
 import json
 import textwrap
 from collections.abc import Sequence
@@ -10,12 +9,12 @@ from rich.console import Console
 from rich.text import Text
 
 from glowcfg.cli.output import table, text
-from glowcfg.composition.config_file import Layer
-from glowcfg.composition.export import yaml_text, yaml_value
-from glowcfg.composition.folders import SearchPath
-from glowcfg.composition.table import Row, row_of
-from glowcfg.flags.config import Config
-from glowcfg.flags.definition import REQUIRED
+from glowcfg.composition.config import Config, snapshot_of
+from glowcfg.composition.layers import Layer
+from glowcfg.composition.search_path import SearchPath
+from glowcfg.output.export import yaml_lines, yaml_value
+from glowcfg.output.table import Row, row_of
+from glowcfg.schema.definition import REQUIRED
 
 CHANGED = "bold yellow"
 
@@ -50,7 +49,7 @@ def draw_flags(out: Console, rows: Sequence[Row], brief: bool = False) -> None:
     """A key, a name and a doc do not fit side by side in 80 columns, so each flag has a few lines."""
     longest = max(len(row.definition.key) for row in rows)
     width = min(longest, 48) + 2
-    kinds = max(len(row.definition.type.name) for row in rows) + 2
+    kinds = max(min(len(row.type_name), 24) for row in rows) + 2
     lines = [
         text(f"{'flag':{width}}{'type':{kinds}}value", "bold"),
         text(("-" if out.options.ascii_only else "─") * min(out.width, width + 32), "dim"),
@@ -59,10 +58,15 @@ def draw_flags(out: Console, rows: Sequence[Row], brief: bool = False) -> None:
         it = row.definition
         value = text(it.show(row.value), CHANGED if row.is_changed else "green")
         lines.append(
-            Text.assemble((f"{it.key + '  ':{width}}", "bold cyan"), f"{it.type.name:{kinds}}", value)
+            Text.assemble(
+                text(f"{it.key + '  ':{width}}", "bold cyan"), f"{row.type_name + '  ':{kinds}}", value
+            )
         )
         if not brief:
-            lines += _wrapped(out, f"--{it.name}, {_access(row)}, default {it.show(row.default)}", 4, "dim")
+            if row.is_flag:
+                lines += _wrapped(
+                    out, f"--{it.name}, {_access(row)}, default {it.show(row.default)}", 4, "dim"
+                )
             if row.origin != "default":
                 lines += _wrapped(out, f"set by {row.origin}", 4, "yellow")
             lines += _wrapped(out, row.doc, 4)
@@ -81,17 +85,28 @@ def draw_groups(out: Console, groups: Sequence[dict[str, Any]]) -> None:
 def draw_config(out: Console, rows: Sequence[Row], package: str | None = None) -> None:
     """YAML, in which a terminal also shows the changed values and their origins."""
     lines = [text(f"# @package {package}", "dim")] if package else []
-    for group, members in itertools.groupby(rows, lambda row: row.definition.group):
-        is_nested = bool(group and not package)
-        if is_nested:
-            lines.append(text(f"{yaml_text(group)}:", "bold"))
-        for row in members:
-            value = "???" if row.value is REQUIRED else yaml_value(row.definition.plain(row.value))
-            key = f"{'  ' * is_nested}{yaml_text(row.definition.attribute)}: "
-            lines.append(Text.assemble((key, "cyan"), text(value, CHANGED if row.is_changed else "")))
-            if row.origin != "default" and out.is_terminal:
-                lines[-1].append(text(f"  # {row.origin}", "dim"))
+    skipped, opened = len(package.split(".")) if package else 0, tuple[str | int, ...]()
+    for row in rows:
+        path = row.definition.path[skipped:]
+        for depth, group in enumerate(path[:-1]):
+            if opened[: depth + 1] != path[: depth + 1]:
+                lines.append(text(f"{'  ' * depth}{yaml_value(group)}:", "bold"))
+        opened = path[:-1]
+        value: Any = "???" if row.value is REQUIRED else row.definition.plain(row.value)
+        written = list(yaml_lines({path[-1]: value} if path else value, "  " * len(opened)))
+        first = len(lines)
+        lines += [
+            _coloured(line.replace("'???'", "???") if row.value is REQUIRED else line, row)
+            for line in written
+        ]
+        if row.origin != "default" and out.is_terminal and path:
+            lines[first].append(text(f"  # {row.origin}", "dim"))
     _print_lines(out, lines)
+
+
+def _coloured(line: str, row: Row) -> Text:
+    key, colon, value = line.partition(": ")
+    return Text.assemble(text(key + colon, "cyan"), text(value, CHANGED if row.is_changed else ""))
 
 
 def draw_info(out: Console, topic: str, layers: Sequence[Layer], search: SearchPath) -> None:
@@ -100,9 +115,12 @@ def draw_info(out: Console, topic: str, layers: Sequence[Layer], search: SearchP
         lines += [text("# Config search path", "bold"), *(text(f"#   {it}") for it in search.folders)]
     if topic in ("all", "defaults", "defaults-tree"):
         lines.append(text("# Defaults list, weakest first", "bold"))
-        for layer in (layer for layer in layers if layer.document.entries):
+        for layer in (layer for layer in layers if layer.file.body.content):
             lines.append(
-                text(f"#   {layer.choice or 'config'}: {layer.path} (package {layer.package or '_global_'})")
+                text(
+                    f"#   {layer.choice or 'config'}: {layer.file.path} (package "
+                    f"{layer.package or '_global_'})"
+                )
             )
     if topic == "plugins":
         lines.append(text("# No Hydra plugin takes part in composing these settings."))
@@ -110,22 +128,28 @@ def draw_info(out: Console, topic: str, layers: Sequence[Layer], search: SearchP
 
 
 def draw_explanation(out: Console, config: Config, found: dict[str, Any]) -> None:
-    definition = config._registry.flags[found["key"]]
-    row = row_of(config, definition)
+    row = row_of(config, found["key"])
+    definition = row.definition
     value = text(definition.show(row.value), CHANGED if row.is_changed else "green")
     facts = {
         "names": ", ".join(found["names"]),
         "former names": ", ".join(definition.former_names),
-        "type": f"{definition.type.name}, {_access(row)}" + ", secret" * definition.secret,
-        "takes": found["takes"] + ", or null" * definition.optional,
+        "type": f"{row.type_name}, {_access(row)}{', secret' if definition.secret else ''}",
+        "takes": found["takes"] + (", or null" if definition.type.nullable else ""),
         "parsed": json.dumps(found["parsed"], ensure_ascii=False) if "parsed" in found else "",
     }
-    lines = [Text.assemble((definition.key, "bold cyan"), " = ", value), *_wrapped(out, row.doc, 2), Text()]
+    lines = [
+        Text.assemble(text(definition.key, "bold cyan"), " = ", value),
+        *_wrapped(out, row.doc, 2),
+        Text(),
+    ]
     for label, fact in facts.items():
         if wrapped := _wrapped(out, fact, 16):
             lines += [Text.assemble((f"  {label:14}", "dim"), wrapped[0][16:]), *wrapped[1:]]
     lines += [Text(), text("  Values, weakest first:", "bold")]
-    history = [(definition.show(given), origin) for origin, given in config.history(definition.key)]
+    history = [
+        (definition.show(it), origin) for origin, it in snapshot_of(config).history(definition, row.value)
+    ]
     width = min(max(len(shown) for shown, _ in history), 30)
     for number, (shown, origin) in enumerate(history, 1):
         wins = number == len(history)
@@ -136,7 +160,7 @@ def draw_explanation(out: Console, config: Config, found: dict[str, Any]) -> Non
 def draw_differences(out: Console, names: Sequence[str], pairs: Sequence[tuple[Row, Row]]) -> None:
     lines = [text(f"- {names[0]}", "red"), text(f"+ {names[1]}", "green")]
     for pair in pairs:
-        shown = [row.definition.show(row.value) for row in pair]
+        shown = ["(none)" if row.value is REQUIRED else row.definition.show(row.value) for row in pair]
         width = min(max(map(len, shown)), 30)
         lines.append(text(pair[0].definition.key, "bold cyan"))
         for row, value, sign, colour in zip(pair, shown, "-+", ("red", "green"), strict=True):

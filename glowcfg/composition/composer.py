@@ -4,31 +4,30 @@ import itertools
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Generic, NamedTuple, TypeVar
+from types import MappingProxyType
+from typing import Generic, NamedTuple
 
-from glowcfg.composition.command_line import SOURCE_OPTIONS, CommandLine, Word, read_command_line
-from glowcfg.composition.config_file import Layer, apply_layer, has_defaults_list
-from glowcfg.composition.environment import apply_environment
-from glowcfg.composition.folders import SearchPath
-from glowcfg.composition.gflags_style import GflagsReader
-from glowcfg.composition.hydra_style import apply_hydra_word
-from glowcfg.composition.layers import Library, plan_layers
-from glowcfg.composition.ledger import Ledger
-from glowcfg.errors import SettingsError
-from glowcfg.flags.config import Config
-from glowcfg.flags.registry import Registry
+from glowcfg.composition.config import C, Config, checked_config, config_of, declaration_of, snapshot_of
+from glowcfg.composition.editor import Editor
+from glowcfg.composition.layers import Layer, layers_of_program, layers_of_tree
+from glowcfg.composition.library import Library
+from glowcfg.composition.resolvers import Outside, Resolvers
+from glowcfg.composition.search_path import PRESET, SearchPath, find_in
+from glowcfg.composition.snapshot import Snapshot
+from glowcfg.errors import SettingsError, did_you_mean
 from glowcfg.origin import Origin
 from glowcfg.phrases import abridge
 from glowcfg.problems import Problems, warn
-
-C = TypeVar("C", bound=Config)
-
-
-class Replacement(NamedTuple):
-    """Values that a program gives before parsing, by any name. Every source beats them."""
-
-    values: Mapping[str, object]
-    origin: Origin
+from glowcfg.schema.containers import Listing
+from glowcfg.schema.definition import Scalar
+from glowcfg.schema.registry import Registry, Section
+from glowcfg.schema.words import is_bracketed
+from glowcfg.sources.command_line import SOURCE_OPTIONS, Request, Word, read_command_line
+from glowcfg.sources.document import read_document
+from glowcfg.sources.environment import from_environment
+from glowcfg.sources.gflags import GflagsReader
+from glowcfg.sources.given import Action, Given, GroupChoice
+from glowcfg.sources.overrides import given_by, group_choice
 
 
 class Composition(NamedTuple, Generic[C]):
@@ -39,58 +38,67 @@ class Composition(NamedTuple, Generic[C]):
     rest: list[str]
 
 
-class Composer(Generic[C]):
+class Composer(NamedTuple, Generic[C]):
     """Makes configurations of one kind. It holds nothing that a composition changes."""
 
-    def __init__(
-        self,
-        kind: type[C],
-        program: str,
-        registry: Registry | None = None,
-        folders: Sequence[Path] = (),
-        replacements: Sequence[Replacement] = (),
-    ) -> None:
-        self.kind, self.program, self.replacements = kind, program, replacements
-        self.registry = registry or kind._declared
-        self.folders = (*folders, *kind._folders)
+    kind: type[C]
+    program: str
+    registry: Registry
+    #: The program's own folders of options and presets.
+    folders: tuple[Path, ...]
+    #: Values that the program gives before parsing. Every source beats them.
+    replacements: tuple[Given, ...] = ()
+    resolvers: Resolvers = MappingProxyType({})
 
-    def search_path(self, line: CommandLine) -> SearchPath:
-        beside_files = [file.parent for file in line.files if has_defaults_list(file)]
-        return SearchPath([*line.folders, *self.folders, *beside_files], self.registry.groups)
+    def defaults(self) -> C:
+        """The configuration that no source has had a say in. It lacks the required flags."""
+        return config_of(self.kind, Snapshot.of_defaults(self.registry))
 
-    def settle(self, line: CommandLine) -> CommandLine:
+    def search_path(self, request: Request) -> SearchPath:
+        if self.registry.is_open:  # Hydra has the program's files hide those of a --config-dir
+            return SearchPath([*self.folders, *request.folders], self.registry)
+        beside_files = [file.parent for file in request.files if _has_defaults_list(file)]
+        return SearchPath([*request.folders, *self.folders, *beside_files], self.registry)
+
+    def settle(self, request: Request) -> Request:
         """Takes `a/b=c` for a path unless `a/b` is a group, which only the whole line can tell."""
-        search = self.search_path(line)
-        for number, word in enumerate(line.words):
+        search = self.search_path(request)
+
+        def is_path(word: Word) -> bool:
             group = word.name.partition("@")[0]
             is_doubtful = word.style == "hydra" and "/" in group and not word.prefix
-            if is_doubtful and not (group.startswith("hydra/") or search.has_group(group)):
-                line.words[number] = Word("positional", word.typed)
-        return line
+            return is_doubtful and not (group.startswith("hydra/") or search.has_group(group))
+
+        return request.with_words(Word("positional", it.typed) if is_path(it) else it for it in request.words)
+
+    def request_for(self, settings: Sequence[str]) -> Request:
+        """That of a list which holds nothing but settings."""
+        request = self.settle(read_command_line(settings, self.registry))
+        return request.with_mistakes(self.strays(request, request.positionals))
 
     def from_settings(self, settings: Sequence[str], environ: Mapping[str, str] | None = None) -> C:
-        """The configuration for a list that holds nothing but settings."""
-        line = self.settle(read_command_line(settings, self.registry))
-        line.mistakes += self.strays(line, line.positionals)
-        config = self.compose(line, environ).config
-        if line.positionals:
-            raise SettingsError(self.not_a_setting(line, line.positionals[0]))
+        request = self.request_for(settings)
+        config = self.compose(request, environ).config
+        if request.positionals:
+            raise SettingsError(self.not_a_setting(request, request.positionals[0]))
         return config
 
-    def strays(self, line: CommandLine, arguments: Iterable[str]) -> list[str]:
+    def strays(self, request: Request, arguments: Iterable[str]) -> list[str]:
         """Refusals of arguments that nothing takes. One after an unknown flag may be its secret value."""
         after_unknown = {
             second.typed[0]
-            for first, second in zip(line.words, line.words[1:], strict=False)
+            for first, second in zip(request.words, request.words[1:], strict=False)
             if first.style == "gflags" and first.value is None and not self.registry.find(first.name)
         }
-        return [self.not_a_setting(line, argument) for argument in arguments if argument not in after_unknown]
+        return [
+            self.not_a_setting(request, argument) for argument in arguments if argument not in after_unknown
+        ]
 
-    def not_a_setting(self, line: CommandLine, argument: str) -> str:
-        before = itertools.takewhile(lambda word: word.typed != (argument,), line.words)
-        for definition in filter(None, (self.registry.find(word.name or word.typed[0]) for word in before)):
-            if definition.secret:
-                return f"unexpected argument after {definition.key}. Quote a value that has spaces."
+    def not_a_setting(self, request: Request, argument: str) -> str:
+        before = itertools.takewhile(lambda word: word.typed != (argument,), request.words)
+        for name in (word.name or word.typed[0] for word in before):
+            if self.registry.holds_secrets(name):
+                return f"unexpected argument after {name}. Quote a value that has spaces."
         hint = "A setting is group=option, group.flag=value or --name=value."
         if self.registry.find(argument.strip()) or argument in self.registry.groups:
             hint = f"Write {argument.strip()}=VALUE, with no spaces."
@@ -102,7 +110,7 @@ class Composer(Generic[C]):
 
     def compose(
         self,
-        line: CommandLine,
+        request: Request,
         environ: Mapping[str, str] | None = None,
         *,
         read_variables: bool = True,
@@ -112,84 +120,176 @@ class Composer(Generic[C]):
     ) -> Composition[C]:
         """`complete` demands the required flags. `options` are the program's own, for suggestions."""
         environ = dict(os.environ if environ is None else environ)
-        problems, search = Problems(), self.search_path(line)
-        for mistake in line.mistakes:
+        problems, search = Problems(), self.search_path(request)
+        for mistake in request.mistakes:
             problems.add(None, mistake)
-        ledger = Ledger(self.registry, problems)
-        for values, origin in self.replacements:
-            for key, value in self.registry.convert(values, origin, problems).items():
-                ledger.record(self.registry.flags[key], value, origin)
+        variables = environ if read_variables and not self.registry.is_open else {}
+        choices, from_variables = from_environment(variables, self.registry, problems, search.groups)
+        chosen = {word for word in request.words if self.is_choice(word, search)}
+        choices += self._choices((word for word in request.words if word in chosen), problems)
+        layers = self._layers(request, choices, Library(search, self.registry, environ, problems))
 
-        choices = [word for word in line.words if self._is_choice(word, search)]
-        layers = plan_layers(
-            line, choices, self.folders, Library(search, line.files, self.registry, problems)
-        )
+        defaults = Snapshot.of_defaults(self.registry, Outside(environ, self.resolvers))
+        editor = defaults.editor(problems)
+        for given in self.replacements:
+            editor.apply(given)
         for layer in layers:
-            apply_layer(layer, ledger)
-        if read_variables:
-            apply_environment(environ, ledger)
-        chosen = set(choices)
-        gflags = GflagsReader(ledger, environ, self.program)
-        rest = self._apply_words([it for it in line.words if it not in chosen], gflags, known_only)
+            _apply_layer(layer, editor)
+        for given in from_variables:
+            editor.apply(given)
+        gflags = GflagsReader(self.registry, problems, environ, self.program, editor.apply)
+        rest = self._apply_words([it for it in request.words if it not in chosen], gflags, known_only)
         if not known_only:
             gflags.refuse_unknown([*(f"--{name.replace('_', '-')}" for name in SOURCE_OPTIONS), *options])
 
-        config = self.kind._assemble(self.registry, ledger.close(environ))
-        config._check(problems, complete)
+        config = checked_config(self.kind, defaults.edited(editor), problems, complete=complete)
         problems.refuse()
-        _warn_of_undone_options(config, layers)
+        if not self.registry.is_open:
+            _warn_of_undone_values(snapshot_of(config), layers)
         return Composition(config, layers, rest)
 
-    def _is_choice(self, word: Word, search: SearchPath) -> bool:
-        if word.style != "hydra" or word.name in search.standing_groups:
-            return word.style == "hydra"
-        return not self.registry.find(word.name) and search.has_group(word.name.partition("@")[0])
+    def is_choice(self, word: Word, search: SearchPath) -> bool:
+        """As in Hydra, a folder's name means the group, unless the value is a mapping."""
+        group, text = word.name.partition("@")[0], word.value or ""
+        if word.style != "hydra" or text.startswith("{") or not search.has_group(group):
+            return False
+        if self.registry.is_open:
+            return True
+        if text.startswith("${"):
+            return False
+        flag = self.registry.find(word.name)
+        is_value = is_bracketed(text) and not all(
+            search.find(f"{group}/{it.strip()}") for it in text[1:-1].split(",")
+        )
+        return not (flag and is_value)
 
-    def _no_flag_or_group(self, word: Word) -> str:
-        groups = filter(None, [*self.registry.groups, "preset"])
-        refusal = self.registry.unknown(word.name, groups).replace("flag", "flag or group", 1)
-        return refusal + " --config-dir adds a folder of your own groups." * (word.prefix == "+")
+    def _choices(self, words: Iterable[Word], problems: Problems) -> list[GroupChoice]:
+        choices = []
+        for word in words:
+            try:
+                origin = Origin("argument", abridge(word.typed[0].partition(":")[0], 200))
+                choices.append(group_choice(word.name, word.value, word.prefix, origin))
+            except SettingsError as error:
+                problems.add(None, error)
+        return choices
+
+    def _layers(self, request: Request, choices: list[GroupChoice], library: Library) -> list[Layer]:
+        name, search = request.config_name, library.search
+        if self.registry.is_open:
+            name = name or "config"
+        if name and search.find(name) is None:
+            hint = did_you_mean(name, search.options(""))
+            folders = ", ".join(map(str, search.folders)) or "any folder"
+            library.problems.add(
+                None, f"there is no config {name} in {folders}.{hint} --config-dir adds a folder."
+            )
+            return []
+        if name and self.registry.is_open:
+            files = [library.add(path) for path in request.files]
+            return layers_of_tree(library, name, choices) + [
+                Layer(it) for it in map(library.get, files) if it
+            ]
+        # As in Hydra, a config.yaml in a --config-dir does not replace the program's own unless it is named.
+        own = (find_in(folder, "config") for folder in self.folders)
+        primary = search.find(name) if name else next(filter(None, own), None)
+        return layers_of_program(library, primary, choices, request.files)
 
     def _apply_words(self, words: Sequence[Word], gflags: GflagsReader, known_only: bool) -> list[str]:
         """Applies the command line from left to right, and returns what it leaves for another parser."""
         rest: list[str] = []
         for word in words:
-            is_ours = (
-                self.registry.find(word.name)
-                or (word.name.rpartition(".")[0] or None) in self.registry.groups
-            )
             if word.style in ("gflags", "flagfile"):
                 before = len(gflags.unknown)
                 gflags.apply(word)
                 rest += [argument for unknown, _ in gflags.unknown[before:] for argument in unknown.typed]
-            elif word.style == "positional" or (known_only and not is_ours):
+            elif word.style == "positional" or (known_only and not self._is_ours(word)):
                 rest += word.typed
-            elif word.name.partition(".")[0].partition("/")[0] == "hydra":
-                gflags.problems.add(
-                    None, f"{word.name} has no effect: Hydra only composes the settings here."
-                )
-            elif not is_ours and word.name.isidentifier():
-                gflags.problems.add(None, self._no_flag_or_group(word))
             else:
-                apply_hydra_word(word, gflags.ledger)
+                try:
+                    gflags.give(self._given_by(word))
+                except SettingsError as error:
+                    gflags.problems.add(None, error)
         if any(gflags.is_forgiven(word) for word, _ in gflags.unknown):
             rest.insert(0, f"--undefok={','.join(sorted(gflags.forgiven))}")
         return rest
 
+    def _is_ours(self, word: Word) -> bool:
+        group = word.name.rpartition(".")[0]
+        return bool(self.registry.locate(word.name) or (group and group in self.registry.groups))
 
-def _warn_of_undone_options(config: Config, layers: Sequence[Layer]) -> None:
-    """A preset is there to be adjusted, so only a variable that undoes one is worth a warning."""
+    def _given_by(self, word: Word) -> Given:
+        if self.registry.is_open:
+            if "@" in word.name or "/" in word.name:
+                raise SettingsError(f"there is no group {word.name.partition('@')[0]}.")
+        elif word.name.partition(".")[0].partition("/")[0] == "hydra":
+            raise SettingsError(f"{word.name} has no effect: Hydra only composes the settings here.")
+        elif not self._is_ours(word) and word.name.isidentifier():
+            groups = filter(None, [*self.registry.groups, PRESET])
+            unknown = self.registry.unknown(word.name, groups).replace("flag", "flag or group", 1)
+            hint = " --config-dir adds a folder of your own groups." if word.prefix == "+" else ""
+            raise SettingsError(unknown + hint)
+        return given_by(word, self.registry)
+
+
+def composer_for(kind: type[C], program: str) -> Composer[C]:
+    """That of a class's own flags and folders."""
+    declaration = declaration_of(kind)
+    return Composer(kind, program, declaration.registry, declaration.folders)
+
+
+def tree_composer(folder: Path, program: str) -> Composer[Config]:
+    """That of a Hydra project's config folder, which declares nothing."""
+    return Composer(Config, program, Registry.open(), (folder,))
+
+
+def _has_defaults_list(path: Path) -> bool:
+    try:
+        return path.is_file() and "defaults" in read_document(path).entries  # a pipe can only be read once
+    except (SettingsError, OSError):
+        return False  # composing will report it
+
+
+def _apply_layer(layer: Layer, editor: Editor) -> None:
+    body = layer.file.body
+    keys = [(layer.package or name, node) for name, node in body.children()]
+    acted_on = [node for key, node in keys if key.partition(".")[0] == "hydra"]
+    if acted_on and not editor.registry.is_open:
+        origin = layer.source.at(acted_on[0].line)
+        editor.problems.add(origin, "a file cannot hold `hydra` keys, since they can run code. Remove it.")
+    elif body.content or not isinstance(editor.registry.holder_of(layer.package).type, Section):
+        editor.apply(Given(layer.package, body, Action.MERGE), layer.source)
+
+
+def _warn_of_undone_values(snapshot: Snapshot, layers: Sequence[Layer]) -> None:
+    """Warns where a typed option is undone, and where a file's own value loses to an option that it lists.
+
+    A preset is there to be adjusted, so only a variable that undoes one is worth a warning.
+    """
     typed = {layer.choice for layer in layers if layer.typed}
-    for key, history in config._history.items() if typed else ():
-        winner = history[-1]
-        chosen = [
-            it for it in history if it.origin.kind in ("option", "preset") and it.origin.source in typed
-        ]
-        for kind in ("option", "preset") if winner.origin.kind == "environment" else ("option",):
-            last = [entry for entry in chosen if entry.origin.kind == kind][-1:]
-            if last and last[0].value != winner.value:
-                show = config._registry.flags[key].show
+    listed_in = {
+        layer.choice: layer.chain[-1].rpartition(":")[0]
+        for layer in layers
+        if layer.kind == "option" and layer.chain
+    }
+    for key in snapshot.given if typed or listed_in else ():
+        flag = snapshot.registry.flags[key]
+        if not isinstance(flag.type, Scalar | Listing):
+            continue
+        *weaker, winner = snapshot.history(flag, snapshot.value_of(flag))
+        kinds = ("option", "preset") if winner.origin.kind == "environment" else ("option",)
+        by_kind = {
+            it.origin.kind: it
+            for it in [*weaker, winner]
+            if it.origin.source in typed and it.origin.kind in kinds
+        }
+        undone = [(it.origin.source, it.value) for it in by_kind.values()]
+        if weaker and winner.origin.kind == "option" and (lister := listed_in.get(winner.origin.source)):
+            place = weaker[-1].origin.detail or weaker[-1].origin.source
+            if lister.startswith(place.rpartition(":")[0] + ":") and weaker[-1].origin.kind != "default":
+                undone.append((f"{place}, under a `_self_` that is not last,", weaker[-1].value))
+        for loser, value in undone:
+            if value != winner.value:
                 warn(
-                    f"{last[0].origin.source} sets {key} to {show(last[0].value)}, but {winner.origin} is "
-                    f"stronger and makes it {show(winner.value)}."
+                    f"{loser} sets {key} to {flag.show(value)}, but {winner.origin} is stronger and makes it "
+                    f"{flag.show(winner.value)}."
                 )

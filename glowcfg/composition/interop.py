@@ -1,63 +1,61 @@
 """Taking settings that someone's own Hydra program has composed."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, overload
+from typing import Any
 
-from glowcfg.composition.composer import C
-from glowcfg.composition.ledger import Ledger
-from glowcfg.flags.config import Config
-from glowcfg.flags.definition import REQUIRED
-from glowcfg.flags.types import String
+from glowcfg.composition.config import C, checked_config, declaration_of
+from glowcfg.composition.editor import Editor
+from glowcfg.composition.snapshot import Snapshot
 from glowcfg.origin import Origin
 from glowcfg.problems import Problems
+from glowcfg.schema.binder import Binder
+from glowcfg.schema.definition import REQUIRED
+from glowcfg.schema.node import node_of
+from glowcfg.schema.registry import Section
+from glowcfg.schema.scalars import String
+from glowcfg.sources.given import Action, Given
 
-if TYPE_CHECKING:
-    from glowcfg.engine.flags import GlowConfig
+_ORIGIN = Origin("file", "Hydra's config")
 
 
-@overload
-def from_hydra(node: Mapping[Any, Any], *, known_only: bool = False) -> "GlowConfig": ...
-@overload
-def from_hydra(node: Mapping[Any, Any], kind: type[C], *, known_only: bool = False) -> C: ...
-def from_hydra(
-    node: Mapping[Any, Any], kind: type[Config] | None = None, *, known_only: bool = False
-) -> Config:
-    """The checked configuration for a DictConfig or a dict of groups. No other source takes part.
-
-    `known_only` passes over top-level keys that are no group or flag, for a node that the program shares.
-    """
+def from_node(node: Mapping[Any, Any], kind: type[C], known_only: bool) -> C:
     if not isinstance(node, Mapping):
         raise TypeError("expected a DictConfig or a dict, with a key for each group")
-    if kind is None:
-        from glowcfg.engine.flags import GlowConfig
-
-        kind = GlowConfig
-    ledger = Ledger(kind._declared, Problems())
+    registry, problems = declaration_of(kind).registry, Problems()
+    defaults = Snapshot.of_defaults(registry)
+    editor = defaults.editor(problems)
     for key in node:
-        if key in ledger.registry.groups or ledger.registry.find(str(key)) or not known_only:
-            _take(node, key, str(key), ledger)
-    config = kind._assemble(None, ledger.close({}))
-    config._check(ledger.problems)
-    ledger.problems.refuse()
+        if registry.locate(str(key)) or not known_only:
+            _take(node, key, str(key), editor)
+    config = checked_config(kind, defaults.edited(editor), problems)
+    problems.refuse()
     return config
 
 
-def _take(node: Mapping[Any, Any], key: object, name: str, ledger: Ledger) -> None:
-    from omegaconf import ListConfig
+def _take(node: Mapping[Any, Any], key: object, name: str, editor: Editor) -> None:
+    from omegaconf import OmegaConf
     from omegaconf.errors import OmegaConfBaseException
 
-    origin = Origin("file", "Hydra's config")
+    flag, _ = editor.registry.locate(name) or (None, None)
     try:
         value = node[key]
-        value = list(value) if isinstance(value, ListConfig) else value
+        if flag and isinstance(flag.type, Section) and isinstance(value, Mapping):
+            for inner in value:
+                _take(value, inner, f"{name}.{inner}", editor)
+            return
+        if OmegaConf.is_config(value):
+            value = OmegaConf.to_container(value, resolve=True, throw_on_missing=True)
     except OmegaConfBaseException as error:
-        ledger.problems.add(origin, f"cannot read {name}: {str(error).splitlines()[0]}")
+        editor.problems.add(_ORIGIN, f"cannot read {name}: {str(error).splitlines()[0]}")
         return
-    if name in ledger.registry.groups and isinstance(value, Mapping):
-        for inner in value:
-            _take(value, inner, f"{name}.{inner}", ledger)
-    elif definition := ledger.registry.target(name, origin, ledger.problems):
-        retyped = isinstance(definition.type, String) and isinstance(value, int | float)
-        ledger.give(definition, value, origin, " Quote it, or Hydra rewrites the text." if retyped else "")
-        if [entry.value for entry in ledger.entries[definition.key]] == [definition.default] != [REQUIRED]:
-            del ledger.entries[definition.key]
+    given = node_of(value, _ORIGIN)
+    # Hydra's config repeats every default, which is no choice of the user's.
+    if (
+        flag is None
+        or Binder(Problems(), runs_checks=False).bind(flag, given) != flag.default
+        or flag.default is REQUIRED
+    ):
+        is_retyped = flag and isinstance(flag.type, String) and isinstance(value, int | float)
+        editor.apply(
+            Given(name, given, Action.ASSIGN, " Quote it, or Hydra rewrites the text." if is_retyped else "")
+        )

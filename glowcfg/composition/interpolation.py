@@ -1,188 +1,361 @@
-"""Resolves `${...}` once every source has been read.
+"""Binds the tree's values, and resolves `${...}` on the way.
 
 The grammar is OmegaConf's. The look-ups are ours, so that a bomb is counted before it is expanded, and so
-that no resolver which the surrounding program registered can be called from a file.
+that a file can call no resolver but ours and those that the program handed over.
 """
 
-import itertools
-import time
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
 
-from omegaconf import errors, grammar_parser, grammar_visitor
-
-from glowcfg.composition.ledger import Ledger, Template, checked
-from glowcfg.errors import SettingsError
-from glowcfg.flags.definition import REQUIRED, Definition
-from glowcfg.flags.textfile import MAX_BYTES, MAX_DEPTH, MAX_VALUES
-from glowcfg.origin import Assignment
+from glowcfg.composition.resolvers import Outside, call_resolver
+from glowcfg.composition.templates import Unresolvable, evaluate, needs_parser
+from glowcfg.composition.tree import Version
+from glowcfg.errors import SettingsError, did_you_mean
+from glowcfg.limits import MAX_BYTES, MAX_DEPTH, MAX_VALUES
+from glowcfg.origin import DEFAULT
+from glowcfg.phrases import abridge
+from glowcfg.problems import Mistakes, Problems, located
+from glowcfg.schema.binder import Binder
+from glowcfg.schema.containers import OPEN, Union
+from glowcfg.schema.definition import MASK, REQUIRED, Definition, Scalar
+from glowcfg.schema.node import MISSING, Node, Style, node_of
+from glowcfg.schema.registry import Registry, Section, fields_in, split_key
+from glowcfg.schema.scalars import String
+from glowcfg.sources.environment import flag_of
 
 #: OmegaConf's parser reads only some tens of thousands of characters a second.
-MAX_CHARACTERS = 32_768
-_ABSENT = object()
+MAX_PARSED_CHARACTERS = 100_000
+
+Found = tuple[Definition, Node]
 
 
-class _Resolved(NamedTuple):
-    entry: Assignment
-    #: How many values went into it.
-    size: int = 1
+class Unresolved(str):
+    """In a Hydra project's tree, a value that stays as it is written."""
+
+    reason: str
+    #: False if it only waits for something that a run will have: a variable, a resolver or a value.
+    is_mistake: bool
+
+    @classmethod
+    def because(cls, text: str, reason: str, is_mistake: bool) -> "Unresolved":
+        made = cls(text)
+        made.reason, made.is_mistake = reason, is_mistake
+        return made
+
+
+class Reading(NamedTuple):
+    """What an interpolation read."""
+
+    keys: list[str]
+    variables: list[str]
+
+    def __str__(self) -> str:
+        variables = (f"the environment variable {name}" for name in self.variables)
+        return ", ".join(f"from {each}" for each in dict.fromkeys([*self.keys, *variables]))
 
 
 class _AlreadyReported(Exception):
-    """The flag that an interpolation refers to has a mistake of its own."""
+    """What an interpolation refers to has a mistake of its own."""
 
 
-def resolve_all(ledger: Ledger, environ: Mapping[str, str]) -> None:
-    """Replaces each Template in the ledger. As in Hydra, one that was overridden need not resolve."""
-    resolver = _Resolver(ledger, environ)
-    for key in ledger.entries:
-        resolver.final(ledger.registry.flags[key])
-    for key, entries in ledger.entries.items():
-        definition, settled = ledger.registry.flags[key], []
-        for entry in entries[:-1]:
-            try:
-                settled.append(resolver.resolve(definition, entry).entry)
-            except (SettingsError, _AlreadyReported):
-                continue
-        entries[:] = [*settled, resolver.final(definition).entry]
+class _Container:
+    """A list or a mapping that an interpolation names. Within text it reads as it does in Hydra."""
+
+    def __init__(self, flag: Definition, node: Node, value: object) -> None:
+        self.flag, self.node, self.value = flag, node, value
+
+    def __str__(self) -> str:
+        return str(
+            self.node.written() if self.flag.type is OPEN else self.flag.plain(self.value, masks=False)
+        )
 
 
-class _Resolver:
-    def __init__(self, ledger: Ledger, environ: Mapping[str, str]) -> None:
-        self.ledger, self.environ = ledger, environ
-        self.finals: dict[str, _Resolved] = {}
-        self.chain: list[str] = []
-        self.characters = 0
-        self.now = time.localtime()
+class Resolver(Binder):
+    """A mistake in a declared flag is reported. One in a Hydra project's tree leaves an Unresolved value."""
 
-    def final(self, definition: Definition) -> _Resolved:
-        key = definition.key
-        if key in self.chain:
-            raise SettingsError(f"the interpolations form a cycle: {' -> '.join([*self.chain, key])}.")
-        if len(self.chain) > MAX_DEPTH:
-            raise SettingsError(f"the interpolations are over the limit of {MAX_DEPTH} levels of nesting.")
-        if key not in self.finals:
-            entry = self.ledger.entries[key][-1]
-            self.chain.append(key)
-            try:
-                self.finals[key] = self.resolve(definition, entry)
-            except (SettingsError, _AlreadyReported) as error:
-                if isinstance(error, SettingsError):
-                    named = str(error).startswith(key)
-                    self.ledger.problems.add(entry.origin, error if named else f"{key}: {error}")
-                self.finals[key] = _Resolved(entry._replace(value=REQUIRED))
-            self.chain.pop()
-        return self.finals[key]
+    def __init__(
+        self,
+        registry: Registry,
+        root: Version,
+        outside: Outside,
+        problems: Problems,
+        *,
+        runs_checks: bool = True,
+    ) -> None:
+        super().__init__(problems, runs_checks=runs_checks)
+        self.registry, self.root, self.outside = registry, root, outside
+        #: Whether what cannot be resolved stays as it is written, where otherwise it is a mistake.
+        self.is_lenient = False
+        #: By the key of each value that holds an interpolation.
+        self.readings: dict[str, Reading] = {}
+        self.hints: dict[int, str] = {}
+        self._values: dict[tuple[str | int, ...], tuple[Node, object, int]] = {}
+        #: The interpolations whose text is being evaluated, and those whose value is being made.
+        self._chain: list[str] = []
+        self._pending: list[str] = []
+        self._size = self._length = self._parsed_length = 0
+        self._parsed: set[str] = set()
 
-    def resolve(self, definition: Definition, entry: Assignment) -> _Resolved:
-        if not isinstance(entry.value, Template):
-            return _Resolved(entry)
-        expansion, given = _Expansion(self, definition), entry.value.given
-        value = expansion.expand(given) if isinstance(given, str) else [expansion.expand(it) for it in given]
-        detail = ", ".join(filter(None, [entry.origin.detail, *dict.fromkeys(expansion.sources)]))
-        origin = entry.origin._replace(detail=detail)
+    def value(self, flag: Definition, node: Node) -> object:
+        """Like `bind`, but once for each node. Each further use counts against the limit on values."""
+        known, value, size = self._values.get(flag.path, (None, None, 0))
+        if known is not node:
+            before = self._size
+            value = self._resolved(flag, node) if node.is_template else self.bind(flag, node)
+            self._values[flag.path] = node, value, self._size - before
+        else:
+            self.grow(node, size, 0)
+        return value
+
+    def bind(self, flag: Definition, node: Node) -> object:
+        self._size += 1
+        if type(node.content) is str:
+            if node.is_template:
+                return self.value(flag, node)
+            if node.is_missing and self.is_lenient:
+                return Unresolved.because(MISSING, "it has to be given a value", is_mistake=False)
+            if node.is_missing or (node.content == MASK and flag.secret):
+                cause = (
+                    "is a secret that an export masked"
+                    if flag.secret and not node.is_missing
+                    else "is ???, which is no value"
+                )
+                self.problems.add(
+                    node.origin, f"{flag.label} {cause}. Set it with {self.registry.ways_to_set(flag)}."
+                )
+                return REQUIRED
+        return self._group(flag, node) if isinstance(flag.type, Section) else super().bind(flag, node)
+
+    def refuse(self, flag: Definition, node: Node, reason: str) -> object:
+        reading = self.readings.get(flag.key)
+        source = f" The value is {reading}." if reading and str(reading) else ""
+        return super().refuse(flag, node, reason + source + self.hints.get(getattr(node, "time", 0), ""))
+
+    def _group(self, group: Definition, node: Node) -> object:
+        members = {name: self._step(group, node, name) for name in fields_in(group)}
+        values = {name: self.value(*found) if found else REQUIRED for name, found in members.items()}
+        return REQUIRED if any(value is REQUIRED for value in values.values()) else values
+
+    def find(self, path: Sequence[str]) -> Found | None:
+        """What is at a path, through any interpolations on the way."""
+        found: Found | None = self.registry.root, self.root
+        for step in path:
+            found = found and self.follow(*found)
+            if found and self._chain and type(found[1].content) is list and not step.lstrip("-").isdigit():
+                raise Unresolvable(f"{found[0].label} is a list, so it has no key {abridge(step)}.")
+            found = found and self._step(*found, step)
+        return found
+
+    def follow(self, flag: Definition, node: Node) -> Found | None:
+        """The list or mapping that an interpolation stands for, if it stands for one."""
+        if not node.is_template:
+            return flag, node
         try:
-            return _Resolved(Assignment(origin, checked(definition, value, origin)), expansion.size)
+            result = self._evaluated(_Expansion(self, flag, node))
+        except (Unresolvable, _AlreadyReported) as error:
+            if self._chain:
+                raise
+            self.problems.add(node.origin, f"{flag.label}: {error}")
+            return None
+        if isinstance(result, _Container):
+            return result.flag, result.node
+        # To OmegaConf, the list or mapping of most resolvers is one value, which no key can lead into.
+        is_opaque = self.registry.is_open and not node.content.startswith(("${oc.create", "${oc.dict"))
+        return (flag, node) if is_opaque else (flag, node_of(result, node.origin))
+
+    def _step(self, flag: Definition, node: Node, name: str) -> Found | None:
+        member = flag.member(name)
+        if member is None or not (node.is_container or isinstance(flag.type, Section)):
+            return None
+        child = node.child(member.attribute)
+        if type(node.content) is list and child:
+            member = member._replace(path=(*member.path[:-1], int(name)))
+        if child is None and isinstance(member.type, Section):
+            child = Node({}, Style.VALUE, DEFAULT)
+        if child is None and type(node.content) is dict and member.default is not REQUIRED:
+            child = node_of(member.default, DEFAULT)
+        return (member, child) if child else None
+
+    def _resolved(self, flag: Definition, node: Node) -> object:
+        try:
+            with _entering(self._pending, flag.label):
+                expansion = _Expansion(self, flag, node)
+                result = self._evaluated(expansion)
+                if isinstance(result, _Container) and result.flag.type is flag.type is OPEN:
+                    return self.checked(flag, node, expansion.bind(result).value)
+                result = expansion.plain(result)
+        except _AlreadyReported:
+            return REQUIRED
+        except Unresolvable as error:
+            if self.is_lenient:
+                return Unresolved.because(node.content, str(error), error.is_mistake)
+            self.problems.add(node.origin, f"{flag.label}: {error}")
+            return REQUIRED
+        if isinstance(flag.type, String) and isinstance(result, bool | int | float):
+            result = str(result)
+        try:
+            computed = node_of(result, node.origin)
         except SettingsError as error:
-            sources = ", ".join(dict.fromkeys(expansion.sources))
-            raise SettingsError(f"{error} The value is {sources}." if sources else str(error)) from None
+            return self.refuse(flag, node, str(error))
+        return Binder.bind(self, flag, computed)
+
+    def _evaluated(self, expansion: "_Expansion") -> object:
+        """Plain data, or a list or mapping of the tree."""
+        with _entering(self._chain, expansion.flag.label):
+            self.readings[expansion.flag.key] = expansion.reading
+            result = expansion.expand(expansion.node.content)
+            return result if isinstance(result, _Container) else expansion.plain(result)
+
+    def will_parse(self, node: Node, text: str) -> None:
+        if text not in self._parsed:
+            self._parsed.add(text)
+            self._parsed_length += len(text)
+        if self._parsed_length > MAX_PARSED_CHARACTERS:
+            limit = f"{MAX_PARSED_CHARACTERS:,} characters in values that call resolvers"
+            raise Mistakes([located(node.origin, f"over the limit of {limit}.")])
+
+    def grow(self, node: Node, size: int, length: int) -> None:
+        self._size, self._length = self._size + size, self._length + length
+        if self._size > 2 * MAX_VALUES or self._length > MAX_BYTES:
+            limit = f"{MAX_BYTES >> 20} MiB" if self._length > MAX_BYTES else f"{MAX_VALUES:,} values"
+            raise Mistakes(
+                [located(node.origin, f"over the limit of {limit}, once interpolations are expanded.")]
+            )
+
+
+@contextmanager
+def _entering(chain: list[str], label: str) -> Iterator[None]:
+    too_deep = f"the interpolations are over the limit of {MAX_DEPTH} levels of nesting."
+    if label in chain:
+        raise Unresolvable(
+            f"the interpolations form a cycle: {' -> '.join([*chain[chain.index(label) :], label])}."
+        )
+    if len(chain) > MAX_DEPTH:
+        raise Unresolvable(too_deep)
+    chain.append(label)
+    try:
+        yield
+    except RecursionError:
+        raise Unresolvable(too_deep) from None
+    finally:
+        chain.pop()
 
 
 class _Expansion:
-    """The expansion of one flag's value."""
+    """The expansion of one value."""
 
-    def __init__(self, resolver: _Resolver, definition: Definition) -> None:
-        self.resolver, self.definition = resolver, definition
-        self.sources: list[str] = []
-        self.size, self.length = 1, 0
+    def __init__(self, resolver: Resolver, flag: Definition, node: Node) -> None:
+        self.resolver, self.flag, self.node = resolver, flag, node
+        self.reading = Reading([], [])
+        self.outside, self.is_secret = resolver.outside, flag.secret
+        self.keeps_text = not isinstance(flag.type, Union)
 
-    def expand(self, text: str) -> object:
-        if "${" not in text:
-            return text
-        self.resolver.characters += len(text)
-        if self.resolver.characters > MAX_CHARACTERS:
-            raise SettingsError(f"over the limit of {MAX_CHARACTERS:,} characters in values that hold `${{`.")
-        steps = ((character in "{[") - (character in "}]") for character in text)
-        too_deep = SettingsError(f"the interpolation is over the limit of {MAX_DEPTH} levels of nesting.")
-        if max(itertools.accumulate(steps)) > MAX_DEPTH:
-            raise too_deep
-        reference: Any = self.reference
-        try:
-            return grammar_visitor.GrammarVisitor(reference, self.call, memo=None).visit(
-                grammar_parser.parse(text)
-            )
-        except RecursionError:
-            raise too_deep from None
-        except errors.OmegaConfBaseException as error:
-            cause = "" if self.definition.secret else f" ({error})"
-            raise SettingsError(f"not a valid interpolation{cause}. Write \\${{ for a plain ${{.") from None
+    def expand(self, text: str, is_element: bool = False) -> object:
+        if is_element or needs_parser(text):
+            self.resolver.will_parse(self.node, text)
+        return evaluate(text, self.reference, self.call, is_secret=self.is_secret, is_element=is_element)
 
-    def reference(self, name: str, memo: object = None, default: object = _ABSENT) -> object:
-        ledger = self.resolver.ledger
-        sibling = name.startswith(".") and not name.startswith("..") and self.definition.group
-        target = ledger.registry.find(self.definition.group + name if sibling else name.lstrip("."))
-        if target is None or target.key not in ledger.registry.flags:
-            if default is not _ABSENT:
-                return default
-            if self.definition.secret:
-                raise SettingsError("its interpolation names no flag. Write \\${ for a plain ${.")
-            unknown = ledger.registry.unknown(name, suggest=ledger.problems.are_few)
-            variable = f" For the environment variable, write ${{oc.env:{name}}}." if name.isupper() else ""
-            raise SettingsError(f"cannot resolve ${{{name}}}: {unknown}{variable}")
-        if target.secret and not self.definition.secret:
-            raise SettingsError(f"it is no secret, so it cannot take the value of the secret {target.key}.")
-        value, size = target.default, 1
-        if target.key in ledger.entries:
-            entry, size = self.resolver.final(target)
-            if (value := entry.value) is REQUIRED:
-                raise _AlreadyReported
-        if value is REQUIRED:
-            raise SettingsError(f"cannot resolve ${{{name}}}, which has no value.")
-        self.sources.append(f"from {target.key}")
-        if isinstance(value, tuple) and target.type.name == self.definition.type.name:
-            self.count(target.type.text(value), size)
-            return _Items(value, target.type.text(value))
-        return None if value is None else self.count(target.type.text(value), size)
-
-    def call(self, name: str, args: tuple[object, ...], args_str: tuple[str, ...]) -> object:
-        # OmegaConf has typed these, which turns 1.10 into 1.1.
-        given = [text if isinstance(it, int | float) else it for it, text in zip(args, args_str, strict=True)]
-        match name, given:
-            case "oc.env", [str(variable), *default] if len(default) < 2:
-                if variable in self.resolver.environ:
-                    self.sources.append(f"from the environment variable {variable}")
-                    return self.count(self.resolver.environ[variable], 1)
-                if default:
-                    return default[0]
-                raise SettingsError(f"the environment variable {variable} is not set.")
-            case "oc.select", [str(key), *default] if len(default) < 2:
-                return self.reference(key, default=default[0] if default else None)
-            case "oc.decode", [text]:
-                return text  # the flag's type decodes it
-            case "now", [str(pattern)] if pattern.isprintable():
-                return self.count(time.strftime(pattern, self.resolver.now), 1)
-        raise SettingsError(
-            "an interpolation is one of ${group.flag}, ${oc.env:NAME[,default]}, ${oc.select:key[,default]}, "
-            "${oc.decode:text} and ${now:pattern}."
-            + ("" if self.definition.secret else f" This one calls {name}.")
-        )
-
-    def count(self, text: str, size: int) -> str:
-        self.size += size
-        self.length += len(text)
-        if self.size > MAX_VALUES:
-            raise SettingsError(f"over the limit of {MAX_VALUES:,} values, once interpolations are expanded.")
-        if self.length > MAX_BYTES:
-            raise SettingsError("over the limit of 1 MiB, once interpolations are expanded.")
+    def variable(self, name: str) -> str | None:
+        if flag := flag_of(name, self.resolver.registry):
+            self._refuse_secret(flag)
+        text = self.outside.variable(name)
+        if text is not None:
+            self.reading.variables.append(name)
         return text
 
+    def select(self, key: str, default: object) -> object:
+        found = self.look_up(key)
+        return default if found is None or found[1].is_missing else self.value_of(key, *found)
 
-class _Items(list[object]):
-    """A list flag's value: its items when it stands alone, and its text within a longer string."""
+    def reference(self, name: str) -> object:
+        found = self.look_up(name)
+        if found is None:
+            raise Unresolvable(self._unknown(name))
+        return self.value_of(name, *found)
 
-    def __init__(self, items: tuple[object, ...], text: str) -> None:
-        super().__init__(items)
-        self.text = text
+    def look_up(self, name: str) -> Found | None:
+        key = name.lstrip(".")
+        levels = len(name) - len(key)
+        if levels > len(self.flag.path):
+            raise Unresolvable(f"{abridge(name)} starts above the top level.")
+        path = [*map(str, self.flag.path[:-levels] if levels else ()), *filter(None, split_key(key))]
+        flag, steps = self.resolver.registry.locate(".".join(path)) or (None, [])
+        if flag and flag.path:  # it may be named by an alias
+            path = [*map(str, flag.path), *steps]
+        return self.resolver.find(path)
 
-    def __str__(self) -> str:
-        return self.text
+    def value_of(self, name: str, flag: Definition, node: Node) -> object:
+        self._refuse_secret(flag)
+        self.reading.keys.append(flag.key)
+        if node.is_missing:
+            if self.resolver.registry.is_open:
+                raise Unresolvable(f"it reads {flag.label}, which has to be given a value.", is_mistake=False)
+            raise Unresolvable(f"cannot resolve ${{{name}}}, which has no value.")
+        if node.is_template and not isinstance(flag.type, Scalar):
+            target = self.resolver.follow(flag, node)
+            if flag.type is OPEN and target and target[1].is_container:
+                return _Container(*target, REQUIRED)
+        if node.is_container:
+            container = _Container(flag, node, REQUIRED)
+            return container if flag.type is OPEN else self.bind(container)
+        value = self._bound(flag, node)
+        kind = flag.type.choice_for(value) if value is not None else None
+        if kind and not isinstance(kind, Scalar):
+            return _Container(flag, node, value)
+        if isinstance(kind, Scalar) and not isinstance(value, bool | int | float):
+            value = kind.text(value)
+            self.resolver.grow(self.node, 0, len(value))
+        return value
+
+    def _refuse_secret(self, source: Definition) -> None:
+        is_alike = not source.secret and source.type.name == self.flag.type.name and self.flag.holds_secrets
+        if source.holds_secrets and not self.flag.secret and not is_alike:
+            raise Unresolvable(f"it is no secret, so it cannot take the value of the secret {source.label}.")
+
+    def bind(self, container: _Container) -> _Container:
+        if container.value is REQUIRED:
+            container.value = self._bound(container.flag, container.node)
+        return container
+
+    def _bound(self, flag: Definition, node: Node) -> object:
+        value = self.resolver.value(flag, node)
+        if value is REQUIRED:
+            raise _AlreadyReported
+        if isinstance(value, Unresolved):
+            raise Unresolvable(value.reason, is_mistake=value.is_mistake)
+        return value
+
+    def call(self, name: str, arguments: tuple[object, ...], texts: tuple[str, ...]) -> object:
+        values = [self.plain(argument) for argument in arguments]
+        result = call_resolver(name, values, texts, self)
+        self.resolver.grow(self.node, 0, len(result) if isinstance(result, str) else 0)
+        return result
+
+    def plain(self, result: object) -> object:
+        """What an interpolation gave, as plain data."""
+        if isinstance(result, list):
+            return [self.plain(item) for item in result]
+        if isinstance(result, dict):
+            return {key: self.plain(member) for key, member in result.items()}
+        if isinstance(result, _Container):
+            return result.flag.plain(self.bind(result).value, masks=False)
+        return result
+
+    def _unknown(self, name: str) -> str:
+        if self.flag.secret:
+            return "its interpolation names no flag. Write \\${ for a plain ${."
+        registry, parent = self.resolver.registry, re.fullmatch(r"(.*?\.|)([^.\[]*)", name)
+        owner = self.look_up(parent[1].rstrip(".") or parent[1]) if parent else None
+        if (owner and isinstance(owner[0].type, Section)) or (owner is None and not registry.is_open):
+            reason = registry.unknown(name, suggest=self.resolver.problems.are_few)
+        else:
+            hint = (
+                did_you_mean(parent[2][:100], dict(owner[1].children()), parent[1])
+                if owner and parent
+                else ""
+            )
+            reason = f"there is no such key.{hint}"
+        variable = f" For the environment variable, write ${{oc.env:{name}}}." if name.isupper() else ""
+        return f"cannot resolve ${{{abridge(name)}}}: {reason}{variable}"

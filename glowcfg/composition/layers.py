@@ -1,203 +1,240 @@
-"""Decides which files apply, and in what order. Hydra is imported only if there is something to compose."""
+"""Which files apply, and in what order. Hydra is imported only if there is something to compose."""
 
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from glowcfg.composition.command_line import CommandLine, Word
-from glowcfg.composition.config_file import Layer, load, package_of
-from glowcfg.composition.defaults_entries import SELF, Entry, entries_of
-from glowcfg.composition.folders import DEFAULT_OPTION, PRESET, SUFFIXES, SearchPath, find_in
-from glowcfg.composition.hydra_style import bracketed, unquote
+from glowcfg.composition.defaults_list import DefaultsEntry
+from glowcfg.composition.library import ConfigFile, Library, empty_file
+from glowcfg.composition.search_path import DEFAULT_OPTION, PRESET, SUFFIXES
 from glowcfg.errors import SettingsError, did_you_mean
-from glowcfg.flags.registry import Registry
-from glowcfg.flags.yamlfile import Document
+from glowcfg.limits import MAX_VALUES
+from glowcfg.origin import Kind, Origin
 from glowcfg.phrases import abridge
-from glowcfg.problems import Problems, warn
+from glowcfg.schema.definition import Scalar
+from glowcfg.sources.given import GroupChoice
 
-ROOT = "_root_"
-#: A config file stands alone in a group of this name and its number, so that its neighbours can be found.
-FILE_GROUP = "_file_"
+if TYPE_CHECKING:
+    from glowcfg.composition.hydra_order import Inclusion, Order
 
-
-class Source(NamedTuple):
-    """A file as Hydra needs to know it. It never sees the values."""
-
-    path: Path
-    document: Document
-    package: str
-    entries: list[Entry]
+_ROOT = "_root_"
 
 
-class Library:
-    """The files of one composition, by the names that Hydra knows them by."""
+class Layer(NamedTuple):
+    """A file in its place among the sources."""
 
-    def __init__(
-        self, search: SearchPath, files: Sequence[Path], registry: Registry, problems: Problems
-    ) -> None:
-        self.search, self.files, self.registry, self.problems = search, files, registry, problems
-        self.sources: dict[str, Source | None] = {}
+    file: ConfigFile
+    #: Where the file's keys land; empty at the top level.
+    package: str = ""
+    kind: Kind = "file"
+    #: The option that brought the file in, such as `fp16=clip`, and whether the user typed it.
+    choice: str = ""
+    typed: bool = False
+    #: Each entry of a defaults list, and each argument, that led to the file. The outermost is first.
+    chain: tuple[str, ...] = ()
 
-    def get(self, name: str) -> Source | None:
-        if name not in self.sources:
-            self.sources[name] = self._find(name)
-        return self.sources[name]
-
-    def read(self, path: Path, group: str = "") -> Source:
-        """A file that cannot be read is reported, and then stands in as an empty one."""
-        try:
-            document = load(path)
-        except SettingsError as error:
-            self.problems.add(None, error)
-            return Source(path, Document({}, None), "", [])
-        if not document.entries and path.stem != DEFAULT_OPTION:
-            warn(f"{path} sets nothing.")
-        package = package_of(document, group)
-        return Source(
-            path, document, package, entries_of(path, document, package, self.registry, self.problems)
-        )
-
-    def is_available(self, entry: Entry) -> bool:
-        """Reports each option of an entry that its group does not have."""
-        group = (entry.group or "").lstrip("/")
-        named = [it for it in entry.options if "${" not in it and it not in ("???", DEFAULT_OPTION)]
-        missing = [option for option in named if not self.search.find(f"{group}/{option}")]
-        for option in () if entry.optional else missing:
-            options = self.search.options(group)
-            hint = did_you_mean(option[:100], options)
-            if "," in option:
-                hint = f" To choose several, write {group}=[{abridge(option)}]."
-            if option.startswith("{"):
-                hint = f" To set its flags, write {group}.FLAG=VALUE."
-            elif ":" in option or "=" in option:
-                hint = " To set its flags, write `flag: value`, with a space after each colon."
-                hint += " This one is a no-break space." * (":\xa0" in option)
-                option = re.split("[:=]", option)[0]  # the rest may be a secret
-            listed = f"Its options are {', '.join(options)}."
-            self.problems.add(entry.place, f"{group} has no option {abridge(repr(option))}.{hint} {listed}")
-        return not missing
-
-    def _find(self, name: str) -> Source | None:
-        top, _, rest = name.partition("/")
-        path = None
-        if top.startswith(FILE_GROUP) and (number := top.removeprefix(FILE_GROUP)) in map(
-            str, range(len(self.files))
-        ):
-            file = self.files[int(number)]
-            path, name = file if rest == FILE_GROUP else find_in(file.parent, rest), rest
-            top, _, rest = name.partition("/")
-        path = path or self.search.find(name)
-        if path is None:
-            is_implied = top in self.search.standing_groups and rest == DEFAULT_OPTION
-            return Source(Path(name), Document({}, None), "", []) if is_implied else None
-        source = self.read(path, top if rest and top in self.search.flag_groups else "")
-        return source._replace(entries=self._for_hydra(source.entries, top))
-
-    def _for_hydra(self, entries: list[Entry], own_group: str) -> list[Entry]:
-        """The standing groups are in the root's list already, so any mention of one overrides that choice."""
-        included: list[Entry] = []
-        overrides: list[Entry] = []
-        for entry in entries:
-            if not entry.chooses_among(self.search.standing_groups):
-                (overrides if entry.override else included).append(entry)
-            elif self.is_available(entry):
-                group = str(entry.group).lstrip("/")
-                if group == own_group:
-                    included += [Entry(None, f"/{group}/{it}", place=entry.place) for it in entry.options]
-                elif entry.override or own_group != "config" or entry.value not in (None, DEFAULT_OPTION):
-                    overrides.append(entry._replace(group=f"/{group}", override=True))
-        return included + overrides
+    @property
+    def source(self) -> Origin:
+        path = str(self.file.path)
+        return Origin(self.kind, self.choice, path) if self.choice else Origin(self.kind, path)
 
 
-def plan_layers(
-    line: CommandLine, choices: Sequence[Word], own_folders: Sequence[Path], library: Library
+def layers_of_tree(library: Library, primary: str, choices: Sequence[GroupChoice]) -> list[Layer]:
+    """Those of a Hydra project, in which a group is only where a defaults list or a `+` puts it."""
+    order = _order(library, primary, choices)
+    return _layers(order, library) if order else []
+
+
+def layers_of_program(
+    library: Library, primary: Path | None, choices: Sequence[GroupChoice], files: Sequence[Path]
 ) -> list[Layer]:
-    """The files of a composition, weakest first."""
-    primary = _primary(line.config_name, own_folders, library)
-    entries = _root_entries(primary.entries, library)
-    typed = _typed_entries(choices, entries, library)
-    files = [library.get(f"{FILE_GROUP}{number}/{FILE_GROUP}") for number in range(len(line.files))]
-    plain = [source for source in files if source and not source.entries]
-    if not typed and len(plain) == len(files) and all(it.value in (None, SELF) for it in entries):
-        return [Layer(it.path, it.document, "file", it.package) for it in (primary, *plain)]
+    """Those of declared settings. A group that is chosen, and that no list names, gets its place here."""
+    primaries = [library.add(primary, is_primary=True)] if primary else []
+    last = [library.add(path) for path in files]
+    added = {choice.key for choice in choices if choice.prefix == "+"}
+    choices, search = _one_for_each_group(choices), library.search
+    waiting = [
+        it
+        for it in search.standing_groups
+        if (file := library.get(f"{it}/{DEFAULT_OPTION}")) and not file.is_empty
+    ]
+    listed = [file for name in (*primaries, *last) if (file := library.get(name))]
+    if not (choices or waiting or any(file.entries for file in listed)):
+        return _within_limit([Layer(file, _package_of(file)) for file in listed], library)
+    placed: dict[str, str | list[str] | None] = {}
+    while True:
+        options = [_placement(key, placed[key]) for key in search.flag_groups if key in placed]
+        presets = [_placement(key, placed[key]) for key in (PRESET,) if key in placed]
+        own_keys = placed.keys() - search.standing_groups.keys()
+        own = [_placement(it.key, placed[it.key]) for it in choices if it.key in own_keys and not it.prefix]
+        includes = [[DefaultsEntry(None, name) for name in names] for names in (primaries, last)]
+        library.files[_ROOT] = empty_file(_ROOT, [*options, *includes[0], *presets, *own, *includes[1]])
+        order = _order(library, _ROOT, choices)
+        if order is None:
+            return []
+        wanted = _to_place(order, library) or {it: DEFAULT_OPTION for it in waiting if it not in order.chosen}
+        wanted = {key: value for key, value in wanted.items() if key not in placed}
+        if not wanted:
+            unplaced = {key: chooser for key, chooser in order.unplaced.items() if key not in placed}
+            unmatched = [choice for choice in order.unmatched if choice.options]
+            return _layers(order._replace(unplaced=unplaced, unmatched=unmatched), library)
+        # What is placed first may itself list the others, as a group's option lists its subgroups.
+        ranks = {
+            key: 0 if key in added or key in search.standing_groups else len(re.split("[/@]", key))
+            for key in wanted
+        }
+        first = min(ranks.values())
+        placed |= {key: value for key, value in wanted.items() if ranks[key] == first}
 
-    from glowcfg.composition.hydra_defaults import compose_layers  # late, since Hydra is slow to import
 
-    entries += [Entry(None, f"{FILE_GROUP}{number}/{FILE_GROUP}") for number in range(len(files))]
-    library.sources[ROOT] = primary._replace(entries=sorted(entries, key=lambda entry: entry.override))
-    return compose_layers(library, typed)
+def _one_for_each_group(choices: Sequence[GroupChoice]) -> list[GroupChoice]:
+    """The last choice of a group wins, unless it has a `+`, which adds its options to those before it."""
+    last: dict[str, GroupChoice] = {}
+    removals = [choice for choice in choices if choice.prefix == "~" and choice.options]
+    for choice in (choice for choice in choices if choice not in removals):
+        options = [] if choice.prefix == "~" or choice.options == "null" else _without_suffix(choice.options)
+        earlier = last.get(choice.key)
+        if earlier and earlier.origin.kind == "argument" and choice.prefix == "+":
+            options = [*_as_list(earlier.options), *_as_list(options)]
+        last[choice.key] = choice._replace(options=options, prefix="")
+    return [*last.values(), *removals]
 
 
-def _primary(name: str | None, own_folders: Sequence[Path], library: Library) -> Source:
-    """As in Hydra, a config.yaml in a --config-dir does not replace the program's own unless it is named."""
-    path = library.search.find(name) if name else SearchPath(own_folders, ()).find("config")
-    if name and path is None:
-        names = library.search.options("")
-        folders = ", ".join(map(str, library.search.folders)) or "any folder"
-        library.problems.add(
-            None,
-            f"there is no config {name} in {folders}.{did_you_mean(name, names)} --config-dir adds a folder.",
+def _as_list(options: str | list[str] | None) -> list[str]:
+    return [options] if isinstance(options, str) else options or []
+
+
+def _without_suffix(options: str | list[str] | None) -> str | list[str] | None:
+    is_file_name = isinstance(options, str) and options.endswith(SUFFIXES)
+    return str(options).rpartition(".")[0] if is_file_name else options
+
+
+def _to_place(order: "Order", library: Library) -> dict[str, str | list[str] | None]:
+    return {
+        key: chooser.options if isinstance(chooser, GroupChoice) else chooser.value
+        for key, chooser in order.unplaced.items()
+        if isinstance(chooser, GroupChoice) or key in library.search.standing_groups
+    }
+
+
+def _placement(key: str, value: str | list[str] | None) -> DefaultsEntry:
+    group, at, package = key.partition("@")
+    return DefaultsEntry(group, value, package if at else None)
+
+
+def _package_of(file: ConfigFile) -> str:
+    return (file.header or "").rpartition("_global_")[2].strip(".")
+
+
+def _order(library: Library, primary: str, choices: Sequence[GroupChoice]) -> "Order | None":
+    from glowcfg.composition.hydra_order import order_of  # late, since Hydra is slow to import
+
+    try:
+        return order_of(library, primary, choices)
+    except SettingsError as error:
+        library.problems.add(None, error)
+        return None
+
+
+def _layers(order: "Order", library: Library) -> list[Layer]:
+    problems, before, layers = library.problems, library.problems.count, []
+    for inclusion in order.inclusions:
+        if inclusion.file is None:
+            if not (inclusion.entry and inclusion.entry.optional):
+                problems.add(_place(inclusion.chooser or inclusion.entry), _no_file(inclusion, library))
+        elif stray := _stray_package(inclusion, library):
+            if not (inclusion.parent and _stray_package(inclusion.parent, library)):
+                problems.add(str(inclusion.file.path), stray)
+        elif inclusion.name != _ROOT:
+            layers.append(_layer(inclusion, inclusion.file, library))
+    for key, chooser in order.unplaced.items() if problems.count == before else ():
+        others = [other for other in order.chosen if other.partition("@")[0] == key.partition("@")[0]]
+        hint = f" Did you mean {' or '.join(others)}?" if others else ""
+        fix = (
+            f"Write +{key}=... to add it."
+            if isinstance(chooser, GroupChoice)
+            else "Leave out `override` to add it."
         )
-    return library.read(path) if path else Source(Path(ROOT), Document({}, None), "", [])
-
-
-def _root_entries(listed: list[Entry], library: Library) -> list[Entry]:
-    """The primary config's list, with each standing group in it once."""
-    standing = library.search.standing_groups
-    entries: dict[str, Entry] = {}
-    for number, entry in enumerate(listed):
-        if not entry.chooses_among(standing):
-            entries[SELF if entry.value == SELF else str(number)] = entry
-        else:
-            group, value = str(entry.group).lstrip("/"), entry.value if library.is_available(entry) else None
-            entries[group] = entry._replace(group=group, value=value, override=False)
-    if isinstance(chosen := entries.get(PRESET), Entry) and chosen.value is None:
-        del entries[PRESET]
-    # Hydra overrides only what comes earlier in a list, so includes follow the groups.
-    groups = {it: entries.get(it, Entry(it, DEFAULT_OPTION)) for it in library.search.flag_groups}
-    first = {SELF: entries[SELF]} if next(iter(entries), None) == SELF and len(entries) > 1 else {}
-    ordered = {**first, **groups, **entries}
-    ordered.setdefault(SELF, Entry(None, SELF))
-    ordered.setdefault(PRESET, Entry(PRESET, DEFAULT_OPTION))
-    return [_unless_empty(entry, library) for entry in ordered.values()]
-
-
-def _unless_empty(entry: Entry, library: Library) -> Entry:
-    if entry.value == DEFAULT_OPTION and entry.chooses_among(library.search.standing_groups):
-        source = library.get(f"{entry.group}/{DEFAULT_OPTION}")
-        if source is None or not source.document.entries:
-            return entry._replace(value=None)
-    return entry
-
-
-def _typed_entries(choices: Sequence[Word], root: list[Entry], library: Library) -> list[Entry]:
-    """The command line's choices. One that is no override is a group to add to the root's list."""
-    typed: dict[str, Entry] = {}
-    for word in choices:
-        group, _, package = word.name.partition("@")
-        text = unquote(word.value or "")
-        try:
-            several = bracketed(text)
-        except SettingsError as error:
-            library.problems.add(None, f"{group} cannot be {abridge(repr(text))}: {error}")
-            continue
-        is_listed = any((it.group, it.package or "") == (group, package) for it in root)
-        is_added = not is_listed and (
-            word.prefix.startswith("+") or (word.prefix != "~" and "/" not in group)
+        problems.add(
+            _place(chooser), f"no defaults list has {key}, so there is nothing to override.{hint} {fix}"
         )
-        entry = Entry(
-            group, _stem(text) if several is None else several, package or None, override=not is_added
+    for choice in order.unmatched:
+        now = (
+            f": its option is {order.chosen[choice.key]}"
+            if order.chosen.get(choice.key)
+            else " from any defaults list"
         )
-        if word.prefix == "~" or text == "null":
-            entry = entry._replace(value=None)
-        if any("${" in option for option in entry.options):
-            library.problems.add(None, f"{group} takes the name of an option, not an interpolation.")
-        elif library.is_available(entry):
-            typed[word.name] = entry
-    root += [entry for entry in typed.values() if not entry.override]
-    return list(typed.values())
+        problems.add(None, f"cannot remove {choice.origin.source.removeprefix('~')}{now}.")
+    return _within_limit(layers, library)
 
 
-def _stem(option: str) -> str:
-    return option.rpartition(".")[0] if option.endswith(SUFFIXES) else option
+def _within_limit(layers: list[Layer], library: Library) -> list[Layer]:
+    if sum(layer.file.size for layer in layers) <= MAX_VALUES:
+        return layers
+    library.problems.add(
+        str(layers[-1].file.path), f"the files are over the limit of {MAX_VALUES:,} values in all."
+    )
+    return []
+
+
+def _layer(inclusion: "Inclusion", file: ConfigFile, library: Library) -> Layer:
+    """A file that an option includes counts as part of that option."""
+    lineage = [inclusion]
+    while lineage[0].parent:
+        lineage.insert(0, lineage[0].parent)
+    chain = tuple(step for each in lineage for step in _steps(each))
+    chosen = next((each for each in reversed(lineage) if each.key), None)
+    if chosen is None or chosen.key is None:
+        return Layer(file, inclusion.package, chain=chain)
+    group = chosen.key.partition("@")[0]
+    kind: Kind = "option" if group.partition("/")[0] in library.search.flag_groups else "preset"
+    label = chosen.key if library.registry.is_open else group
+    typed = isinstance(chosen.chooser, GroupChoice) and chosen.chooser.origin.kind == "argument"
+    return Layer(
+        file, inclusion.package, kind, f"{label}={chosen.name.removeprefix(group + '/')}", typed, chain
+    )
+
+
+def _steps(inclusion: "Inclusion") -> list[str]:
+    causes = (cause for cause in (inclusion.entry, inclusion.chooser) if cause and _place(cause))
+    return [str(it.origin) if isinstance(it, GroupChoice) else f"{it.place} ({it})" for it in causes]
+
+
+def _place(cause: DefaultsEntry | GroupChoice | None) -> Origin | str | None:
+    return cause.origin if isinstance(cause, GroupChoice) else cause and cause.place
+
+
+def _stray_package(inclusion: "Inclusion", library: Library) -> str | None:
+    """Why the file's keys have nowhere to go, if they have not."""
+    file, registry, package = inclusion.file, library.registry, inclusion.package
+    if registry.is_open or not package or file is None or (file.is_empty or package.startswith("hydra")):
+        return None
+    found = registry.locate(package)
+    if found and not isinstance(found[0].type, Scalar):
+        return None
+    fix = " Start the file with `# @package _global_`, if its keys start at the top level."
+    return f"its keys go under {package}, which is no group of flags.{fix if file.header is None else ''}"
+
+
+def _no_file(inclusion: "Inclusion", library: Library) -> str:
+    group = (inclusion.key or "").partition("@")[0] or inclusion.name.rpartition("/")[0]
+    option, options = inclusion.name.removeprefix(f"{group}/"), library.search.options(group)
+    hint = did_you_mean(option[:100], options)
+    if inclusion.key is None:
+        return f"there is no file for {abridge(inclusion.name)}.{hint}"
+    if "," in option:
+        hint = f" To choose several, write {group}=[{abridge(option)}]."
+    if ":" in option or "=" in option:
+        hint = " To set its flags, write `flag: value`, with a space after each colon."
+        hint += " This one is a no-break space." if ":\xa0" in option else ""
+        option = re.split("[:=]", option)[0]  # the rest may be a secret
+    if not options:
+        from_top = inclusion.entry and library.search.has_group(str(inclusion.entry.group))
+        hint = (
+            f" For the one at the top, write /{inclusion.entry.group}."
+            if from_top and inclusion.entry
+            else ""
+        )
+        return f"there is no group {group}.{hint}"
+    return f"{group} has no option {abridge(repr(option))}.{hint} Its options are {', '.join(options)}."

@@ -3,29 +3,26 @@
 import os
 import platform
 import re
-from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cache
 from importlib import metadata
 from pathlib import Path
-from typing import Any
 
-from glowcfg.composition.command_line import CommandLine, read_command_line
-from glowcfg.composition.composer import Composer
-from glowcfg.composition.recorded import Record
-from glowcfg.flags.config import Config
+from glowcfg.composition.config import Config, snapshot_of
+from glowcfg.experiments.record_file import Record
 
 _DISTRIBUTIONS = ("glowcfg", "hydra-core", "numpy", "onnx")
 
 
 def new_record(program: str, command: str, config: Config) -> Record:
+    snapshot = snapshot_of(config)
     return Record(
         program=program,
         command=command,
         created=now(),
         config=config.to_dict(),
-        origins={key: str(config.history(key)[-1].origin) for key in config._values},
+        origins={key: str(snapshot.origin(snapshot.registry.flags[key])) for key in snapshot.values},
         model=None,
         inputs=None,
         seed=None,
@@ -38,13 +35,6 @@ def new_record(program: str, command: str, config: Config) -> Record:
         outputs=None,
         result=None,
     )
-
-
-def settings_line(composer: Composer[Any], settings: Sequence[str]) -> CommandLine:
-    """A line from a list that holds nothing but settings."""
-    line = composer.settle(read_command_line(settings, composer.registry))
-    line.mistakes += composer.strays(line, line.positionals)
-    return line
 
 
 def default_folder(subject: str, suffix: str) -> Path:

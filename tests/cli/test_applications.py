@@ -154,7 +154,12 @@ def test_a_secret_is_masked_in_python_but_can_be_read():
 def test_a_masked_export_asks_for_the_secret_again(run, copier):
     write("a.yaml", run("config", "--format=yaml", "owner=me", f"words.token={SECRET}", program=copier).out)
     assert "words.token is a secret that an export masked" in run("a", "--config=a.yaml", program=copier).err
-    assert SECRET in run("a", "--config=a.yaml", f"words.token={SECRET}", program=copier).out
+    assert (
+        Application(Sample)
+        .compose(["--config", write("b.yaml", "words: {token: '********'}"), f"words.token={SECRET}"])
+        .words.token
+        == SECRET
+    )
 
 
 @pytest.mark.parametrize("form", ["yaml", "flagfile", "env"])

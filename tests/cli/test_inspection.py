@@ -8,6 +8,7 @@ import yaml
 
 from glowcfg import GlowConfig
 from glowcfg.cli import inspection
+from glowcfg.composition.config import declaration_of
 from tests.composition.support import glow, python, write
 
 
@@ -54,7 +55,7 @@ def test_text_fits_80_columns_and_is_plain_in_a_pipe(run, command):
 
 def test_the_table_keeps_every_name_whole(run):
     out = run("flags").out
-    for definition in GlowConfig._declared.flags.values():
+    for definition in declaration_of(GlowConfig).registry.flags.values():
         assert definition.key in out
         assert f"--{definition.name}" in out
     assert "--glow_num_devices, start-up only" in out
@@ -95,9 +96,9 @@ def test_config_in_each_format(run):
 
 
 def test_an_export_names_the_flag_that_it_cannot_hold(run):
-    status, out, err = run("config", "--format=flagfile", "fp16.keep_fp32=['a,b']")
+    status, out, err = run("config", "--format=flagfile", "debug.dump_graph_path=a\nb")
     assert (status, out) == (2, "")
-    assert "fp16.keep_fp32 cannot be exported" in err
+    assert "debug.dump_graph_path cannot be exported" in err
     assert "injected_ia" in run("config", "--format=yaml", "nnpi.injected_ia_op_kernel_path=a.so").err
 
 
@@ -150,7 +151,7 @@ def test_validate_reports_every_file_and_line(run, monkeypatch):
         write("conf/preset/ok.yaml", "defaults: [base, {override /fp16: clip}]"),
         write("conf/fp16/mine.yml", "clip_to_fp16: true"),
         write("conf/debug/whole.yaml", "debug: {dump_graph: true}"),
-        write("conf/own/a.yaml", "cpu: {threads: 1}"),
+        write("conf/own/a.yaml", "# @package _global_\ncpu: {threads: 1}"),
         write("conf/own/b.yaml", "# @package _global_\ndefaults: [a, {override /fp16: mine}]"),
         write("conf/config.yaml", "defaults: [{own: a}, {fp16: mine}, _self_]"),
     ]
@@ -243,7 +244,7 @@ def test_a_terminal_that_lacks_a_character_gets_no_traceback(tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "wanted"),
     [
-        (["flags", "--format=json"], {"yaml"}),
+        (["flags", "--format=json"], set()),
         (["config", "fp16=clip"], {"yaml", "hydra", "omegaconf", "rich"}),
     ],
 )
@@ -251,5 +252,5 @@ def test_a_command_imports_only_what_it_needs_and_writes_no_file(arguments, want
     monkeypatch.chdir(tmp_path)
     lines = python("-X", "importtime", "-m", "glowcfg", *arguments).stderr.splitlines()
     imported = {line.rpartition("|")[2].strip() for line in lines}
-    assert imported & {"yaml", "hydra", "omegaconf", "rich", "numpy", "onnx", "glowcfg.engine"} == wanted
+    assert imported & {"yaml", "hydra", "omegaconf", "rich", "numpy", "onnx", "glowcfg.engine.ir"} == wanted
     assert not list(tmp_path.iterdir())

@@ -67,6 +67,8 @@ def project(run):
         ("run e.onnx --inputs in --html in/1.npz", "overwrite the inputs"),
         ("check e.onnx --inputs x.npz --expect y.npz --html y.npz", "overwrite the expected outputs"),
         ("compile e.onnx runtime.device_file=devices.yaml --html devices.yaml", "would overwrite"),
+        ("compile e.onnx --config c.yaml --html c.yaml", "would overwrite"),
+        ("compile e.onnx --flagfile c.flags --html c.flags", "would overwrite"),
         ("run e.onnx --outputs new --html new", "would both write"),
         ("run e.onnx --out new --html new/record.json", "would both write"),
         ("run e.onnx --out theirs --outputs new.npz", "glowcfg did not write it"),

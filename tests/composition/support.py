@@ -97,10 +97,9 @@ def in_empty_folder(tmp_path, monkeypatch):
 @pytest.fixture
 def fresh_process(monkeypatch):
     """Gives the test process-wide flags of its own."""
-    from glowcfg.composition import process
-    from glowcfg.composition.live import LiveFlags
+    from glowcfg.live import process
+    from glowcfg.live.flags import LiveFlags
 
-    glows = LiveFlags(glowcfg.GlowConfig, "glowcfg", parses_itself=True)
-    monkeypatch.setattr(process, "_glow_alone", lambda: glows)
+    monkeypatch.setattr(process, "LIBRARIES", {})
     for name, value in vars(LiveFlags(Config)).items():
         monkeypatch.setattr(process.PROGRAM, name, value)

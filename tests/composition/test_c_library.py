@@ -8,7 +8,8 @@ from cffi import FFI
 
 import glowcfg
 from glowcfg import Application
-from glowcfg.flags.c_header import header
+from glowcfg.composition.config import snapshot_of
+from glowcfg.output.c_header import header
 from tests.composition.support import Sample, refusal, write
 
 STRICT = ["-O2", "-Wall", "-Wextra", "-Wpedantic", "-Werror", "-fPIC", "-fvisibility=hidden"]
@@ -29,7 +30,7 @@ READS = {
 
 
 def source(application, name, reads):
-    write(f"{name}.h", header(list(application.compose()._registry.flags.values())).encode())
+    write(f"{name}.h", header(list(snapshot_of(application.compose()).registry.flags.values())).encode())
     exported = '__attribute__((visibility("default")))'
     functions = [f"{exported} {function}(void) {{ return {value}; }}" for function, value in reads.items()]
     return write(f"{name}.c", "\n".join([f'#include "{name}.h"', *functions, ""]))

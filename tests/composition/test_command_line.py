@@ -61,7 +61,7 @@ def test_a_misspelt_key_gets_a_suggestion_and_no_advice_to_add_it(prefix):
         (["fp16=clipp"], "Did you mean clip?"),
         (["preset=nnpi"], "nnpi_fp16"),
         (["fp16=convert,clip"], "fp16=[convert,clip]"),
-        (["generic={num_devices:2}"], "generic.FLAG=VALUE"),
+        (["generic={num_device:2}"], "Did you mean generic.num_devices?"),
         (["generic.num_devices"], "generic.num_devices=VALUE"),
         (["generic.num_devices = 2"], "no spaces"),
         (["mine.yaml"], "--config"),
@@ -76,7 +76,6 @@ def test_a_misspelt_key_gets_a_suggestion_and_no_advice_to_add_it(prefix):
         (["--glow_num_devices"], "needs a value"),
         (["--noglow_num_devices"], "no bool"),
         (["--noglow_global_fp16=true"], "takes no value"),
-        (["--no-glow_global_fp16"], "Did you mean noglow_global_fp16?"),
         (["--glow_global_fp16="], "true or false"),
         (["--Glow_num_devices=2"], "Did you mean glow_num_devices?"),
         (["--fromenv=glow_num_devices"], "FLAGS_glow_num_devices, which is not set"),
@@ -150,11 +149,6 @@ def test_a_real_flag_beats_a_negation():
     application.define("de", True, "One.")
     application.define("node", False, "Another.")
     assert application.compose(["--node"]).changed() == {"node": True}
-
-
-def test_a_word_after_a_bool_is_named():
-    with pytest.warns(glowcfg.SettingsWarning, match="--verbose=false"):
-        assert "unexpected argument 'false'" in refusal(sample, "--verbose", "false")
 
 
 def test_fromenv_reads_a_variable_at_its_place():

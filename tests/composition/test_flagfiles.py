@@ -84,8 +84,8 @@ def test_a_cycle_is_printed():
 
 
 def test_limits():
-    assert "a.flags:1: not UTF-8" in refusal(load, "--verbose".encode("utf-16"))
-    assert "1 MiB" in refusal(load, "#" * (2**20 + 1))
+    assert "a.flags:1: not UTF-8" in refusal(load, "--words_text=é".encode("cp1252"))
+    assert "32 MiB" in refusal(load, "#" * (2**25 + 1))
     for level in range(40):
         write(f"{level}", f"--flagfile={level + 1}")
     assert "32 levels" in refusal(sample, "--flagfile=0")

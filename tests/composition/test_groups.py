@@ -70,7 +70,7 @@ def test_agreeing_with_an_option_or_adjusting_a_preset_is_no_cause_for_warning()
 
 @pytest.mark.parametrize(
     "start",
-    ["# @package _global_\n", "\ufeff# @package _global_\r\n", "# note\n---\n# @package _global_\n", ""],
+    ["# @package _global_\n", "\ufeff# @package _global_\r\n", "# note\n---\n# @package _global_\n"],
 )
 @pytest.mark.parametrize(
     "choice",
@@ -108,8 +108,15 @@ def test_a_typed_option_replaces_the_one_that_a_preset_chose():
     assert not glow("~fp16", "preset=nnpi_fp16").fp16.convert_to_fp16
 
 
-def test_a_file_beats_the_options_that_it_chooses_wherever_self_stands():
+def test_a_file_whose_own_value_loses_to_an_option_that_it_lists_is_told():
     write("conf/preset/a.yaml", "defaults: [_self_, {/fp16: clip}]\nfp16: {clip_to_fp16: false}")
+    for setting in ("preset=a", "--config=conf/preset/a.yaml"):
+        with pytest.warns(glowcfg.SettingsWarning, match=r"a\.yaml:2, under a `_self_` that is not last"):
+            assert mine(setting).changed() == CLIP
+
+
+def test_a_file_beats_the_options_that_it_overrides_wherever_self_stands():
+    write("conf/preset/a.yaml", "defaults: [_self_, {override /fp16: clip}]\nfp16: {clip_to_fp16: false}")
     assert mine("preset=a").changed() == mine("--config=conf/preset/a.yaml").changed() == CONVERT
 
 
@@ -134,7 +141,7 @@ def test_a_config_file_has_a_defaults_list_with_its_neighbours_and_presets():
 def test_a_primary_config_of_ones_own(defaults):
     write("conf/top.yaml", f"defaults: {defaults}\ncpu: {{threads: 3}}")
     for option, isa in (("a", "avx2"), ("convert", "avx2"), ("b", "generic")):
-        write(f"conf/own/{option}.yaml", f"cpu: {{isa: {isa}}}")
+        write(f"conf/own/{option}.yaml", f"# @package _global_\ncpu: {{isa: {isa}}}")
     assert mine("--config-name", "top").changed() == {**CONVERT, "cpu.threads": 3, "cpu.isa": "avx2"}
     assert mine("-cn=top", "own=b", "fp16=clip").changed() == {**CLIP, "cpu.threads": 3, "cpu.isa": "generic"}
     assert mine("-cn=top", "~own", "preset=nnpi_fp16").fp16.clip_to_fp16
@@ -177,7 +184,7 @@ def test_runaway_defaults_lists_are_refused():
         write(f"conf/preset/wide{level}.yaml", f"defaults: [wide{level + 1}, wide{level + 1}]")
     write("conf/preset/wide20.yaml", "cpu: {}")
     assert "32 levels" in refusal(mine, "preset=deep0")
-    assert "1,000 files" in refusal(mine, "preset=wide0")
+    assert "2,000 files" in refusal(mine, "preset=wide0")
 
 
 def test_hydras_own_refusals_name_the_file():
@@ -194,12 +201,11 @@ def test_an_edit_is_seen_even_with_the_same_size_and_time():
     assert mine("cpu=mine").cpu.threads == 3
 
 
-def test_an_edit_to_a_defaults_list_is_seen(monkeypatch):
+def test_an_edit_to_a_defaults_list_is_seen():
     for option, changed in (("clip", CLIP), ("convert", CONVERT)):
         write("conf/preset/a.yaml", f"defaults: [{{override /fp16: {option}}}]")
         write("conf/preset/b.yaml", "defaults: [{override /fp16: '${oc.env:OPTION}'}]")
-        monkeypatch.setenv("OPTION", option)
-        assert mine("preset=a").changed() == mine("preset=b").changed() == changed
+        assert mine("preset=a").changed() == mine("preset=b", OPTION=option).changed() == changed
 
 
 def test_thirty_threads_each_get_their_own():

@@ -10,9 +10,11 @@ from hypothesis import strategies as st
 
 import glowcfg
 from glowcfg import Application, GlowConfig, Int32, UInt64
-from glowcfg.composition.export import export
-from glowcfg.composition.table import rows_of
-from glowcfg.flags.types import Boolean, Choice, Double, Integer, List
+from glowcfg.composition.config import declaration_of
+from glowcfg.output.export import export
+from glowcfg.output.table import rows_of
+from glowcfg.schema.containers import List
+from glowcfg.schema.scalars import Boolean, Choice, Double, Integer
 from tests.composition.support import Sample, write
 
 pytestmark = pytest.mark.filterwarnings("ignore::glowcfg.SettingsWarning")
@@ -70,9 +72,13 @@ def values(kind):
 @st.composite
 def configurations(draw, kind):
     config = kind()
-    public = [definition for definition in kind._declared.flags.values() if not definition.secret]
+    public = [
+        definition for definition in declaration_of(kind).registry.flags.values() if not definition.secret
+    ]
     for definition in draw(st.lists(st.sampled_from(public), max_size=10)):
-        value = draw(st.none() | values(definition.type) if definition.optional else values(definition.type))
+        value = draw(
+            st.none() | values(definition.type) if definition.type.nullable else values(definition.type)
+        )
         try:
             config = config.replace({definition.key: value})
         except glowcfg.SettingsError:

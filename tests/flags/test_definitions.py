@@ -20,7 +20,7 @@ from tests.composition.support import Colour, Numbers, Sample, refusal, sample, 
         ("many", {"type": int}, "integer"),
         ("c", {"choices": ["a", "b"]}, "one of a, b"),
         (None, {}, "state the type"),
-        ({}, {}, "no type for a flag"),
+        (set(), {}, "no type for a flag"),
         (1, {"repeated": True}, "is a list"),
         ("a", {"minimum": 1}, "numeric"),
         (1, {"maximun": 1}, "no option maximun"),
@@ -43,7 +43,8 @@ def test_a_bad_default_in_a_group_is_refused_as_the_class_is_made():
 
 
 @pytest.mark.parametrize(
-    ("key", "options"), [("db.port", {}), ("db_port", {}), ("other", {"aliases": ["db-port"]}), ("db", {})]
+    ("key", "options"),
+    [("db.port", {}), ("db_port", {"name": "db_port"}), ("other", {"aliases": ["db-port"]}), ("db", {})],
 )
 def test_a_name_defined_twice_is_refused_with_both_places(key, options):
     application = Application()

@@ -4,9 +4,10 @@ from pathlib import Path
 import pytest
 
 from glowcfg import GlowConfig
-from glowcfg.composition.folders import SearchPath
-from glowcfg.composition.table import rows_of
+from glowcfg.composition.config import declaration_of
+from glowcfg.composition.search_path import SearchPath
 from glowcfg.engine.commands.generate import generated_files
+from glowcfg.output.table import rows_of
 from tests.composition.support import ROOT, glow, refusal, write
 
 with Path(__file__).with_name("glow_flags.tsv").open() as table:
@@ -23,7 +24,7 @@ def test_each_of_glows_flags_has_its_names_type_default_and_writability():
         assert found == [wanted[column] for column in ("gflag", "type", "default", "writable")]
         assert it.doc.endswith(".")
         for name in (wanted["symbol"], wanted["gflag"], f"FLAGS_{wanted['gflag']}"):
-            assert GlowConfig._declared.require(name) is it
+            assert declaration_of(GlowConfig).registry.require(name) is it
 
 
 @pytest.mark.parametrize(
@@ -54,8 +55,8 @@ def test_generated_files_are_fresh():
 
 
 def test_every_shipped_option_composes_and_says_what_it_is_for():
-    search = SearchPath(GlowConfig._folders, GlowConfig._groups)
-    assert search.groups() == [*GlowConfig._groups, "preset"]
+    search = SearchPath(declaration_of(GlowConfig).folders, declaration_of(GlowConfig).registry)
+    assert search.groups() == [*GlowConfig.__record__.groups, "preset"]
     assert "passes" not in search.options("pipeline")
     for group in search.groups():
         for option in search.options(group):
@@ -64,10 +65,10 @@ def test_every_shipped_option_composes_and_says_what_it_is_for():
 
 
 def test_an_uncommented_default_option_holds_the_defaults():
-    for group in GlowConfig._groups:
+    for group in GlowConfig.__record__.groups:
         lines = (ROOT / f"conf/{group}/default.yaml").read_text("utf-8").splitlines()[3:]
         write(f"mine/{group}/copy.yaml", "\n".join(line.removeprefix("# ") for line in lines))
-    config = glow("--config-dir=mine", *(f"{group}=copy" for group in GlowConfig._groups))
+    config = glow("--config-dir=mine", *(f"{group}=copy" for group in GlowConfig.__record__.groups))
     assert config == GlowConfig()
     assert all(row.origin.split()[0].endswith("=copy") for row in rows_of(config))
 
@@ -94,10 +95,13 @@ def test_malformed_backend_options(text, reason):
     assert reason in refusal(glow, f"generic.backend_specific_opts={text}")
 
 
-def test_a_backend_options_file_replaces_the_map_and_is_read_again():
+def test_a_backend_options_file_adds_to_the_map_and_is_read_again():
     write("options.yaml", "NNPINumParallelChunks: '4'\nVersion: 1.10\n")
-    with pytest.warns(UserWarning, match="no effect: a"):
-        glow("generic.backend_specific_opts=a=1,loadBackendSpecificOptions=options.yaml")
+    both = glow("generic.backend_specific_opts=loadBackendSpecificOptions=options.yaml,x=1").generic
+    assert both.backend_options() == {"x": "1", "NNPINumParallelChunks": "4", "Version": "1.10"}
+    assert "another value" in refusal(
+        glow, "generic.backend_specific_opts=loadBackendSpecificOptions=options.yaml,Version=2"
+    )
     generic = glow("generic.backend_specific_opts=loadBackendSpecificOptions=options.yaml").generic
     assert generic.backend_options() == {"NNPINumParallelChunks": "4", "Version": "1.10"}
     write("options.yaml", "a: 1\nb: [2]\n")

@@ -3,6 +3,7 @@ import itertools
 import pytest
 
 import glowcfg
+from glowcfg.composition.config import snapshot_of
 from glowcfg.engine.backends import CpuBackend
 from glowcfg.engine.runtime.compilation import Compiler
 from glowcfg.engine.tools.bisecting import smallest
@@ -18,7 +19,7 @@ def bisect(made, *settings, **options):
 
 
 def innocents(count):
-    flags = DEFAULTS._registry.flags
+    flags = snapshot_of(DEFAULTS).registry.flags
     groups = "generic", "debug", "sparsenn", "nnpi", "interpreter", "runtime"
     keys = [key for key, it in flags.items() if it.group in groups and isinstance(it.default, bool)]
     return {key: not DEFAULTS[key] for key in keys[:count]}

@@ -4,12 +4,13 @@ import numpy as np
 import pytest
 
 import glowcfg
+from glowcfg.composition.config import snapshot_of
 from glowcfg.engine.inert import scope_of, unmet_needs
 from tests.effects.table import mlp, model
 from tests.workflows.models import concat_of_tanh
 
 DEFAULTS = glowcfg.GlowConfig()
-KEYS = list(DEFAULTS._registry.flags)
+KEYS = list(snapshot_of(DEFAULTS).registry.flags)
 
 
 def compiled(made, *settings, **options):
@@ -94,7 +95,7 @@ def test_a_flag_that_waits_for_a_run_is_not_warned_of(tmp_path):
 
 
 def test_each_flag_states_its_scope():
-    stated = [f"{name}.{flag}" for name, group in DEFAULTS._groups.items() for flag in group._scopes]
+    stated = [f"{name}.{flag}" for name in DEFAULTS.to_dict() for flag in getattr(DEFAULTS, name)._scopes]
     assert sorted(stated) == sorted(KEYS)
 
 

@@ -6,6 +6,7 @@ from html.parser import HTMLParser
 import pytest
 
 import glowcfg
+from glowcfg.composition.config import snapshot_of
 from glowcfg.engine.memory import usable_memory
 from glowcfg.output.pages.charts import Point, scatter
 from glowcfg.phrases import size
@@ -45,7 +46,7 @@ def test_it_has_every_part(page):
         "it is for NNPI devices",
     ):
         assert part in page
-    assert page.count("<tr data-name") == len(glowcfg.GlowConfig()._registry.flags)
+    assert page.count("<tr data-name") == len(snapshot_of(glowcfg.GlowConfig()).registry.flags)
     assert re.search(r"fp16=clip \(.*?clip.yaml:\d\)</td>\s*<td>converted \d nodes", page)
 
 

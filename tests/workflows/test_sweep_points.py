@@ -8,8 +8,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 
 import glowcfg
 from glowcfg import Config, GlowConfig, Group, flag
-from glowcfg.composition.composer import Composer
-from glowcfg.experiments.records import settings_line
+from glowcfg.composition.composer import composer_for
 from glowcfg.experiments.sweeping.points import points_of
 from glowcfg.experiments.sweeping.syntax import swept_values
 
@@ -27,8 +26,8 @@ class Own(Config):
 
 
 def points(*settings, kind=GlowConfig):
-    composer = Composer(kind, "program")
-    return points_of(composer, settings_line(composer, settings))
+    composer = composer_for(kind, "program")
+    return points_of(composer, composer.request_for(settings))
 
 
 def values(setting, kind=Own):

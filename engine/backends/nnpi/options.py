@@ -10,8 +10,8 @@ from typing import Any, NamedTuple, Self
 from glowcfg.engine.backends.parallel import AXES
 from glowcfg.engine.journal import Journal, file_stem
 from glowcfg.errors import SettingsError, did_you_mean
-from glowcfg.flags.yamlfile import read_yaml
 from glowcfg.problems import Problems, warn
+from glowcfg.sources.data_file import Placed, read_data
 
 FLAG = "generic.backend_specific_opts"
 CORES = 12
@@ -123,15 +123,15 @@ class Options:
             self.journal.acted(flag, "started a config file for each partition that had none")
             return self
         problems, given = Problems(), dict(self.given)
-        for key, entry in read_yaml(path).entries.items():
-            where = f"{path}:{entry.line}"
+        for key, entry in read_data(path, dict[str, Placed | None]).items():
+            where = str(entry.origin if entry else path)
             if key == "version":
-                if entry.content != _CONFIG_VERSION:
+                if entry is None or entry.text != _CONFIG_VERSION:
                     problems.add(where, f"expected version {_CONFIG_VERSION}.")
-            elif key not in COMPILER_OPTIONS or not isinstance(entry.content, str):
+            elif key not in COMPILER_OPTIONS:
                 problems.add(where, f"{key}: expected one value for any of {', '.join(COMPILER_OPTIONS)}.")
-            elif not entry.is_null:
-                given[key] = _parsed(key, entry.content, where, problems), flag
+            elif entry:
+                given[key] = _parsed(key, entry.text, where, problems), flag
         problems.refuse()
         self.journal.acted(flag, "read each partition's own config file")
         return replace(self, given=given)

@@ -4,12 +4,12 @@ import re
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from glowcfg.composition.export import export
-from glowcfg.composition.folders import DEFAULT_OPTION, PRESET
-from glowcfg.composition.table import rows_of
+from glowcfg.composition.search_path import DEFAULT_OPTION, PRESET
 from glowcfg.engine.flags import GlowConfig
 from glowcfg.errors import Error
 from glowcfg.files import replacing
+from glowcfg.output.export import export
+from glowcfg.output.table import rows_of
 from glowcfg.phrases import printable
 
 _SIGNATURE = "# Written by glowcfg tune."

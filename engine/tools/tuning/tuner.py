@@ -12,6 +12,7 @@ from pathlib import Path
 from time import perf_counter
 from typing import Any, NamedTuple, get_args
 
+from glowcfg.composition.config import snapshot_of
 from glowcfg.engine import ir
 from glowcfg.engine.api import or_current
 from glowcfg.engine.flags import GlowConfig
@@ -121,8 +122,11 @@ class Tuner:
         self._tolerance = tolerance
         self._criterion = Criterion(self._workload, None if tolerance is None else 0, tolerance or 0)
         self._batches = list(self._workload.batches)
-        flags = config._registry.flags
-        self._fixed = {*config._history, *(key for key in flags if flags[key].group in fixed_groups)}
+        flags = snapshot_of(config).registry.flags
+        self._fixed = {
+            *snapshot_of(config).given,
+            *(key for key in flags if flags[key].group in fixed_groups),
+        }
         self._fixed |= LOSSY_FLAGS if tolerance is None else set()
         self._trials: dict[Choice, Trial] = {}
         self._space: dict[Choice, Changes] = {}

@@ -13,14 +13,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypedDict
 
-from glowcfg.composition.composer import C, Composer
-from glowcfg.composition.recorded import RECORD, RECORD_FILE, Record
+from glowcfg.composition.composer import Composer
+from glowcfg.composition.config import C, Config, config_of, snapshot_of
 from glowcfg.errors import Error
 from glowcfg.experiments import records
-from glowcfg.flags.config import Config
-from glowcfg.flags.definition import MASK
-from glowcfg.origin import Assignment, Origin
+from glowcfg.experiments.record_file import RECORD, RECORD_FILE, Record
+from glowcfg.origin import Origin
 from glowcfg.phrases import abridge
+from glowcfg.problems import Problems
+from glowcfg.schema.definition import MASK
+from glowcfg.schema.node import node_of
+from glowcfg.sources.given import Action, Given
 
 #: Tells a process that it is a point. It holds the descriptor of the job's file.
 JOB_VARIABLE = "GLOWCFG_JOB"
@@ -60,13 +63,11 @@ class Job(TypedDict):
 
 
 def job_for(config: Config, record: Record, command: Sequence[str], work: dict[str, Any]) -> Job:
-    values, secrets = {}, list[str]()
-    for key, history in config._history.items():
-        definition, (origin, value) = config._registry.flags[key], history[-1]
-        values[key] = [origin, None if value is None else definition.type.plain(value)]
-    for key, value in config._values.items():
-        if config._registry.flags[key].hides(value):
-            secrets += map(str, value if isinstance(value, tuple) else [value])
+    snapshot, values = snapshot_of(config), {}
+    for key in snapshot.given:
+        flag = snapshot.registry.flags[key]
+        values[key] = [snapshot.origin(flag), flag.plain(snapshot.values[key], masks=False)]
+    secrets = [str(secret) for secret in snapshot.secrets()]
     return Job(values=values, secrets=secrets, record=record, command=list(command), work=work)
 
 
@@ -79,13 +80,14 @@ def own_job() -> Job | None:
     return job
 
 
-def config_of(job: Job, composer: Composer[C]) -> C:
+def config_in(job: Job, composer: Composer[C]) -> C:
     """Exactly what was checked, whatever has happened to the files and variables since."""
-    history = {
-        key: (Assignment(Origin(*origin), composer.registry.flags[key].without_checks().convert(value)),)
+    givens = (
+        Given(key, node_of(value, Origin(*origin)), Action.ASSIGN)
         for key, (origin, value) in job["values"].items()
-    }
-    return composer.kind._assemble(composer.registry, history)
+    )
+    snapshot = snapshot_of(composer.defaults()).updated(givens, Problems(), runs_checks=False)
+    return config_of(composer.kind, snapshot)
 
 
 def new_result(started: float, reason: str | None = None) -> Result:

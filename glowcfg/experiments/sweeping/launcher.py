@@ -7,11 +7,11 @@ from pathlib import Path
 from shutil import which
 from typing import Any, NamedTuple, Self
 
-from glowcfg.composition.command_line import CommandLine
-from glowcfg.composition.hydra_style import unquote
 from glowcfg.errors import SettingsError, did_you_mean
 from glowcfg.experiments.records import usable_cores
 from glowcfg.files import user_path
+from glowcfg.schema.words import unquote
+from glowcfg.sources.command_line import Request
 
 _FOLDER, _LAUNCHER, _BATCH = "hydra.sweep.dir", "hydra/launcher", "hydra.sweeper.max_batch_size"
 _ACCEPTED = re.compile(rf"{_LAUNCHER}|{_BATCH}|hydra\.launcher(\.[a-zA-Z][\w-]*)+")
@@ -32,10 +32,10 @@ class Launcher(NamedTuple):
     folder: Path | None = None
 
     @classmethod
-    def taken_from(cls, line: CommandLine) -> Self:
-        """Removes Hydra's own settings from a line, and checks them."""
-        words = [it for it in line.words if it.style == "hydra" and re.match(r"hydra[./]", it.name)]
-        line.words = [word for word in line.words if word not in words]
+    def taken_from(cls, request: Request) -> tuple[Self, Request]:
+        """The launcher that Hydra's own settings choose, and the request without those."""
+        words = [it for it in request.words if it.style == "hydra" and re.match(r"hydra[./]", it.name)]
+        request = request.with_words(word for word in request.words if word not in words)
         values = {word.name: unquote(word.value or "") for word in words}
         words = [word for word in words if word.name != _FOLDER]
         for word in words:
@@ -51,7 +51,7 @@ class Launcher(NamedTuple):
             raise SettingsError(f"{_FOLDER} takes no interpolation, since a sweep resumes from that folder.")
         launcher = cls(values.get(_LAUNCHER, "basic"), tuple(word.typed[0] for word in words), folder)
         launcher._check()
-        return launcher
+        return launcher, request
 
     def launch(self, task: Callable[[Any], None], numbers: Sequence[int], folder: Path) -> None:
         """Calls `task` for each number, wherever the launcher runs things. It reads `point` from a config."""

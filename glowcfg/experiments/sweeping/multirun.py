@@ -3,7 +3,6 @@
 Hydra gets a loader of our own, so a sweep also works inside a user's Hydra application.
 """
 
-import re
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
@@ -14,7 +13,6 @@ from hydra._internal.callbacks import Callbacks
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.utils import create_config_search_path
 from hydra.core.config_store import ConfigStore
-from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.core.plugins import Plugins
 from hydra.core.utils import setup_globals
 from hydra.errors import HydraException
@@ -23,6 +21,7 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from glowcfg.errors import SettingsError
+from glowcfg.schema.words import quote
 
 _CONFIG = "glowcfg_sweep"
 _OWN_SETTINGS = (
@@ -53,8 +52,7 @@ def check(settings: Sequence[str]) -> None:
 def launch(
     settings: Sequence[str], task: Callable[[Any], None], numbers: Sequence[int], folder: Path
 ) -> None:
-    literal = QuotedString(re.sub(r"(\\*)\$\{", r"\1\1\\${", str(folder)), Quote.single).with_quotes()
-    overrides, loader = [*_OWN_SETTINGS, *settings, f"hydra.sweep.dir={literal}"], _loader()
+    overrides, loader = [*_OWN_SETTINGS, *settings, f"hydra.sweep.dir={quote(str(folder))}"], _loader()
     config = loader.load_configuration(_CONFIG, overrides, RunMode.MULTIRUN)
     context = HydraContext(loader, Callbacks())
     with redirect_stdout(sys.stderr):  # submitit logs there

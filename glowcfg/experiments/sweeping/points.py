@@ -6,16 +6,17 @@ from itertools import product
 from math import prod
 from typing import Any, Generic, NamedTuple
 
-from glowcfg.composition.command_line import CommandLine, Word
-from glowcfg.composition.composer import C, Composer
-from glowcfg.composition.hydra_style import unquote
+from glowcfg.composition.composer import Composer
+from glowcfg.composition.config import C, Config, snapshot_of
 from glowcfg.errors import Error, SettingsError
 from glowcfg.experiments.sweeping.syntax import Values, swept_values
-from glowcfg.flags.config import Config
-from glowcfg.flags.definition import MASK, Definition
-from glowcfg.flags.types import List, String
 from glowcfg.phrases import abridge
 from glowcfg.problems import Problems, SettingsWarning, warn
+from glowcfg.schema.containers import Listing
+from glowcfg.schema.definition import MASK, Definition
+from glowcfg.schema.scalars import String
+from glowcfg.schema.words import is_bracketed, unquote
+from glowcfg.sources.command_line import Request, hydra_word
 
 MAX_POINTS = 10_000
 _MAX_MISTAKES = 10
@@ -41,7 +42,7 @@ class _Axis(NamedTuple):
 
 def points_of(
     composer: Composer[C],
-    line: CommandLine,
+    request: Request,
     *,
     check: Callable[[C], object] = lambda config: None,
     known_only: bool = False,
@@ -49,7 +50,7 @@ def points_of(
     checked: Checked = lambda done, total: None,
 ) -> list[Point[C]]:
     """Every combination, with the last setting varying fastest. `check` may refuse a configuration."""
-    axes = list(_axes(composer, line))
+    axes = list(_axes(composer, request))
     if (count := prod(axis.values.size for axis in axes)) > MAX_POINTS:
         sizes = " x ".join(f"{axis.values.size} of {axis.name}" for axis in axes)
         raise SettingsError(f"the sweep has {count} points ({sizes}), over the limit of {MAX_POINTS:,}.")
@@ -57,13 +58,15 @@ def points_of(
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", SettingsWarning)
         for texts in product(*(axis.values.texts for axis in axes)):
-            own = line.copy()
+            words = list(request.words)
             for axis, text in zip(axes, texts, strict=True):
-                word = line.words[axis.position]
-                typed = (f"{word.prefix}{word.name}={text}",)
-                own.words[axis.position] = Word("hydra", typed, word.name, text, word.prefix)
+                words[axis.position] = hydra_word(
+                    words[axis.position].name, text, words[axis.position].prefix
+                )
             try:
-                config, _, rest = composer.compose(own, known_only=known_only, options=options)
+                config, _, rest = composer.compose(
+                    request.with_words(words), known_only=known_only, options=options
+                )
                 check(config)
             except Error as error:
                 problems.add(None, error)
@@ -83,10 +86,10 @@ def points_of(
     return points
 
 
-def would_sweep(composer: Composer[Any], line: CommandLine) -> bool:
+def would_sweep(composer: Composer[Any], request: Request) -> bool:
     """Whether a line that was refused gives several values to something that takes one."""
     try:
-        axes = _axes(composer, line)
+        axes = _axes(composer, request)
         return any(
             it.values.size > 1 and not (it.definition and type(it.definition.type) is String) for it in axes
         )
@@ -94,22 +97,24 @@ def would_sweep(composer: Composer[Any], line: CommandLine) -> bool:
         return False
 
 
-def _axes(composer: Composer[Any], line: CommandLine) -> Iterator[_Axis]:
-    search, seen = composer.search_path(line), set()
-    for position, word in enumerate(line.words):
+def _axes(composer: Composer[Any], request: Request) -> Iterator[_Axis]:
+    search, seen = composer.search_path(request), set()
+    for position, word in enumerate(request.words):
         group = word.name.partition("@")[0]
-        definition = composer.registry.find(word.name)
-        is_group = word.style == "hydra" and not definition and search.has_group(group)
+        is_group = composer.is_choice(word, search) or (
+            word.style == "hydra" and word.name in search.standing_groups
+        )
+        definition = None if is_group else composer.registry.definition_at(word.name)
         if word.value is None or word.prefix == "~" or not (definition or is_group):
             continue
         name = definition.key if definition else word.name
         options = None if definition else search.options(group)
         try:
-            values = swept_values(word.value, _holds_list(definition), options)
+            values = swept_values(word.value, _holds_list(definition, word.value), options)
             if values and not values.size:
                 raise SettingsError("that is no value at all.")
         except SettingsError as error:
-            given = MASK if definition and definition.secret else abridge(repr(word.value))
+            given = MASK if definition and definition.holds_secrets else abridge(repr(word.value))
             cause = "it is not in Hydra's sweep syntax." if given == MASK else error
             raise SettingsError(f"cannot sweep {name} over {given}: {cause}") from None
         if values and name in seen:
@@ -119,24 +124,30 @@ def _axes(composer: Composer[Any], line: CommandLine) -> Iterator[_Axis]:
             yield _Axis(position, name, definition, values)
 
 
-def _holds_list(definition: Definition | None) -> bool:
-    """A flag with a grammar of its own, such as `a=1,b=2`, needs its commas too."""
-    return definition is not None and (isinstance(definition.type, List) or "parser" in definition.options)
+def _holds_list(definition: Definition | None, text: str) -> bool:
+    """A flag with a grammar of its own, such as `a=1,b=2`, needs its commas too. `[a,b],[c]` is two lists."""
+    if definition is None or is_bracketed(text):
+        return False
+    return isinstance(definition.type, Listing) or "parser" in definition.options
 
 
 def _plain(axis: _Axis, text: str, config: Config) -> object:
-    return axis.definition.plain(config._values.get(axis.name)) if axis.definition else unquote(text)
+    if axis.definition is None:
+        return unquote(text)
+    definition, value = snapshot_of(config).lookup(axis.name)
+    return definition.plain(value)
 
 
 def _shown(axis: _Axis, text: str) -> str:
-    return MASK if axis.definition and axis.definition.secret else abridge(text)
+    return MASK if axis.definition and axis.definition.holds_secrets else abridge(text)
 
 
 def _refuse_twins(configs: Sequence[Config], labels: Sequence[str]) -> None:
     firsts: dict[Hashable, int] = {}
     for number, config in enumerate(configs):
-        flags = config._registry.flags
-        meaning = frozenset((key, _meaning(flags[key], value)) for key, value in config.changed().items())
+        snapshot = snapshot_of(config)
+        flags = snapshot.registry.flags
+        meaning = frozenset((key, _meaning(flags[key], value)) for key, value in snapshot.changed().items())
         if (first := firsts.setdefault(meaning, number)) != number:
             raise SettingsError(
                 f"the points `{labels[first]}` and `{labels[number]}` are identical: "
@@ -149,12 +160,12 @@ def _meaning(definition: Definition, value: object) -> Hashable:
 
 
 def _why_identical(first: Config, second: Config) -> str:
-    for key, definition in first._registry.flags.items():
+    for key, definition in snapshot_of(first).registry.flags.items():
         histories = first.history(key), second.history(key)
         winner = histories[0][-1]
         if histories[0] != histories[1] and winner == histories[1][-1]:
             return (
-                f"{winner.origin} is stronger, and makes {key} {definition.show(winner.value)} in both. "
+                f"{winner.origin} is stronger, and makes {key} {definition.show(first[key])} in both. "
                 "Remove it, or sweep that flag itself at the end of the line."
             )
     return "they give every flag the same value. Leave one out, or remove the later setting that undoes them."

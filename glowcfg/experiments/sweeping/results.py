@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from glowcfg.composition.recorded import RECORD_FILE
+from glowcfg.experiments.record_file import RECORD_FILE
 from glowcfg.experiments.sweeping.jobs import Result
 from glowcfg.phrases import printable
 
@@ -87,7 +87,7 @@ def sweep_of(
 
 
 def as_typed(value: object) -> str:
-    if isinstance(value, list):
+    if isinstance(value, list) and not any(isinstance(item, list | dict) for item in value):
         return ",".join(map(as_typed, value))
     return value if isinstance(value, str) else json.dumps(value)
 

@@ -11,9 +11,9 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple, TypedDict, cast
 
-from glowcfg.composition.recorded import RECORD, RECORD_FILE, Record
-from glowcfg.composition.stored import Format, misfit, write_json
 from glowcfg.errors import Error
+from glowcfg.experiments.formats import Format, misfit, write_json
+from glowcfg.experiments.record_file import RECORD, RECORD_FILE, Record
 from glowcfg.experiments.records import default_folder
 from glowcfg.experiments.sweeping.jobs import STDOUT, Result, Supervisor, finish, job_for, locked, new_result
 from glowcfg.experiments.sweeping.launcher import Launcher

@@ -8,6 +8,7 @@ from fractions import Fraction
 from typing import TYPE_CHECKING, NamedTuple
 
 from glowcfg.errors import SettingsError
+from glowcfg.schema.node import typed_as_word
 
 if TYPE_CHECKING:
     from hydra.core.override_parser.types import Override, RangeSweep
@@ -31,7 +32,14 @@ def swept_values(text: str, is_list: bool = False, options: Sequence[str] | None
     call = _CALL.fullmatch(text)
     if call is None:
         return _listed(items) if "\\," in text and not is_list else None
-    return _listed(_split(call[2])) if call[1] == "choice" else _evaluated(text.strip(), options)
+    if call[1] == "choice":
+        return _listed(_split(call[2]))
+    values = _evaluated(text.strip(), options)
+    if call[1] in ("sort", "shuffle", "tag") and not re.search(r"(?:int|float|str|bool)\s*\(", call[2]):
+        # These only put their arguments in order, so each gets back the text that Hydra has retyped.
+        typed = {str(typed_as_word(word)): word for word in re.findall(r"[^\s(),\[\]]+", call[2])}
+        return values._replace(texts=(typed.get(it, it) for it in values.texts))
+    return values
 
 
 def _split(text: str) -> list[str]:

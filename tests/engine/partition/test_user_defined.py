@@ -37,14 +37,14 @@ def test_partitions_may_be_listed_in_any_order_and_get_devices_that_run_them():
 @pytest.mark.parametrize(
     ("partitions", "problem"),
     [
-        ("version: 2\npartitions: [{name: p}]", "p.yaml:1: this glowcfg reads version 1 only"),
-        ("partitions: 3", "expected `partitions:` and a list"),
-        ("{nodes: [a]}", "needs a `name`"),
-        ("{name: p, node: [a]}", "no key node. Did you mean nodes"),
+        ("version: 2\npartitions: [{name: p}]", "p.yaml:1: .*expected 1, the only version"),
+        ("partitions: 3", "expected a mapping with the keys name"),
+        ("{nodes: [a]}", "name is required"),
+        ("{name: p, node: [a]}", "no key .*node. Did you mean .*nodes"),
         ("{name: p, nodes: [a]}, {name: p}", "two partitions are named p"),
         ("{name: p}, {name: q}", "only one partition can go without"),
         ("{name: p, nodes: [a]}, {name: q, nodes: [a]}", "the node a is in two partitions"),
-        ("{name: p, devices: [-1]}", "takes whole numbers"),
+        ("{name: p, devices: [-1]}", "expected an integer from 0"),
         ("{name: p, devices: [2]}", "asks for device 2, but the host offers 0, 1"),
         (
             "partitions:\n- name: p\n  nodes:\n  - raa\n- name: q",

@@ -66,15 +66,15 @@ def test_a_file_as_editors_save_it(tmp_path, edit):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("Min: -1.5", "Min: 7", r":9: Min is 7, which is above Max"),
-        ("Min: -1.5", "Min: -1,5", r":9: expected a finite number"),
-        ("Min: -1.5", "Min: .nan", r":9: expected a finite number"),
-        ("Min: -1.5", "Minn: -1.5", r":9: there is no key .*Did you mean Min\?"),
-        ("  Min: -1.5\n", "", r":8: the entry lacks Min"),
-        ("Max: 2.25", "Min: 2.25", r":10: .*Min.* is given twice"),
+        ("Min: -1.5", "Min: 7", r":8: .*Min is 7, which is above Max"),
+        ("Min: -1.5", "Min: -1,5", r":9: .*Min cannot be .*expected a finite number"),
+        ("Min: -1.5", "Min: .nan", r":9: .*Min cannot be .*expected a finite number"),
+        ("Min: -1.5", "Minn: -1.5", r":9: there is no key .*Did you mean .*Min\?"),
+        ("  Min: -1.5\n", "", r":8: .*Min is required"),
+        ("Max: 2.25", "Min: 2.25", r":10: duplicate key Min"),
         ("  Min: -1.5", "\tMin: -1.5", r":9: not valid YAML.*not tabs"),
-        ("[ 1, 0", "[ -1, 0", r":11: a count in the Histogram is negative"),
-        ("[ 1, 0", "[ [ 1 ], 0", r":11: this is not a quantization profile"),
+        ("[ 1, 0", "[ -1, 0", r":11: .*Histogram .*none of them negative"),
+        ("[ 1, 0", "[ [ 1 ], 0", r":11: .*expected a list of counts"),
         ("[ 1, 0", "[" * 100_000, r":11: "),
         ("fc1:0", "x:0", r":12: .*x:0.* has an earlier entry"),
         ("0x", "0y", r":5: GraphPreLowerHash must be a number"),
@@ -89,5 +89,5 @@ def test_a_mistake_is_named_with_its_line(tmp_path, old, new, message):
 
 
 def test_a_missing_file_says_how_to_make_it(tmp_path):
-    with pytest.raises(glowcfg.SettingsError, match=r"cannot read the profile .*quantization=profile"):
+    with pytest.raises(glowcfg.SettingsError, match=r"cannot read .*quantization=profile"):
         profile_file.load(tmp_path / "absent.yaml")

@@ -81,10 +81,10 @@ def test_the_ways_of_writing_a_device_agree():
     [
         ("", "d.yaml:1: expected a list of devices"),
         ("name: a\nbackendName: CPU", "d.yaml:1: expected a list of devices"),
-        ("- CPU", "d.yaml:1: expected a device"),
-        ("- name: a", "d.yaml:1: backendName must be one of"),
+        ("- CPU", "d.yaml:1: .*expected a mapping with the keys backendName"),
+        ("- name: a", "d.yaml:1: .*backendName is required: expected one of"),
         ("- name: a\n  backendName: Havana", "d.yaml:2: .*Did you mean Habana"),
-        ("- backend_name: CPU", "no key backend_name. Did you mean backendName"),
+        ("- backend_name: CPU", "no key .*backend_name. Did you mean .*backendName"),
         (
             '- backendName: CPU\n  parameters: |\n    "memory": "1"\n    present: no\n',
             "d.yaml:4: .*double quotes",

@@ -1,0 +1,66 @@
+"""The grammar of `${...}`, which is OmegaConf's."""
+
+import functools
+import itertools
+import re
+from collections.abc import Callable
+from typing import Any
+
+from glowcfg.limits import MAX_DEPTH
+
+Reference = Callable[[str], object]
+Call = Callable[[str, tuple[object, ...], tuple[str, ...]], object]
+
+_REFERENCE = re.compile(r"\$\{(\.*+\w[\w-]*+(?:\.[\w-]++|\[\w++\])*+)\}")
+
+
+class Unresolvable(Exception):
+    """An interpolation has no value. The message says why."""
+
+    def __init__(self, reason: str, *, is_mistake: bool = True) -> None:
+        super().__init__(reason)
+        #: False if it only waits for something that a run will have: a variable, a resolver or a value.
+        self.is_mistake = is_mistake
+
+
+def needs_parser(text: str) -> bool:
+    """Most interpolations only name keys, and are no reason to import OmegaConf and run its slow parser."""
+    return "\\$" in text or "${" in _REFERENCE.sub("_", text)
+
+
+def evaluate(
+    text: str, reference: Reference, call: Call, *, is_secret: bool, is_element: bool = False
+) -> object:
+    """With `is_element`, the text is read as a resolver's argument is, so that `[1, 2]` is a list."""
+    if not is_element and not needs_parser(text):
+        if whole := _REFERENCE.fullmatch(text):
+            return reference(whole[1])
+        return _REFERENCE.sub(lambda found: str(reference(found[1])), text)
+    from omegaconf import errors, grammar_visitor
+
+    steps = ((character in "{[") - (character in "}]") for character in text)
+    if max(itertools.accumulate(steps), default=0) > MAX_DEPTH:
+        raise Unresolvable(f"the interpolation is over the limit of {MAX_DEPTH} levels of nesting.")
+
+    def on_key(key: Any, memo: object) -> Any:
+        return reference(getattr(key, "raw", key))  # OmegaConf 2.4 passes an object, and 2.3 the text
+
+    def on_resolver(name: str, args: tuple[object, ...], args_str: tuple[str, ...]) -> object:
+        return call(name, args, args_str)
+
+    try:
+        return grammar_visitor.GrammarVisitor(on_key, on_resolver, memo=None).visit(_parsed(text, is_element))
+    except errors.OmegaConfBaseException as error:
+        cause = "" if is_secret else f" ({error})"
+        raise Unresolvable(f"not a valid interpolation{cause}. Write \\${{ for a plain ${{.") from None
+
+
+@functools.lru_cache(maxsize=1024)
+def _parsed(text: str, is_element: bool) -> Any:
+    from omegaconf import grammar_parser
+
+    return (
+        grammar_parser.parse(text, "singleElement", "VALUE_MODE")
+        if is_element
+        else grammar_parser.parse(text)
+    )

@@ -1,0 +1,178 @@
+"""The record of a run, and the configuration that it holds."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, TypedDict
+
+from glowcfg.composition.composer import Composer
+from glowcfg.composition.config import C, config_of, snapshot_of
+from glowcfg.errors import SettingsError
+from glowcfg.experiments.formats import Format, misfit
+from glowcfg.files import user_path
+from glowcfg.origin import DEFAULT, Origin
+from glowcfg.problems import Problems
+from glowcfg.schema.binder import Binder
+from glowcfg.schema.definition import MASK, REQUIRED, Definition
+from glowcfg.schema.node import node_of
+from glowcfg.schema.registry import Registry
+from glowcfg.sources.command_line import Request
+from glowcfg.sources.given import Action, Given
+
+RECORD_FILE = "record.json"
+
+#: The SHA-256 of each tensor of each batch, by their names.
+Digests = dict[str, dict[str, str]]
+
+
+class RecordedModel(TypedDict):
+    source: str
+    sha256: str
+    external_data: dict[str, str]
+
+
+class RecordedInputs(TypedDict):
+    path: str | None  # None if they were made from the seed
+    sha256: Digests
+
+
+class RecordedFile(TypedDict):
+    """A file that a flag reads."""
+
+    named: str  # as it stands in the flag's value
+    path: str
+    sha256: str
+
+
+class Record(TypedDict):
+    """An application's has no model, inputs, seed, report or outputs."""
+
+    program: str
+    command: str
+    created: str
+    config: dict[str, Any]
+    origins: dict[str, str]
+    model: RecordedModel | None
+    inputs: RecordedInputs | None
+    seed: int | None
+    dims: dict[str, int]
+    files: dict[str, RecordedFile]
+    environment: dict[str, str]
+    versions: dict[str, str]
+    processor: dict[str, Any]
+    report: dict[str, Any] | None
+    outputs: Digests | None
+    result: dict[str, Any] | None
+
+
+RECORD = Format("glowcfg record", 1, Record)
+
+
+def record_path(name: str | os.PathLike[str]) -> Path:
+    """A record is named by its file, or by the folder that holds it."""
+    path = user_path(name)
+    return path / RECORD_FILE if os.path.isdir(path) else path  # noqa: PTH112
+
+
+def names_record(name: str) -> bool:
+    """Whether a file is meant as a record, however damaged, and not as a config file."""
+    path = record_path(name)
+    if not os.path.isfile(path):  # noqa: PTH113 (Path raises on a name that is too long)
+        return False
+    if path.name == RECORD_FILE:
+        return True
+    try:
+        with path.open("rb") as stream:
+            return bool(re.search(rf'"format"\s*:\s*"{RECORD.name}"'.encode(), stream.read(2**20)))
+    except OSError:
+        return False
+
+
+def compose_recorded(
+    composer: Composer[C], request: Request, record: Record, path: Path, *, to_run: bool = False
+) -> C:
+    """The recorded values under the request's settings. No variable or default of today's has a say.
+
+    A record holds no secret, and is not trusted to name code. `to_run` demands both from the request.
+    """
+    chosen = tuple(f"{word.name.replace('/', '.')}." for word in request.words if word.style == "hydra")
+    kept: list[Given] = []
+    withheld: dict[str, Given] = {}
+    for definition, stored in _values(composer.registry, record, path):
+        was = record["origins"].get(definition.key, "")
+        was_chosen = re.match(r"[\w/]+=", was)  # what an option brought along is not blamed for being idle
+        origin = Origin("preset" if was_chosen else "file", str(path), f"from {was}" if was else "")
+        given = Given(definition.key, node_of(stored, origin), Action.ASSIGN)
+        # A group's option says only how it differs from the defaults, so it must start from them.
+        if definition.key.startswith(chosen):
+            continue
+        if definition.options.get("runs_code") or _is_masked(definition, stored):
+            withheld[definition.key] = given
+        else:
+            kept.append(given)
+    config = (
+        composer._replace(replacements=tuple(kept))
+        .compose(request, read_variables=False, complete=False)
+        .config
+    )
+    snapshot = snapshot_of(config)
+    for key, given in withheld.items():
+        flag = composer.registry.flags[key]
+        if key in snapshot.given:
+            continue
+        if to_run:
+            cause = "is a secret that it masks" if flag.holds_secrets else "names code to load"
+            raise SettingsError(
+                f"{path} cannot be run by itself: {key} {cause}. To go on, give {key}=VALUE on the "
+                "command line yourself."
+            )
+        snapshot = (
+            snapshot.updated([given], Problems(), runs_checks=False)
+            if given.node.content != MASK
+            else snapshot
+        )
+    return config_of(composer.kind, snapshot)
+
+
+def _is_masked(definition: Definition, stored: object) -> bool:
+    return definition.holds_secrets and any(node.content == MASK for node in node_of(stored, DEFAULT).walk())
+
+
+def _values(registry: Registry, record: Record, path: Path) -> list[tuple[Definition, object]]:
+    """Those that are not today's defaults. No validator runs here, since it may load what a value names."""
+    problems, origin, values = Problems(), Origin("file", str(path)), []
+    for key, stored in _flattened(record["config"], registry):
+        definition, _ = registry.target(key, origin, problems) or (None, None)
+        if definition is None or (stored is None and definition.plain(definition.default) is None):
+            continue
+        if (
+            _is_masked(definition, stored)
+            or _typed(definition, stored, origin, problems) != definition.default
+        ):
+            values.append((definition, stored))
+    if problems.messages and record["program"] != "glowcfg" and not values:
+        raise SettingsError(f"{path} was left by {record['program']}, whose flags are not this program's.")
+    problems.refuse()
+    return values
+
+
+def _flattened(config: dict[str, Any], registry: Registry, prefix: str = "") -> Iterator[tuple[str, object]]:
+    for name, member in config.items():
+        if isinstance(member, dict) and not registry.find(prefix + name):
+            yield from _flattened(member, registry, f"{prefix}{name}.")
+        else:
+            yield prefix + name, member
+
+
+def _typed(definition: Definition, stored: object, origin: Origin, problems: Problems) -> object:
+    """Unlike a user's text, a stored value must have its flag's own type."""
+    value = Binder(problems, runs_checks=False).bind(definition, node_of(stored, origin))
+    if value is REQUIRED:
+        return definition.default
+    plain = definition.plain(value, masks=False)
+    shapes: dict[type, Any] = {list: list[Any], dict: dict[str, Any]}
+    shape = shapes.get(type(plain), type(plain))
+    if fault := misfit(stored, shape, definition.key):
+        problems.add(origin, definition.refusal(stored, fault.rpartition("; ")[2]))
+    return value

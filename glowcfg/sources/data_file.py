@@ -1,0 +1,89 @@
+"""Files in formats of our own, each stated as dataclasses and read by the same binder as settings."""
+
+import functools
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple, TypeVar, cast
+
+from glowcfg.errors import did_you_mean
+from glowcfg.origin import Origin
+from glowcfg.problems import Problems
+from glowcfg.schema.annotations import build_definition
+from glowcfg.schema.binder import Binder
+from glowcfg.schema.containers import Record
+from glowcfg.schema.definition import REQUIRED, Definition, Scalar, Statement, caller
+from glowcfg.schema.node import Node
+from glowcfg.sources.document import read_document
+
+T = TypeVar("T")
+
+
+class PlacedText(NamedTuple):
+    text: str
+    origin: Origin
+
+
+class _Placed(Scalar):
+    name, holds, expected = "string", PlacedText, "one word"
+
+    def read(self, node: Node) -> PlacedText:
+        return PlacedText(str(node.content), node.origin)
+
+
+class _Unread(Scalar):
+    name, holds, expected = "any", Node, "any value"
+    reads_containers = True
+
+    def read(self, node: Node) -> Node:
+        return node
+
+
+class KnownWord(Scalar):
+    """One of some words, in any letter case."""
+
+    name, holds = "string", str
+
+    def __init__(self, words: Iterable[str], expected: str = "") -> None:
+        self.words = {word.lower(): word for word in words}
+        self._expected = expected or f"one of {', '.join(self.words.values())}"
+
+    @property
+    def expected(self) -> str:
+        return self._expected
+
+    def convert(self, value: object) -> str:
+        written = str(value).strip()
+        if written.lower() not in self.words:
+            raise self.refusal(did_you_mean(written[:100], self.words.values()))
+        return self.words[written.lower()]
+
+
+#: A field whose text is checked later, and so must keep its line.
+Placed = Annotated[PlacedText, _Placed()]
+#: A field that has a grammar of its own.
+Unread = Annotated[Node, _Unread()]
+
+
+def read_data(path: Path, shape: type[T]) -> T:
+    return bind_data(read_document(path).root, shape)
+
+
+def bind_data(node: Node, shape: type[T], name: str = "") -> T:
+    """One error lists every mistake, each with its line. It calls the whole `name`, as in `devices[1]`."""
+    problems = Problems()
+    value = _DataBinder(problems).bind(_root(cast(Any, shape), name), node)
+    problems.refuse()
+    return cast(T, value)
+
+
+@functools.cache
+def _root(shape: object, name: str) -> Definition:
+    return build_definition("file", shape, Statement(REQUIRED, "", {}, caller()))._replace(
+        path=(name,) if name else (), key=name
+    )
+
+
+class _DataBinder(Binder):
+    def field_named(self, flag: Definition, kind: Record, name: str, node: Node) -> str | None:
+        """A key may be written in any letter case."""
+        return next((field for field in kind.fields if field.lower() == name.strip().lower()), None)

@@ -1,0 +1,69 @@
+"""Settings in Hydra's spelling: `key=value`, `+key=value`, `++key=value`, `~key` and `group=option`."""
+
+import re
+
+from glowcfg.errors import SettingsError
+from glowcfg.origin import Origin
+from glowcfg.phrases import abridge
+from glowcfg.schema import words
+from glowcfg.schema.definition import MASK
+from glowcfg.schema.node import Node, Style, node_of
+from glowcfg.schema.registry import Registry
+from glowcfg.sources.command_line import Word
+from glowcfg.sources.given import Action, Given, GroupChoice
+
+_ACTIONS = {"": Action.SET, "+": Action.ADD, "++": Action.FORCE, "~": Action.DELETE}
+#: What our own reader and Hydra's grammar are known to agree on. Hydra is slow to import, and reads the rest.
+_ORDINARY = re.compile(r"[\w./:@%+-]*", re.ASCII)
+
+
+def argument_origin(word: Word, registry: Registry) -> Origin:
+    if word.value is not None and registry.holds_secrets(word.name):
+        return Origin("argument", f"{word.typed[0].partition('=')[0]}={MASK}")
+    return Origin("argument", abridge(" ".join(word.typed), 200))
+
+
+def given_by(word: Word, registry: Registry) -> Given:
+    origin, action, text = argument_origin(word, registry), _ACTIONS[word.prefix], word.value
+    if text is None or text.lower() == "null":
+        return Given(word.name, Node(None, Style.VALUE, origin), action)
+    if registry.is_open and not _ORDINARY.fullmatch(text):
+        return Given(word.name, node_of(_as_hydra_reads(word), origin, Style.QUOTED), action)
+    node = Node(words.unquote(text), Style.QUOTED if words.is_quoted(text) else Style.ARGUMENT, origin)
+    flag = registry.find(word.name)
+    if flag and flag.repeated and word.prefix != "~" and not words.is_bracketed(text):
+        action = Action.APPEND
+    return Given(word.name, node, action)
+
+
+def group_choice(key: str, text: str | None, prefix: str, origin: Origin) -> GroupChoice:
+    options: str | list[str] | None = text and words.unquote(text)
+    if text and text.startswith("["):
+        try:
+            items = words.parse(Node(text, Style.ARGUMENT, origin)).content
+        except ValueError as error:
+            raise SettingsError(f"{key} cannot be {abridge(repr(text))}: {error}") from None
+        options = [str(item.content) for item in items]
+    if "${" in str(options):
+        raise SettingsError(f"{key} takes the name of an option, not an interpolation.")
+    return GroupChoice(key, options, prefix, origin)
+
+
+def _as_hydra_reads(word: Word) -> object:
+    from hydra.core.override_parser.overrides_parser import OverridesParser
+    from hydra.errors import HydraException
+
+    try:
+        [override] = OverridesParser.create().parse_overrides([f"key={word.value}"])
+    except (HydraException, RecursionError) as error:
+        reason = str(error).partition("\nSee https")[0].rpartition("\n")[2]
+        raise SettingsError(
+            f"Hydra cannot read the value of {word.name}: {abridge(reason)}. Text needs quotes that the "
+            "shell "
+            f"leaves, as in \"{word.name}='a=b'\"."
+        ) from None
+    if override.is_sweep_override():
+        raise SettingsError(
+            f"{word.name} is given several values. Write a list as [a,b], quote text, or sweep with -m."
+        )
+    return override.value()
