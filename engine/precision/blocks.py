@@ -10,6 +10,7 @@ from glowcfg.engine import ir, reference
 from glowcfg.engine.flags.quantization import QuantizationFlags
 from glowcfg.engine.ir import Array, ElemKind, Node
 from glowcfg.engine.journal import Journal
+from glowcfg.engine.passes import Target
 from glowcfg.engine.precision.rebuilding import serving, succeeding
 from glowcfg.engine.precision.weights import Weights
 from glowcfg.engine.reference.quantized import in_blocks, pack_steps
@@ -20,9 +21,10 @@ _REAL_KINDS = (ElemKind.FLOAT, ElemKind.FLOAT16, ElemKind.BFLOAT16)
 _SLAB = 2**17  # values that are quantized at a time, which then stay in the cache
 
 
-def keep_packed(function: ir.Function) -> None:
+def keep_packed(function: ir.Function, target: Target) -> None:
     """Products and lookups read a dequantized matrix's blocks, before the passes can fold it into floats."""
-    if not function.of_kind(ir.BlockDequantize):
+    matrices = function.of_kind(ir.BlockDequantize)
+    if not matrices or target.lowers(matrices[0]):
         return
     for product in function.of_kind(ir.MatMul, ir.FullyConnected):
         matrix, is_transposed = _beneath_transposes(product.operands[1])

@@ -80,7 +80,7 @@ class Conversion:
         if precision.profiler:
             self.observer = partial(self._observe, precision.profiler, function.clone("loaded", ir.Module()))
         self._adjust_types()
-        blocks.keep_packed(function)
+        blocks.keep_packed(function, target)
         selects = config.fp16.convert_to_fp16 or config.quantization.keep_float
         self._model_names = ModelNames(function, precision.operator_types) if selects else None
         self._tensor_names = TensorNames(function) if precision.ranges else None

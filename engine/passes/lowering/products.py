@@ -1,11 +1,11 @@
-"""Lowering products to MatMul, and volume convolutions to image convolutions."""
+"""Lowering products to MatMul, weights in blocks to floats, and volume convolutions to image convolutions."""
 
 from collections.abc import Callable
 from functools import reduce
 
-from glowcfg.engine import ir
+from glowcfg.engine import ir, reference
 from glowcfg.engine.ir import FusedActivation, Node
-from glowcfg.engine.passes.building import folded, joined, reshaped, sliced
+from glowcfg.engine.passes.building import broadcast, converted, folded, joined, reshaped, sliced
 from glowcfg.engine.passes.lowering.registry import lowering
 
 _ACTIVATIONS: dict[FusedActivation, Callable[..., Node]] = {
@@ -35,6 +35,46 @@ def lower_batch_matmul(node: ir.BatchMatMul) -> Node:
         return ir.Splat(node.type, 0)
     products = [ir.MatMul(_entry(node.lhs, 0, at), _entry(node.rhs, 0, at)) for at in range(node.dims[0])]
     return ir.Reshape(joined(products, 0), node.dims)
+
+
+def _for_each_step(per_block: Node, steps: Node) -> Node:
+    return broadcast(reshaped(per_block, (*per_block.dims, 1)), steps.dims)
+
+
+def _in_rows(blocks: Node, width: int) -> Node:
+    count, *row = blocks.dims
+    return sliced(reshaped(blocks, (count, row[0] * row[1])), 1, 0, width)
+
+
+@lowering
+def lower_block_dequantize(node: ir.BlockDequantize) -> Node:
+    """Constant weights are folded at any size, since unpacking them on each run would take more memory."""
+    if all(isinstance(each, ir.Constant | ir.Splat) for each in node.operands):
+        return reference.fold(node)
+    steps, offsets = (converted(each, node.type.kind) for each in (node.steps, node.offsets))
+    if node.bits == 4:
+        pairs = reshaped(steps, (*steps.dims, 1))
+        base = ir.Splat(pairs.type, 16)
+        high = ir.Floor(ir.Div(pairs, base))
+        both = ir.Concat((ir.Sub(pairs, ir.Mul(high, base)), high), 3)
+        steps = reshaped(both, (*offsets.dims, node.block_size))
+    centred = ir.Sub(steps, _for_each_step(offsets, steps))
+    return _in_rows(ir.Mul(centred, _for_each_step(node.scales, steps)), node.width)
+
+
+@lowering
+def lower_block_product(node: ir.BlockQuantizedMatMul) -> Node:
+    x, (count, width) = node.input, node.input.dims
+    if node.rounds_input:
+        blocks, size = node.steps.dims[1], node.block_size
+        padded = ir.Pad(x, (0, 0, 0, blocks * size - width)) if width % size else x
+        values = reshaped(padded, (count, blocks, size))
+        peaks = ir.BatchedReduceMax(ir.Abs(values), (2,))
+        step = _for_each_step(ir.Div(peaks, ir.Splat(peaks.type, 127)), values)
+        divisor = ir.Select(ir.CmpEQ(step, ir.Splat(step.type, 0)), ir.Splat(step.type, 1), step)
+        x = _in_rows(ir.Mul(ir.Round(ir.Div(values, divisor)), step), width)
+    rows = ir.BlockDequantize(node.steps, node.scales, node.offsets, width, bits=node.bits)
+    return ir.MatMul(x, ir.Transpose(rows, (1, 0)))
 
 
 @lowering

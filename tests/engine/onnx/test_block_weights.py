@@ -216,6 +216,24 @@ def test_a_weight_takes_five_bits(make):
     assert partition["weight_bytes"] == pytest.approx(512 * 256 * 5 / 8, rel=0.01)
 
 
+@pytest.mark.parametrize("device", ["NNPI", "Habana"])
+@pytest.mark.parametrize("make", [lambda: nbits(zeros="packed"), lambda: dequantized(np.int8, MATMUL)])
+def test_a_device_without_the_kernels_gets_floats(device, make):
+    model, inputs = make()
+    assert_close(run(model, inputs, f"onnxifi.backend_name={device}"), oracle(model, inputs), 2e-3)
+
+
+@pytest.mark.parametrize("make", [lambda: nbits(accuracy_level=4), lambda: gather(INT4)])
+def test_a_new_shape_needs_no_compile(make):
+    model, inputs = make()
+    model.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "count"
+    network = compiled(model)
+    for count in (2, 7, 30):
+        longer = {name: np.resize(each, (count, *each.shape[1:])) for name, each in inputs.items()}
+        assert_close(list(network.run(longer).values()), oracle(model, longer), 1e-4)
+    assert network.report["compiles"] == 1
+
+
 def test_four_bits_of_the_wrong_size():
     model, inputs = dequantized(INT4, MATMUL)
     model.graph.initializer[0].raw_data += b"\0"

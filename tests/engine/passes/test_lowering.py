@@ -33,6 +33,8 @@ LOWERING_ONLY = GlowConfig({"pipeline.optimize": False})
 BAGS = const([3, 0, 1], np.int64), const([2, 0, 1], np.int32)
 ROWS = np.hstack([np.uint8([[1, 2], [3, 4], [5, 6], [7, 8]]), weights(4, 2).array.view(np.uint8)])
 FUSED_TABLE = ir.Constant(ir.Type(ElemKind.UINT8_FUSED, ROWS.shape), ir.Payload(ROWS))
+STEPS = const(np.arange(96).reshape(3, 2, 16) * 37 % 256, np.uint8)
+OFFSETS = const([[8, 3], [0, 15], [7, 9]], np.uint8)
 NODES = [
     *(kind(a) for kind in (ir.Relu, ir.Sigmoid, ir.Swish, ir.HardSwish, ir.Gelu)),
     ir.Gelu(a, approximate=True),
@@ -72,6 +74,10 @@ NODES = [
     ir.FullyConnected(q(2, 3), quantized_weights(3, 4), quantized_weights(4), quantization=i8(0.5)),
     ir.SparseLengthsSum(x(4, 2), *BAGS, mean=True),
     ir.FusedRowwiseQuantizedSparseLengthsSum(FUSED_TABLE, *BAGS),
+    ir.BlockDequantize(STEPS, x(3, 2), OFFSETS, 50, bits=4),
+    ir.BlockDequantize(STEPS, x(3, 2), OFFSETS, 32, bits=8),
+    ir.BlockQuantizedMatMul(x(2, 64), STEPS, weights(3, 2), OFFSETS, bits=4),
+    ir.BlockQuantizedMatMul(x(2, 20), STEPS, weights(3, 2), OFFSETS, rounds_input=True, bits=8),
     ir.BatchMatMul(a, y(2, 4, 5)),
     ir.BatchMatMul(x(1, 3, 4), weights(1, 4, 5)),
     ir.BatchMatMul(x(0, 3, 4), y(0, 4, 5)),
