@@ -7,6 +7,7 @@ With settings, it only prints the counts. The exit status is 1 if a case crashes
 
 import os
 import sys
+import textwrap
 import warnings
 from collections import Counter, defaultdict
 from enum import Enum
@@ -20,6 +21,8 @@ from onnx.backend.test.runner import Runner
 
 import glowcfg
 from glowcfg.engine.onnx import import_route
+from glowcfg.engine.onnx.operators.registry import CONVERTERS
+from glowcfg.engine.onnx.operators.vendor import DOMAIN
 from glowcfg.files import replacing
 
 PAGE = Path(__file__).parent.parent / "docs/operators.md"
@@ -28,6 +31,7 @@ PAGE = Path(__file__).parent.parent / "docs/operators.md"
 class Verdict(Enum):
     PASSED = "passed"
     REFUSED = "refused"
+    DRAWN = "drew other numbers"
     WRONG = "wrong"
     CRASHED = "crashed"
 
@@ -45,6 +49,14 @@ def as_arrays(values):
     ]
 
 
+def expects_one_draw(case, inputs):
+    """Whether the expected outputs are one generator's random numbers, which ONNX does not specify."""
+    op_types = {node.op_type for node in case.model.graph.node}
+    if op_types == {"Dropout"}:
+        return len(inputs) == 3 and all(inputs[1:])  # a ratio above 0, in training mode
+    return any(each.startswith(("Random", "Bernoulli", "Multinomial")) for each in op_types)
+
+
 def judge(case, run, refusal=glowcfg.Error):
     """The verdict on `run(model, inputs)`, and the reason for it."""
     for inputs, expected in case.data_sets:
@@ -54,6 +66,9 @@ def judge(case, run, refusal=glowcfg.Error):
             return Verdict.REFUSED, str(error)
         except Exception as error:
             return Verdict.CRASHED, repr(error)
+        if expects_one_draw(case, as_arrays(inputs)):
+            ours, theirs = ([(x.dtype, x.shape) for x in each] for each in (outputs, as_arrays(expected)))
+            return (Verdict.DRAWN, "") if ours == theirs else (Verdict.WRONG, f"it gives {ours}")
         try:
             Runner.assert_similar_outputs(as_arrays(expected), list(outputs), rtol=case.rtol, atol=case.atol)
         except (AssertionError, TypeError, ValueError) as error:
@@ -75,6 +90,11 @@ def operator_of(case, by_name):
     """The operator that a case is about. An `_expanded` case runs the function body of its namesake."""
     nodes = by_name.get(case.name.partition("_expanded")[0], case).model.graph.node
     return nodes[-1].domain, nodes[-1].op_type
+
+
+def vendor_operators():
+    prefix = f"{DOMAIN}."
+    return sorted(name.removeprefix(prefix) for name in CONVERTERS if name.startswith(prefix))
 
 
 def page(cases, ours, theirs, runtime_version):
@@ -100,14 +120,14 @@ def page(cases, ours, theirs, runtime_version):
             f"of onnx {onnx.__version__} through `glowcfg.backend` and ONNX Runtime {runtime_version},",
             "on the CPU with default settings, and judges both with onnx's own comparison.",
             "",
-            "| | Passed | Refused | Wrong answer | Crashed |",
-            "|---|--:|--:|--:|--:|",
+            "| | Passed | Refused | Random | Wrong answer | Crashed |",
+            "|---|--:|--:|--:|--:|--:|",
             f"| glowcfg | {' | '.join(f'{our[each]:,}' for each in Verdict)} |",
             f"| ONNX Runtime | {' | '.join(f'{their[each]:,}' for each in Verdict)} |",
             "",
             "For ONNX Runtime, any exception counts as a refusal. That includes opsets newer than it knows,",
-            "and element types that its Python interface cannot take. Its wrong answers include cases that",
-            "expect one particular random draw.",
+            "and element types that its Python interface cannot take. A *random* case expects one",
+            "particular draw, which ONNX does not specify, so only its types and shapes are compared.",
             "",
             "A *converter* builds an operator from the typed graph's nodes. A *function body* is ONNX's own",
             "definition in simpler operators. Where a supported operator misses cases, they use types or",
@@ -116,6 +136,13 @@ def page(cases, ours, theirs, runtime_version):
             "| Operator | Imported by | Cases | glowcfg | ONNX Runtime |",
             "|---|---|--:|--:|--:|",
             *rows,
+            "",
+            "## ONNX Runtime's operators",
+            "",
+            "These operators of the domain `com.microsoft` run too. onnx has no cases for them, so the tests",
+            "compare them with ONNX Runtime. [ONNX models](onnx.md#optimised-models) gives their limits.",
+            "",
+            textwrap.fill(", ".join(vendor_operators()) + ".", 110),
             "",
         ]
     )

@@ -250,6 +250,19 @@ typedef struct {
     gc_type type; /* float32 or int64 */
 } gc_scatter;
 
+/* Copies int64 values, and fails at one that is below 0 or not below `limit`. A unit is one value. */
+typedef struct {
+    gc_ref input, output;
+    int64_t limit;
+} gc_range_check;
+
+/* Makes float32 numbers from an int64 key, as the node Random defines them. A unit is one number. */
+typedef struct {
+    gc_ref key, output;
+    int64_t key_length, stream;
+    bool normal;
+} gc_random;
+
 /* Checks `count` int64 lengths or offsets of bags, and writes the `count + 1` edges between the bags.
  * After the last offset comes `index_count`. There is one unit. */
 typedef struct {
@@ -270,7 +283,7 @@ typedef struct {
 
 typedef enum {
     GC_MAP, GC_PACK, GC_GEMM, GC_INTEGER_GEMM, GC_WINDOW, GC_REDUCE, GC_CUMULATIVE_SUM, GC_SOFTMAX,
-    GC_LAYER_NORM, GC_TOP_K, GC_GATHER, GC_SCATTER, GC_BAG_EDGES, GC_BAGS,
+    GC_LAYER_NORM, GC_TOP_K, GC_GATHER, GC_SCATTER, GC_BAG_EDGES, GC_BAGS, GC_RANGE_CHECK, GC_RANDOM,
     GC_WINOGRAD, GC_ATTENTION, GC_SINGLE_ATTENTION, GC_TRANSPOSE, GC_SEVEN_BIT_GEMM,
     GC_BLOCK_GEMM, GC_ROUND_BLOCKS, GC_ROUNDED_BLOCK_GEMM,
     GC_VNNI_GEMM, GC_VNNI_BLOCK_GEMM, GC_BF16_GEMM, /* these need extensions of AVX-512 */

@@ -17,6 +17,7 @@ from glowcfg.engine.onnx.glow_loading import load_glow_model
 from glowcfg.engine.onnx.graph import Decoder
 from glowcfg.engine.onnx.model import Model, StandardModel
 from glowcfg.engine.onnx.ordering import all_nodes
+from glowcfg.engine.onnx.random_keys import KEY_SPEC, with_key
 from glowcfg.engine.onnx.reading import read_file, split_message
 from glowcfg.engine.onnx.schemas import find_schema, opsets_of
 from glowcfg.engine.onnx.tensors import StoredTensor, element_kind
@@ -85,6 +86,8 @@ def _load(
     checking.check_types(model)
     outputs = _specs("output", model.graph.output)
     metadata = {each.key: each.value for each in model.metadata_props}
+    if keyed := with_key(graph):
+        graph, inputs = keyed, inputs | {KEY_SPEC.name: KEY_SPEC}
     return StandardModel(model.graph.name, inputs, outputs, metadata, graph)
 
 

@@ -11,7 +11,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from glowcfg.engine.ir import TensorSpec
+from glowcfg.engine.ir import RANDOM_KEY, TensorSpec
 from glowcfg.engine.onnx.graph import Graph, Operator
 from glowcfg.engine.onnx.model import Model, StandardModel
 from glowcfg.engine.onnx.operators.selection import SELECTIONS
@@ -23,6 +23,7 @@ _SHAPING: dict[str, Sequence[int]] = {
     **dict.fromkeys(("ConstantOfShape", "If"), (0,)),
     **dict.fromkeys(("Expand", "OneHot", "Reshape", "Split", "Squeeze", "Tile", "TopK", "Trilu"), (1,)),
     **dict.fromkeys(("Unsqueeze", "Upsample", "CenterCropPad"), (1,)),
+    "GroupQueryAttention": (6,),
     "Loop": (0, 1),
     "Pad": (1, 3),
     "Range": (0, 1, 2),
@@ -88,9 +89,12 @@ def script_for(model: Model, static: Collection[str]) -> Script | None:
     if not isinstance(model, StandardModel):
         return None
     given = [name for name, spec in model.inputs.items() if not spec.optional and name not in static]
+    if RANDOM_KEY in model.inputs:  # every run has one
+        given.append(RANDOM_KEY)
     if not _needs_cut(model.graph, set(given), at_hand=given):
         return None
-    graph = replace(model.graph, inputs=tuple(given))
+    weights = {name: each for name, each in model.graph.weights.items() if name not in given}
+    graph = replace(model.graph, inputs=tuple(given), weights=weights)
     try:
         return _Cutter(model).script(graph, dict.fromkeys(model.inputs.keys() - given), set(given))
     except _Uncuttable:
@@ -195,9 +199,7 @@ class _Cutter:
         for operator in graph.operators:
             reads, outputs = _reads(operator), [name for name in operator.outputs if name]
             self._note_sequences(operator, reads)
-            if all(name in constants for name in reads) and not operator.op_type.startswith(
-                ("Random", "Bernoulli", "Multinomial")
-            ):
+            if all(name in constants for name in reads):
                 constants |= dict.fromkeys(outputs, operator)
                 continue
             number = max((rounds.get(name, 0) for name in reads), default=0)

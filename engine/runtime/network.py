@@ -13,11 +13,12 @@ from time import perf_counter
 from types import MappingProxyType
 from typing import Any
 
-from glowcfg.engine.ir import Array, Function, TensorSpec
+from glowcfg.engine.ir import RANDOM_KEY, Array, Function, TensorSpec
 from glowcfg.engine.runtime import dumps, lookups, saving
 from glowcfg.engine.runtime import inputs as gate
 from glowcfg.engine.runtime.admission import Request
 from glowcfg.engine.runtime.compilation import refuse_absurd_tensors
+from glowcfg.engine.runtime.draws import Draws
 from glowcfg.engine.runtime.execution import Execution
 from glowcfg.engine.runtime.plan import Binding
 from glowcfg.engine.runtime.program import Program
@@ -36,6 +37,7 @@ class Network:
         self._program, self._specs, self._account = program, program.specs, program.account
         self._admission = program.machine.admission
         self._requests = count()
+        self._draws = Draws(config.runtime.seed) if RANDOM_KEY in program.specs else None
         self._traces = program.traces
         self._is_plain = not (
             self._traces or config.onnxifi.save_io or config.runtime.sanitize_inputs_percent
@@ -44,7 +46,7 @@ class Network:
     @property
     def inputs(self) -> Mapping[str, TensorSpec]:
         """The model's inputs as it declares them, each with a `dtype` and `dims`. Not the static ones."""
-        return MappingProxyType(self._specs)
+        return MappingProxyType({name: spec for name, spec in self._specs.items() if name != RANDOM_KEY})
 
     @property
     def outputs(self) -> Mapping[str, TensorSpec]:
@@ -63,6 +65,8 @@ class Network:
 
         If the host is busy, the request waits behind those of a lower `priority`.
         """
+        if self._draws:
+            inputs = self._draws.for_next_run(inputs)
         binding = self._program.latest
         # The copy keeps another thread from swapping an array that has been checked.
         if not (binding and type(inputs) is dict and binding.takes_as_they_are(arrays := inputs.copy())):
@@ -83,6 +87,8 @@ class Network:
 
     def submit(self, inputs: Mapping[str, Any], *, priority: float = 0) -> Future[dict[str, Array]]:
         """As `run`, but it returns once the request is accepted. The inputs are copied."""
+        if self._draws:
+            inputs = self._draws.for_next_run(inputs)
         binding, arrays = self._admit(inputs)
         arrays.update({name: array.copy() for name, array in arrays.items()})
         admission, account, start = self._admission, self._account, perf_counter()
@@ -127,6 +133,8 @@ class Network:
 
         If shapes depend on computed values, only a run can tell what is needed, so it runs the model.
         """
+        if self._draws:
+            inputs = self._draws.for_first_run(inputs)
         if self._program.script:
             self.run(inputs)
         else:

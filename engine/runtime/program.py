@@ -11,6 +11,7 @@ from glowcfg.engine.inert import Facts, Inert, answer_for, inert_flags, reasons
 from glowcfg.engine.ir import Array
 from glowcfg.engine.journal import Journal
 from glowcfg.engine.onnx import ValuesNeeded
+from glowcfg.engine.onnx.random_keys import KEY_TYPE
 from glowcfg.engine.onnx.scripts import Segment, script_for
 from glowcfg.engine.precision import Precision
 from glowcfg.engine.runtime import inputs as gate
@@ -60,6 +61,8 @@ class Program:
         self.static = weights.static_types(self.model.inputs, static)
         self.static |= weights.static_types(self.model.inputs, self.model.static)
         self.specs = {key: spec for key, spec in self.model.inputs.items() if key not in self.static}
+        if ir.RANDOM_KEY in self.specs:
+            self.journal.acted("runtime.seed", "decided the draws of the random operators")
         self.workshop = Workshop(
             self.name,
             machine,
@@ -103,6 +106,8 @@ class Program:
         """Compiles for the given sizes, or if the model leaves none open. Then pulls the static weights."""
         if dims is not None or gate.is_static(self.specs):
             self.bound = gate.bind(self.specs, dims or {})
+            if ir.RANDOM_KEY in self.specs:
+                self.bound[ir.RANDOM_KEY] = KEY_TYPE
             try:
                 self._compile_what_is_known()
             except ValuesNeeded:

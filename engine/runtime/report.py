@@ -90,4 +90,5 @@ def _passes(runs: Sequence[PassRun]) -> list[dict[str, Any]]:
 
 
 def _tensors(types: Mapping[str, ir.Type]) -> dict[str, Any]:
-    return {name: {"type": each.dtype.name, "shape": list(each.dims)} for name, each in types.items()}
+    shown = {name: each for name, each in types.items() if name != ir.RANDOM_KEY}
+    return {name: {"type": each.dtype.name, "shape": list(each.dims)} for name, each in shown.items()}

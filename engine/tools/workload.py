@@ -11,10 +11,11 @@ from typing import Any, TypeAlias
 from glowcfg.engine.api import Source, open_network
 from glowcfg.engine.diagnosis.baseline import Baseline
 from glowcfg.engine.flags import GlowConfig
-from glowcfg.engine.ir import Array
+from glowcfg.engine.ir import RANDOM_KEY, Array
 from glowcfg.engine.model_source import open_model, pinned
 from glowcfg.engine.onnx import Model, RoomCheck, ValuesNeeded
 from glowcfg.engine.runtime import Network, program_of
+from glowcfg.engine.runtime.draws import with_key
 from glowcfg.engine.runtime.inputs import bind
 from glowcfg.engine.runtime.seeding import seeded_inputs
 from glowcfg.engine.tools.batches import Batches
@@ -44,7 +45,7 @@ class Workload:
         self._out: str | os.PathLike[str] = "."  # where trials, too, find the files that devices read
         #: Each is told of every batch that `outputs` computes: its name, and the outputs.
         self.observers: list[Callable[[str, Tensors], None]] = []
-        self._expected: dict[str, Tensors] = {}
+        self._expected: dict[tuple[str, bytes], Tensors] = {}
 
     @property
     def is_seeded(self) -> bool:
@@ -98,22 +99,30 @@ class Workload:
 
     def outputs(self, network: Network) -> Iterator[tuple[str, Tensors, Tensors]]:
         """Runs each batch, and gives its name, inputs and outputs."""
-        for name, batch in self.batches.named():
+        for name, given in self.batches.named():
+            batch = self.with_draws(name, given, program_of(network).config)
             with self.batches.blaming(name):
                 outputs = network.run(batch)
             for observe in self.observers:
                 observe(name, outputs)
             yield name, batch, outputs
 
+    def with_draws(self, name: str, batch: Tensors, config: GlowConfig) -> Tensors:
+        """With the key to a model's random operators, so that every way of computing it draws alike."""
+        if RANDOM_KEY not in self.model.inputs:
+            return batch
+        return with_key(batch, config.runtime.seed, list(self.batches.readers).index(name))
+
     def expected(self, name: str, batch: Tensors) -> Tensors:
         """The outputs of the model as it was written."""
-        if name not in self._expected:
+        key = name, batch[RANDOM_KEY].tobytes() if RANDOM_KEY in batch else b""
+        if key not in self._expected:
             try:
                 with self.batches.blaming(name):
-                    self._expected[name] = Baseline(self.model, batch).outputs()
+                    self._expected[key] = Baseline(self.model, batch).outputs()
             except MemoryError:
                 raise ModelError("this machine has too little free memory for the float32 graph.") from None
-        return self._expected[name]
+        return self._expected[key]
 
     def _compiled(self, network: Network) -> Network:
         if self.is_seeded:

@@ -50,6 +50,19 @@ static void gather_kernel(const void *arguments, run_state *run, int64_t begin, 
     }
 }
 
+static void range_check_kernel(const void *arguments, run_state *run, int64_t begin, int64_t end) {
+    const gc_range_check *check = arguments;
+    const int64_t *input = resolve(run, check->input);
+    int64_t *output = resolve(run, check->output);
+    for (int64_t at = begin; at < end; at++) {
+        if (input[at] < 0 || input[at] >= check->limit) {
+            fail(run, GC_INDEX_OUT_OF_RANGE, input[at], 0, check->limit - 1);
+            return;
+        }
+        output[at] = input[at];
+    }
+}
+
 static void fold_floats_into(gc_op fold, float *target, const float *slice, int64_t n) {
     for (int64_t at = 0, left = n; left > 0; at += LANES, left -= LANES)
         store_up_to(target + at, combine(fold, load_up_to(target + at, left), load_up_to(slice + at, left)),

@@ -9,6 +9,7 @@
 #include "map.h"
 #include "pack.h"
 #include "row_gemm.h"
+#include "random.h"
 #include "window.h"
 #include "winograd.h"
 
@@ -59,6 +60,8 @@ const kernel_table KERNEL_TABLE = {
                 [GC_TOP_K] = top_k_kernel,
                 [GC_GATHER] = gather_kernel,
                 [GC_SCATTER] = scatter_kernel,
+                [GC_RANGE_CHECK] = range_check_kernel,
+                [GC_RANDOM] = random_kernel,
                 [GC_BAG_EDGES] = bag_edges_kernel,
                 [GC_BAGS] = bags_kernel,
                 [GC_WINOGRAD] = winograd_kernel,

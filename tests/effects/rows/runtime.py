@@ -5,7 +5,7 @@ from unittest.mock import patch
 import numpy as np
 
 from glowcfg.engine.backends.cpu import CpuBackend
-from tests.effects.table import Case, assert_same_outputs, row
+from tests.effects.table import Case, assert_same_outputs, model, row
 from tests.engine.runtime.support import (
     INTERPRETER,
     PATIENCE,
@@ -142,3 +142,12 @@ def frees_what_the_older_shape_took(off, on):
     for trial in (off, on):
         trial.network.run({"x": np.ones(100, np.float32)})
     assert [trial.report["devices"][0]["used"] for trial in (off, on)] == [8 * 100, 8 * 10]
+
+
+def noise():
+    return model("noise (float[4, 64] x) => (float[4, 64] y) { y = RandomNormalLike (x) }")
+
+
+@row("runtime.seed", 7, Case(noise), idle=Case())
+def draws_other_numbers(off, on):
+    assert (off.output != on.output).all()

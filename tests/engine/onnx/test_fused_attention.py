@@ -270,3 +270,14 @@ def test_errors_name_the_node(case, words):
     message = refusal(*case)
     assert "node 'subject'" in message
     assert words in message
+
+
+def test_one_plan_serves_every_length_of_the_past():
+    model, _ = grouped(1, (6,), 5, pairs=16)
+    for end in model.graph.input[3:5]:
+        end.type.tensor_type.shape.dim[2].dim_param = "past"
+    network = glowcfg.compile(model, configuration())
+    for past in range(2, 11):
+        _, inputs = grouped(1, (past + 1,), past, pairs=16)
+        assert_close(list(network.run(inputs).values()), oracle(model, inputs))
+    assert network.report["compiles"] == 1

@@ -30,7 +30,7 @@ def assert_matches(model, inputs, tolerance=1e-5):
     expected, network = oracle(model, inputs), compiled(model)
     assert_close(run(model, inputs, *INTERPRETER), expected, tolerance)
     assert_close(list(network.run(inputs).values()), expected, tolerance)
-    assert [each for each in network.report["numpy_steps"] if "RangeCheck" not in each] == []
+    assert network.report["numpy_steps"] == []
 
 
 def int32s(*values):

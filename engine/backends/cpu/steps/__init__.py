@@ -1,6 +1,7 @@
 """How each kind of node becomes steps of a plan. Importing a module registers its kinds with `emit`."""
 
 from glowcfg.engine.backends.cpu.steps import (
+    draws,
     elementwise,
     embeddings,
     indexing,
@@ -12,6 +13,7 @@ from glowcfg.engine.backends.cpu.steps import (
 )
 
 __all__ = [
+    "draws",
     "elementwise",
     "embeddings",
     "indexing",

@@ -64,6 +64,13 @@ def _single_slice(node: ir.Gather, plan: Builder, data: View) -> View:
 
 
 @emit.register
+def _range_check(node: ir.RangeCheck, plan: Builder, x: View) -> View:
+    result = View.fresh(x.dtype, node.dims)
+    plan.call("range_check", result.size, 1, input=plan.dense(x), output=result, limit=node.limit)
+    return result
+
+
+@emit.register
 def _scatter(node: ir.ScatterData, plan: Builder, data: View, indices: View, slices: View) -> View | None:
     kind = node.type.kind
     if node.mode is not ir.ScatterMode.REPLACE and kind not in (ElemKind.FLOAT, ElemKind.INT64):

@@ -5,9 +5,9 @@ import numpy as np
 from glowcfg.engine import ir
 from glowcfg.engine.ir import Dims, Node
 from glowcfg.engine.onnx.operators import build, products
-from glowcfg.engine.onnx.operators.build import add, cast, less, less_equal, reshape, take_one
+from glowcfg.engine.onnx.operators.build import add, cast, less, less_equal, positions, reshape, take_one
 from glowcfg.engine.onnx.operators.microsoft import heads
-from glowcfg.engine.onnx.operators.microsoft.indices import checked, number, positions
+from glowcfg.engine.onnx.operators.microsoft.indices import checked, number
 from glowcfg.engine.onnx.operators.microsoft.products import integer_matmul_to_float
 from glowcfg.engine.onnx.operators.registry import Call, require
 from glowcfg.engine.onnx.operators.vendor import (

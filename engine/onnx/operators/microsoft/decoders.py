@@ -2,12 +2,22 @@
 
 from math import inf
 
-from glowcfg.engine import ir
+from glowcfg.engine import ir, symbolic
 from glowcfg.engine.ir import ElemKind, Node
 from glowcfg.engine.onnx.operators import build
-from glowcfg.engine.onnx.operators.build import add, cast, less, less_equal, mul, reshape, sub, take_range
+from glowcfg.engine.onnx.operators.build import (
+    add,
+    cast,
+    less,
+    less_equal,
+    mul,
+    positions,
+    reshape,
+    sub,
+    take_range,
+)
 from glowcfg.engine.onnx.operators.microsoft import heads
-from glowcfg.engine.onnx.operators.microsoft.indices import checked, number, positions
+from glowcfg.engine.onnx.operators.microsoft.indices import checked, number
 from glowcfg.engine.onnx.operators.registry import Call, require
 from glowcfg.engine.onnx.operators.vendor import (
     converts_microsoft,
@@ -83,7 +93,7 @@ def _appended(past: Node | None, new: Node, cached: Node, total: int) -> Node:
         return build.pad_axis(new, 2, 0, total - length)
     room = past.dims[2]
     rows = build.concat([past, new, build.full(new, 0, (batch, groups, 1, size))], 2)
-    slots = positions(total if total > room else room)
+    slots = positions(symbolic.larger(total, room))
     among_new = build.minimum(sub(slots, cached), number(length))
     sources = build.where(less(slots, cached), slots, add(among_new, number(room)))
     firsts = mul(reshape(positions(batch * groups), batch, groups, 1), number(rows.dims[2]))

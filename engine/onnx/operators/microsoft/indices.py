@@ -6,12 +6,8 @@ from glowcfg.engine.onnx.operators import build
 from glowcfg.engine.onnx.operators.registry import require
 
 
-def positions(count: int) -> Node:
-    return ir.Constant.of(build.arange(count))
-
-
 def number(size: int) -> Node:
-    return ir.Splat(ir.Type(ElemKind.INT64, ()), size)
+    return ir.tabulated(ir.Type(ElemKind.INT64, ()), ir.listing, size)
 
 
 def checked(values: Node, limit: int, subject: str) -> Node:
