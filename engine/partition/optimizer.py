@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Literal, NamedTuple, TypeAlias
 
-from glowcfg.engine import ir
+from glowcfg.engine import ir, symbolic
 from glowcfg.engine.backends import Performance
 from glowcfg.engine.backends.parallel import split
 from glowcfg.engine.flags import GlowConfig
@@ -70,8 +70,9 @@ def _schedule(
         start, moved = idle_at[card], 0
         for value in unit.reads:
             if (producer := units.owner.get(value)) and home[producer] is not card:
-                start = max(start, finish[producer] + value.type.nbytes / device.pcie_bandwidth)
-                moved += value.type.nbytes
+                nbytes = symbolic.roughly(value.type.nbytes)
+                start = max(start, finish[producer] + nbytes / device.pcie_bandwidth)
+                moved += nbytes
         return _Offer(start + cost.node_seconds(unit.node, device), weights[card], moved)
 
     for unit in units.order:

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from glowcfg.engine import ir, reference
+from glowcfg.engine import ir
 from glowcfg.engine.flags import GlowConfig
 from glowcfg.engine.ir import ElemKind, Node
 from glowcfg.engine.journal import Journal
@@ -78,7 +78,7 @@ def _fused_lookup(node: Node, table: ir.Constant) -> Node:
         return succeeding(node, fused(table, *operands, **node.attributes, to=kind))
     count = operands[0].type.size
     indices = serving(node, ir.Reshape(operands[0], (count,)))
-    ones = serving(node, reference.fold(ir.Splat(ir.Type(ElemKind.INT32, (count,)), 1)))
+    ones = serving(node, ir.tabulated(ir.Type(ElemKind.INT32, (count,)), np.ones, count))
     weights: Node = ir.Splat(ir.Type(kind, (count,)), 1)
     if isinstance(node, ir.Embedding) and node.pad_index >= 0:
         is_row = np.arange(table.dims[0]) != node.pad_index

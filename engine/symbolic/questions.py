@@ -102,8 +102,11 @@ def roughly(size: int) -> int:
 
 
 def _typical(known: Assumptions, number: int) -> int:
-    """The middle of the range that a number among the inputs lies in, which is then guarded."""
-    size, top = abs(known.size(polynomials.variable(number))), _ROUGHNESS
+    """The middle of the range that a number among the inputs lies in, which is then guarded.
+
+    The ranges end at 8, 32, 128, 512 and so on, so that most images' sides share one.
+    """
+    size, top = abs(known.size(polynomials.variable(number))), 2 * _ROUGHNESS
     while size >= top:
         top *= _ROUGHNESS
     return top // 2 if known.values[number] > 0 else -top // 2

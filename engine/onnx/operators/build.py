@@ -102,7 +102,7 @@ def common_dims(*shapes: Dims) -> Dims:
 
 
 def broadcast(x: Node, dims: Dims) -> Node:
-    if x.dims == dims:
+    if symbolic.same(x.dims, dims):
         return x
     spread = ir.Broadcast(x, dims)
     value = uniform_value(x)

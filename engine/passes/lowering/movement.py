@@ -15,6 +15,10 @@ def _gathered(node: Node, positions: Array, axis: int) -> Node:
     return ir.Gather(node, ir.Constant.of(positions, np.int64), axis)
 
 
+def _padded_positions(size: int, width: tuple[int, int], mode: Literal["edge", "reflect"]) -> Array:
+    return np.pad(np.arange(size), width, mode)
+
+
 @lowering
 def lower_pad(node: ir.Pad) -> Node:
     source, margins = node.input, node.margins
@@ -32,7 +36,8 @@ def lower_pad(node: ir.Pad) -> Node:
     for axis, width in enumerate(widths):
         if any(width):
             mode: Literal["edge", "reflect"] = "edge" if node.mode is ir.PaddingMode.EDGE else "reflect"
-            source = _gathered(source, np.pad(np.arange(kept[axis]), width, mode), axis)
+            table = ir.Type(ir.ElemKind.INT64, (kept[axis] + sum(width),))
+            source = ir.Gather(source, ir.tabulated(table, _padded_positions, kept[axis], width, mode), axis)
     return source
 
 

@@ -24,20 +24,15 @@ _IDLE = {"EmptyPass", "DCE"}
 EVERY_PASS = sorted({*GLOW_PASSES, *OWN_PASSES, FUSE_ACTIVATIONS, LOWER, QUANTIZE_CONSTANTS} - _IDLE)
 
 
-def try_seed(seed, folder):
+def try_seed(seed, folder, *, only_sizes=False):
     """Gives the counts, and an account of the fault if there is one. Its files are left in `folder`."""
     case = sample(seed)
     flags = settings_for(seed, case)
     try:
-        counts = judge(case, flags, folder)
+        counts = Counter() if only_sizes else judge(case, flags, folder)
         if case := opened(case, seed):
-            counts += Counter(
-                {
-                    f"{key}, at several sizes": n
-                    for key, n in judge(case, flags, folder).items()
-                    if isinstance(key, str)
-                }
-            )
+            for key, count in judge(case, flags, folder).items():
+                counts[f"{key}, at several sizes" if isinstance(key, str) else key] += count
         return counts, None
     except Fault as found:
         case, flags, fault = shrink(case, flags, found, folder)
@@ -57,6 +52,7 @@ def main():
     parser.add_argument("first", type=int)
     parser.add_argument("count", type=int)
     parser.add_argument("--out", type=Path, help="for the failing cases; by default a temporary folder")
+    parser.add_argument("--only-sizes", action="store_true", help="skip each graph's run at its fixed sizes")
     options = parser.parse_args()
     folder = options.out or Path(tempfile.mkdtemp(prefix="glowcfg-graphs-"))
     folder.mkdir(parents=True, exist_ok=True)
@@ -68,7 +64,7 @@ def main():
         for seed in range(options.first, options.first + options.count):
             (folder / "seed").write_text(f"{seed}\n")
             faulthandler.dump_traceback_later(300, exit=True)
-            counts, fault = try_seed(seed, folder)
+            counts, fault = try_seed(seed, folder, only_sizes=options.only_sizes)
             totals += counts + Counter(["graphs"])
             if fault:
                 print(fault, flush=True)
@@ -77,7 +73,7 @@ def main():
             print(f"{totals[name, '']:8,} graphs fired {name}")
         for name in sorted(key for key in totals if isinstance(key, str)):
             print(f"{totals[name]:8,} {name}")
-    idle = [name for name in EVERY_PASS if not totals[name, ""]]
+    idle = [name for name in EVERY_PASS if not totals[name, ""] and not options.only_sizes]
     if idle:
         print(f"These passes never fired: {', '.join(idle)}")
     return int(bool(idle or totals["faults"]))

@@ -9,7 +9,7 @@ import numpy as np
 from glowcfg.engine.backends.cpu.builder import Builder, literal
 from glowcfg.engine.backends.cpu.instructions import Instruction
 from glowcfg.engine.backends.cpu.views import View, offsets
-from glowcfg.engine.symbolic import per_size, same, smaller
+from glowcfg.engine.symbolic import per_size, same, smaller, varies
 
 WORD = np.dtype(np.uint32)
 
@@ -155,9 +155,11 @@ def as_words(
 
     def fill(plan: Builder) -> None:
         corner = [0] * (len(outer) + 1)
-        plan.map(program, [source], target.sliced([*corner, 0], source.dims))
-        spare = target.sliced([*corner, depth], [*outer, groups, words * per_word - depth])
+        # If the depth varies, the whole last word is cleared, so that one plan serves every remainder.
+        first = (words - 1) * per_word if varies(depth) else depth
+        spare = target.sliced([*corner, first], [*outer, groups, words * per_word - first])
         plan.copy(literal(0, dtype).broadcast(spare.dims), spare)
+        plan.map(program, [source], target.sliced([*corner, 0], source.dims))
 
     buffer = plan.derive(source, f"words of {program}", target, fill).buffer
     return View.whole(buffer, WORD, (*outer, groups * words))

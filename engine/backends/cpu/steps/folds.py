@@ -1,6 +1,5 @@
 """The one way to the kernel for pools, depthwise convolutions and reductions over outer axes."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product
 from typing import Any
@@ -55,16 +54,27 @@ def _taps_inside(batch: Axis, sizes: Dims, strides: Dims, window: ir.Window, pos
         distinct, which = np.unique(begins * (base := window.kernels[axis] + 1) + ends, return_inverse=True)
         rows = np.add.outer(rows, starts * stride).ravel()
         sets = np.add.outer(sets * len(distinct), which).ravel()
-        reaches.append([np.arange(*divmod(reach, base)) for reach in distinct.tolist()])
-    offsets = list(_weighed(reaches, np.multiply(strides, window.dilations)))
-    numbers = _weighed(reaches, np.cumprod([1, *window.kernels[:0:-1]])[::-1])
-    starts = np.cumsum([0, *map(len, offsets)])
-    return Taps(rows, sets, starts, np.concatenate(offsets), np.concatenate(list(numbers)))
+        reaches.append(tuple(range(*divmod(reach, base)) for reach in distinct.tolist()))
+    starts, coordinates = _tap_coordinates(tuple(reaches))
+    numbering = np.cumprod([1, *window.kernels[:0:-1]])[::-1]
+    return Taps(
+        rows, sets, starts, np.multiply(strides, window.dilations) @ coordinates, numbering @ coordinates
+    )
 
 
-def _weighed(reaches: list[list[Array]], weights: Array) -> Iterator[Array]:
-    for box in product(*reaches):
-        yield np.ravel(sum(np.ix_(*(taps * weight for taps, weight in zip(box, weights, strict=True)))))
+def _tap_coordinates(reaches: tuple[tuple[range, ...], ...]) -> tuple[Array, Array]:
+    """Where each set starts, and all their taps as [axes, taps]. A set has one reach along each axis."""
+    boxes = list(product(*reaches))
+    counts = np.array([[len(reach) for reach in box] for box in boxes]).T
+    firsts = np.array([[reach.start for reach in box] for box in boxes]).T
+    sizes = counts.prod(0)
+    starts = np.concatenate([[0], sizes.cumsum()])
+    owners = np.repeat(np.arange(len(boxes)), sizes)
+    left, coordinates = np.arange(starts[-1]) - starts[owners], firsts[:, owners]
+    for axis in reversed(range(len(reaches))):
+        left, within = np.divmod(left, counts[axis, owners])
+        coordinates[axis] += within
+    return starts, coordinates
 
 
 def _weight_offsets(taps: Taps, channels: int) -> Array:

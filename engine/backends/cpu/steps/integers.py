@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from glowcfg.engine import ir
+from glowcfg.engine import ir, symbolic
 from glowcfg.engine.backends.cpu.builder import Builder, emit, literal
 from glowcfg.engine.backends.cpu.fused import FusedIntegerProduct
 from glowcfg.engine.backends.cpu.instructions import (
@@ -91,7 +91,8 @@ def _corrections(
     """What takes the offsets off the sums. Each run of `depth` bytes has been padded to words."""
     a, b, c = factors
     (batches, m, k), n = a.dims, c.dims[2]
-    run = _words(plan, literal(np.ones((1, depth)), _SIGNED), _SIGNED)
+    ones = literal(1 if symbolic.varies(depth) else np.ones(depth), _SIGNED).broadcast((1, depth))
+    run = _words(plan, ones, _SIGNED)
     ones = run.tiled(k // run.size, 1).broadcast((batches, 1, k))
     corrections = {"a_offset": a_offset, "terms": depth * (k // run.size)}
     if a_offset:
@@ -198,6 +199,9 @@ def _requantize(
     batches, _, n = factors.c.dims
 
     def per_channel(values: Array, dtype: np.dtype[Any]) -> View:
+        if symbolic.varies(batches, n):
+            row = literal(values.reshape(-1, n) if values.size > 1 else values.item(), dtype)
+            return plan.dense(row.broadcast((batches, n)))
         table = np.broadcast_to(values.reshape(-1, n) if values.size > 1 else values.item(), (batches, n))
         return literal(table, dtype)
 

@@ -1,0 +1,204 @@
+"""Shapes, branches and loops that depend on values."""
+
+import numpy as np
+import pytest
+
+import glowcfg
+from glowcfg.engine.backends.cpu.suppression import suppress_overlaps
+from glowcfg.engine.onnx.operators.selection import suppressed
+from tests.effects.table import model, normal
+from tests.engine.runtime.support import INTERPRETER, config, devices
+from tests.engine.runtime.test_varying_shapes import ONE, ZERO, assert_like_onnxruntime, compiles
+
+NONE, STEP = np.array(0), np.array(1)
+
+
+def detector():
+    text = """detector (float[1, 30, 8] x) => (int64[K, 3] kept, float[K, 4] found) {
+        h = MatMul (x, w)  s = Sigmoid (h)  boxes, turned = Split <axis = 2> (s, parts)
+        scores = Transpose <perm = [0, 2, 1]> (turned)
+        kept = NonMaxSuppression <center_point_box = 1> (boxes, scores, most, overlap, least)
+        which = Gather <axis = 1> (kept, last)  all = Squeeze (boxes, zero)  found = Gather (all, which)
+    }"""
+    limits = {"most": np.array([9]), "overlap": np.float32([0.3]), "least": np.float32([0.9])}
+    return model(text, w=normal(8, 7), parts=np.array([4, 3]), last=np.array(2), zero=ZERO, **limits)
+
+
+@pytest.mark.parametrize("settings", [{}, INTERPRETER, devices(2, 0)])
+def test_a_detector_is_not_compiled_again_for_other_images(settings):
+    images = [{"x": normal(1, 30, 8, seed=seed)} for seed in range(12)]
+    network = assert_like_onnxruntime(detector(), images, settings)
+    assert len({len(network.run(image)["kept"]) for image in images}) > 3
+    assert compiles(network) == 2 and network.report["numpy_steps"] == network.report["shaping_inputs"] == []
+    assert network.run({"x": np.zeros((1, 30, 8), "f")})["found"].shape == (0, 4)
+    assert network.submit(images[0]).result()["kept"].tolist() == network.run(images[0])["kept"].tolist()
+
+
+def test_the_tools_take_a_model_with_cuts():
+    inputs = {"x": normal(1, 30, 8)}
+    assert glowcfg.check(detector(), config(), inputs=inputs).ok
+    assert glowcfg.profile(detector(), config(), inputs=inputs)
+    network = glowcfg.compile(detector(), config({"fp16.convert_to_fp16": True}), strict=True)
+    network.run(inputs)
+    assert network.report["nodes"]["ConvertTo"] and len(network.report["partitions"]) == 2
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_suppression_in_c_chooses_as_the_reference_does(seed):
+    random = np.random.default_rng(seed)
+    images, classes, count = random.integers([1, 1, 0], [3, 4, 60])
+    boxes = random.integers(0, 8, (images, count, 4)).astype("f")  # with ties, and some without area
+    scores = random.choice([0.1, 0.5, 0.7, 0.9, np.nan, np.inf, -np.inf], (images, classes, count)).astype(
+        "f"
+    )
+    boxes[random.random(boxes.shape) < 0.02] = random.choice([np.nan, np.inf])
+    limits = (
+        np.array([random.choice([-1, 0, 3, 2**63 - 1])]),
+        np.float32([random.random()]),
+        np.float32([0.1]),
+    )
+    operands = boxes, scores, *limits[: 1 + seed % 3]
+    with np.errstate(invalid="ignore"):
+        ours = suppressed(*operands, center_point_box=seed % 2, choose=suppress_overlaps)
+        np.testing.assert_array_equal(ours, suppressed(*operands, center_point_box=seed % 2))
+
+
+@pytest.mark.parametrize(
+    ("outputs", "body"),
+    [
+        ("float[K] y", "at = NonZero (r)  flat = Squeeze (at, zero)  y = Gather (x, flat)"),
+        ("float[K] y", "is = Cast <to = 9> (r)  kept = Compress (x, is)  y = Exp (kept)"),
+        ("float[K] y, int64[N] back", "whole = Round (r)  u, first, back, n = Unique (whole)  y = Neg (u)"),
+        ("int64[K] y", "top = ArgMax <keepdims = 0> (x)  y = Range (none, top, step)"),
+        ("float[K] y", "top = ArgMax (x)  y = Slice (x, zero, top)"),
+        ("float[K, L] y", "top = ArgMax (x)  to = Concat <axis = 0> (top, one)  y = Expand (x, to)"),
+        ("float[K] y, int64[K] i", "top = ArgMax (x)  y, i = TopK (x, top)"),
+    ],
+)
+def test_a_size_that_follows_from_values_needs_no_compile(outputs, body):
+    source = model(
+        f"m (float[N] x) => ({outputs}) {{ r = Relu (x)  {body} }}", zero=ZERO, one=ONE, none=NONE, step=STEP
+    )
+    batches = [{"x": normal(20 + seed, seed=seed)} for seed in range(10)]
+    for seed, batch in enumerate(batches):
+        batch["x"][2 + seed] = 5 + seed
+    network = assert_like_onnxruntime(source, batches)
+    assert compiles(network) == 2
+    network.run({"x": -np.ones(4, "f")})
+
+
+def test_a_shape_that_is_an_input_needs_no_compile():
+    source = model("m (float[N] x, int64[2] to) => (float[A, B] y) { r = Reshape (x, to)  y = Softmax (r) }")
+    batches = [
+        {"x": normal(rows * columns), "to": np.array([rows, -1])} for rows in (2, 5) for columns in (3, 4)
+    ]
+    network = assert_like_onnxruntime(source, batches)
+    assert compiles(network) == 1
+    with pytest.raises(glowcfg.ModelError, match=r"20 elements cannot take the shape \[3, -1\]"):
+        network.run({"x": normal(20), "to": np.array([3, -1])})
+
+
+def test_a_decoder_with_a_switch_for_its_cache_has_a_plan_for_each_side():
+    text = """m (float[S, 4] x, float[P, 4] past, bool[1] use_cache) => (float[T, 4] present) {
+        present = If (use_cache) <
+            then_branch = cached () => (float[T, 4] a) { k = MatMul (x, w)  a = Concat <axis = 0> (past, k) },
+            else_branch = first () => (float[T, 4] b) { b = MatMul (x, w) }>
+    }"""
+    prompts = [{"x": normal(n, 4), "past": normal(0, 4), "use_cache": np.array([False])} for n in (3, 5)]
+    tokens = [{"x": normal(1, 4), "past": normal(n, 4), "use_cache": np.array([True])} for n in range(3, 9)]
+    assert compiles(assert_like_onnxruntime(model(text, w=normal(4, 4)), [*prompts, *tokens, *prompts])) == 2
+
+
+def test_a_branch_on_a_computed_value_runs_compiled_code():
+    text = """m (float[N] x) => (float[K] y) {
+        total = ReduceSum <keepdims = 0> (x)  is_up = Greater (total, level)
+        z = If (is_up) <
+            then_branch = up () => (float[K] a) {
+                at = NonZero (x)  f = Cast <to = 1> (at)  a = Squeeze (f, zero)
+            },
+            else_branch = down () => (float[K] b) { b = Mul (x, total) }>
+        y = Neg (z)
+    }"""
+    batches = [{"x": normal(5 + seed, seed=seed)} for seed in range(12)]
+    network = assert_like_onnxruntime(model(text, level=np.float32(0), zero=ZERO), batches)
+    assert compiles(network) == 4
+
+
+def doubling():
+    text = """m (float[N] x, int64 most) => (float[K] y, float[T] peaks) {
+        top = ReduceMax <keepdims = 0> (x)  starts = Less (top, limit)
+        y, peaks = Loop (most, starts, x) <body = trip (int64 i, bool go, float[L] v)
+            => (bool on, float[M] next, float peak) {
+            twice = Add (v, v)  next = Concat <axis = 0> (twice, tail)
+            peak = ReduceMax <keepdims = 0> (next)  on = Less (peak, limit)
+        }>
+    }"""
+    return model(text, limit=np.float32(1000), tail=np.float32([0]))
+
+
+def test_a_loop_ends_when_its_values_say_so_and_may_grow_what_it_carries():
+    batches = [
+        {"x": np.full(3, first, "f"), "most": np.array(most)} for first in (1e-3, 1, 600) for most in (2, 50)
+    ]
+    network = assert_like_onnxruntime(doubling(), batches)
+    assert compiles(network) == 2
+    x = np.full(3, 2000, "f")
+    outputs = network.run({"x": x, "most": np.array(5)})
+    assert outputs["peaks"].shape == (0,) and outputs["y"].tolist() == x.tolist() and outputs["y"] is not x
+
+
+def test_a_loop_that_depends_on_values_is_not_bound_by_the_limit_on_unrolling():
+    text = """m (int64 n) => (int64 total) {
+        total = Loop (n, "", none) <body = trip (int64 i, bool go, int64 sum) => (bool on, int64 more) {
+            on = Identity (go)  more = Add (sum, i)
+        }>
+    }"""
+    assert glowcfg.compile(model(text, none=NONE), config()).run({"n": 10_500})["total"] == sum(range(10_500))
+
+
+@pytest.mark.parametrize("settings", [{}, INTERPRETER])
+@pytest.mark.parametrize(("kind", "gates"), [("RNN", 1), ("GRU", 3), ("LSTM", 4)])
+def test_a_recurrent_cell_takes_any_length(kind, gates, settings):
+    text = f"""m (float[T, B, 5] x, int32[B] lengths) => (float[T, 2, B, 6] y, float[2, B, 6] last) {{
+        y, last = {kind} <hidden_size = 6, direction = "bidirectional"> (x, w, r, b, lengths)
+    }}"""
+    rows = 6 * gates
+    source = model(text, w=normal(2, rows, 5), r=normal(2, rows, 6, seed=1) / 3, b=normal(2, 2 * rows))
+    batches = [{"x": normal(n, 3, 5), "lengths": np.int32([n, 1, n - 1])} for n in (2, 3, 6, 7, 40)]
+    network = assert_like_onnxruntime(source, batches, settings)
+    assert compiles(network) == 1 and network.report["nodes"]["Recurrence"] == 2
+    assert glowcfg.check(source, config(settings), inputs=batches[1]).ok
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        """last, y = Scan <num_scan_inputs = 1, scan_input_directions = [1], scan_output_axes = [1],
+            body = trip (float[4] state, float[4] row) => (float[4] next, float[4] out) {
+                mixed = MatMul (state, w)  sum = Add (mixed, row)  next = Tanh (sum)  out = Neg (next)
+            }> (first, x)""",
+        """n = Shape <end = 1> (x)  trips = Squeeze (n)
+        last, y = Loop (trips, "", first) <body = trip (int64 i, bool go, float[4] state)
+            => (bool on, float[4] next, float[4] out) {
+            on = Identity (go)  row = Gather (x, i)  mixed = MatMul (state, w)
+            next = Add (mixed, row)  out = Neg (next)
+        }>""",
+    ],
+)
+def test_a_loop_over_an_axis_takes_any_length(body):
+    source = model(
+        f"m (float[T, 4] x) => (float[4] last, float[A, B] y) {{ {body} }}",
+        w=normal(4, 4) / 3,
+        first=normal(4),
+    )
+    assert compiles(assert_like_onnxruntime(source, [{"x": normal(n, 4)} for n in range(2, 9)])) == 1
+
+
+def test_a_cut_through_a_sequence_leaves_the_model_whole():
+    text = """m (float[N] x) => (float[K] y) {
+        both = SequenceConstruct (x, x)
+        at = NonZero (x)  flat = Squeeze (at, zero)  picked = Gather (x, flat)
+        more = SequenceInsert (both, picked)  y = ConcatFromSequence <axis = 0> (more)
+    }"""
+    network = assert_like_onnxruntime(model(text, zero=ZERO), [{"x": np.float32([0, n, 2])} for n in (0, 1)])
+    assert network.report["shaping_inputs"] == ["x"]
