@@ -10,17 +10,8 @@ from glowcfg.cli import catalog
 from glowcfg.cli.guard import exiting_on_refusal, plain_warnings, quiet_endings
 from glowcfg.cli.output import note
 from glowcfg.cli.program import Program, run
+from glowcfg.cli.projects import project_line
 from glowcfg.composition.composer import composer_for
-from glowcfg.engine.commands import (
-    comparing_commands,
-    device_command,
-    diagnosis_commands,
-    experiment_commands,
-    export_command,
-    model_commands,
-    passes_command,
-)
-from glowcfg.engine.flags import GlowConfig
 from glowcfg.files import guarding
 
 DESCRIPTION = (
@@ -29,6 +20,18 @@ DESCRIPTION = (
 
 
 def glowcfg_program() -> Program:
+    # Late, since a line that names another project needs none of them.
+    from glowcfg.engine.commands import (
+        comparing_commands,
+        device_command,
+        diagnosis_commands,
+        experiment_commands,
+        export_command,
+        model_commands,
+        passes_command,
+    )
+    from glowcfg.engine.flags import GlowConfig
+
     # A later command replaces an earlier one of the same name.
     modules = (
         catalog,
@@ -52,8 +55,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
             if list(arguments) in (["--version"], ["-version"]):
                 print("glowcfg", import_module("importlib.metadata").version("glowcfg"), flush=True)
                 return 0
-            program = glowcfg_program()
-            status = run(program, program.read(arguments or ["--help"]))
+            if line := project_line(arguments):
+                status = line.run()
+            else:
+                program = glowcfg_program()
+                status = run(program, program.read(arguments or ["--help"]))
             sys.stdout.flush()
             return status
     except SystemExit as ending:
