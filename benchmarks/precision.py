@@ -71,7 +71,7 @@ def cosine(one: np.ndarray, other: np.ndarray) -> float:
     return float(one @ other / np.linalg.norm(one) / np.linalg.norm(other))
 
 
-def relative_error(found: np.ndarray, expected: np.ndarray) -> float:
+def l2_error(found: np.ndarray, expected: np.ndarray) -> float:
     return float(np.linalg.norm(found - expected) / np.linalg.norm(expected))
 
 
@@ -111,7 +111,7 @@ def rows(model: str, threads: int, rounds: int, scratch: Path) -> Iterator[list[
     seconds = interleaved(calls, rounds)
     for name, run, weight_bytes in entrants:
         found = run(example)[0]
-        errors = f"{relative_error(found, expected):.1e}", f"{cosine(found, expected):.6f}"
+        errors = f"{l2_error(found, expected):.1e}", f"{cosine(found, expected):.6f}"
         weights = "" if weight_bytes is None else f"{weight_bytes / 1e6:.1f}"
         yield [model, name, *errors, f"{seconds[name] * 1e3:.1f}", weights]
 
@@ -124,7 +124,7 @@ def main() -> None:
     options = parser.parse_args()
     if unknown := set(options.models) - OPTIONS.keys():
         parser.error(f"no options are listed for {', '.join(sorted(unknown))}")
-    print_heading("Model", "Settings", "Relative error", "Cosine", "ms", "Weights, MB")
+    print_heading("Model", "Settings", "L2 error", "Cosine similarity", "ms", "Weights, MB")
     with tempfile.TemporaryDirectory() as scratch:
         for model in options.models or OPTIONS:
             for row in rows(model, options.threads, options.rounds, Path(scratch)):

@@ -1,6 +1,7 @@
 """The commands that look for what is wrong or slow. They import the engine only when they are called."""
 
-from argparse import Namespace
+from argparse import ArgumentTypeError, Namespace
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -30,7 +31,14 @@ if TYPE_CHECKING:
 def _criterion(workload: "Workload", options: Namespace) -> "Criterion":
     from glowcfg.engine.tools.accuracy import Criterion
 
-    return Criterion(workload, options.tolerance, options.atol, options.expect)
+    return Criterion(
+        workload,
+        options.tolerance,
+        options.atol,
+        options.expect,
+        min_cosine=options.min_cosine,
+        mask=options.mask,
+    )
 
 
 def _check(job: Job) -> Outcome:
@@ -75,6 +83,7 @@ def _command_showing(settings: list[str], is_refusal: bool, options: Namespace) 
     words = ["glowcfg", "run" if is_refusal else "check", *workload_words(options)]
     if not is_refusal:
         given = {"--expect": options.expect, "--tolerance": options.tolerance, "--atol": options.atol or None}
+        given |= {"--min-cosine": options.min_cosine, "--mask": options.mask}
         words += [str(word) for pair in given.items() if pair[1] is not None for word in pair]
     return shlex.join([*words, *settings])
 
@@ -96,14 +105,29 @@ def _profile(job: Job) -> Outcome:
     return Outcome(profile.to_dict(), partial(draw_profile, profile=profile, top=options.top), make_page)
 
 
+def _similarity(text: str) -> float:
+    with suppress(ValueError):
+        if 0 < float(text) <= 1:
+            return float(text)
+    raise ArgumentTypeError(
+        f"expected a cosine similarity above 0 and up to 1, such as 0.99, but got {text!r}"
+    )
+
+
+MIN_COSINE = Argument(
+    "--min-cosine", type=_similarity, metavar="C", help="the least cosine similarity allowed in any row"
+)
+MASK = Argument("--mask", metavar="INPUT", help="judge only the positions where this input is not 0")
 _CRITERION = [
     Argument(
         "--tolerance",
         type=number,
         metavar="T",
-        help="the error allowed, relative to an output's largest value; the default suits the precision",
+        help="the relative error allowed; the default suits the precision",
     ),
     Argument("--atol", type=number, default=0, metavar="A", help="the absolute error allowed"),
+    MIN_COSINE,
+    MASK,
     Argument(
         "--expect",
         type=user_path,

@@ -2,22 +2,28 @@
 
 import shlex
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from math import copysign
 
 from rich.console import Console
+from rich.table import Table
 from rich.text import Text
 
 from glowcfg.cli.output import table, text
 from glowcfg.engine.diagnosis.choices import Shares
+from glowcfg.engine.precision.fp16 import FLOAT16_MAX
+from glowcfg.engine.tools.accuracy import OutputError
 from glowcfg.engine.tools.bisecting import Bisection
 from glowcfg.engine.tools.checking import Check
 from glowcfg.engine.tools.comparing import Comparison, Explanation, Side
 from glowcfg.engine.tools.exporting import Export
+from glowcfg.engine.tools.fixes.ranking import Harm
 from glowcfg.engine.tools.profiling import Profile, Step
 from glowcfg.phrases import counted, size
 
 _GOOD, _BAD = "bold green", "bold red"
 _LEAST_ROOM = 20
+_LISTED = 10
 
 
 def _to_type(out: Console, line: str) -> None:
@@ -32,32 +38,84 @@ def _indented(out: Console, words: str) -> None:
 
 
 def draw_check(out: Console, check: Check) -> None:
-    figures = "Absolute", "Relative", "Cosine"
-    drawn = table("Output", *figures, right=figures)
-    for name, error in check.outputs.items():
-        drawn.add_row(
-            text(name, "bold"), *(f"{each:.3g}" for each in error[:3]), style="" if error.ok else "red"
-        )
-    out.print(drawn, "")
-    out.print(Text.assemble(("PASS", _GOOD) if check.ok else ("FAIL", _BAD), f": {check.verdict}."))
+    out.print(_errors(check.outputs), "")
+    out.print(Text.assemble(("PASS", _GOOD) if check.ok else ("FAIL", _BAD), text(f": {check.verdict}.")))
     for name, error in check.outputs.items():
         if error.not_finite:
             _indented(out, f"'{name}' has {error.not_finite:,} wrong NaN or infinite values.")
     if check.ok:
+        _draw_pass(out, check)
         return
     if check.batches > 1:
         _indented(out, f"The first that fails is {check.failing_batches[0]}.")
+    if (mask := check.suggested_mask) is not None:
+        _indented(out, f"It fails only where {mask} is 0. If that is padding, leave it out with:")
+        _to_type(out, shlex.join(["--mask", mask]))
     out.print()
     if check.first_bad_node is not None:
         node, how = text(check.first_bad_node, "bold"), text(check.cause, _BAD)
         line = Text.assemble("First bad node: ", node, text(f" ({check.operator}): "), how)
         out.print(line, soft_wrap=True)
     _indented(out, check.detail or "")
-    if check.fix:
-        out.print("\nTried, and it passes with:")
-        _to_type(out, shlex.join(check.fix))
-    elif check.first_bad_node is not None:
-        out.print("\nNo setting that was tried mends it.")
+    if check.ranking:
+        _draw_ranking(out, check.ranking)
+    _draw_fix(out, check)
+
+
+def _errors(outputs: Mapping[str, OutputError]) -> Table:
+    figures = "Absolute", "Relative", "Cosine similarity"
+    drawn = table("Output", *figures, right=figures)
+    for name, error in outputs.items():
+        drawn.add_row(text(name, "bold"), *error.figures, style="" if error.ok else "red")
+    return drawn
+
+
+def _draw_pass(out: Console, check: Check) -> None:
+    if check.narrow:
+        _indented(out, _cost(check.narrow))
+    for node, value in check.clipped_constants[:_LISTED]:
+        _indented(out, f"The constant {value:.3g} of {node} was cut to {copysign(FLOAT16_MAX, value):g}.")
+    if more := len(check.clipped_constants[_LISTED:]):
+        _indented(out, f"So were {more} more, which --format json lists.")
+
+
+def _draw_ranking(out: Console, ranking: Sequence[Harm]) -> None:
+    drawn = table("Harm", "Node", right=("Harm",))
+    for (first, *others), harm in ranking[:_LISTED]:
+        name = _ending(text(first, "bold"), out.width - 16)
+        drawn.add_row(f"{harm:.2g}", Text.assemble(name, (f" +{len(others)}" if others else "", "dim")))
+    if rest := ranking[_LISTED:]:
+        drawn.add_row(
+            f"{rest[0].harm:.2g}", f"or less: {sum(len(each.nodes) for each in rest)} more", style="dim"
+        )
+    out.print(
+        "",
+        drawn,
+        "Harm is the error with only that node narrow, as a multiple of the error allowed.",
+        sep="\n",
+    )
+
+
+def _draw_fix(out: Console, check: Check) -> None:
+    if check.needs_float:
+        out.print(f"\nNothing short of float32 passes: it fails while any node is in {check.precision}.")
+    if not check.fix:
+        if check.first_bad_node is not None and not check.needs_float:
+            out.print("\nNo setting that was tried mends it.")
+        return
+    out.print("\nWith the fix below:", _errors(check.fix_errors), sep="\n")
+    if check.fix_narrow:
+        out.print(_cost(check.fix_narrow))
+    if check.was_cut_short:
+        out.print("The search ran out of time, so a smaller fix may exist.")
+    out.print("\nTried, and it passes with:")
+    _to_type(out, shlex.join(check.fix))
+
+
+def _cost(narrow: Shares) -> str:
+    if not (shares := _shares(narrow)):
+        return "The model has no products or weights to make narrow."
+    return f"Narrow: {shares}. The weights take {size(narrow.weight_bytes)}."
 
 
 def draw_export(out: Console, export: Export) -> None:

@@ -1,14 +1,16 @@
 """`sweep`, `-m`, `replay` and `tune`. They import their workflows only when they are called."""
 
 import re
-from argparse import ArgumentTypeError
+from argparse import SUPPRESS, ArgumentTypeError
 from functools import partial
 from math import inf
+from typing import NoReturn
 
 from glowcfg.cli.command import Argument, Call, Command
 from glowcfg.cli.output import note, show
 from glowcfg.cli.program import GENERAL, options_of
 from glowcfg.cli.sweep_views import FORMATS, counting, note_checked, show_sweep
+from glowcfg.engine.commands.diagnosis_commands import MASK, MIN_COSINE
 from glowcfg.engine.commands.model_arguments import (
     HTML,
     INPUT_ARGUMENTS,
@@ -24,10 +26,11 @@ from glowcfg.engine.commands.model_arguments import (
 from glowcfg.engine.commands.model_views import progress, warn_about
 from glowcfg.engine.flags import GlowConfig
 from glowcfg.errors import SettingsError
-from glowcfg.files import user_path
+from glowcfg.files import guarding, user_path, will_write
 
 _SWEEPABLE = ("run", "bench", "check")
 _MULTIRUN = Argument("--multirun", "-m", action="store_true", help="sweep, as `glowcfg sweep` does")
+_OF_WORK = ("seconds", "tolerance", "atol", "min_cosine", "mask", "strict")
 _SECONDS_IN = {"ms": 0.001, "": 1, "s": 1, "m": 60, "min": 60, "h": 3600}
 
 
@@ -63,16 +66,19 @@ def _known_options(call: Call[GlowConfig]) -> list[str]:
     return [*options_of(command.all_arguments), *options_of(GENERAL)]
 
 
+@guarding()
 def _sweep(call: Call[GlowConfig]) -> int:
     from glowcfg.engine.tools.model_sweep import Work, sweep_line
     from glowcfg.experiments.sweeping.page import write_sweep_page
 
     given, recorder = vars(call.options), recorder_of(call, workload_of(call))
+    if given.get("html"):
+        will_write(given["html"], "--html")
     work = Work(
-        checks=call.request.command == "check",
+        checks=call.request.command == "check" or given.get("min_cosine") is not None,
         expect=given.get("expect") and str(given["expect"].absolute()),
         outputs=given.get("outputs") and (given["outputs"].name or "outputs"),
-        **{name: given[name] for name in ("seconds", "tolerance", "atol", "strict") if name in given},
+        **{name: given[name] for name in _OF_WORK if name in given},
     )
     with counting() as count:
         sweep = sweep_line(
@@ -107,25 +113,25 @@ def _replay(call: Call[GlowConfig]) -> int:
     return int(not found.identical)
 
 
+@guarding()
 def _tune(call: Call[GlowConfig]) -> None:
     from glowcfg.engine.commands.experiment_views import draw_tuning
-    from glowcfg.engine.tools.tuning.tuner import Tuner
+    from glowcfg.engine.tools.tuning.tuner import Bounds, Tuner
 
     options, recorder = call.options, recorder_of(call, workload_of(call))
+    bounds = Bounds(options.atol, options.min_cosine, options.mask)
     # Choosing a group's option, even `default`, says what that whole group is to be.
     groups = [word.name for word in call.request.words if word.style == "hydra"]
     with progress(f"Tuning {options.model}", options.budget) as advance_to:
-        tuner = Tuner(
-            recorder, call.config, options.objective, options.tolerance, options.budget, groups, advance_to
-        )
+        tuner = Tuner(recorder, call.config, options.objective, bounds, options.budget, groups, advance_to)
         tuning = tuner.run(options.name, options.out)
     show(
         call.wants_json,
         tuning.to_dict(),
         partial(draw_tuning, tuning=tuning, workload=workload_words(options)),
     )
-    if options.tolerance is None:
-        note("Lower precisions were not tried. To allow them, give --tolerance.")
+    if not bounds.allow_loss:
+        note("Lower precisions were not tried. To allow them, give --atol or --min-cosine.")
     elif recorder.workload.is_seeded:
         note("The error on seeded inputs says little about real ones. Use --inputs.", "warning")
     note(f"Wrote {tuning.preset}.")
@@ -136,6 +142,12 @@ def _duration(text: str) -> float:
     if not found or not 0 < float(found[1]) < inf:
         raise ArgumentTypeError(f"expected a time above 0, such as 60s, 5m or 1h, but got {text!r}")
     return float(found[1]) * _SECONDS_IN[found[2]]
+
+
+def _no_relative_bound(text: str) -> NoReturn:
+    raise ArgumentTypeError(
+        "it is a relative bound, which tune does not take. For an absolute one, give --atol"
+    )
 
 
 _FOLDER = Argument("--out", type=user_path, metavar="DIR", help="where all goes; by default, under multirun/")
@@ -152,6 +164,8 @@ COMMANDS = [
             Argument(
                 "--seconds", type=positive_number, default=1, metavar="S", help="to time each point for"
             ),
+            MIN_COSINE,
+            MASK,
             HTML,
             STRICT,
             Argument(*_MULTIRUN.names, action="store_true", help="changes nothing here"),
@@ -184,12 +198,14 @@ COMMANDS = [
             MODEL,
             *INPUT_ARGUMENTS,
             Argument(
-                "--tolerance",
                 "--atol",
                 type=number,
-                metavar="T",
-                help="the largest absolute error allowed; by default, no precision is given up",
+                metavar="A",
+                help="the largest absolute error allowed; with no bound, no precision is given up",
             ),
+            MIN_COSINE,
+            MASK,
+            Argument("--tolerance", type=_no_relative_bound, help=SUPPRESS),
             Argument(
                 "--budget", type=_duration, default=60.0, metavar="TIME", help="such as 60s, the default"
             ),

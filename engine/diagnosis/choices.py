@@ -36,6 +36,7 @@ class Shares(NamedTuple):
 
     arithmetic: float | None  # of the products' and convolutions' operations
     weights: float | None  # of the weights' bytes, as the model has them
+    weight_bytes: int  # what all the weights then take, which is most of an exported file
 
 
 class ClippedConstant(NamedTuple):
@@ -64,6 +65,7 @@ class Choices:
         self._products = {model_name(node) for node in function if operations(node)}
         self._names = TensorNames(function)
         config, journal = backend.config, backend.journal
+        self._flags = config.fp16
         conversion = Precision(model, config, journal).begin(function, backend.target)
 
         def settle() -> bool:
@@ -130,22 +132,22 @@ class Choices:
         weights = [node for node in self._before if isinstance(node, ir.Constant) and node.type.kind.is_float]
         held = sum(node.type.nbytes for node in weights)
         wide_held = sum(node.type.nbytes for node in weights if self._stays_wide(node))
-        return Shares(1 - wide_work / work if work else None, 1 - wide_held / held if held else None)
-
-    @property
-    def weight_bytes(self) -> int:
-        """Of the weights as they are stored now."""
-        return sum(node.type.nbytes for node in self.function.of_kind(ir.Constant))
+        stored = sum(node.type.nbytes for node in self.function.of_kind(ir.Constant))
+        return Shares(1 - wide_work / work if work else None, 1 - wide_held / held if held else None, stored)
 
     @property
     def clipped_constants(self) -> list[ClippedConstant]:
-        """Those beyond float16's range that a converted node reads."""
-        halved = {model_name(node) for node in self.function if _is_half(node) and node.operands}
+        """Under clipping: those beyond float16's range that a converted node reads."""
+        halved = {model_name(node) for node in self._working if _is_half(node)}
+        flags = self._flags
+        clips_weights = flags.convert_constants_to_fp16 or not flags.skip_inputs_on_clip_to_fp16
         found: dict[ClippedConstant, None] = {}
         for node in self._before:
             if model_name(node) not in halved or isinstance(node, VIEWS):
                 continue
             for operand in map(_beneath_views, node.operands):
+                if isinstance(operand, ir.Constant) and not clips_weights:
+                    continue
                 if operand.type.kind is ElemKind.FLOAT and abs(value := _extreme(operand)) > FLOAT16_MAX:
                     found[ClippedConstant(self._chief(node), value)] = None
         return list(found)

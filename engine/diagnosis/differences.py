@@ -1,10 +1,12 @@
 """How far one tensor is from what it should be."""
 
-from math import inf, sqrt
+from collections.abc import Sequence
+from math import inf
 from typing import NamedTuple
 
 import numpy as np
 
+from glowcfg.engine.diagnosis.similarity import lowest_similarity
 from glowcfg.engine.ir import Array
 
 _BLOCK = 1 << 16  # elements that are widened at a time
@@ -13,20 +15,20 @@ _QUARTILES = 8  # normal data seldom reaches this many times the lower quartile 
 
 
 class Difference(NamedTuple):
-    """A NaN or an infinity that only one side has makes every figure infinite."""
+    """A NaN or an infinity that only one side has makes both errors infinite, and the similarity 0."""
 
     absolute: float  # the largest difference
     relative: float  # the largest over its element's scale; for integers, the share that differ
-    cosine: float  # 1 less the cosine similarity
+    cosine_similarity: float | None  # the lowest of any row; None for integers, and for rows of one value
     not_finite: int = 0  # how many such values there are
 
 
 def difference(found: Array, expected: Array) -> Difference:
     """The arrays have one shape. Positions where both have NaN, or the same infinity, agree."""
+    similarity = lowest_similarity(found, expected)
     shape, found, expected = expected.shape, found.reshape(-1), expected.reshape(-1)
     largest_gap = largest = 0.0
     not_finite = unequal = 0
-    sums = np.zeros(3, np.longdouble)
     with np.errstate(all="ignore"):
         for start in range(0, found.size, _BLOCK):
             ours, theirs = found[start : start + _BLOCK], expected[start : start + _BLOCK]
@@ -37,19 +39,23 @@ def difference(found: Array, expected: Array) -> Difference:
                 a, b = a[finite], b[finite]
             largest_gap = max(largest_gap, np.abs(a - b).max(initial=0))
             largest = max(largest, np.abs(b).max(initial=0))
-            sums += (a * b).sum(), (a * a).sum(), (b * b).sum()
         if not_finite:
-            return Difference(inf, inf, inf, not_finite)
-        similarity = np.nan_to_num(sums[0] / (sqrt(sums[1]) * sqrt(sums[2])))
-    cosine = max(0.0, 1 - float(similarity)) if largest_gap else 0.0
+            return Difference(inf, inf, None if similarity is None else 0.0, not_finite)
     if found.dtype.kind in "biu":
-        return Difference(max(float(largest_gap), float(unequal > 0)), unequal / (found.size or 1), cosine)
+        return Difference(max(float(largest_gap), float(unequal > 0)), unequal / (found.size or 1), None)
     relative = largest_gap / largest if largest else inf if largest_gap else 0
     if largest_gap and largest > _DWARFING:
         relative = max(
             relative, _among_dwarfed(found, expected, _own_scales(expected.reshape(shape)), largest)
         )
-    return Difference(float(largest_gap), float(relative), cosine)
+    return Difference(float(largest_gap), float(relative), similarity)
+
+
+def worst_of(batches: Sequence[Difference]) -> Difference:
+    """The batch with the largest absolute error need not have the largest relative one."""
+    absolute, relative, similarities, not_finite = zip(*batches, strict=True)
+    lowest = min((each for each in similarities if each is not None), default=None)
+    return Difference(max(absolute), max(relative), lowest, sum(not_finite))
 
 
 def _among_dwarfed(found: Array, expected: Array, scales: Array, largest: float) -> float:
@@ -90,12 +96,18 @@ def _usual(sizes: Array, axis: int) -> Array:
 
 
 class Tolerance(NamedTuple):
-    """A tensor passes if it is within either bound."""
+    """A tensor passes if it is within any one of the bounds."""
 
     relative: float
     absolute: float = 0.0
+    min_cosine: float | None = None
+    without_rows: float = 0.0  # a relative bound, for a tensor that has no cosine similarity
 
     def excess(self, found: Difference) -> float:
         """How many times the allowed error it has: up to 1 is a pass."""
-        pairs = (found.relative, self.relative), (found.absolute, self.absolute)
+        pairs = [(found.relative, self.relative), (found.absolute, self.absolute)]
+        if found.cosine_similarity is None:
+            pairs.append((found.relative, self.without_rows))
+        elif self.min_cosine is not None and not found.not_finite:
+            pairs.append((1 - found.cosine_similarity, 1 - self.min_cosine))
         return min(error / bound if bound else inf if error else 0 for error, bound in pairs)

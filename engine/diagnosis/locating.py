@@ -6,14 +6,14 @@ is passed over, and so is one that is only inherited.
 """
 
 from bisect import bisect_left
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from math import inf
 from typing import NamedTuple
 
 from glowcfg.engine import ir
 from glowcfg.engine.diagnosis.baseline import model_name
 from glowcfg.engine.diagnosis.causes import Fault, Scene, beyond, is_beyond_float16
-from glowcfg.engine.diagnosis.differences import Tolerance, difference
+from glowcfg.engine.diagnosis.differences import difference
 from glowcfg.engine.diagnosis.tracing import Trace
 from glowcfg.engine.ir import Array, Node
 from glowcfg.engine.reference.quantization import real
@@ -23,8 +23,11 @@ _MIN_CHUNK_BYTES = 16 * 2**20
 _MAX_CHUNKS = 16
 
 
-def locate(trace: Trace, expected: Mapping[str, Array], tolerance: Tolerance) -> Fault | None:
-    """None if the copy of the graph does not fail, as when the fault comes with partitioning."""
+def locate(trace: Trace, excess_of: Callable[[Mapping[str, Array]], float]) -> Fault | None:
+    """None if the copy of the graph does not fail, as when the fault comes with partitioning.
+
+    `excess_of` says how many times the allowed error some outputs have.
+    """
     tensors, baseline = list(trace.probes), trace.baseline
 
     def handed_over(count: int) -> dict[Node, Array]:
@@ -35,7 +38,7 @@ def locate(trace: Trace, expected: Mapping[str, Array], tolerance: Tolerance) ->
             outputs = baseline.outputs(given)
         except InputError:  # a wrong value has become an index
             return inf
-        return max(tolerance.excess(difference(outputs[name], expected[name])) for name in expected)
+        return excess_of(outputs)
 
     count = bisect_left(range(len(tensors) + 1), True, 1, key=lambda count: excess(handed_over(count)) > 1)
     if count > len(tensors):

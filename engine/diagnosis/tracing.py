@@ -11,13 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from glowcfg.engine import ir, reference
-from glowcfg.engine.backends import Backend
 from glowcfg.engine.diagnosis.baseline import Baseline
 from glowcfg.engine.ir import Array, Node
-from glowcfg.engine.onnx import Model
 from glowcfg.engine.partition import Dag
 from glowcfg.engine.reference.quantization import real, stored
-from glowcfg.engine.runtime import Machine, Program
+from glowcfg.engine.runtime import Program
 from glowcfg.engine.runtime.compilation import Observer
 from glowcfg.engine.symbolic import NO_SIZES, Valuation
 
@@ -83,9 +81,7 @@ def _joined(dag: Dag, sizes: Valuation) -> dict[Node, Node]:
 
 
 class Trace:
-    def __init__(self, model: Model, inputs: Mapping[str, Array], backend: Backend) -> None:
-        program = Program(Machine(backend.config), lambda _: model, backend.config, backend.journal.folder)
-        program.journal.keeps_files = False
+    def __init__(self, program: Program, inputs: Mapping[str, Array]) -> None:
         self.baseline, self.config = Baseline(program.model, inputs), program.config
         # Of a mixed host's devices, a CPU or an Interpreter is the one that can run every node.
         self._backend = max(program.compiler.backends.values(), key=lambda each: each.kind.shares_memory)

@@ -50,10 +50,13 @@ def bisect(
     seed: int = 0,
     tolerance: float | None = None,
     atol: float = 0,
+    min_cosine: float | None = None,
+    mask: str | None = None,
     expect: Inputs | None = None,
 ) -> Bisection:
     """Finds the changed flags and the passes that make `check` fail, or the model be refused."""
-    criterion = Criterion(Workload(model, inputs, dims, seed), tolerance, atol, expect)
+    workload = Workload(model, inputs, dims, seed)
+    criterion = Criterion(workload, tolerance, atol, expect, min_cosine=min_cosine, mask=mask)
     return find_culprits(criterion, or_current(config))
 
 

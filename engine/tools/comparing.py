@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from glowcfg.composition.config import snapshot_of
 from glowcfg.engine.api import Source, or_current
-from glowcfg.engine.diagnosis.differences import Difference, difference
+from glowcfg.engine.diagnosis.differences import Difference, difference, worst_of
 from glowcfg.engine.flags import GlowConfig
 from glowcfg.engine.tools.accuracy import Criterion, OutputError
 from glowcfg.engine.tools.documents import plain
@@ -123,12 +123,6 @@ def _compared(a: _Attempt, b: _Attempt) -> Comparison:
         name: [(b.outputs[batch][name], outputs[name]) for batch, outputs in a.outputs.items()]
         for name in a.side.errors
     }
-    worst = {name: _worst_of_each([difference(*pair) for pair in each]) for name, each in pairs.items()}
+    worst = {name: worst_of([difference(*pair) for pair in each]) for name, each in pairs.items()}
     identical = all(x.tobytes() == y.tobytes() for each in pairs.values() for x, y in each)
     return Comparison(a.side, b.side, worst, identical)
-
-
-def _worst_of_each(batches: Sequence[Difference]) -> Difference:
-    """The batch with the largest absolute error need not have the largest relative one."""
-    worst = Difference._make(map(max, zip(*batches, strict=True)))
-    return worst._replace(not_finite=sum(each.not_finite for each in batches))

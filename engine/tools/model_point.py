@@ -8,7 +8,8 @@ from pathlib import Path
 from glowcfg.composition.composer import composer_for
 from glowcfg.engine.flags import GlowConfig
 from glowcfg.engine.inert import refuse_inert
-from glowcfg.engine.tools.accuracy import Accuracy, Criterion
+from glowcfg.engine.ir import RANDOM_KEY
+from glowcfg.engine.tools.accuracy import Accuracy
 from glowcfg.engine.tools.model_records import Recorder, memory_bytes, recorded_variables
 from glowcfg.engine.tools.model_sweep import Work
 from glowcfg.engine.tools.tensor_files import write_tensors
@@ -41,9 +42,9 @@ def _measure(planned: Record, config: GlowConfig, work: Work, folder: Path, resu
     recorder = Recorder.repeating(planned, planned["command"])
     recorder.require_same(planned, config)
     workload = recorder.workload
-    criterion = Criterion(
-        workload, work.tolerance, work.atol, work.expect or _float32(workload, folder.parent)
-    )
+    # The points may differ in their seeds, so those of a model that draws random numbers share no outputs.
+    is_shared = not work.expect and RANDOM_KEY not in workload.model.inputs
+    criterion = work.criterion(workload, _float32(workload, folder.parent) if is_shared else work.expect)
     network = workload.network(config, folder)
     if name := work.outputs:
         target = folder / name
@@ -63,7 +64,7 @@ def _measure(planned: Record, config: GlowConfig, work: Work, folder: Path, resu
     if work.checks and not accuracy.ok:
         from glowcfg.engine.tools.checking import examine  # late, since most points do without it
 
-        found = examine(criterion, config, accuracy, report, by_node=False)
+        found = examine(criterion, config, accuracy, report, by_node=False, seeks_fix=False)
         at = (
             f". The first bad node is '{found.first_bad_node}': {found.detail}"
             if found.first_bad_node

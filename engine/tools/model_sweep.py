@@ -16,7 +16,7 @@ from glowcfg.engine.runtime.devices import describe_devices
 from glowcfg.engine.tools.accuracy import Criterion
 from glowcfg.engine.tools.batches import files_in
 from glowcfg.engine.tools.model_records import Recorder
-from glowcfg.engine.tools.workload import Workload
+from glowcfg.engine.tools.workload import Inputs, Workload
 from glowcfg.errors import SettingsError
 from glowcfg.experiments.sweeping.launcher import Launcher
 from glowcfg.experiments.sweeping.points import Checked, points_of
@@ -41,6 +41,18 @@ class Work(NamedTuple):
     strict: bool = False
     #: The name of a file for the outputs, in each point's folder.
     outputs: str | None = None
+    min_cosine: float | None = None
+    mask: str | None = None
+
+    def criterion(self, workload: Workload, expect: Inputs | None = None) -> Criterion:
+        return Criterion(
+            workload, self.tolerance, self.atol, expect, min_cosine=self.min_cosine, mask=self.mask
+        )
+
+    def to_dict(self) -> dict[str, object]:
+        """It is part of a sweep's identity, so one that was stored without the last two can be resumed."""
+        unset = [name for name in ("min_cosine", "mask") if getattr(self, name) is None]
+        return {name: value for name, value in self._asdict().items() if name not in unset}
 
 
 @guarding()
@@ -52,16 +64,20 @@ def sweep(
     dims: Mapping[str, int] | None = None,
     seed: int = 0,
     seconds: float = 1,
+    min_cosine: float | None = None,
+    mask: str | None = None,
     out: str | os.PathLike[str] | None = None,
 ) -> Sweep:
     """Times a model and measures its error at each combination of settings, such as `fp16=default,clip`.
 
     Each point is timed for `seconds`. The records and the table go in `out`, or else under `multirun/`.
+    `mask` and `min_cosine` are those of `check`.
     """
     composer, path = composer_for(GlowConfig, "glowcfg"), None if inputs is None else Path(inputs)
     recorder = Recorder(Workload(model, path, dims, seed), path, "sweep")
     folder = None if out is None else user_path(out)
-    return sweep_line(composer, composer.request_for(settings), recorder, Work(seconds), folder)
+    work = Work(seconds, checks=min_cosine is not None, min_cosine=min_cosine, mask=mask)
+    return sweep_line(composer, composer.request_for(settings), recorder, work, folder)
 
 
 def sweep_line(
@@ -76,11 +92,11 @@ def sweep_line(
 ) -> Sweep:
     launcher, request = Launcher.taken_from(request)
     points = points_of(composer, request, check=_check, options=options, checked=checked)
-    Criterion(recorder.workload, work.tolerance, work.atol)  # refuses a bad bound
+    work.criterion(recorder.workload).require_mask()  # and refuses a bad bound
     expected = [] if work.expect is None else files_in(Path(work.expect)) or [Path(work.expect)]
     _ = recorder.workload.batches.first  # a bad model or bad inputs would fail every point alike
     title, identity = str(recorder.workload.source), [file_digest(path) for path in expected]
-    plan = Plan(title, points, recorder.planned, _POINT, work._asdict(), identity)
+    plan = Plan(title, points, recorder.planned, _POINT, work.to_dict(), identity)
     return run_sweep(plan, launcher, out, progress)
 
 

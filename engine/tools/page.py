@@ -7,6 +7,7 @@ from typing import Any
 
 from glowcfg.engine.api import Source, or_current
 from glowcfg.engine.flags import GlowConfig
+from glowcfg.engine.precision.fp16 import FLOAT16_MAX
 from glowcfg.engine.tools.accuracy import Criterion
 from glowcfg.engine.tools.checking import Check, examine
 from glowcfg.engine.tools.profiling import Profile, profile_of
@@ -67,6 +68,7 @@ def page(
         check=check,
         fix=check and shlex.join(check.fix),
         errors=check and _errors(check),
+        ranges=check and _ranges(check),
         profile=profile,
         times=profile and _times(profile),
     )
@@ -88,6 +90,14 @@ def _errors(check: Check) -> Scatter:
         for place, (node, relative) in enumerate(check.errors_by_node, 1)
     ]
     return scatter(points, "the model's nodes, in order", "relative error", True, check.tolerance)
+
+
+def _ranges(check: Check) -> Scatter:
+    points = [
+        Point(place, result, f"{node}: {result:.3g}", node == check.first_bad_node)
+        for place, (node, result, _) in enumerate(check.ranges_by_node, 1)
+    ]
+    return scatter(points, "the model's nodes, in order", "largest magnitude", True, FLOAT16_MAX)
 
 
 def _times(profile: Profile) -> list[tuple[Bar, float]]:

@@ -32,7 +32,7 @@ def test_check_fails_with_status_1_and_prints_a_fix_that_passes(run):
 def test_check_as_json(run):
     found = run("check", "example:overflow", "fp16=convert", "--format", "json").json
     assert (found["ok"], found["first_bad_node"], found["cause"]) == (False, "square", "overflow")
-    assert {"absolute", "relative", "cosine"} <= found["errors"]["scores"].keys()
+    assert {"absolute", "relative", "cosine_similarity"} <= found["errors"]["scores"].keys()
     passed = run("check", "example:overflow")
     assert passed.status == 0 and "seeded inputs says little about real ones" in passed.err
 

@@ -16,8 +16,9 @@ from glowcfg.engine.tools.tuning.measuring import cost, duel, median_range
 from tests.workflows.experiments import read, save_inputs, save_model
 
 AMPLE = 600
+FLOAT_WEIGHTS = "quantization.weights=float"
 #: Fixing these leaves few candidates, which a test can afford to exhaust.
-FEW = "cpu.isa=auto", "cpu.matmul_precision=fp32", "fp16.clip_to_fp16=false"
+FEW = "cpu.isa=auto", "cpu.matmul_precision=fp32", "fp16.clip_to_fp16=false", FLOAT_WEIGHTS
 
 
 @pytest.fixture
@@ -38,7 +39,7 @@ def tried(found):
 
 
 def test_least_memory_gives_a_sparse_preset_that_loads_and_passes_check(run):
-    found = run("tune", "example:dlrm", "--objective=memory", "--tolerance=0.005", "--name=small", *FEW)
+    found = run("tune", "example:dlrm", "--objective=memory", "--atol=0.005", "--name=small", *FEW)
     assert found.status == 0 and "quantization.tables=int8" in found.out
     [folder] = Path("multirun").iterdir()
     preset = yaml.safe_load((folder / "preset/small.yaml").read_text())
@@ -49,13 +50,13 @@ def test_least_memory_gives_a_sparse_preset_that_loads_and_passes_check(run):
     result = read(folder / "record.json")["result"]
     assert checked["ok"] and checked["partitions"][0]["bytes"] == result["best"]["memory_bytes"]
     assert result["gain"] == result["start"]["memory_bytes"] / result["best"]["memory_bytes"] > 2
-    assert any("beyond the tolerance" in (trial["reason"] or "") for trial in result["trials"])
+    assert any("quantization.keep_float" in trial["settings"] for trial in result["trials"])  # with 4 bits
     assert run("replay", str(folder)).status == 0
 
 
 def test_the_preset_holds_only_what_mattered(run, timed_by):
     timed_by(lambda config: (0.5 if config.cpu.threads == 2 else 1) - 0.001 * config.fp16.convert_to_fp16)
-    found = tuned(run, "example:cnn", "--tolerance=1", *FEW)
+    found = tuned(run, "example:cnn", "--atol=1", *FEW)
     assert min(found["trials"], key=lambda trial: trial["value"])["settings"] != found["settings"]
     assert (found["settings"], found["gain"], found["best"]["value"]) == ({"cpu.threads": 2}, 2, 500)
     assert glowcfg.compose(["--config-dir", "out", "preset=tuned"]).changed() == {"cpu.threads": 2}
@@ -64,7 +65,7 @@ def test_the_preset_holds_only_what_mattered(run, timed_by):
 def test_a_winner_by_luck_is_measured_again_and_no_gain_is_claimed(run, timed_by):
     chance = random.Random(0)
     timed_by(lambda config: chance.uniform(0.5, 1.5))
-    found = tuned(run, "example:cnn", "--tolerance=1", *FEW)
+    found = tuned(run, "example:cnn", "--atol=1", *FEW)
     assert min(trial["value"] for trial in found["trials"]) < 0.8 * found["start"]["value"]
     assert (found["settings"], found["gain"]) == ({}, None)
     assert yaml.safe_load(Path(found["preset"]).read_text()) is None
@@ -73,15 +74,15 @@ def test_a_winner_by_luck_is_measured_again_and_no_gain_is_claimed(run, timed_by
 def test_flags_that_the_user_set_stay_fixed(run, timed_by, monkeypatch):
     timed_by(lambda config: 1 / config.cpu.threads)
     monkeypatch.setenv("FLAGS_cpu_threads", "1")
-    found = tuned(run, "example:dlrm", "--tolerance=1", "fp16=default", *FEW)
+    found = tuned(run, "example:dlrm", "--atol=1", "fp16=default", *FEW)
     assert tried(found) == {"quantization.tables"}
     assert found["usage"][-1] == "cpu.threads=1"
 
 
 def test_only_settings_that_can_matter_are_searched(run, timed_by):
     timed_by(lambda config: 1)
-    for_memory = tuned(run, "example:cnn", "--objective=memory", "--tolerance=1")
-    assert tried(for_memory) == {"fp16.convert_to_fp16", "fp16.clip_to_fp16"}
+    for_memory = tuned(run, "example:cnn", "--objective=memory", "--atol=1")
+    assert tried(for_memory) == {"fp16.convert_to_fp16", "fp16.clip_to_fp16", "quantization.weights"}
     assert tried(tuned(run, "example:dlrm", "--objective=memory")) == set()  # no tolerance, so no loss
     assert tried(tuned(run, "example:cnn", "onnxifi.backend_name=Interpreter", "fp16=default")) == set()
     on_nnpi = tuned(run, "example:cnn", "onnxifi.backend_name=NNPI", "fp16=clip", "cpu=default")
@@ -97,16 +98,18 @@ def test_throughput_may_take_more_devices(run, timed_by):
 
 def test_real_inputs_let_it_calibrate_for_int8(run):
     model, inputs = save_model("model.onnx"), save_inputs("inputs.npz")
-    found = tuned(run, model, "--inputs", inputs, "--objective=memory", "--tolerance=0.2", "fp16=default")
+    found = tuned(
+        run, model, "--inputs", inputs, "--objective=memory", "--atol=0.2", "fp16=default", FLOAT_WEIGHTS
+    )
     assert found["settings"] == {"quantization.load_profile": str(Path("out/tuned.profile.yaml").absolute())}
     assert run("check", model, "--inputs", inputs, *found["usage"]).status == 0
 
 
 def test_a_start_beyond_the_tolerance_is_mended_or_refused(run):
-    arguments = save_model("model.onnx", scale=1e5), "--dim=batch=4", "--objective=memory"
-    found = tuned(run, *arguments, "fp16.convert_to_fp16=true", "--tolerance=1e6")
+    arguments = save_model("model.onnx", scale=1e5), "--dim=batch=4", "--objective=memory", FLOAT_WEIGHTS
+    found = tuned(run, *arguments, "fp16.convert_to_fp16=true", "--atol=1e6")
     assert (found["settings"], found["gain"]) == ({"fp16.clip_to_fp16": True}, None)
-    refused = run("tune", *arguments, "fp16=convert", "--tolerance=1")
+    refused = run("tune", *arguments, "fp16=convert", "--atol=1")
     assert refused.status == 2 and "beyond the tolerance" in refused.err
     assert not Path("multirun").exists()
 
@@ -156,9 +159,9 @@ def test_the_search_tries_each_valid_choice_once():
     [
         (["--budget", "soon"], "such as 60s, 5m or 1h"),
         (["--budget", "0s"], "a time above 0"),
-        (["--tolerance=-1"], "not below 0"),
+        (["--atol=-1"], "not below 0"),
         (["--name", "../up"], "a preset cannot be named"),
-        (["--name", "mine", "--out", "conf"], "mine.yaml exists, and tune did not write it"),
+        (["--name", "mine", "--out", "conf"], "mine.yaml exists, and glowcfg did not write it"),
         (["runtime.cpu_memory=1"], "runtime.cpu_memory"),
     ],
 )

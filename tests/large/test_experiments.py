@@ -23,7 +23,7 @@ def test_tuning_dlrm_for_memory_leaves_a_third_of_the_weights(run, models):
 
     workload = str(models / "dlrm.onnx"), "--inputs", str(models / "dlrm.inputs.npz"), "--format=json"
     before = run("compile", *workload).json
-    assert run("tune", *workload, "--objective=memory", "--tolerance=0.01", "--out=tuned").status == 0
+    assert run("tune", *workload, "--objective=memory", "--atol=0.01", "--out=tuned").status == 0
     for bound in [], ["--atol=0.01"]:
         checked = run("check", *workload, "--config-dir=tuned", "preset=tuned", *bound).json
         assert checked["ok"] and weight_bytes(checked) <= weight_bytes(before) / 3

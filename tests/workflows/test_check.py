@@ -73,7 +73,7 @@ def test_the_tolerance_suits_the_precision_and_can_be_set():
 
 
 def test_a_tight_tolerance_blames_rounding_but_hides_no_overflow():
-    assert failure(mlp(), "fp16=convert", tolerance=1e-5).cause == "rounding"
+    assert check(mlp(), "fp16=convert", tolerance=1e-5).cause == "rounding"
     products = failure(mlp(), "cpu.matmul_precision=bf16", tolerance=1e-5)
     assert (products.first_bad_node, products.cause) == ("a", "rounding")
     assert products.fix == ["cpu.matmul_precision=fp32"]
@@ -157,7 +157,7 @@ def test_it_sees_values_beyond_a_quantized_range(tmp_path):
     glowcfg.compile(mlp(), glowcfg.GlowConfig({"quantization.dump_profile": profile})).run(
         {"x": normal(4, 64) / 50}
     )
-    result = failure(mlp(), f"quantization.load_profile={profile}", inputs={"x": normal(4, 64)})
+    result = check(mlp(), f"quantization.load_profile={profile}", inputs={"x": normal(4, 64)})
     assert (result.first_bad_node, result.cause) == ("a", "clipping")
 
 
@@ -259,13 +259,13 @@ def test_each_node_of_a_convolutional_model_is_followed_through_the_passes():
 @pytest.mark.parametrize(
     ("found", "expected", "figures"),
     [
-        (floats(3, 0), floats(0, 4), (4, 1, 1, 0)),
-        (floats(np.nan, -np.inf, 2), floats(np.nan, -np.inf, 1), (1, 1, 0, 0)),
-        (floats(np.inf, np.nan, 1), floats(-np.inf, 1, np.nan), (np.inf, np.inf, np.inf, 3)),
-        (floats(1e-9), floats(0), (pytest.approx(1e-9), np.inf, 1, 0)),
-        (floats(), floats(), (0, 0, 0, 0)),
-        (np.array([2**60, 5]), np.array([2**60 + 1, 5]), (1, 0.5, 0, 0)),
-        (np.array(True), np.array(True), (0, 0, 0, 0)),
+        (floats(3, 0), floats(0, 4), (4, 1, 0, 0)),
+        (floats(np.nan, -np.inf, 2), floats(np.nan, -np.inf, 1), (1, 1, 1, 0)),
+        (floats(np.inf, np.nan, 1), floats(-np.inf, 1, np.nan), (np.inf, np.inf, 0, 3)),
+        (floats(1e-9), floats(0), (pytest.approx(1e-9), np.inf, None, 0)),
+        (floats(), floats(), (0, 0, None, 0)),
+        (np.array([2**60, 5]), np.array([2**60 + 1, 5]), (1, 0.5, None, 0)),
+        (np.array(True), np.array(True), (0, 0, None, 0)),
     ],
 )
 def test_the_figures(found, expected, figures):

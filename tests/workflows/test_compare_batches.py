@@ -17,4 +17,4 @@ def test_the_worst_figures_may_come_from_different_batches():
     both = compared(large, tiny)
     assert both.absolute == compared(large).absolute > compared(tiny).absolute
     assert both.relative == compared(tiny).relative > compared(large).relative
-    assert both.cosine == compared(tiny).cosine > compared(large).cosine
+    assert both.cosine_similarity == compared(tiny).cosine_similarity < compared(large).cosine_similarity

@@ -7,7 +7,7 @@ from pathlib import Path
 from glowcfg.composition.search_path import DEFAULT_OPTION, PRESET
 from glowcfg.engine.flags import GlowConfig
 from glowcfg.errors import Error
-from glowcfg.files import replacing
+from glowcfg.files import replacing, will_write
 from glowcfg.output.export import export
 from glowcfg.output.table import rows_of
 from glowcfg.phrases import printable
@@ -20,11 +20,7 @@ def preset_path(folder: Path, name: str) -> Path:
     if not re.fullmatch(r"[A-Za-z_][\w-]{0,99}", name, re.ASCII) or name in (DEFAULT_OPTION, "null"):
         raise Error(f"a preset cannot be named {name!r}: expected a word such as fast, other than default.")
     path = folder / PRESET / f"{name}.yaml"
-    try:
-        if path.exists() and _SIGNATURE.encode() not in path.read_bytes():
-            raise Error(f"{path} exists, and tune did not write it. Choose another name.")
-    except OSError as error:
-        raise Error(f"cannot write {path}: {error.strerror}") from None
+    will_write(path, "--name", re.escape(_SIGNATURE))
     return path
 
 

@@ -21,7 +21,9 @@ LOSSY_FLAGS = {
     "cpu.matmul_precision",
     "fp16.convert_fused_scale_offset_to_fp16",
     "fp16.convert_to_fp16",
+    "quantization.dynamic",
     "quantization.tables",
+    "quantization.weights",
 }
 
 
@@ -77,7 +79,11 @@ def _alternatives(
         yield values("fp16.convert_to_fp16", True)
         yield values("fp16.clip_to_fp16", True)
     if has_products:
-        yield values(PROFILE_FLAG, profile) if profile else []
+        integers = values(PROFILE_FLAG, profile) if profile else []
+        if has(ir.FullyConnected, ir.MatMul):
+            dynamic = {} if objective == "memory" else {"quantization.dynamic": True}
+            integers += [{"quantization.weights": each, **dynamic} for each in ("int8", "int4")]
+        yield integers
         yield values("quantization.rowwise", True) if has(ir.FullyConnected, ir.MatMul) else []
         yield values("quantization.channelwise", True) if has(ir.Convolving) else []
     if has_tables:

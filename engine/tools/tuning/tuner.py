@@ -10,7 +10,7 @@ from itertools import product
 from math import inf
 from pathlib import Path
 from time import perf_counter
-from typing import Any, NamedTuple, get_args
+from typing import Any, NamedTuple, TypeAlias, get_args
 
 from glowcfg.composition.config import snapshot_of
 from glowcfg.engine import ir
@@ -21,7 +21,10 @@ from glowcfg.engine.runtime.devices import describe_devices
 from glowcfg.engine.tools.accuracy import Criterion
 from glowcfg.engine.tools.calibration import calibrate
 from glowcfg.engine.tools.documents import plain
-from glowcfg.engine.tools.model_records import Recorder, memory_bytes, write_record
+from glowcfg.engine.tools.fixes.ranking import Harm
+from glowcfg.engine.tools.fixes.search import Fix, keep_precision
+from glowcfg.engine.tools.fixes.trials import Trials
+from glowcfg.engine.tools.model_records import Recorder, memory_bytes, will_record, write_record
 from glowcfg.engine.tools.spelling import settings
 from glowcfg.engine.tools.tuning.measuring import MARGINS, SLICE_SECONDS, Duel, cost, duel
 from glowcfg.engine.tools.tuning.preset import preset_path, write_preset
@@ -37,12 +40,33 @@ from glowcfg.engine.tools.tuning.space import (
 from glowcfg.engine.tools.workload import Workload
 from glowcfg.errors import Error, SettingsError
 from glowcfg.experiments.records import default_folder
-from glowcfg.files import user_path
+from glowcfg.files import guarding, user_path
 
 #: The rest of the budget goes to measuring again.
 _SEARCH_SHARE = 0.65
 _TRIAL_SECONDS = 0.3
 _AIMS = {"latency": "lowest latency", "throughput": "highest throughput", "memory": "least memory"}
+
+#: The changes of a candidate that concern precision. Candidates that share them need the same fix.
+_Loss: TypeAlias = frozenset[tuple[str, object]]
+
+
+class Bounds(NamedTuple):
+    """As `check` takes them. With neither bound, no precision is given up."""
+
+    atol: float | None = None
+    min_cosine: float | None = None
+    mask: str | None = None
+
+    @property
+    def allow_loss(self) -> bool:
+        return self.atol is not None or self.min_cosine is not None
+
+    def __str__(self) -> str:
+        bounds = [] if self.atol is None else [f"an absolute error of {self.atol:g}"]
+        bounds += [] if self.min_cosine is None else [f"a cosine similarity of {self.min_cosine:g}"]
+        where = "" if self.mask is None else f" where {self.mask} is not 0"
+        return f"within {' or '.join(bounds)}{where}" if bounds else "at the same precision"
 
 
 class Trial(NamedTuple):
@@ -58,7 +82,7 @@ class Trial(NamedTuple):
 @dataclass(frozen=True)
 class Tuning:
     objective: Objective
-    tolerance: float | None
+    bounds: Bounds
     #: What the preset holds. It is empty if nothing beat the starting point by more than the noise.
     settings: Changes
     preset: Path
@@ -71,17 +95,23 @@ class Tuning:
     gain_range: tuple[float, float] | None
     candidates: int
     trials: Sequence[Trial] = field(repr=False)
+    #: How much each node harms the outputs, if the best settings keep some nodes' precision for that.
+    ranking: Sequence[Harm] = field(repr=False)
 
     def to_dict(self) -> dict[str, Any]:
         document: dict[str, Any] = plain(vars(self) | {"preset": str(self.preset)})
+        document |= document.pop("bounds")
         return document
 
 
+@guarding()
 def tune(
     model: str | os.PathLike[str],
     config: GlowConfig | None = None,
     *,
-    tolerance: float | None = None,
+    atol: float | None = None,
+    min_cosine: float | None = None,
+    mask: str | None = None,
     budget: float = 60,
     objective: Objective = "latency",
     inputs: str | os.PathLike[str] | None = None,
@@ -92,12 +122,18 @@ def tune(
 ) -> Tuning:
     """Searches for about `budget` seconds, and writes the preset `name` in `out`, or else under `multirun/`.
 
-    `tolerance` is the largest absolute error against float32; without it, no precision is given up.
+    `atol`, `min_cosine` and `mask` are those of `check`. Without a bound, no precision is given up.
     Whatever `config` was given by any source stays fixed.
     """
     path = None if inputs is None else Path(inputs)
     recorder = Recorder(Workload(model, path, dims, seed), path, "tune")
-    return Tuner(recorder, or_current(config), objective, tolerance, budget).run(name, out)
+    return Tuner(recorder, or_current(config), objective, Bounds(atol, min_cosine, mask), budget).run(
+        name, out
+    )
+
+
+def _loss_of(changes: Changes) -> _Loss:
+    return frozenset(each for each in changes.items() if each[0].startswith(("fp16.", "quantization.")))
 
 
 class Tuner:
@@ -106,7 +142,7 @@ class Tuner:
         recorder: Recorder,
         config: GlowConfig,
         objective: Objective,
-        tolerance: float | None,
+        bounds: Bounds,
         budget: float,
         fixed_groups: Collection[str] = (),
         progress: Callable[[float], None] = lambda seconds: None,
@@ -119,23 +155,28 @@ class Tuner:
         self._began, self._budget, self._progress = perf_counter(), budget, progress
         self._recorder, self._workload, self._config = recorder, recorder.workload, config
         self._objective: Objective = objective
-        self._tolerance = tolerance
-        self._criterion = Criterion(self._workload, None if tolerance is None else 0, tolerance or 0)
+        self._bounds, (atol, min_cosine, mask) = bounds, bounds
+        relative = None if atol is None else 0
+        self._criterion = Criterion(self._workload, relative, atol or 0, min_cosine=min_cosine, mask=mask)
         self._batches = list(self._workload.batches)
         flags = snapshot_of(config).registry.flags
         self._fixed = {
             *snapshot_of(config).given,
             *(key for key in flags if flags[key].group in fixed_groups),
         }
-        self._fixed |= LOSSY_FLAGS if tolerance is None else set()
+        self._fixed |= set() if bounds.allow_loss else LOSSY_FLAGS
         self._trials: dict[Choice, Trial] = {}
         self._space: dict[Choice, Changes] = {}
+        self._fixes: dict[_Loss, Fix] = {}
+        self._least_cost = inf
+        self._start: Trial | None = None  # as the user gave it, without a fix
         self._is_calibrated = False
 
     def run(self, name: str, out: str | os.PathLike[str] | None) -> Tuning:
         source = self._recorder.model["source"]
         folder = user_path(out) if out else default_folder(source, f"tune-{datetime.now():%Y%m%d-%H%M%S}")
         path = preset_path(folder, name)
+        will_record(folder)
         profile = (folder / f"{name}.profile.yaml").absolute()
         sizes = self._lay_out(None if self._workload.is_seeded else str(profile))
         origin = (0,) * len(sizes)
@@ -147,19 +188,20 @@ class Tuner:
                 f"{self._trials[origin].reason}. Raise the tolerance or the budget, or fix fewer flags."
             )
         winner = self._without_idle_changes(winner)
-        start, best, gain, gain_range = self._trials[origin], self._trials[winner], None, None
+        start, best, gain, gain_range = self._start or self._trials[origin], self._trials[winner], None, None
+        ranking = self._fix_for(self._space[winner]).ranking
         if winner != origin and start.reason is None:
             if self._is_gain(found := self._duel(origin, winner)):
                 start = start._replace(value=self._value(found.first))
                 best = best._replace(value=self._value(found.second))
                 gain, gain_range = found.ratio, (found.low, found.high)
             else:
-                best = start
+                best, ranking = start, ()
         fixed = settings(self._config.changed())
         usage = ["--config-dir", str(folder), f"preset={name}", *fixed]
         tuning = Tuning(
             self._objective,
-            self._tolerance,
+            self._bounds,
             best.settings,
             path,
             usage,
@@ -169,6 +211,7 @@ class Tuner:
             gain_range,
             candidates=len(self._space),
             trials=list(self._trials.values()),
+            ranking=ranking,
         )
         if self._is_calibrated and PROFILE_FLAG not in best.settings:
             profile.unlink()
@@ -191,23 +234,45 @@ class Tuner:
         return list(map(len, knobs))
 
     def _has_time(self) -> bool:
-        spent = perf_counter() - self._began
-        self._progress(spent)
-        # Memory is exact, so it needs no measuring again.
-        return spent < self._budget * (0.9 if self._objective == "memory" else _SEARCH_SHARE)
+        self._progress(perf_counter() - self._began)
+        return self._seconds_left() > 0
+
+    def _seconds_left(self) -> float:
+        """For the search. Memory is exact, so it needs no measuring again."""
+        share = 0.9 if self._objective == "memory" else _SEARCH_SHARE
+        return self._began + self._budget * share - perf_counter()
 
     def _cost(self, choice: Choice) -> float:
         """Tries a choice. A refusal of the starting point is the user's to hear."""
         changes = self._space[choice]
         try:
-            self._trials[choice], found = self._try(changes)
+            self._trials[choice], found = self._try_mended(changes)
         except Error as error:
             if not changes:
                 raise
             self._trials[choice], found = Trial(changes, reason=str(error)), inf
+        self._least_cost = min(self._least_cost, found)
         return found
 
-    def _try(self, changes: Changes) -> tuple[Trial, float]:
+    def _try_mended(self, changes: Changes) -> tuple[Trial, float]:
+        """Settings that would be the best yet, but for their error, are given a fix."""
+        trial, found, failing = self._try({**changes, **self._fix_for(changes).changes})
+        if self._start is None:
+            self._start = trial
+        is_promising = found * (1 + MARGINS[self._objective]) < self._least_cost
+        if failing and is_promising and _loss_of(changes) not in self._fixes and self._has_time():
+            trials = Trials(self._criterion, self._config.replace(changes), failing, self._seconds_left() / 2)
+            fix = keep_precision(trials, fixed=self._fixed | changes.keys())
+            self._fixes[_loss_of(changes)] = fix if fix.changes else Fix({})
+            if fix.changes:
+                trial, found, failing = self._try({**changes, **fix.changes})
+        return trial, inf if trial.reason else found
+
+    def _fix_for(self, changes: Changes) -> Fix:
+        return self._fixes.get(_loss_of(changes), Fix({}))
+
+    def _try(self, changes: Changes) -> tuple[Trial, float, Sequence[str]]:
+        """With its cost, even if it will not do, and the batches in which its error is too large."""
         if PROFILE_FLAG in changes and not self._is_calibrated:
             calibrate(self._workload.source, self._batches, str(changes[PROFILE_FLAG]), self._config)
             self._is_calibrated = True
@@ -216,15 +281,14 @@ class Tuner:
             accuracy, report = self._criterion.judge(network, config), network.report
             weights = sum(each["weight_bytes"] * len(each["devices"]) for each in report["partitions"])
             trial = Trial(changes, None, accuracy.absolute, memory_bytes(report), weights)
-            if not accuracy.ok:
-                return trial._replace(
-                    reason=f"the error of {accuracy.absolute:.2g} is beyond the tolerance"
-                ), inf
             if idle := [key for key in changes if key in report["inert_flags"]]:
-                return trial._replace(reason=f"{idle[0]} did nothing"), inf
+                return trial._replace(reason=f"{idle[0]} did nothing"), inf, ()
             seconds = min(_TRIAL_SECONDS, self._budget / 100)
             found = cost(network, self._batches, self._objective, seconds)
-        return trial._replace(value=self._value(found)), found
+        if not accuracy.ok:
+            reason = f"it is beyond the tolerance, since {accuracy.complaint}"
+            return trial._replace(reason=reason), found, accuracy.worst_first
+        return trial._replace(value=self._value(found)), found, ()
 
     def _without_idle_changes(self, winner: Choice) -> Choice:
         """Undoes each change in turn, last first, and keeps it only if that is measurably worse."""
@@ -244,7 +308,7 @@ class Tuner:
             before, after = (self._trials[choice].value or 1 for choice in (first, second))
             ratio = before / after
             return Duel(before, after, ratio, ratio, ratio)
-        configs = [self._config.replace(self._space[choice]) for choice in (first, second)]
+        configs = [self._config.replace(self._trials[choice].settings) for choice in (first, second)]
         with self._workload.trial(configs[0]) as one, self._workload.trial(configs[1]) as other:
             measures = [
                 partial(cost, network, self._batches, self._objective, SLICE_SECONDS)
@@ -264,10 +328,7 @@ class Tuner:
 
     def _keep(self, tuning: Tuning, folder: Path, source: str, fixed: Sequence[str]) -> None:
         config = self._config.replace(tuning.settings)
-        bound = (
-            "at the same precision" if self._tolerance is None else f"within an error of {self._tolerance:g}"
-        )
-        comments = [f"The {_AIMS[self._objective]} found for {Path(source).name}, {bound}."]
+        comments = [f"The {_AIMS[self._objective]} found for {Path(source).name}, {self._bounds}."]
         comments += [f"It was tuned beside: {shlex.join(fixed)}"] if fixed else []
         write_preset(tuning.preset, config, tuning.settings, comments)
         self._recorder.outputs.clear()
