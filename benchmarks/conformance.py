@@ -1,4 +1,4 @@
-"""Runs onnx's own node cases through glowcfg and ONNX Runtime, and writes docs/operators.md.
+"""Runs onnx's own node cases through glowcfg and ONNX Runtime, and writes docs/engine/operators.md.
 
 python -m benchmarks.conformance [SETTING ...]
 
@@ -25,7 +25,7 @@ from glowcfg.engine.onnx.operators.registry import CONVERTERS
 from glowcfg.engine.onnx.operators.vendor import DOMAIN
 from glowcfg.files import replacing
 
-PAGE = Path(__file__).parent.parent / "docs/operators.md"
+PAGE = Path(__file__).parent.parent / "docs/engine/operators.md"
 
 
 class Verdict(Enum):

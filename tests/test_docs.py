@@ -12,7 +12,7 @@ import pytest
 from tests.conftest import ROOT, uses_hydra_main
 
 BLOCK = re.compile(r"(?:<!-- (.*) -->\n)?```(\w+)\n((?:.*\n)*?)```")
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 ENVIRON = os.environ | {
     "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
     "COLUMNS": "80",

@@ -39,7 +39,7 @@ def generated_files() -> dict[str, str]:
         ),
         "conf/preset/default.yaml": "# No preset.\n",
         **{f"conf/{name}/default.yaml": _default_option(members) for name, members in groups.items()},
-        "docs/flags.md": _reference(groups),
+        "docs/engine/flags.md": _reference(groups),
     }
 
 

@@ -29,7 +29,7 @@ from glowcfg.errors import ModelError
 from glowcfg.phrases import counted
 
 _NAMES_SHOWN = 10
-_OPERATOR_LIST = "docs/operators.md lists the operators that run."
+_OPERATOR_LIST = "docs/engine/operators.md lists the operators that run."
 _STRAY_OPERATORS = ("LayerNormalization", "SimplifiedLayerNormalization")
 ONNX_ERRORS = (checker.ValidationError, shape_inference.InferenceError, ValueError, RuntimeError, IndexError)
 

@@ -1,4 +1,4 @@
-"""The results that docs/onnx.md promises where runtimes differ, and Resize's ties."""
+"""The results that docs/engine/onnx.md promises where runtimes differ, and Resize's ties."""
 
 from fractions import Fraction
 from itertools import product
