@@ -22,6 +22,7 @@ from glowcfg.output.table import FlagInfo
 from glowcfg.problems import SettingsWarning
 from glowcfg.schema.definition import REQUIRED, flag
 from glowcfg.schema.group import Group, rule
+from glowcfg.schema.needs import Need
 from glowcfg.schema.scalars import Int32, Int64, UInt32, UInt64
 from glowcfg.toplevel import (
     compose,
@@ -51,6 +52,7 @@ __all__ = [
     "Int32",
     "Int64",
     "ModelError",
+    "Need",
     "Network",
     "Partial",
     "QueueFullError",

@@ -14,6 +14,7 @@ from glowcfg.schema.containers import Record
 from glowcfg.schema.definition import REQUIRED, Definition, Place, caller
 from glowcfg.schema.frozen import to_omegaconf
 from glowcfg.schema.group import Declared, NoValueError
+from glowcfg.schema.hooks import OBSERVERS, report_copy, report_read
 from glowcfg.schema.pickling import picklable
 from glowcfg.schema.registry import Registry
 from glowcfg.sources.given import from_python
@@ -72,8 +73,8 @@ class Config(Declared):
 
     def changed(self) -> dict[str, object]:
         """The values that differ from their definition's default, by key and with secrets masked."""
-        flags = self._snapshot.registry.flags
-        return {key: flags[key].masked(value) for key, value in self._snapshot.changed().items()}
+        report_copy(self)
+        return _shown_changes(self._snapshot)
 
     def history(self, name: str) -> tuple[Assignment, ...]:
         """Each value that a flag or a part of one was given, with its origin, weakest first.
@@ -81,12 +82,14 @@ class Config(Declared):
         Secrets are masked.
         """
         flag, value = self._snapshot.lookup(name)
+        report_read(self, flag.key)
         return tuple(
             Assignment(origin, flag.masked(it)) for origin, it in self._snapshot.history(flag, value)
         )
 
     def to_dict(self) -> dict[str, Any]:
         """Nested plain data, as JSON holds it and with secrets masked."""
+        report_copy(self)
         root = self._snapshot.registry.root
         tree: Any = root.plain(self._snapshot.value_of(root))
         return dict(tree)
@@ -96,14 +99,17 @@ class Config(Declared):
 
         Secrets are not masked.
         """
-        return to_omegaconf(self._snapshot.lookup(key)[1])
+        flag, value = self._snapshot.lookup(key)
+        (report_read if key else report_copy)(self, flag.key)
+        return to_omegaconf(value)
 
     def __getitem__(self, name: str) -> Any:
         """The value of a flag by any of its names, or of a part of one by its dotted key."""
         values = self._snapshot.values
-        if name in values:
+        if name in values and not OBSERVERS:
             return values[name]
         flag, value = self._snapshot.lookup(name)
+        report_read(self, flag.key)
         if value is REQUIRED:
             raise NoValueError(f"{flag.key} has no value in this configuration.")
         return value
@@ -121,12 +127,13 @@ class Config(Declared):
         return hash(frozenset(self._snapshot.values.items()))
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({self.changed() or ''})"
+        return f"{type(self).__name__}({_shown_changes(self._snapshot) or ''})"
 
     def __deepcopy__(self, memo: object) -> Self:
         return self
 
     def __reduce__(self) -> tuple[object, ...]:
+        report_copy(self)
         registry = self._snapshot.registry
         singles = None if registry.is_open else [picklable(definition) for definition in registry.singles]
         return _unpickled, (type(self), singles, self._snapshot[1:])
@@ -175,6 +182,11 @@ def groups_in(holder: Any, record: Record | None = None) -> Iterator[tuple[Any, 
     for name, inner in record.groups.items():
         yield from groups_in(getattr(holder, name), inner)
     yield holder, record
+
+
+def _shown_changes(snapshot: Snapshot) -> dict[str, object]:
+    flags = snapshot.registry.flags
+    return {key: flags[key].masked(value) for key, value in snapshot.changed().items()}
 
 
 def _fill(config: Config, snapshot: Snapshot, problems: Problems) -> None:

@@ -2,11 +2,13 @@
 
 import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from glowcfg.schema import words
 from glowcfg.schema.definition import MASK, Definition, FlagType, Scalar
 from glowcfg.schema.frozen import FrozenList, frozen_subclass
+from glowcfg.schema.hooks import peek
 from glowcfg.schema.node import Node, Style, fields_of, is_position, key_text
 from glowcfg.schema.scalars import AnyScalar, Choice, String
 
@@ -186,11 +188,13 @@ class Record(Container):
         return frozenset(name for name, field in self.fields.items() if field.secret)
 
 
-def describe(holder: object, secrets: frozenset[str]) -> str:
+def describe(holder: object, names: Iterable[str], secrets: frozenset[str]) -> str:
     """The repr of a group or a record."""
-    shown = (
-        f"{name}={MASK if name in secrets and it else it!r}" for name, it in (fields_of(holder) or {}).items()
-    )
+    shown = []
+    for name in names:
+        with suppress(AttributeError):  # it has no value
+            value = peek(holder, name)
+            shown.append(f"{name}={MASK if name in secrets and value else value!r}")
     return f"{type(holder).__name__}({', '.join(shown)})"
 
 
@@ -198,7 +202,7 @@ def describe(holder: object, secrets: frozenset[str]) -> str:
 def _frozen(kind: type, secrets: frozenset[str]) -> type:
     return frozen_subclass(
         kind,
-        describe=lambda holder: describe(holder, secrets),
+        describe=lambda holder: describe(holder, holder.__dataclass_fields__, secrets),
         reduce=lambda holder: (_refrozen, (kind, secrets, fields_of(holder))),
     )
 

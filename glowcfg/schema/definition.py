@@ -7,6 +7,7 @@ from enum import Enum
 from typing import Any, NamedTuple, TypedDict, TypeVar, Unpack, overload
 
 from glowcfg.phrases import abridge
+from glowcfg.schema.needs import Needs
 from glowcfg.schema.node import Node
 from glowcfg.schema.words import spell
 
@@ -55,6 +56,10 @@ class FlagOptions(TypedDict, total=False):
     validate: Callable[[Any], object]
     #: Reads a value that has a grammar of its own, or raises a ValueError. `explain` shows the result.
     parser: Callable[[Any], object]
+    #: Without which the flag does nothing. A user who sets it all the same is told before the program starts.
+    needs: Needs
+    #: Anything else that the program wants to state with the flag. glowcfg only keeps these.
+    marks: Sequence[object]
 
 
 class Place(NamedTuple):

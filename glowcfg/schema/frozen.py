@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NoReturn
 
+from glowcfg.schema.hooks import copied_attributes
 from glowcfg.schema.node import fields_of
 from glowcfg.schema.words import escape_interpolations
 
@@ -84,6 +85,7 @@ def frozen_subclass(
         "__module__": kind.__module__,
         "__qualname__": kind.__qualname__,
         "__new__": lambda cls, *values, **named: kind(*values, **named),  # for dataclasses.replace
+        "__dict__": property(copied_attributes),
         "__setattr__": refuse,
         "__delattr__": refuse,
         "__eq__": equals,

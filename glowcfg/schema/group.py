@@ -8,6 +8,8 @@ from glowcfg.schema.annotations import add_field, hints_of, is_key, rules_of
 from glowcfg.schema.containers import Record, describe
 from glowcfg.schema.definition import REQUIRED, Definition, Place, Statement, caller
 from glowcfg.schema.frozen import to_omegaconf
+from glowcfg.schema.hooks import attributes_of, copied_attributes
+from glowcfg.schema.node import fields_of
 
 if TYPE_CHECKING:
     from omegaconf import DictConfig
@@ -54,11 +56,18 @@ class _Declarations(type):
             raise AttributeError(f"type object {cls.__name__!r} has no attribute {name!r}")
 
 
-class Declared(metaclass=_Declarations):
+class _WithAttributes:
+    """Has the real `__dict__`, which Declared hides."""
+
+
+class Declared(_WithAttributes, metaclass=_Declarations):
     """Turns a class body into a record. Values are ordinary attributes, and as quick to read."""
 
     __record__: ClassVar[Record] = Record(None, {})
     __place__: ClassVar[Place]
+
+    if not TYPE_CHECKING:
+        __dict__ = property(copied_attributes)
 
     def __init_subclass__(cls) -> None:
         record = Record(cls, {}, rules_of(cls))
@@ -141,11 +150,17 @@ class Group(Declared):
         """The values as `hydra.utils.instantiate` takes them. Secrets are not masked."""
         return to_omegaconf(self)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        attributes_of(self).update(state)
+
     def __eq__(self, other: object) -> bool:
-        return type(self) is type(other) and vars(self) == vars(other)
+        return type(self) is type(other) and fields_of(self) == fields_of(other)
 
     def __hash__(self) -> int:
-        return hash(frozenset(vars(self).items()))
+        return hash(frozenset((fields_of(self) or {}).items()))
 
     def __repr__(self) -> str:
-        return describe(self, self.__record__.secret_fields)
+        return describe(self, self.__record__.fields, self.__record__.secret_fields)

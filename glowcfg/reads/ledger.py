@@ -1,0 +1,50 @@
+"""The keys that a run has read, in its own process and in its workers."""
+
+import json
+import os
+from contextlib import suppress
+from pathlib import Path
+
+
+class ReadLedger:
+    """A key stands for everything under it, and the empty key for the whole configuration.
+
+    A copy in another process, whether forked or unpickled, writes each new key to a file that `collect` reads.
+    """
+
+    def __init__(self) -> None:
+        self.read: set[str] = set()
+        #: What was copied out whole, after which its reads cannot be seen.
+        self.copied: set[str] = set()
+        self._owner = os.getpid()
+        # Only a worker makes the file, and importing tempfile would slow every program's start.
+        self._file = Path(
+            os.environ.get("TMPDIR") or "/tmp", f"glowcfg-reads-{os.urandom(12).hex()}"
+        ).absolute()
+
+    def note(self, key: str) -> None:
+        if key not in self.read:
+            self.read.add(key)
+            self._pass_on("read", key)
+
+    def note_whole(self, key: str) -> None:
+        if key not in self.copied:
+            self.copied.add(key)
+            self._pass_on("copied", key)
+
+    def collect(self) -> None:
+        """Takes in what the workers noted."""
+        with suppress(FileNotFoundError):
+            lines = self._file.read_text("ascii").splitlines()
+            self._file.unlink()
+            for kind, key in map(json.loads, lines):
+                (self.read if kind == "read" else self.copied).add(key)
+
+    def _pass_on(self, kind: str, key: str) -> None:
+        if os.getpid() == self._owner:
+            return
+        with suppress(OSError):  # a worker that outlives the run has nobody to tell
+            os.kill(self._owner, 0)
+            descriptor = os.open(self._file, os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_NOFOLLOW, 0o600)
+            with os.fdopen(descriptor, "w", encoding="ascii") as stream:
+                stream.write(json.dumps([kind, key]) + "\n")
