@@ -9,7 +9,7 @@ from pathlib import Path
 class ReadLedger:
     """A key stands for everything under it, and the empty key for the whole configuration.
 
-    A copy in another process, whether forked or unpickled, writes each new key to a file that `collect` reads.
+    A copy in another process, forked or unpickled, writes each new key to a file that `collect` reads.
     """
 
     def __init__(self) -> None:

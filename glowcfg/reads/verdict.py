@@ -127,7 +127,7 @@ def _through_interpolations(keys: set[str], readings: Mapping[str, Iterable[str]
 
 
 def _nearest(key: str, read: Collection[str]) -> str | None:
-    """A key that ends in the same name is the likeliest: `max_epochs`, where `trainer.max_epochs` was meant."""
+    """A key that ends in the same name is the likeliest, as `trainer.max_epochs` is for `max_epochs`."""
     import difflib
 
     name = key.rpartition(".")[2]
