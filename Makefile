@@ -93,7 +93,7 @@ conformance: $(VENV)/.has-test
 
 # One that misses its target fails, but does not stop the others.
 bench: models
-	status=0; for name in inference precision serving flags scaling growth diagnosis; do \
+	status=0; for name in inference precision serving flags scaling growth diagnosis mending; do \
 		$(BIN)/python -m benchmarks.$$name || status=1; \
 	done; exit $$status
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import BinaryIO
 
+from glowcfg.engine.flags import FLAGS
 from glowcfg.files import FileGuard, current_guard, guarding, replacing
 
 _logger = logging.getLogger("glowcfg.files")
@@ -29,7 +30,7 @@ class Journal:
 
     def acted(self, key: str, effect: str) -> None:
         """Say what the flag `key` did. A changed flag that nothing reports here is called inert."""
-        self.effects[key] = effect
+        self.effects[FLAGS[key].key] = effect  # a misspelt key fails here
 
     @contextmanager
     def writing(self, name: str) -> Iterator[BinaryIO]:

@@ -25,7 +25,7 @@ class Job(NamedTuple):
 
     def report(self) -> dict[str, Any]:
         """The network's, once its work is done. Under --strict, a flag that did nothing is refused here."""
-        from glowcfg.engine.inert import refuse_inert
+        from glowcfg.reads.verdict import refuse_inert
 
         report = self.network.report
         if self.call.options.strict:

@@ -132,7 +132,7 @@ def draw_timing(out: "Console", timing: "Timing") -> None:
 
 
 def warn_about(report: Report, remarks: Sequence[str]) -> None:
-    from glowcfg.engine.inert import sentences
+    from glowcfg.reads.verdict import sentences
 
     for path in report["files"]:
         note(f"Wrote {path}.")

@@ -1,6 +1,7 @@
 """glowcfg's own flags, defined as any application defines its own."""
 
 from glowcfg import Config, conf, rule
+from glowcfg.composition.config import declaration_of
 from glowcfg.engine.flags.cpu import CpuFlags
 from glowcfg.engine.flags.dag_optimizer import DagOptimizerFlags
 from glowcfg.engine.flags.debug import DebugFlags
@@ -8,6 +9,7 @@ from glowcfg.engine.flags.fp16 import Fp16Flags
 from glowcfg.engine.flags.fp32 import Fp32Flags
 from glowcfg.engine.flags.generic import GenericFlags
 from glowcfg.engine.flags.interpreter import InterpreterFlags
+from glowcfg.engine.flags.marks import Mark
 from glowcfg.engine.flags.nnpi import NnpiFlags
 from glowcfg.engine.flags.onnxifi import OnnxifiFlags
 from glowcfg.engine.flags.pipeline import PipelineFlags
@@ -16,7 +18,7 @@ from glowcfg.engine.flags.runtime import RuntimeFlags
 from glowcfg.engine.flags.sparsenn import SparseNNFlags
 from glowcfg.engine.flags.torch_glow import TorchGlowFlags
 
-__all__ = ["GlowConfig"]
+__all__ = ["FLAGS", "GlowConfig", "marked"]
 
 
 class GlowConfig(Config, conf=conf.__path__[0], library="glowcfg"):
@@ -47,3 +49,11 @@ class GlowConfig(Config, conf=conf.__path__[0], library="glowcfg"):
                 "onnxifi.save_dag with generic.skip_provisioning would lose the folded constants. Also set "
                 "onnxifi.save_dag_with_constants=true or generic.delay_and_record_constant_modification=true."
             )
+
+
+#: The definition of each flag, by its key.
+FLAGS = declaration_of(GlowConfig).registry.flags
+
+
+def marked(mark: Mark) -> list[str]:
+    return [key for key, flag in FLAGS.items() if mark in flag.options.get("marks", ())]

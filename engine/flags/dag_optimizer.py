@@ -1,9 +1,8 @@
 """Glow's `dag_optimizer` namespace."""
 
-from typing import ClassVar
-
-from glowcfg import Group, Int32, flag
-from glowcfg.engine.flags.scopes import SEVERAL_DEVICES, Need, Scope, Scopes, on
+from glowcfg import Group, Int32, Need, flag
+from glowcfg.engine.flags.marks import Scope
+from glowcfg.engine.flags.needs import SEVERAL_DEVICES, backends_of, on
 
 _OPTIMIZER = on("dag_optimizer.enabled")
 _CHUNKS = Need(
@@ -22,7 +21,7 @@ _SOME_WORK = Need(
     lambda config, backends: (
         config.dag_optimizer.placement_tagging_algorithm != "None"
         or (_PARALLELIZATION.is_met(config, backends) and _CHUNKS.is_met(config, backends))
-        or "NNPI" in backends  # whose own splitting it stops
+        or "NNPI" in backends_of(config, backends)  # whose own splitting it stops
     ),
 )
 
@@ -35,6 +34,8 @@ class DagOptimizerFlags(Group):
         "Improves the placement and parallelism of partitions, using the cost model.",
         name="glow_use_dag_optimizer",
         aliases=["UseDAGOptimizer"],
+        needs=[_SOME_WORK],
+        marks=[Scope("nodes that its algorithms can split or spread")],
     )
     num_parallel_chunks: Int32 = flag(
         1,
@@ -42,29 +43,22 @@ class DagOptimizerFlags(Group):
         name="glow_dag_optimizer_num_parallel_chunks",
         aliases=["DAGOptimizerNumParallelChunks"],
         minimum=0,
+        needs=[_OPTIMIZER, _PARALLELIZATION],
+        marks=[Scope("products and convolutions that can be split")],
     )
     placement_tagging_algorithm: str = flag(
         "None",
         "How the DAG optimizer places nodes: EarliestFinish, EvenMemory, Pipeline or None.",
         name="glow_dag_optimizer_placement_tagging_algorithm",
         aliases=["DAGOptimizerPlacementTaggingAlgorithm"],
+        needs=[_OPTIMIZER, SEVERAL_DEVICES],
+        marks=[Scope("work that the algorithm spreads over devices")],
     )
     parallelization_tagging_algorithm: str = flag(
         "None",
         "How the DAG optimizer splits heavy nodes: Data, Model, Auto or None.",
         name="glow_dag_optimizer_parallelization_tagging_algorithm",
         aliases=["DAGOptimizerParallelizationTaggingAlgorithm"],
+        needs=[_OPTIMIZER, _CHUNKS],
+        marks=[Scope("products and convolutions that can be split")],
     )
-
-    _scopes: ClassVar[Scopes] = {
-        "enabled": Scope("nodes that its algorithms can split or spread", _SOME_WORK),
-        "num_parallel_chunks": Scope(
-            "products and convolutions that can be split", _OPTIMIZER, _PARALLELIZATION
-        ),
-        "placement_tagging_algorithm": Scope(
-            "work that the algorithm spreads over devices", _OPTIMIZER, SEVERAL_DEVICES
-        ),
-        "parallelization_tagging_algorithm": Scope(
-            "products and convolutions that can be split", _OPTIMIZER, _CHUNKS
-        ),
-    }

@@ -1,9 +1,8 @@
 """Glow's `fp16` namespace."""
 
-from typing import ClassVar
-
 from glowcfg import Group, flag
-from glowcfg.engine.flags.scopes import Scope, Scopes, on
+from glowcfg.engine.flags.marks import Mark, Scope
+from glowcfg.engine.flags.needs import on
 
 _CONVERSION = on("fp16.convert_to_fp16")
 
@@ -17,82 +16,81 @@ class Fp16Flags(Group):
         " their types.",
         name="glow_global_fp16",
         aliases=["ConvertToFP16"],
+        marks=[Scope("floating-point nodes that fp16.keep_fp32 does not list"), Mark.LOSES_PRECISION],
     )
     skip_bias_fp32_to_fp16_convert: bool = flag(
         False,
         "Keeps the bias of FullyConnected nodes in float32 during conversion.",
         name="glow_skip_bias_fp32tofp16_convert",
         aliases=["SkipBiasFp32tofp16Convert"],
+        needs=[_CONVERSION],
+        marks=[Scope("the bias of a converted FullyConnected")],
     )
     convert_placeholders_to_fp16: bool = flag(
         False,
         "Rounds the model's float inputs to float16 during conversion.",
         name="glow_global_fp16_placeholders",
         aliases=["ConvertPlaceholdersToFP16"],
+        needs=[_CONVERSION],
+        marks=[Scope("inputs that an unconverted node reads")],
     )
     convert_constants_to_fp16: bool = flag(
         True,
         "Rounds float constants to float16 during conversion.",
         name="glow_global_fp16_constants",
         aliases=["ConvertConstantsToFP16"],
+        needs=[_CONVERSION],
+        marks=[Scope("constants that are clipped, or that an unconverted node reads")],
     )
     convert_fused_scale_offset_to_fp16: bool = flag(
         False,
         "Narrows each row's scale and offset in 8-bit embedding tables to float16 during conversion.",
         name="glow_global_fused_scale_offset_fp16",
         aliases=["ConvertFusedScaleOffsetToFP16"],
+        needs=[_CONVERSION],
+        marks=[Scope("8-bit tables with float32 scales and offsets"), Mark.LOSES_PRECISION],
     )
     clip_to_fp16: bool = flag(
         False,
         "Clips converted values to float16's range, so that overflow gives 65504 and not infinity.",
         name="glow_clip_fp16",
         aliases=["ClipToFP16"],
+        needs=[_CONVERSION],
+        marks=[Scope("converted values that could overflow")],
     )
     skip_inputs_on_clip_to_fp16: bool = flag(
         True,
         "Clips only the results and constants of converted nodes, not their inputs.",
         name="glow_clip_fp16_skip_inputs",
         aliases=["SkipInputsOnClipToFP16"],
+        needs=[_CONVERSION, on("fp16.clip_to_fp16")],
+        marks=[Scope("values that enter float16 unclipped")],
     )
     force_sls_to_fp16_accum: bool = flag(
         True,
         "Makes row-wise quantized embedding lookups with float16 results also sum in float16.",
         name="glow_global_force_sls_fp16_accum",
         aliases=["ForceSLSToFP16Accum"],
+        marks=[Scope("lookups in quantized tables with float16 results")],
     )
     clip_zero_scale_fp16: bool = flag(
         False,
         "Raises quantization scales below 1/65504 to that value when a model is loaded.",
         name="glow_clip_zero_scale_fp16",
         aliases=["ClipZeroScaleFP16"],
+        marks=[Scope("quantization scales below 1/65504")],
     )
     clip_quant_range_to_fp16: bool = flag(
         False,
         "Narrows each quantized type's range to float16's when a model is loaded.",
         name="glow_clip_quant_range_to_fp16",
         aliases=["ClipQuantRangeToFP16"],
+        needs=[_CONVERSION],
+        marks=[Scope("quantized types whose range is beyond float16's")],
     )
     keep_fp32: tuple[str, ...] = flag(
         (),
         "Names, globs or kinds of nodes that compute in float32 when converting, even if stored in float16.",
+        needs=[_CONVERSION],
+        marks=[Scope("the nodes that it lists")],
     )
-
-    _scopes: ClassVar[Scopes] = {
-        "convert_to_fp16": Scope("floating-point nodes that fp16.keep_fp32 does not list"),
-        "skip_bias_fp32_to_fp16_convert": Scope("the bias of a converted FullyConnected", _CONVERSION),
-        "convert_placeholders_to_fp16": Scope("inputs that an unconverted node reads", _CONVERSION),
-        "convert_constants_to_fp16": Scope(
-            "constants that are clipped, or that an unconverted node reads", _CONVERSION
-        ),
-        "convert_fused_scale_offset_to_fp16": Scope(
-            "8-bit tables with float32 scales and offsets", _CONVERSION
-        ),
-        "clip_to_fp16": Scope("converted values that could overflow", _CONVERSION),
-        "skip_inputs_on_clip_to_fp16": Scope(
-            "values that enter float16 unclipped", _CONVERSION, on("fp16.clip_to_fp16")
-        ),
-        "force_sls_to_fp16_accum": Scope("lookups in quantized tables with float16 results"),
-        "clip_zero_scale_fp16": Scope("quantization scales below 1/65504"),
-        "clip_quant_range_to_fp16": Scope("quantized types whose range is beyond float16's", _CONVERSION),
-        "keep_fp32": Scope("the nodes that it lists", _CONVERSION),
-    }

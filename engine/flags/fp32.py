@@ -1,9 +1,7 @@
 """Glow's `fp32` namespace."""
 
-from typing import ClassVar
-
 from glowcfg import Group, flag
-from glowcfg.engine.flags.scopes import Scope, Scopes
+from glowcfg.engine.flags.marks import Scope
 
 
 class Fp32Flags(Group):
@@ -14,8 +12,5 @@ class Fp32Flags(Group):
         "Widens each row's float16 scale and offset in quantized embedding tables to float32.",
         name="glow_global_fused_scale_offset_fp32",
         aliases=["ConvertFusedScaleOffsetToFP32"],
+        marks=[Scope("quantized tables with float16 scales and offsets")],
     )
-
-    _scopes: ClassVar[Scopes] = {
-        "convert_fused_scale_offset_to_fp32": Scope("quantized tables with float16 scales and offsets"),
-    }

@@ -1,15 +1,12 @@
 """Glow's `generic` namespace."""
 
-from typing import ClassVar
-
 from glowcfg import Group, Int32, UInt64, flag
 from glowcfg.engine.flags.backend_options import parse_backend_options
-from glowcfg.engine.flags.scopes import (
+from glowcfg.engine.flags.marks import Mark, Scope
+from glowcfg.engine.flags.needs import (
     DEVICE_FILE,
     OPTIMIZING,
     SEVERAL_DEVICES,
-    Scope,
-    Scopes,
     device,
     off,
     on,
@@ -26,6 +23,8 @@ class GenericFlags(Group):
         aliases=["NumDevices"],
         writable=False,
         minimum=0,
+        needs=[off("runtime.device_file", "")],
+        marks=[Scope("the devices that the host opens"), Mark.SHAPES_HOST],
     )
     scan_devices: bool = flag(
         False,
@@ -33,18 +32,23 @@ class GenericFlags(Group):
         name="glow_scan_devices",
         aliases=["ScanDevices"],
         writable=False,
+        needs=[DEVICE_FILE],
+        marks=[Scope("devices that a device file marks as absent", where="this host"), Mark.SHAPES_HOST],
     )
     saturate_host: bool = flag(
         False,
         "Copies the partitioned network onto spare devices, so that more requests run at once.",
         name="glow_saturate_host",
         aliases=["SaturateHost"],
+        needs=[SEVERAL_DEVICES],
+        marks=[Scope("a network that leaves room for a copy of itself")],
     )
     enable_quant_param_changes: bool = flag(
         True,
         "Allows rewrites that change a scale and offset from a profile. A model's own never change.",
         name="glow_enable_quant_param_changes",
         aliases=["EnableQuantParamChanges"],
+        marks=[Scope("scales from a profile that a rewrite would change")],
     )
     max_active_requests: UInt64 = flag(
         48,
@@ -52,6 +56,7 @@ class GenericFlags(Group):
         name="glow_max_active_requests",
         aliases=["MaxActiveRequests"],
         minimum=1,
+        marks=[Scope("more requests at once than the limit", at_run=True), Mark.SHAPES_HOST],
     )
     max_active_requests_per_instance: UInt64 = flag(
         48,
@@ -59,6 +64,7 @@ class GenericFlags(Group):
         name="glow_max_active_requests_per_instance",
         aliases=["MaxActiveRequestsPerInstance"],
         minimum=1,
+        marks=[Scope("more requests at once than the limit", at_run=True)],
     )
     max_queue_size: UInt64 = flag(
         200,
@@ -66,6 +72,7 @@ class GenericFlags(Group):
         name="glow_max_queue_size",
         aliases=["MaxQueueSize"],
         minimum=1,
+        marks=[Scope("a queue that fills up", at_run=True), Mark.SHAPES_HOST],
     )
     executor_threads: UInt64 = flag(
         10,
@@ -74,30 +81,37 @@ class GenericFlags(Group):
         aliases=["ExecutorThreads"],
         writable=False,
         minimum=1,
+        marks=[Scope("more submitted requests than threads", at_run=True), Mark.SHAPES_HOST],
     )
     delay_and_record_constant_modification: bool = flag(
         False,
         "Keeps the passes from changing weights, folds them afterwards, and records that in a saved DAG.",
         name="glow_delay_and_record_constant_modification",
         aliases=["DelayAndRecordConstantModification"],
+        marks=[Scope("weights that are not being quantized")],
     )
     use_tracked_dummy_quant_params: bool = flag(
         False,
         "Compiles with stand-in scales and offsets, which real ones replace when the saved DAG is loaded.",
         name="glow_use_tracked_dummy_quant_params",
         aliases=["UseTrackedDummyQuantParams"],
+        marks=[Scope("quantized results")],
     )
     enable_partial_tensors: bool = flag(
         True,
         "Passes an input that is marked as partial without padding it, on devices that allow it.",
         name="glow_enable_partial_tensors",
         aliases=["EnablePartialTensors"],
+        needs=[device("NNPI", "Habana")],
+        marks=[Scope("inputs that are marked as Partial", at_run=True)],
     )
     use_custom_ops_for_export: bool = flag(
         True,
         "Saves models with Glow's node kinds as custom operators. False saves standard ONNX.",
         name="glow_use_custom_ops_for_export",
         aliases=["UseCustomOpsForExport"],
+        needs=[on("onnxifi.save_model")],
+        marks=[Scope("a saved model")],
     )
     backend_specific_opts: str = flag(
         "",
@@ -106,65 +120,48 @@ class GenericFlags(Group):
         name="glow_backend_specific_opts",
         aliases=["BackendSpecificOpts"],
         parser=parse_backend_options,
+        needs=[device("NNPI")],
+        marks=[Scope("whatever its options are for")],
     )
     enable_load_balanced_partitioning: bool = flag(
         True,
         "Splits a model that needs several devices by modelled time, not by memory alone.",
         name="glow_partitioner_enable_load_balance",
         aliases=["EnableLoadBalancedPartitioning", "partitioner_enable_load_balance"],
+        needs=[SEVERAL_DEVICES],
+        marks=[Scope("a network too large for one device, whose split by time differs from that by memory")],
     )
     skip_provisioning: bool = flag(
         False,
         "With onnxifi.save_dag, stops once the DAG is saved, without loading the network onto devices.",
         name="glow_skip_provisioning",
         aliases=["SkipProvisioning"],
+        needs=[on("onnxifi.save_dag")],
+        marks=[Scope("a DAG that is saved")],
     )
     disable_layout_verifying: bool = flag(
         False,
         "Leaves the checks of tensor layouts out of graph verification.",
         name="glow_disable_layout_verifying",
         aliases=["DisableLayoutVerifying"],
+        marks=[Scope("a tensor whose layout is wrong")],
     )
     disable_free_compilation_resource: bool = flag(
         False,
         "Keeps the host's copy of the partitions once devices have loaded them, for Network.save_dag.",
         name="glow_disable_free_compilation_resource",
         aliases=["DisableFreeCompilationResource"],
+        needs=[off("generic.skip_provisioning")],
+        marks=[Scope("a network that is loaded on devices")],
     )
     sink_tanh_below_concat: bool = flag(
         False,
         "Rewrites a Concat of Tanh nodes as one Tanh after the Concat.",
         name="glow_sink_tanh_below_concat",
         aliases=["SinkTanhBelowConcat"],
+        needs=[OPTIMIZING],
+        marks=[Scope("a Concat whose inputs are all Tanh")],
     )
-
-    _scopes: ClassVar[Scopes] = {
-        "num_devices": Scope("the devices that the host opens", off("runtime.device_file", "")),
-        "scan_devices": Scope("devices that a device file marks as absent", DEVICE_FILE, where="this host"),
-        "saturate_host": Scope("a network that leaves room for a copy of itself", SEVERAL_DEVICES),
-        "enable_quant_param_changes": Scope("scales from a profile that a rewrite would change"),
-        "max_active_requests": Scope("more requests at once than the limit", at_run=True),
-        "max_active_requests_per_instance": Scope("more requests at once than the limit", at_run=True),
-        "max_queue_size": Scope("a queue that fills up", at_run=True),
-        "executor_threads": Scope("more submitted requests than threads", at_run=True),
-        "delay_and_record_constant_modification": Scope("weights that are not being quantized"),
-        "use_tracked_dummy_quant_params": Scope("quantized results"),
-        "enable_partial_tensors": Scope(
-            "inputs that are marked as Partial", device("NNPI", "Habana"), at_run=True
-        ),
-        "use_custom_ops_for_export": Scope("a saved model", on("onnxifi.save_model")),
-        "backend_specific_opts": Scope("whatever its options are for", device("NNPI")),
-        "enable_load_balanced_partitioning": Scope(
-            "a network too large for one device, whose split by time differs from that by memory",
-            SEVERAL_DEVICES,
-        ),
-        "skip_provisioning": Scope("a DAG that is saved", on("onnxifi.save_dag")),
-        "disable_layout_verifying": Scope("a tensor whose layout is wrong"),
-        "disable_free_compilation_resource": Scope(
-            "a network that is loaded on devices", off("generic.skip_provisioning")
-        ),
-        "sink_tanh_below_concat": Scope("a Concat whose inputs are all Tanh", OPTIMIZING),
-    }
 
     def backend_options(self) -> dict[str, str]:
         """`backend_specific_opts` as a map. An options file is read again on each call."""

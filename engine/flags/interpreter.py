@@ -1,9 +1,8 @@
 """Glow's `interpreter` namespace."""
 
-from typing import ClassVar
-
 from glowcfg import Group, flag
-from glowcfg.engine.flags.scopes import Scope, Scopes, device
+from glowcfg.engine.flags.marks import Scope
+from glowcfg.engine.flags.needs import device
 
 
 class InterpreterFlags(Group):
@@ -14,15 +13,14 @@ class InterpreterFlags(Group):
         "Lowers BatchMatMul to one MatMul for each batch. False runs it as one node.",
         name="glow_interpreter_lower_batch_matmul",
         aliases=["LowerBatchMatMul"],
+        needs=[device("Interpreter")],
+        marks=[Scope("BatchMatMul nodes")],
     )
     lower_layer_normalization: bool = flag(
         True,
         "Lowers LayerNormalization to reductions and arithmetic. False runs it as one node.",
         name="glow_interpreter_lower_layer_normalization",
         aliases=["LowerLayerNormalization"],
+        needs=[device("Interpreter")],
+        marks=[Scope("LayerNormalization nodes")],
     )
-
-    _scopes: ClassVar[Scopes] = {
-        "lower_batch_matmul": Scope("BatchMatMul nodes", device("Interpreter")),
-        "lower_layer_normalization": Scope("LayerNormalization nodes", device("Interpreter")),
-    }

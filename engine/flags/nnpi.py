@@ -1,9 +1,8 @@
 """Glow's `nnpi` namespace."""
 
-from typing import ClassVar
-
-from glowcfg import Group, Int32, flag
-from glowcfg.engine.flags.scopes import Need, Scope, Scopes, device, off, on
+from glowcfg import Group, Int32, Need, flag
+from glowcfg.engine.flags.marks import Scope
+from glowcfg.engine.flags.needs import device, off, on
 
 _NNPI = device("NNPI")
 _SPLITTING = Need(
@@ -23,6 +22,8 @@ class NnpiFlags(Group):
         name="glow_nnpi_model_parallel_split_alignment",
         aliases=["ModelParallelSplitAlignment"],
         minimum=1,
+        needs=[_NNPI, _SPLITTING],
+        marks=[Scope("split weights whose pieces are not aligned")],
     )
     num_parallel_chunks: Int32 = flag(
         0,
@@ -31,30 +32,40 @@ class NnpiFlags(Group):
         name="glow_nnpi_num_parallel_chunks",
         aliases=["NumParallelChunks"],
         minimum=0,
+        needs=[_NNPI, off("dag_optimizer.enabled")],
+        marks=[Scope("nodes that are large enough to split")],
     )
     lower_all_batch_matmul: bool = flag(
         False,
         "Lowers every BatchMatMul to MatMuls, even those that the device supports.",
         name="glow_nnpi_lower_all_batch_matmul",
         aliases=["LowerAllBatchMatMul"],
+        needs=[_NNPI, off("nnpi.disable_transforms")],
+        marks=[Scope("a BatchMatMul that the device supports")],
     )
     accept_unary_sls: bool = flag(
         False,
         "Lets the device take sparse-lengths sums over tables of one column.",
         name="glow_nnpi_accept_unary_sls",
         aliases=["AcceptUnarySLS"],
+        needs=[_NNPI],
+        marks=[Scope("lookups in tables of one column")],
     )
     specialize_all_one_sls: bool = flag(
         False,
         "Imports lookups whose lengths are all 1 as such, not as variable-length ones.",
         name="glow_nnpi_specialize_all_one_sls",
         aliases=["SpecializeAllOneSLS"],
+        needs=[_NNPI],
+        marks=[Scope("lookups whose bags all hold one row")],
     )
     disable_transforms: bool = flag(
         False,
         "Skips the device's own rewrites after lowering.",
         name="glow_disable_nnpi_transforms",
         aliases=["DisableTransforms"],
+        needs=[_NNPI],
+        marks=[Scope("nodes that the device's own rewrites would change")],
     )
     enable_custom_ia_kernels: bool = flag(
         False,
@@ -62,24 +73,32 @@ class NnpiFlags(Group):
         "and allows casts from float32 to int32 and from int32 to bool.",
         name="glow_enable_nnpi_custom_ia_kernels",
         aliases=["EnableCustomIAKernels"],
+        needs=[_NNPI],
+        marks=[Scope("nodes that have an IA kernel")],
     )
     enable_custom_dsp_kernels: bool = flag(
         False,
         "Runs nodes on the built-in DSP kernels, where there is one for them.",
         name="glow_enable_nnpi_custom_dsp_kernels",
         aliases=["EnableCustomDSPKernels"],
+        needs=[_NNPI],
+        marks=[Scope("nodes that have a DSP kernel")],
     )
     dump_compiler_data: bool = flag(
         False,
         "Writes each partition's network of tensors and layers to icet_file_PARTITION, as JSON.",
         name="glow_dump_nnpi_compiler_data",
         aliases=["DumpCompilerData"],
+        needs=[_NNPI],
+        marks=[Scope("partitions that the device compiles")],
     )
     use_per_partition_icet_config: bool = flag(
         False,
         "Compiles each partition by its own icet_config_PARTITION.json, which is started if it is missing.",
         name="glow_use_per_partition_icet_config",
         aliases=["UsePerPartitionIcetConfig"],
+        needs=[_NNPI],
+        marks=[Scope("partitions that the device compiles")],
     )
     injected_ia_op_kernel_path: str = flag(
         "",
@@ -88,33 +107,14 @@ class NnpiFlags(Group):
         aliases=["InjectedIAOpKernelPath"],
         writable=False,
         runs_code=True,
+        needs=[_NNPI, on("nnpi.enable_custom_ia_kernels")],
+        marks=[Scope("nodes that the library has a kernel for")],
     )
     dump_custom_kernel_files: bool = flag(
         False,
         "Writes the custom kernels that a network uses to files.",
         name="glow_dump_custom_kernel_files",
         aliases=["DumpCustomKernelFiles"],
+        needs=[_NNPI],
+        marks=[Scope("nodes that run on custom IA or DSP kernels")],
     )
-
-    _scopes: ClassVar[Scopes] = {
-        "model_parallel_split_alignment": Scope(
-            "split weights whose pieces are not aligned", _NNPI, _SPLITTING
-        ),
-        "num_parallel_chunks": Scope(
-            "nodes that are large enough to split", _NNPI, off("dag_optimizer.enabled")
-        ),
-        "lower_all_batch_matmul": Scope(
-            "a BatchMatMul that the device supports", _NNPI, off("nnpi.disable_transforms")
-        ),
-        "accept_unary_sls": Scope("lookups in tables of one column", _NNPI),
-        "specialize_all_one_sls": Scope("lookups whose bags all hold one row", _NNPI),
-        "disable_transforms": Scope("nodes that the device's own rewrites would change", _NNPI),
-        "enable_custom_ia_kernels": Scope("nodes that have an IA kernel", _NNPI),
-        "enable_custom_dsp_kernels": Scope("nodes that have a DSP kernel", _NNPI),
-        "dump_compiler_data": Scope("partitions that the device compiles", _NNPI),
-        "use_per_partition_icet_config": Scope("partitions that the device compiles", _NNPI),
-        "injected_ia_op_kernel_path": Scope(
-            "nodes that the library has a kernel for", _NNPI, on("nnpi.enable_custom_ia_kernels")
-        ),
-        "dump_custom_kernel_files": Scope("nodes that run on custom IA or DSP kernels", _NNPI),
-    }

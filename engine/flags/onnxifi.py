@@ -1,9 +1,8 @@
 """Glow's `onnxifi` namespace."""
 
-from typing import ClassVar
-
 from glowcfg import Group, flag
-from glowcfg.engine.flags.scopes import Scope, Scopes, off, on
+from glowcfg.engine.flags.marks import Mark, Scope
+from glowcfg.engine.flags.needs import off, on
 
 
 class OnnxifiFlags(Group):
@@ -16,43 +15,43 @@ class OnnxifiFlags(Group):
         aliases=["BackendName"],
         writable=False,
         choices=("", "CPU", "Interpreter", "NNPI", "Habana"),
+        needs=[off("runtime.device_file", "")],
+        marks=[Scope("the devices that the host opens"), Mark.SHAPES_HOST],
     )
     save_model: bool = flag(
         False,
         "Saves the model as it was loaded, before any pass, with its weights.",
         name="glow_save_onnxifi_model",
         aliases=["SaveModel"],
+        marks=[Scope("a model that goes through the passes")],
     )
     save_io: bool = flag(
         False,
         "Saves the inputs and outputs of each run.",
         name="glow_save_onnxifi_io",
         aliases=["SaveIO"],
+        marks=[Scope("runs", at_run=True)],
     )
     save_dag: bool = flag(
         False,
         "Saves the optimised and partitioned network.",
         name="glow_save_onnxifi_dag",
         aliases=["SaveDAG"],
+        marks=[Scope("every network")],
     )
     save_dag_with_constants: bool = flag(
         False,
         "Includes the weights in a saved DAG, so that it can be loaded and run.",
         name="glow_save_onnxifi_dag_with_constants",
         aliases=["SaveDAGWithConstants"],
+        needs=[on("onnxifi.save_dag")],
+        marks=[Scope("weights")],
     )
     save_dag_in_zip_mode: bool = flag(
         False,
         "Saves a DAG as a zip archive, not as text.",
         name="glow_save_onnxifi_dag_in_zip_mode",
         aliases=["SaveDAGInZipMode"],
+        needs=[on("onnxifi.save_dag")],
+        marks=[Scope("a DAG that is saved")],
     )
-
-    _scopes: ClassVar[Scopes] = {
-        "backend_name": Scope("the devices that the host opens", off("runtime.device_file", "")),
-        "save_model": Scope("a model that goes through the passes"),
-        "save_io": Scope("runs", at_run=True),
-        "save_dag": Scope("every network"),
-        "save_dag_with_constants": Scope("weights", on("onnxifi.save_dag")),
-        "save_dag_in_zip_mode": Scope("a DAG that is saved", on("onnxifi.save_dag")),
-    }

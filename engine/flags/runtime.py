@@ -1,9 +1,8 @@
 """Glow's `runtime` namespace."""
 
-from typing import ClassVar
-
 from glowcfg import Group, UInt32, UInt64, flag
-from glowcfg.engine.flags.scopes import DEVICE_FILE, SEVERAL_DEVICES, Scope, Scopes, device, on
+from glowcfg.engine.flags.marks import Mark, Scope
+from glowcfg.engine.flags.needs import DEVICE_FILE, SEVERAL_DEVICES, device, on
 
 
 def parse_device_list(text: str) -> tuple[int, ...]:
@@ -27,6 +26,8 @@ class RuntimeFlags(Group):
         aliases=["CPUMemory", "cpu-memory"],
         writable=False,
         unit="KiB",
+        needs=[device("CPU")],
+        marks=[Scope("CPU devices"), Mark.SHAPES_HOST],
     )
     habana_memory: UInt32 = flag(
         7340032,
@@ -35,6 +36,8 @@ class RuntimeFlags(Group):
         aliases=["HabanaMemory"],
         writable=False,
         unit="KiB",
+        needs=[device("Habana")],
+        marks=[Scope("Habana devices"), Mark.SHAPES_HOST],
     )
     nnpi_memory: UInt32 = flag(
         16777216,
@@ -43,12 +46,22 @@ class RuntimeFlags(Group):
         aliases=["NNPIMemory"],
         writable=False,
         unit="KiB",
+        needs=[device("NNPI")],
+        marks=[
+            Scope(
+                "devices whose memory no device file gives, or a size other than their default",
+                where="this host",
+            ),
+            Mark.SHAPES_HOST,
+        ],
     )
     nnpi_timeout_ms: UInt32 = flag(
         0,
         "Milliseconds that a run on an NNPI device may take. 0 sets no limit.",
         name="glow_nnpi_timeout_ms",
         aliases=["NNPITimeoutMs"],
+        needs=[device("NNPI")],
+        marks=[Scope("partitions on NNPI devices")],
     )
     available_devices: str = flag(
         "",
@@ -56,6 +69,8 @@ class RuntimeFlags(Group):
         name="glow_available_devices",
         aliases=["AvailableDevices"],
         parser=parse_device_list,
+        needs=[SEVERAL_DEVICES],
+        marks=[Scope("devices that it leaves out or reorders", where="this host")],
     )
     interpreter_memory: UInt32 = flag(
         0,
@@ -64,18 +79,23 @@ class RuntimeFlags(Group):
         aliases=["InterpreterMemory", "interpreter-memory"],
         writable=False,
         unit="KiB",
+        needs=[device("Interpreter")],
+        marks=[Scope("Interpreter devices"), Mark.SHAPES_HOST],
     )
     enable_p2p: bool = flag(
         False,
         "Passes tensors from device to device without a copy on the host.",
         name="glow_enable_p2p",
         aliases=["EnableP2P", "enable-P2P"],
+        needs=[SEVERAL_DEVICES],
+        marks=[Scope("tensors that pass between devices that allow it")],
     )
     enable_drt: bool = flag(
         False,
         "Leaves a tensor on its device between two partitions that run there.",
         name="glow_enable_drt",
         aliases=["EnableDRT", "enable-DRT"],
+        marks=[Scope("tensors that pass between partitions on one device that allows it")],
     )
     device_init_timeout_ms: UInt32 = flag(
         5000,
@@ -83,6 +103,11 @@ class RuntimeFlags(Group):
         name="glow_device_init_timeout_ms",
         aliases=["DeviceInitTimeoutMs", "device_init_timeout_ms"],
         writable=False,
+        needs=[DEVICE_FILE],
+        marks=[
+            Scope("devices that a device file marks as slow to start", where="this host"),
+            Mark.SHAPES_HOST,
+        ],
     )
     big_table_threshold_bytes: UInt64 = flag(
         104857600,
@@ -90,6 +115,8 @@ class RuntimeFlags(Group):
         name="glow_partition_big_table_threshold_bytes",
         aliases=["BigTableThresholdBytes"],
         unit="B",
+        needs=[on("sparsenn.enabled")],
+        marks=[Scope("tables that would be placed otherwise by size")],
     )
     sanitize_inputs_percent: UInt32 = flag(
         0,
@@ -97,6 +124,7 @@ class RuntimeFlags(Group):
         name="glow_enable_sanitize_inputs",
         aliases=["SanitizeInputsPercent"],
         maximum=100,
+        marks=[Scope("embedding lookups")],
     )
     num_compilation_threads: UInt32 = flag(
         1,
@@ -104,49 +132,27 @@ class RuntimeFlags(Group):
         name="glow_num_compilation_threads",
         aliases=["NumCompilationThreads"],
         minimum=1,
+        marks=[Scope("a network that is in several partitions, or on several devices")],
     )
     device_file: str = flag(
         "",
         "A YAML file, in Glow's format, that lists the host's devices. It replaces their count and kind.",
         aliases=["load-device-configs"],
+        marks=[Scope("every host", where="this host"), Mark.SHAPES_HOST, Mark.NAMES_FILE],
     )
     partition_file: str = flag(
-        "", "A YAML file that says which nodes form each partition, and on which devices."
+        "",
+        "A YAML file that says which nodes form each partition, and on which devices.",
+        marks=[Scope("a model that is not partitioned yet"), Mark.NAMES_FILE],
     )
     max_plans: UInt32 = flag(
         64,
         "Most input shapes that a network keeps a plan for. The one that was used longest ago goes first.",
         minimum=1,
+        marks=[Scope("more shapes of input than it keeps plans for", at_run=True)],
     )
     seed: UInt64 = flag(
-        0, "The seed of a model's random operators. Each run draws anew, in a sequence that the seed fixes."
+        0,
+        "The seed of a model's random operators. Each run draws anew, in a sequence that the seed fixes.",
+        marks=[Scope("random operators")],
     )
-
-    _scopes: ClassVar[Scopes] = {
-        "cpu_memory": Scope("CPU devices", device("CPU")),
-        "habana_memory": Scope("Habana devices", device("Habana")),
-        "nnpi_memory": Scope(
-            "devices whose memory no device file gives, or a size other than their default",
-            device("NNPI"),
-            where="this host",
-        ),
-        "nnpi_timeout_ms": Scope("partitions on NNPI devices", device("NNPI")),
-        "available_devices": Scope(
-            "devices that it leaves out or reorders", SEVERAL_DEVICES, where="this host"
-        ),
-        "interpreter_memory": Scope("Interpreter devices", device("Interpreter")),
-        "enable_p2p": Scope("tensors that pass between devices that allow it", SEVERAL_DEVICES),
-        "enable_drt": Scope("tensors that pass between partitions on one device that allows it"),
-        "device_init_timeout_ms": Scope(
-            "devices that a device file marks as slow to start", DEVICE_FILE, where="this host"
-        ),
-        "big_table_threshold_bytes": Scope(
-            "tables that would be placed otherwise by size", on("sparsenn.enabled")
-        ),
-        "sanitize_inputs_percent": Scope("embedding lookups"),
-        "num_compilation_threads": Scope("a network that is in several partitions, or on several devices"),
-        "device_file": Scope("every host", where="this host"),
-        "partition_file": Scope("a model that is not partitioned yet"),
-        "max_plans": Scope("more shapes of input than it keeps plans for", at_run=True),
-        "seed": Scope("random operators"),
-    }

@@ -1,9 +1,8 @@
 """Glow's `sparsenn` namespace."""
 
-from typing import ClassVar
-
-from glowcfg import Group, Int32, Int64, flag
-from glowcfg.engine.flags.scopes import Need, Scope, Scopes, device, on
+from glowcfg import Group, Int32, Int64, Need, flag
+from glowcfg.engine.flags.marks import Scope
+from glowcfg.engine.flags.needs import device, on
 from glowcfg.errors import did_you_mean
 
 PAIRABLE_KINDS = ("Concat", "LayerNorm", "Tile", "Tanh")
@@ -37,6 +36,8 @@ class SparseNNFlags(Group):
         name="glow_snn_partitioning_num_cards",
         aliases=["SparseNNPartitioningSchemeNumCards"],
         minimum=1,
+        needs=[_SCHEME],
+        marks=[Scope("tables that would otherwise take fewer devices")],
     )
     sls_table_kbytes_per_card: Int64 = flag(
         1,
@@ -45,6 +46,8 @@ class SparseNNFlags(Group):
         aliases=["SparseNNPartitioningSchemeSLSTableKBytesPerCard"],
         minimum=0,
         unit="KiB",
+        needs=[_SCHEME],
+        marks=[Scope("tables that would exceed the budget")],
     )
     num_cores_sls: Int32 = flag(
         1,
@@ -52,6 +55,8 @@ class SparseNNFlags(Group):
         name="glow_snn_partitioning_num_cores_sls",
         aliases=["SparseNNPartitioningSchemeNumCoresSLS"],
         minimum=0,
+        needs=[_SCHEME, _CORE_HINTS],
+        marks=[Scope("partitions of lookups")],
     )
     num_cores_other: Int32 = flag(
         1,
@@ -59,36 +64,47 @@ class SparseNNFlags(Group):
         name="glow_snn_partitioning_num_cores_other",
         aliases=["SparseNNPartitioningSchemeNumCoresOther"],
         minimum=0,
+        needs=[_SCHEME, _CORE_HINTS],
+        marks=[Scope("the partition that follows the lookups")],
     )
     enabled: bool = flag(
         False,
         "Spreads embedding lookups over the devices, and copies the rest of the model to each.",
         name="glow_use_sparsenn_partitioning_scheme",
         aliases=["UseSparseNNPartitioningScheme"],
+        marks=[Scope("embedding lookups that can be spread over devices that are alike")],
     )
     add_sls_concats: bool = flag(
         False,
         "Joins the results of each lookup partition, so that one tensor leaves it.",
         name="glow_sparsenn_partitioning_add_sls_concats",
         aliases=["SparseNNPartitioningAddSLSConcats"],
+        needs=[_SCHEME],
+        marks=[Scope("a partition with several lookups whose results can be joined")],
     )
     balance_perf_model: bool = flag(
         False,
         "Balances tables by the modelled cost of their lookups, not by their number.",
         name="glow_sparsenn_partitioning_balance_perf_model",
         aliases=["SparseNNPartitioningBalancePerfModel"],
+        needs=[_SCHEME],
+        marks=[Scope("tables that would be placed otherwise by their cost")],
     )
     pair_ln_with_sls: bool = flag(
         False,
         "Keeps a layer normalisation that follows a lookup in that lookup's partition.",
         name="glow_sparsenn_partitioning_pair_ln_with_sls",
         aliases=["SparseNNPartitioningPairLNWithSLS"],
+        needs=[_SCHEME],
+        marks=[Scope("a layer normalisation that follows a lookup")],
     )
     pair_tile_with_sls: bool = flag(
         False,
         "Keeps a Tile that follows a lookup of batch 1 in that lookup's partition.",
         name="glow_sparsenn_partitioning_pair_tile_with_sls",
         aliases=["SparseNNPartitioningPairTileWithSLS"],
+        needs=[_SCHEME],
+        marks=[Scope("a Tile that follows a lookup of batch 1")],
     )
     pair_sls_with: str = flag(
         "",
@@ -97,6 +113,8 @@ class SparseNNFlags(Group):
         name="glow_sparsenn_partitioning_pair_sls_with",
         aliases=["SparseNNPartitioningPairSLSWith"],
         parser=parse_paired_kinds,
+        needs=[_SCHEME],
+        marks=[Scope("nodes of those kinds that follow a lookup")],
     )
     concat_split_size: Int32 = flag(
         1,
@@ -104,29 +122,14 @@ class SparseNNFlags(Group):
         name="glow_sparsenn_partitioning_concat_split_size",
         aliases=["SparseNNPartitioningConcatSplitSize"],
         minimum=1,
+        needs=[_SCHEME],
+        marks=[Scope("a Concat of lookups that sparsenn.pair_sls_with keeps with them")],
     )
     parallelize_reshape_on_batch_dim: bool = flag(
         True,
         "Lets a data-parallel split include a Reshape that changes the batch dimension.",
         name="glow_sparsenn_parallelize_reshape_on_batch_dim",
         aliases=["SparseNNParallelizeReshapeOnBatchDim"],
+        needs=[device("NNPI")],
+        marks=[Scope("a Reshape of the batch that nnpi.num_parallel_chunks would split")],
     )
-
-    _scopes: ClassVar[Scopes] = {
-        "num_cards": Scope("tables that would otherwise take fewer devices", _SCHEME),
-        "sls_table_kbytes_per_card": Scope("tables that would exceed the budget", _SCHEME),
-        "num_cores_sls": Scope("partitions of lookups", _SCHEME, _CORE_HINTS),
-        "num_cores_other": Scope("the partition that follows the lookups", _SCHEME, _CORE_HINTS),
-        "enabled": Scope("embedding lookups that can be spread over devices that are alike"),
-        "add_sls_concats": Scope("a partition with several lookups whose results can be joined", _SCHEME),
-        "balance_perf_model": Scope("tables that would be placed otherwise by their cost", _SCHEME),
-        "pair_ln_with_sls": Scope("a layer normalisation that follows a lookup", _SCHEME),
-        "pair_tile_with_sls": Scope("a Tile that follows a lookup of batch 1", _SCHEME),
-        "pair_sls_with": Scope("nodes of those kinds that follow a lookup", _SCHEME),
-        "concat_split_size": Scope(
-            "a Concat of lookups that sparsenn.pair_sls_with keeps with them", _SCHEME
-        ),
-        "parallelize_reshape_on_batch_dim": Scope(
-            "a Reshape of the batch that nnpi.num_parallel_chunks would split", device("NNPI")
-        ),
-    }

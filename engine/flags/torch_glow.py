@@ -1,9 +1,7 @@
 """Glow's `torch_glow` namespace."""
 
-from typing import ClassVar
-
-from glowcfg import Group, flag
-from glowcfg.engine.flags.scopes import Need, Scope, Scopes
+from glowcfg import Group, Need, flag
+from glowcfg.engine.flags.marks import Scope
 
 
 class TorchGlowFlags(Group):
@@ -14,8 +12,6 @@ class TorchGlowFlags(Group):
         "A placeholder that keeps Glow's torch_glow namespace from being empty. It does nothing.",
         name="torch_glow_imaginary_flag",
         aliases=["ImaginaryFlag"],
+        needs=[Need("is only a placeholder", (), lambda config, _: False)],
+        marks=[Scope("nothing")],
     )
-
-    _scopes: ClassVar[Scopes] = {
-        "imaginary_flag": Scope("nothing", Need("is only a placeholder", (), lambda config, _: False)),
-    }

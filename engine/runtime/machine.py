@@ -3,8 +3,8 @@
 import threading
 from typing import Any
 
-from glowcfg.engine.backends import BACKENDS
-from glowcfg.engine.flags import GlowConfig
+from glowcfg.engine.flags import GlowConfig, marked
+from glowcfg.engine.flags.marks import Mark
 from glowcfg.engine.forks import ForkSafe
 from glowcfg.engine.journal import Journal
 from glowcfg.engine.runtime.admission import Admission
@@ -14,16 +14,7 @@ from glowcfg.errors import SettingsError
 
 _DEFAULT_THREADS = GlowConfig().generic.executor_threads
 #: The flags that shape the host, and so cannot differ between its networks.
-HOST_FLAGS = (
-    *(f"cpu.{name}" for name in ("isa", "matmul_precision", "threads")),
-    *(f"generic.{name}" for name in ("executor_threads", "max_active_requests", "max_queue_size")),
-    *sorted(backend.kind.memory_flag for backend in BACKENDS.values()),
-    "generic.num_devices",
-    "generic.scan_devices",
-    "onnxifi.backend_name",
-    "runtime.device_file",
-    "runtime.device_init_timeout_ms",
-)
+HOST_FLAGS = marked(Mark.SHAPES_HOST)
 
 
 class Machine(ForkSafe):

@@ -7,8 +7,9 @@ from functools import cache, partial
 from pathlib import Path
 from typing import TypeAlias
 
-from glowcfg.engine.flags import GlowConfig
+from glowcfg.engine.flags import GlowConfig, marked
 from glowcfg.engine.flags.backend_options import FILE_KEY
+from glowcfg.engine.flags.marks import Mark
 from glowcfg.engine.journal import Journal
 from glowcfg.engine.onnx import Model, RoomCheck, WeightBytes, identity
 from glowcfg.engine.partition import Card
@@ -19,7 +20,6 @@ from glowcfg.files import guarding, note_read, user_path, will_write
 Loader: TypeAlias = Callable[[RoomCheck], Model]
 
 #: The flags whose value is a file that the engine reads.
-_FILE_FLAGS = ("pipeline.file", "quantization.load_profile", "runtime.device_file", "runtime.partition_file")
 _BACKEND_OPTIONS = "generic.backend_specific_opts"
 _KERNELS = "nnpi.injected_ia_op_kernel_path"
 #: Fewer bytes are soon read, and the partitioner then names the node that does not fit.
@@ -41,7 +41,7 @@ def open_for(config: GlowConfig, load: Loader, cards: Sequence[Card], journal: J
 
 def files_read(config: GlowConfig) -> dict[str, str]:
     """The files of settings that flags name, by the flag's key."""
-    files = {key: str(config[key]) for key in _FILE_FLAGS if config[key]}
+    files = {key: str(config[key]) for key in marked(Mark.NAMES_FILE) if config[key]}
     for option in config.generic.backend_specific_opts.split(","):
         if option.startswith(f"{FILE_KEY}="):
             files[_BACKEND_OPTIONS] = option.partition("=")[2]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from glowcfg.engine import ir
 from glowcfg.engine.flags import GlowConfig
-from glowcfg.engine.inert import Facts, Inert, answer_for, inert_flags, reasons
+from glowcfg.engine.inert import Facts, Inert, inert_flags, reasons
 from glowcfg.engine.ir import Array
 from glowcfg.engine.journal import Journal
 from glowcfg.engine.onnx import ValuesNeeded
@@ -25,6 +25,7 @@ from glowcfg.engine.runtime.plan import Binding, Plan
 from glowcfg.engine.runtime.planner import Planner, Workshop
 from glowcfg.engine.runtime.scripting import Tensors, run_script
 from glowcfg.engine.runtime.traces import TraceFiles
+from glowcfg.reads.verdict import answer_for
 
 #: These flags, or their files, name nodes and tensors of the whole function.
 _FLAGS_FOR_ONE_FUNCTION = (

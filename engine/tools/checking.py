@@ -16,7 +16,6 @@ from glowcfg.engine.diagnosis.masks import possible_masks
 from glowcfg.engine.diagnosis.ranges import NodeRange, ranges_by_node
 from glowcfg.engine.diagnosis.tracing import Trace
 from glowcfg.engine.flags import GlowConfig
-from glowcfg.engine.inert import answer_for
 from glowcfg.engine.onnx.identity import operator_types
 from glowcfg.engine.runtime import program_of
 from glowcfg.engine.tools.accuracy import TOLERANCES, Accuracy, Criterion, OutputError
@@ -29,6 +28,7 @@ from glowcfg.engine.tools.spelling import settings
 from glowcfg.engine.tools.workload import Inputs, Tensors, Workload
 from glowcfg.errors import InputError
 from glowcfg.problems import warn
+from glowcfg.reads.verdict import answer_for
 
 #: After this, a fix that passes is not made smaller.
 _SEARCH_SECONDS = 120

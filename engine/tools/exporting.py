@@ -12,7 +12,7 @@ from typing import Any
 from glowcfg.engine.api import Source, or_current
 from glowcfg.engine.diagnosis.choices import Choices, Shares
 from glowcfg.engine.flags import GlowConfig
-from glowcfg.engine.inert import Facts, Inert, Reasons, answer_for, inert_flags, reasons, refuse_inert
+from glowcfg.engine.inert import Facts, Inert, inert_flags, reasons
 from glowcfg.engine.model_source import structure_of
 from glowcfg.engine.onnx import ValuesNeeded
 from glowcfg.engine.onnx.editing.blocks import BLOCKED_PRODUCTS, Blocking, write_blocks
@@ -33,6 +33,7 @@ from glowcfg.engine.tools.spelling import settings
 from glowcfg.engine.tools.workload import Inputs, Workload
 from glowcfg.errors import Error, InputError, ModelError, SettingsError
 from glowcfg.files import guarding, user_path, will_write
+from glowcfg.reads.verdict import Reasons, answer_for, refuse_inert
 
 SETTINGS_KEY = "glowcfg.settings"
 

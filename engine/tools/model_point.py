@@ -7,7 +7,6 @@ from pathlib import Path
 
 from glowcfg.composition.composer import composer_for
 from glowcfg.engine.flags import GlowConfig
-from glowcfg.engine.inert import refuse_inert
 from glowcfg.engine.ir import RANDOM_KEY
 from glowcfg.engine.tools.accuracy import Accuracy
 from glowcfg.engine.tools.model_records import Recorder, memory_bytes, recorded_variables
@@ -18,6 +17,7 @@ from glowcfg.engine.tools.workload import Workload
 from glowcfg.errors import Error
 from glowcfg.experiments.record_file import Record
 from glowcfg.experiments.sweeping import jobs
+from glowcfg.reads.verdict import refuse_inert
 
 _FLOAT32 = "float32"
 

@@ -14,7 +14,7 @@ from glowcfg.schema.containers import Record
 from glowcfg.schema.definition import REQUIRED, Definition, Place, caller
 from glowcfg.schema.frozen import to_omegaconf
 from glowcfg.schema.group import Declared, NoValueError
-from glowcfg.schema.hooks import OBSERVERS, report_copy, report_read
+from glowcfg.schema.hooks import IS_PRINTING, OBSERVERS, report_copy, report_read
 from glowcfg.schema.pickling import picklable
 from glowcfg.schema.registry import Registry
 from glowcfg.sources.given import from_python
@@ -127,7 +127,11 @@ class Config(Declared):
         return hash(frozenset(self._snapshot.values.items()))
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({_shown_changes(self._snapshot) or ''})"
+        token = IS_PRINTING.set(True)
+        try:
+            return f"{type(self).__name__}({_shown_changes(self._snapshot) or ''})"
+        finally:
+            IS_PRINTING.reset(token)
 
     def __deepcopy__(self, memo: object) -> Self:
         return self

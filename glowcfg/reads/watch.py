@@ -13,7 +13,7 @@ from glowcfg.reads.prerequisites import without_prerequisites
 from glowcfg.reads.verdict import Verdict, announce, answer_for, judge, lineage, work_goes_on
 from glowcfg.schema.containers import Record
 from glowcfg.schema.frozen import FrozenDict
-from glowcfg.schema.hooks import OBSERVERS, FirstRead
+from glowcfg.schema.hooks import IS_PRINTING, OBSERVERS, FirstRead
 from glowcfg.schema.node import key_text
 
 _USERS_KINDS = ("argument", "environment", "flagfile", "file")
@@ -161,7 +161,7 @@ _EVERY_KEY = object()
 
 def _noting(method: str, *, reads_one_key: bool) -> Callable[..., Any]:
     def noted(self: "_WatchedDict", *arguments: object) -> Any:
-        if note := self.readers.get(id(self)):
+        if (note := self.readers.get(id(self))) and not IS_PRINTING.get():
             note(arguments[0] if reads_one_key else _EVERY_KEY)
         return getattr(FrozenDict, method)(self, *arguments)
 

@@ -127,10 +127,12 @@ class Dict(Container):
         return owner.inner(name, self.values)
 
     def members(self, value: Any) -> Iterable[tuple[str, object]]:
-        return ((key_text(key), member) for key, member in value.items())
+        return (
+            (key_text(key), member) for key, member in dict.items(value)
+        )  # which is no read of the program's
 
     def plain_of(self, value: Any, members: list[object]) -> object:
-        return dict(zip(map(self.keys.plain, value), members, strict=True))
+        return dict(zip(map(self.keys.plain, dict.keys(value)), members, strict=True))
 
 
 class Record(Container):

@@ -1,10 +1,13 @@
 """How a watcher learns what a program does with its configuration."""
 
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any
 
 #: Each is told of a holder, a key within it, and whether all under that key was copied out and not just read.
 OBSERVERS: list[Callable[[object, str, bool], None]] = []
+#: True while a configuration is turned into text, which is no read.
+IS_PRINTING = ContextVar("glowcfg is printing", default=False)
 
 
 def report_read(holder: object, key: str) -> None:

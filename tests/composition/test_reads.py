@@ -64,8 +64,10 @@ def test_a_setting_that_was_never_read_is_named_with_its_origin_and_the_nearest_
     with pytest.warns(glowcfg.SettingsWarning) as caught:
         run.announce()
     assert [str(each.message) for each in caught] == [
-        "epochs did nothing: the program never read it (a.yaml:1). The nearest key that it read is trainer.max_epochs.",
-        "trainer.max_epoch did nothing: the program never read it (command line +trainer.max_epoch=3). The nearest "
+        "epochs did nothing: the program never read it (a.yaml:1). The nearest key that it read is "
+        "trainer.max_epochs.",
+        "trainer.max_epoch did nothing: the program never read it (command line +trainer.max_epoch=3). "
+        "The nearest "
         "key that it read is trainer.max_epochs.",
     ]
     run.strict = True
@@ -174,7 +176,8 @@ def test_a_missing_prerequisite_is_named_before_the_program_starts():
         )
     assert said == [
         "cache.size did nothing: it needs cache.enabled. Add cache.enabled=true.",
-        "cache.ways did nothing: it needs cache.enabled and needs mode=fast. Add cache.enabled=true mode=fast.",
+        "cache.ways did nothing: it needs cache.enabled and needs mode=fast. Add cache.enabled=true "
+        "mode=fast.",
     ]
     assert verdict.inert["cache.size"]["reason"] == "it needs cache.enabled"
     assert "strict mode" in refusal(verdict_of, pytest.fail, "cache.size=2", strict=True)

@@ -6,7 +6,9 @@ from pathlib import Path
 import pytest
 
 import glowcfg
-from glowcfg.engine.inert import scope_of, unmet_needs
+from glowcfg.engine.flags import FLAGS
+from glowcfg.engine.inert import scope_of
+from glowcfg.reads.prerequisites import unmet_needs
 from tests.effects.table import ROWS, Case, Trial
 
 for path in sorted((Path(__file__).parent / "rows").glob("*.py")):
@@ -36,7 +38,7 @@ def test_the_flag_has_its_effect(row, tmp_path):
         report = on.network.report
         assert row.key in report["effects"] and row.key not in report["inert_flags"]
         # So a need that a warning gives as the reason is a real one.
-        assert not unmet_needs(on.config, row.key, [each["backend"] for each in report["devices"]])
+        assert not unmet_needs(on.config, FLAGS[row.key], [each["backend"] for each in report["devices"]])
     else:
         assert on.error and on.error != off.error, "the check must compile with the flag set"
 
@@ -47,10 +49,10 @@ def test_the_flag_is_called_inert_where_it_cannot_act(row, tmp_path):
     report = trial.report
     assert row.key in report["inert_flags"]
     reason, fix = report["inert"][row.key].values()
-    if unmet := unmet_needs(trial.config, row.key, [each["backend"] for each in report["devices"]]):
+    if unmet := unmet_needs(trial.config, FLAGS[row.key], [each["backend"] for each in report["devices"]]):
         assert all(need.reason in reason and need.settings[0] in fix for need in unmet)
     else:
-        assert scope_of(trial.config, row.key).acts_on in reason and fix == "Leave it out."
+        assert scope_of(row.key).acts_on in reason and fix == "Leave it out."
 
 
 def test_every_flag_has_a_row():

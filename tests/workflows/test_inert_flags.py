@@ -5,7 +5,9 @@ import pytest
 
 import glowcfg
 from glowcfg.composition.config import snapshot_of
-from glowcfg.engine.inert import scope_of, unmet_needs
+from glowcfg.engine.flags import FLAGS
+from glowcfg.engine.inert import scope_of
+from glowcfg.reads.prerequisites import unmet_needs
 from tests.effects.table import mlp, model
 from tests.workflows.models import concat_of_tanh
 
@@ -95,13 +97,12 @@ def test_a_flag_that_waits_for_a_run_is_not_warned_of(tmp_path):
 
 
 def test_each_flag_states_its_scope():
-    stated = [f"{name}.{flag}" for name in DEFAULTS.to_dict() for flag in getattr(DEFAULTS, name)._scopes]
-    assert sorted(stated) == sorted(KEYS)
+    assert all(scope_of(key).acts_on for key in KEYS)
 
 
 def test_the_suggested_settings_meet_a_flags_needs():
     spoilt = DEFAULTS.replace({"onnxifi.backend_name": "Interpreter", "pipeline.optimize": False})
     for key in KEYS:
-        settings = [each.split("=") for need in scope_of(DEFAULTS, key).needs for each in need.settings]
-        unmet = unmet_needs(spoilt.replace(dict(settings)), key)
+        settings = [each.split("=") for need in FLAGS[key].options.get("needs", ()) for each in need.settings]
+        unmet = unmet_needs(spoilt.replace(dict(settings)), FLAGS[key])
         assert [need.reason for need in unmet if need.settings] == [], key

@@ -6,8 +6,9 @@ from typing import Literal, TypeAlias
 from glowcfg.engine import ir
 from glowcfg.engine.backends.cpu.cores import usable_cores
 from glowcfg.engine.backends.cpu.processor import supported_isas
-from glowcfg.engine.flags import GlowConfig
-from glowcfg.engine.inert import unmet_needs
+from glowcfg.engine.flags import FLAGS, GlowConfig, marked
+from glowcfg.engine.flags.marks import Mark
+from glowcfg.reads.prerequisites import unmet_needs
 
 Objective: TypeAlias = Literal["latency", "throughput", "memory"]
 Changes: TypeAlias = Mapping[str, object]
@@ -16,15 +17,7 @@ Knob: TypeAlias = Sequence[Changes]
 
 PROFILE_FLAG = "quantization.load_profile"
 #: Those that give up precision.
-LOSSY_FLAGS = {
-    PROFILE_FLAG,
-    "cpu.matmul_precision",
-    "fp16.convert_fused_scale_offset_to_fp16",
-    "fp16.convert_to_fp16",
-    "quantization.dynamic",
-    "quantization.tables",
-    "quantization.weights",
-}
+LOSSY_FLAGS = set(marked(Mark.LOSES_PRECISION))
 
 
 def knobs_for(
@@ -49,7 +42,7 @@ def combined(config: GlowConfig, parts: Sequence[Changes], backends: Sequence[st
     changed = config.replace(changes)
     if "generic.num_devices" in changes:
         backends = [backends[0]] * changed.generic.num_devices
-    return None if any(unmet_needs(changed, key, backends) for key in changes) else changes
+    return None if any(unmet_needs(changed, FLAGS[key], backends) for key in changes) else changes
 
 
 def _alternatives(
