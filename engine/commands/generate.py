@@ -73,7 +73,8 @@ def _reference(groups: dict[str, list[Row]]) -> str:
         "# Flags",
         "",
         "A flag answers to its key, to its name as `--name` or `FLAGS_name`, and to its other names.",
-        "Any source can set a start-up only flag, but `set_flags` cannot. See [Settings](../framework/settings.md).",
+        "Any source can set a start-up only flag, but `set_flags` cannot."
+        " See [Settings](../framework/settings.md).",
     ]
     for name in search.standing_groups:
         doc = (

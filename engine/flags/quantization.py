@@ -92,7 +92,7 @@ class QuantizationFlags(Group):
     weights: Literal["float", "int8", "int4"] = flag(
         "float",
         "How the weights of matrix products are stored. It needs no profile.",
-        marks=[Scope("matrix products with constant weights")],
+        marks=[Scope("matrix products with constant weights"), Mark.LOSES_PRECISION],
     )
     block_size: int = flag(
         32,
@@ -104,7 +104,7 @@ class QuantizationFlags(Group):
     dynamic: bool = flag(
         False,
         "Multiplies weights in blocks as integers, by rounding each input to int8 when it arrives.",
-        marks=[Scope("products of a float input with weights in blocks")],
+        marks=[Scope("products of a float input with weights in blocks"), Mark.LOSES_PRECISION],
     )
 
 

@@ -2,7 +2,7 @@
 
 from glowcfg import Group, Int32, Int64, Need, flag
 from glowcfg.engine.flags.marks import Scope
-from glowcfg.engine.flags.needs import device, on
+from glowcfg.engine.flags.needs import backends_of, device, on
 from glowcfg.errors import did_you_mean
 
 PAIRABLE_KINDS = ("Concat", "LayerNorm", "Tile", "Tanh")
@@ -12,7 +12,7 @@ _SCHEME = on("sparsenn.enabled")
 _CORE_HINTS = Need(
     "is for NNPI devices and saved DAGs",
     ("onnxifi.backend_name=NNPI",),
-    lambda config, backends: "NNPI" in backends or config.onnxifi.save_dag,
+    lambda config, known: "NNPI" in backends_of(config, known) or config.onnxifi.save_dag,
 )
 
 
