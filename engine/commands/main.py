@@ -51,7 +51,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Runs a command line, and returns its exit status."""
     arguments = sys.argv[1:] if arguments is None else arguments
     try:
-        with quiet_endings(), exiting_on_refusal(), plain_warnings(), guarding(), _logging_to_stderr():
+        with quiet_endings(), exiting_on_refusal(), plain_warnings(), guarding():
             if list(arguments) in (["--version"], ["-version"]):
                 print("glowcfg", import_module("importlib.metadata").version("glowcfg"), flush=True)
                 return 0
@@ -59,7 +59,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
                 status = line.run()
             else:
                 program = glowcfg_program()
-                status = run(program, program.read(arguments or ["--help"]))
+                with _logging_to_stderr():
+                    status = run(program, program.read(arguments or ["--help"]))
             sys.stdout.flush()
             return status
     except SystemExit as ending:

@@ -10,8 +10,10 @@ from glowcfg.composition.tree_composer import TreeComposer
 from glowcfg.files import user_path
 
 
-def tree_program(project: Project, more_commands: Sequence[Command] = ()) -> Program:
-    return Program(TreeComposer(project, "glowcfg"), [*catalog.COMMANDS, *more_commands])
+def tree_program(
+    project: Project, more_commands: Sequence[Command] = (), composer: TreeComposer | None = None
+) -> Program:
+    return Program(composer or TreeComposer(project, "glowcfg"), [*catalog.COMMANDS, *more_commands])
 
 
 def run_line(folder: str, arguments: list[str]) -> int:

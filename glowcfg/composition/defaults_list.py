@@ -8,7 +8,7 @@ from glowcfg.problems import Problems
 from glowcfg.schema.node import Node
 
 SELF = "_self_"
-_GROUP = re.compile(r"((?:(?:optional|override) +)*)([\w./-]+)(?:@([\w.-]*))?")
+_GROUP = re.compile(r"((?:(?:optional|override) +)*)([\w./-]+)(?:@([\w./-]*))?")
 _VARIABLE = re.compile(r"""\$\{oc\.env:\s*(\w+)\s*(?:,\s*(['"]?)([\w./-]*)\2\s*)?\}""")
 #: Hydra hands these to OmegaConf, which would call any resolver that the surrounding program has registered.
 _OTHER_CHOICE = re.compile(r"\$\{[\w/@.-]+\}")
@@ -38,20 +38,29 @@ class DefaultsEntry(NamedTuple):
         return f"{keywords}{self.group}{package}: {value}"
 
 
-def entries_of(listed: Node | None, environ: Mapping[str, str], problems: Problems) -> list[DefaultsEntry]:
+def entries_of(
+    listed: Node | None, environ: Mapping[str, str], problems: Problems, *, may_call: bool = False
+) -> list[DefaultsEntry]:
+    """With `may_call`, an option's name may call any resolver that OmegaConf has, as in Hydra."""
     if listed is None or listed.content is None:
         return []
     if type(listed.content) is not list:
         problems.add(listed.origin, "`defaults` is a list, with items such as `- group: option`.")
         return []
-    return [entry for node in listed.content if (entry := entry_of(node, environ, problems))]
+    return [
+        entry for node in listed.content if (entry := entry_of(node, environ, problems, may_call=may_call))
+    ]
 
 
-def entry_of(node: Node, environ: Mapping[str, str], problems: Problems) -> DefaultsEntry | None:
+def entry_of(
+    node: Node, environ: Mapping[str, str], problems: Problems, *, may_call: bool = False
+) -> DefaultsEntry | None:
     entry = _parsed(node, environ)
     if entry is None:
         problems.add(node.origin, "expected `- name`, `- group: option` or `- override /group: option`.")
-    elif any("${" in _OTHER_CHOICE.sub("", text) or len(text) > 255 for text in entry.options):
+    elif any(
+        len(text) > 255 or (not may_call and "${" in _OTHER_CHOICE.sub("", text)) for text in entry.options
+    ):
         problems.add(node.origin, "an option is a short name, which may hold ${group} or ${oc.env:NAME}.")
     else:
         return entry
@@ -65,14 +74,19 @@ def _parsed(node: Node, environ: Mapping[str, str]) -> DefaultsEntry | None:
         if not name or "$" in package or (name == SELF and at):
             return None
         return DefaultsEntry(None, name, package if at else None, place=place)
-    if type(node.content) is not dict or len(node.content) != 1:
+    members = dict(node.content) if type(node.content) is dict else {}
+    # Hydra 1.0 wrote `optional: true` beside the choice, and 1.3 still reads that.
+    is_optional = len(members) == 2 and "optional" in members and members.pop("optional").natural is True
+    if len(members) != 1:
         return None
-    [(key, value)] = node.children()
+    [(key, value)] = members.items()
     match = _GROUP.fullmatch(key)
     if match is None:
         return None
     keywords, group, package = match.groups()
-    entry = DefaultsEntry(group, None, package, "optional" in keywords, "override" in keywords, place)
+    entry = DefaultsEntry(
+        group, None, package, is_optional or "optional" in keywords, "override" in keywords, place
+    )
     if value.content is None:
         return entry
     items = value.content if type(value.content) is list else [value]

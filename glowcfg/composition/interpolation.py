@@ -5,7 +5,7 @@ that a file can call no resolver but ours and those that the program handed over
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -28,21 +28,31 @@ from glowcfg.sources.environment import flag_of
 #: OmegaConf's parser reads only some tens of thousands of characters a second.
 MAX_PARSED_CHARACTERS = 100_000
 
+#: Stands for a part of a value that could not be resolved.
+_UNKNOWN = "_not_resolved_"
+
 Found = tuple[Definition, Node]
 
 
 class Unresolved(str):
     """In a Hydra project's tree, a value that stays as it is written."""
 
-    reason: str
-    #: False if it only waits for something that a run will have: a variable, a resolver or a value.
-    is_mistake: bool
+    cause: Unresolvable
 
     @classmethod
-    def because(cls, text: str, reason: str, is_mistake: bool) -> "Unresolved":
+    def because(cls, text: str, cause: Unresolvable) -> "Unresolved":
         made = cls(text)
-        made.reason, made.is_mistake = reason, is_mistake
+        made.cause = cause.with_traceback(None)
         return made
+
+
+def unresolved_in(value: object) -> Iterator[Unresolved]:
+    """Those within a list or a mapping too. A plain `???` is left out, since it stays so in Hydra."""
+    if isinstance(value, Unresolved) and value != MISSING:
+        yield value
+    elif isinstance(value, dict | list | tuple):
+        for member in value.values() if isinstance(value, dict) else value:
+            yield from unresolved_in(member)
 
 
 class Reading(NamedTuple):
@@ -92,6 +102,7 @@ class Resolver(Binder):
         self.readings: dict[str, Reading] = {}
         self.hints: dict[int, str] = {}
         self._values: dict[tuple[str | int, ...], tuple[Node, object, int]] = {}
+        self._failures: dict[tuple[str | int, ...], Unresolvable] = {}
         #: The interpolations whose text is being evaluated, and those whose value is being made.
         self._chain: list[str] = []
         self._pending: list[str] = []
@@ -115,7 +126,7 @@ class Resolver(Binder):
             if node.is_template:
                 return self.value(flag, node)
             if node.is_missing and self.is_lenient:
-                return Unresolved.because(MISSING, "it has to be given a value", is_mistake=False)
+                return Unresolved.because(MISSING, Unresolvable("it has to be given a value.", "value"))
             if node.is_missing or (node.content == MASK and flag.secret):
                 cause = (
                     "is a secret that an export masked"
@@ -190,7 +201,7 @@ class Resolver(Binder):
             return REQUIRED
         except Unresolvable as error:
             if self.is_lenient:
-                return Unresolved.because(node.content, str(error), error.is_mistake)
+                return Unresolved.because(node.content, _blamed(error, flag, node))
             self.problems.add(node.origin, f"{flag.label}: {error}")
             return REQUIRED
         if isinstance(flag.type, String) and isinstance(result, bool | int | float):
@@ -204,9 +215,16 @@ class Resolver(Binder):
     def _evaluated(self, expansion: "_Expansion") -> object:
         """Plain data, or a list or mapping of the tree."""
         with _entering(self._chain, expansion.flag.label):
+            if failure := self._failures.get(expansion.flag.path):
+                raise failure.with_traceback(None)
             self.readings[expansion.flag.key] = expansion.reading
-            result = expansion.expand(expansion.node.content)
-            return result if isinstance(result, _Container) else expansion.plain(result)
+            try:
+                result = expansion.expand(expansion.node.content)
+                return result if isinstance(result, _Container) else expansion.plain(result)
+            except Unresolvable as error:
+                if self.is_lenient and error.lack not in ("end", "sense"):  # those depend on the way in
+                    self._failures[expansion.flag.path] = error
+                raise _blamed(error, expansion.flag, expansion.node) from None
 
     def will_parse(self, node: Node, text: str) -> None:
         if text not in self._parsed:
@@ -225,13 +243,17 @@ class Resolver(Binder):
             )
 
 
+def _blamed(error: Unresolvable, flag: Definition, node: Node) -> Unresolvable:
+    error.culprit = error.culprit or (flag.key, node.origin)
+    return error
+
+
 @contextmanager
 def _entering(chain: list[str], label: str) -> Iterator[None]:
     too_deep = f"the interpolations are over the limit of {MAX_DEPTH} levels of nesting."
     if label in chain:
-        raise Unresolvable(
-            f"the interpolations form a cycle: {' -> '.join([*chain[chain.index(label) :], label])}."
-        )
+        cycle = tuple(chain[chain.index(label) :])
+        raise Unresolvable(f"the interpolations form a cycle: {' -> '.join([*cycle, label])}.", "end", cycle)
     if len(chain) > MAX_DEPTH:
         raise Unresolvable(too_deep)
     chain.append(label)
@@ -241,6 +263,23 @@ def _entering(chain: list[str], label: str) -> Iterator[None]:
         raise Unresolvable(too_deep) from None
     finally:
         chain.pop()
+
+
+def _going_on(step: Callable[..., object], failures: list[Unresolvable]) -> Callable[..., object]:
+    """Goes on after a failure, to learn all that a value reads and to find any mistake further on in it."""
+
+    def attempt(*arguments: object) -> object:
+        if failures and _UNKNOWN in repr(arguments):
+            return _UNKNOWN
+        try:
+            return step(*arguments)
+        except Unresolvable as error:
+            if error.lack in ("end", "sense"):  # each further reference could run into it again
+                raise
+            failures.append(error)
+            return _UNKNOWN
+
+    return attempt
 
 
 class _Expansion:
@@ -255,7 +294,14 @@ class _Expansion:
     def expand(self, text: str, is_element: bool = False) -> object:
         if is_element or needs_parser(text):
             self.resolver.will_parse(self.node, text)
-        return evaluate(text, self.reference, self.call, is_secret=self.is_secret, is_element=is_element)
+        if not self.resolver.is_lenient:
+            return evaluate(text, self.reference, self.call, is_secret=self.is_secret, is_element=is_element)
+        failures: list[Unresolvable] = []
+        reference, call = (_going_on(step, failures) for step in (self.reference, self.call))
+        result = evaluate(text, reference, call, is_secret=self.is_secret, is_element=is_element)
+        if failures:
+            raise max(failures, key=lambda failure: failure.is_mistake)
+        return result
 
     def variable(self, name: str) -> str | None:
         if flag := flag_of(name, self.resolver.registry):
@@ -272,10 +318,13 @@ class _Expansion:
     def reference(self, name: str) -> object:
         found = self.look_up(name)
         if found is None:
-            raise Unresolvable(self._unknown(name))
+            raise Unresolvable(self._unknown(name), "key", (".".join(self._path_of(name)),))
         return self.value_of(name, *found)
 
     def look_up(self, name: str) -> Found | None:
+        return self.resolver.find(self._path_of(name))
+
+    def _path_of(self, name: str) -> list[str]:
         key = name.lstrip(".")
         levels = len(name) - len(key)
         if levels > len(self.flag.path):
@@ -284,14 +333,16 @@ class _Expansion:
         flag, steps = self.resolver.registry.locate(".".join(path)) or (None, [])
         if flag and flag.path:  # it may be named by an alias
             path = [*map(str, flag.path), *steps]
-        return self.resolver.find(path)
+        return path
 
     def value_of(self, name: str, flag: Definition, node: Node) -> object:
         self._refuse_secret(flag)
         self.reading.keys.append(flag.key)
         if node.is_missing:
+            if self.resolver.registry.is_open and flag.path[0] == "hydra":
+                raise Unresolvable(f"only a running job has {flag.label}.", "job")
             if self.resolver.registry.is_open:
-                raise Unresolvable(f"it reads {flag.label}, which has to be given a value.", is_mistake=False)
+                raise Unresolvable(f"it reads {flag.label}, which has to be given a value.", "value")
             raise Unresolvable(f"cannot resolve ${{{name}}}, which has no value.")
         if node.is_template and not isinstance(flag.type, Scalar):
             target = self.resolver.follow(flag, node)
@@ -324,11 +375,15 @@ class _Expansion:
         if value is REQUIRED:
             raise _AlreadyReported
         if isinstance(value, Unresolved):
-            raise Unresolvable(value.reason, is_mistake=value.is_mistake)
+            raise value.cause
         return value
 
     def call(self, name: str, arguments: tuple[object, ...], texts: tuple[str, ...]) -> object:
         values = [self.plain(argument) for argument in arguments]
+        if unresolved := next(unresolved_in(values), None):
+            raise unresolved.cause
+        if name == "hydra" and self.resolver.registry.is_open:
+            self.reading.keys.extend(f"hydra.{key}" for key in values)
         result = call_resolver(name, values, texts, self)
         self.resolver.grow(self.node, 0, len(result) if isinstance(result, str) else 0)
         return result

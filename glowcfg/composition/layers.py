@@ -13,10 +13,11 @@ from glowcfg.limits import MAX_VALUES
 from glowcfg.origin import Kind, Origin
 from glowcfg.phrases import abridge
 from glowcfg.schema.definition import Scalar
+from glowcfg.schema.node import MISSING
 from glowcfg.sources.given import GroupChoice
 
 if TYPE_CHECKING:
-    from glowcfg.composition.hydra_order import Inclusion, Order
+    from glowcfg.composition.hydra_private import Inclusion, Order
 
 _ROOT = "_root_"
 
@@ -33,6 +34,8 @@ class Layer(NamedTuple):
     typed: bool = False
     #: Each entry of a defaults list, and each argument, that led to the file. The outermost is first.
     chain: tuple[str, ...] = ()
+    #: What defaults lists call the file, such as `db/mysql`.
+    name: str = ""
 
     @property
     def source(self) -> Origin:
@@ -42,8 +45,8 @@ class Layer(NamedTuple):
 
 def layers_of_tree(library: Library, primary: str, choices: Sequence[GroupChoice]) -> list[Layer]:
     """Those of a Hydra project, in which a group is only where a defaults list or a `+` puts it."""
-    order = _order(library, primary, choices)
-    return _layers(order, library) if order else []
+    order = checked_order(library, primary, choices)
+    return layers_in(order, library) if order else []
 
 
 def layers_of_program(
@@ -70,7 +73,7 @@ def layers_of_program(
         own = [_placement(it.key, placed[it.key]) for it in choices if it.key in own_keys and not it.prefix]
         includes = [[DefaultsEntry(None, name) for name in names] for names in (primaries, last)]
         library.files[_ROOT] = empty_file(_ROOT, [*options, *includes[0], *presets, *own, *includes[1]])
-        order = _order(library, _ROOT, choices)
+        order = checked_order(library, _ROOT, choices)
         if order is None:
             return []
         wanted = _to_place(order, library) or {it: DEFAULT_OPTION for it in waiting if it not in order.chosen}
@@ -78,7 +81,7 @@ def layers_of_program(
         if not wanted:
             unplaced = {key: chooser for key, chooser in order.unplaced.items() if key not in placed}
             unmatched = [choice for choice in order.unmatched if choice.options]
-            return _layers(order._replace(unplaced=unplaced, unmatched=unmatched), library)
+            return layers_in(order._replace(unplaced=unplaced, unmatched=unmatched), library)
         # What is placed first may itself list the others, as a group's option lists its subgroups.
         ranks = {
             key: 0 if key in added or key in search.standing_groups else len(re.split("[/@]", key))
@@ -127,8 +130,9 @@ def _package_of(file: ConfigFile) -> str:
     return (file.header or "").rpartition("_global_")[2].strip(".")
 
 
-def _order(library: Library, primary: str, choices: Sequence[GroupChoice]) -> "Order | None":
-    from glowcfg.composition.hydra_order import order_of  # late, since Hydra is slow to import
+def checked_order(library: Library, primary: str, choices: Sequence[GroupChoice]) -> "Order | None":
+    """None once the reason has been reported."""
+    from glowcfg.composition.hydra_private import order_of  # late, since Hydra is slow to import
 
     try:
         return order_of(library, primary, choices)
@@ -137,7 +141,8 @@ def _order(library: Library, primary: str, choices: Sequence[GroupChoice]) -> "O
         return None
 
 
-def _layers(order: "Order", library: Library) -> list[Layer]:
+def layers_in(order: "Order", library: Library) -> list[Layer]:
+    """It reports the files that are missing, and the choices that found no place."""
     problems, before, layers = library.problems, library.problems.count, []
     for inclusion in order.inclusions:
         if inclusion.file is None:
@@ -186,14 +191,13 @@ def _layer(inclusion: "Inclusion", file: ConfigFile, library: Library) -> Layer:
     chain = tuple(step for each in lineage for step in _steps(each))
     chosen = next((each for each in reversed(lineage) if each.key), None)
     if chosen is None or chosen.key is None:
-        return Layer(file, inclusion.package, chain=chain)
+        return Layer(file, inclusion.package, chain=chain, name=inclusion.name)
     group = chosen.key.partition("@")[0]
     kind: Kind = "option" if group.partition("/")[0] in library.search.flag_groups else "preset"
     label = chosen.key if library.registry.is_open else group
     typed = isinstance(chosen.chooser, GroupChoice) and chosen.chooser.origin.kind == "argument"
-    return Layer(
-        file, inclusion.package, kind, f"{label}={chosen.name.removeprefix(group + '/')}", typed, chain
-    )
+    choice = f"{label}={chosen.name.removeprefix(group + '/')}"
+    return Layer(file, inclusion.package, kind, choice, typed, chain, inclusion.name)
 
 
 def _steps(inclusion: "Inclusion") -> list[str]:
@@ -220,7 +224,9 @@ def _stray_package(inclusion: "Inclusion", library: Library) -> str | None:
 def _no_file(inclusion: "Inclusion", library: Library) -> str:
     group = (inclusion.key or "").partition("@")[0] or inclusion.name.rpartition("/")[0]
     option, options = inclusion.name.removeprefix(f"{group}/"), library.search.options(group)
-    hint = did_you_mean(option[:100], options)
+    hint = did_you_mean(option[:100], options) + library.search.why_absent(inclusion.name)
+    if option == MISSING and library.registry.is_open:
+        return f"{inclusion.key} has to be chosen, with {inclusion.key}=OPTION. Its options are {', '.join(options)}."
     if inclusion.key is None:
         return f"there is no file for {abridge(inclusion.name)}.{hint}"
     if "," in option:
@@ -236,5 +242,5 @@ def _no_file(inclusion: "Inclusion", library: Library) -> str:
             if from_top and inclusion.entry
             else ""
         )
-        return f"there is no group {group}.{hint}"
+        return f"there is no group {group}.{hint or library.search.why_absent(inclusion.name)}"
     return f"{group} has no option {abridge(repr(option))}.{hint} Its options are {', '.join(options)}."

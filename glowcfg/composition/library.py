@@ -74,13 +74,13 @@ class Library:
         except SettingsError as error:
             self.problems.add(None, error)
             return empty_file(str(path))
+        return self.file_of(document, path, group, option, is_primary=is_primary)
+
+    def file_of(
+        self, document: Document, path: Path, group: str, option: str, *, is_primary: bool
+    ) -> ConfigFile:
         entries = entries_of(document.entries.get("defaults"), self.environ, self.problems)
-        header = _header(document, group, option)
-        if self.registry.is_open:
-            if header and not document.hydra_sees_package:
-                warn(f"{path}: Hydra overlooks its `# @package` line, which must come before anything else.")
-                header = None
-            return ConfigFile(path, _without(document, {"defaults"}), header, entries, document.size)
+        header = header_of(document, group, option)
         if not document.root.content and option not in (DEFAULT_OPTION, "config"):
             warn(f"{path} sets nothing.")
         if header is None and group.partition("/")[0] == PRESET:
@@ -89,7 +89,7 @@ class Library:
         chosen = self._chosen_in_body(document) if is_top_level else {}
         entries = self._for_declared_groups(entries, chosen, group, is_primary)
         anchors = {key for key in document.anchor_keys if key.startswith(("_", "x-", "."))}
-        body = _without(
+        body = body_without(
             document, {"defaults", "$schema", *chosen, *(anchors if self._is_closed(group, header) else ())}
         )
         return ConfigFile(path, body, header, entries, document.size)
@@ -135,14 +135,14 @@ class Library:
         return others + overrides
 
 
-def _header(document: Document, group: str, option: str) -> str | None:
+def header_of(document: Document, group: str, option: str) -> str | None:
     """`_group_` and `_name_` mean what they did in Hydra 1.0, whatever version a program asks for."""
     if document.package in (None, "_group_"):
         return None
     return str(document.package).replace("_group_", group.replace("/", ".")).replace("_name_", option)
 
 
-def _without(document: Document, keys: set[str]) -> Node:
+def body_without(document: Document, keys: set[str]) -> Node:
     if not keys & document.entries.keys():
         return document.root
     return document.root.holding({key: node for key, node in document.entries.items() if key not in keys})

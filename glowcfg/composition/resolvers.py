@@ -29,6 +29,11 @@ _BUILT_IN = (
 class Outside:
     """What interpolations learn from outside the tree. Each answer is kept, so a variation gets the same."""
 
+    #: Whether there is a program with resolvers that we were not given.
+    lacks_resolvers = False
+    #: Says which variables are not to be shown.
+    withholds: Callable[[str], object] | None = None
+
     def __init__(self, environ: Mapping[str, str], resolvers: Resolvers) -> None:
         self.environ, self.resolvers, self.now = environ, resolvers, time.localtime()
         self.variables: dict[str, str | None] = {}
@@ -38,7 +43,17 @@ class Outside:
         """A pickle holds only the variables that were read."""
         return vars(self) | {"environ": {}, "resolvers": {}}
 
+    def fresh(self) -> "Outside":
+        """One for another tree: the same moment and variables, but no answers yet."""
+        other = type(self).__new__(type(self))
+        vars(other).update(vars(self), answers={})
+        return other
+
     def variable(self, name: str) -> str | None:
+        if self.withholds and name in self.environ and self.withholds(name):
+            raise Unresolvable(
+                f"it reads the environment variable {name}, which only --resolve shows.", "variable"
+            )
         return self.variables.setdefault(name, self.environ.get(name))
 
 
@@ -66,10 +81,11 @@ def call_resolver(name: str, arguments: list[Any], texts: tuple[str, ...], calle
     if name not in _BUILT_IN:
         known = [*_BUILT_IN, *caller.outside.resolvers]
         which = "its resolver" if caller.is_secret else f"the resolver {name}"
+        if caller.outside.lacks_resolvers and not name.startswith("oc."):
+            raise Unresolvable(f"it needs {which}, which only the program has.", "resolver")
         raise Unresolvable(
             f"{which} is not known.{'' if caller.is_secret else did_you_mean(name, known)} An interpolation "
-            f"names a key, as ${{group.flag}} does, or calls one of {', '.join(known)}.",
-            is_mistake=False,
+            f"names a key, as ${{group.flag}} does, or calls one of {', '.join(known)}."
         )
     if caller.keeps_text and name != "oc.create":  # OmegaConf has typed these, which turns 1.10 into 1.1
         arguments = [
@@ -85,7 +101,7 @@ def _built_in(name: str, arguments: list[Any], caller: Caller) -> object:
             if (text := caller.variable(variable)) is not None:
                 return text
             if not default:
-                raise Unresolvable(f"the environment variable {variable} is not set.", is_mistake=False)
+                raise Unresolvable(f"the environment variable {variable} is not set.", "variable")
             return None if default[0] is None else str(default[0])
         case "oc.select", [str(key), *default] if len(default) < 2:
             return caller.select(key, default[0] if default else None)

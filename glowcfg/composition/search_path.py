@@ -15,7 +15,7 @@ SUFFIXES = (".yaml", ".yml")
 
 def find_in(folder: Path, name: str) -> Path | None:
     """The file for a name such as `fp16/clip`."""
-    for suffix in ("",) if name.endswith((*SUFFIXES, ".json")) else SUFFIXES:
+    for suffix in ("",) if name.endswith((*SUFFIXES, ".json", ".toml")) else SUFFIXES:
         path = folder / (name.lstrip("/") + suffix)
         if os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on a name that is too long)
             return Path(os.path.normpath(path)) if ".." in name else path
@@ -33,6 +33,10 @@ class SearchPath:
 
     def find(self, name: str) -> Path | None:
         return next(filter(None, (find_in(folder, name) for folder in self.folders)), None)
+
+    def why_absent(self, name: str) -> str:
+        """A sentence on why `find` may have missed a file, with a leading space. It is mostly empty."""
+        return ""
 
     def has_folder(self, group: str) -> bool:
         return bool(group) and any(os.path.isdir(folder / group) for folder in self.folders)  # noqa: PTH112
@@ -54,7 +58,7 @@ class SearchPath:
         return list(dict.fromkeys([*self.standing_groups, *filter(self.options, folders)]))
 
     def options(self, group: str) -> list[str]:
-        paths = (path for folder in self.folders for path in _children(folder / group))
+        paths = (path for folder in self.folders for path in children_of(folder / group))
         names = sorted({path.stem for path in paths if path.suffix in SUFFIXES})
         return list(dict.fromkeys([DEFAULT_OPTION, *names])) if group in self.standing_groups else names
 
@@ -74,14 +78,17 @@ class SearchPath:
 
 def _subfolders(folder: Path, prefix: str) -> Iterator[str]:
     """Those that hold options, or that may lead to some. A folder of other things is not searched through."""
-    for path in _children(folder):
+    for path in children_of(folder):
         if path.is_dir() and prefix.count("/") < MAX_DEPTH and not (prefix and path.is_symlink()):
             yield prefix + path.name
-            if all(it.suffix in (*SUFFIXES, ".md", "") or it.name == "__init__.py" for it in _children(path)):
+            if all(
+                it.suffix in (*SUFFIXES, ".md", "") or it.name == "__init__.py" for it in children_of(path)
+            ):
                 yield from _subfolders(path, f"{prefix}{path.name}/")
 
 
-def _children(folder: Path) -> list[Path]:
+def children_of(folder: Path) -> list[Path]:
+    """Without the hidden ones. A folder that cannot be read has none."""
     try:
         return [path for path in folder.iterdir() if not path.name.startswith((".", "__"))]
     except (OSError, ValueError):

@@ -4,12 +4,15 @@ import functools
 import itertools
 import re
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal
 
 from glowcfg.limits import MAX_DEPTH
+from glowcfg.origin import Origin
 
 Reference = Callable[[str], object]
 Call = Callable[[str, tuple[object, ...], tuple[str, ...]], object]
+#: What an interpolation lacks. A run may bring the first four. The rest are mistakes; a cycle has no end.
+Lack = Literal["variable", "resolver", "job", "value", "key", "end", "sense"]
 
 _REFERENCE = re.compile(r"\$\{(\.*+\w[\w-]*+(?:\.[\w-]++|\[\w++\])*+)\}")
 
@@ -17,10 +20,17 @@ _REFERENCE = re.compile(r"\$\{(\.*+\w[\w-]*+(?:\.[\w-]++|\[\w++\])*+)\}")
 class Unresolvable(Exception):
     """An interpolation has no value. The message says why."""
 
-    def __init__(self, reason: str, *, is_mistake: bool = True) -> None:
+    def __init__(self, reason: str, lack: Lack = "sense", keys: tuple[str, ...] = ()) -> None:
         super().__init__(reason)
-        #: False if it only waits for something that a run will have: a variable, a resolver or a value.
-        self.is_mistake = is_mistake
+        self.lack = lack
+        #: The key that is not there, or the keys of a cycle.
+        self.keys = keys
+        #: The key whose own interpolation is at fault, and where that is written. Others only read it.
+        self.culprit: tuple[str, Origin] | None = None
+
+    @property
+    def is_mistake(self) -> bool:
+        return self.lack in ("key", "end", "sense")
 
 
 def needs_parser(text: str) -> bool:

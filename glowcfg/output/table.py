@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from glowcfg.composition.config import Config, snapshot_of
 from glowcfg.composition.snapshot import Snapshot
-from glowcfg.composition.tree import REMOVED
+from glowcfg.composition.tree import REMOVED, node_at
 from glowcfg.schema.containers import OPEN
 from glowcfg.schema.definition import REQUIRED, Definition, Scalar
 
@@ -103,18 +103,28 @@ def rows_of(config: Config) -> list[Row]:
 
 
 def leaves_of(config: Config, row: Row) -> Iterator[Row]:
-    """The rows of what a row's value holds, or else the row itself. A list of single values is one leaf."""
+    """The rows of what a row's value holds, or else the row itself.
+
+    A list of single values is one leaf. So is an interpolation in a Hydra project, whatever it stands for.
+    """
     parts = [] if row.definition.hides(row.value) else list(row.definition.parts(row.value))
     is_list = isinstance(row.value, list | tuple)
-    if not parts or (is_list and all(_is_single(part, value) for part, value in parts)):
+    snapshot = snapshot_of(config)
+    node = node_at(snapshot.root, row.definition.path) if parts and snapshot.registry.is_open else None
+    is_reference = node is not None and node.is_template
+    if not parts or is_reference or (is_list and all(_is_single(part, value) for part, value in parts)):
         yield row
         return
-    snapshot, defaults = snapshot_of(config), {part.key: it for part, it in row.definition.parts(row.default)}
+    defaults = {part.key: it for part, it in row.definition.parts(row.default)}
     for part, value in parts:
         leaf = Row(
             part, value, defaults.get(part.key, part.default), str(snapshot.origin(part)), is_flag=False
         )
         yield from leaves_of(config, leaf)
+
+
+def leaf_rows(config: Config) -> list[Row]:
+    return [leaf for row in rows_of(config) for leaf in leaves_of(config, row) if leaf.definition.path]
 
 
 def _is_single(definition: Definition, value: object) -> bool:

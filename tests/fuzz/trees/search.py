@@ -16,9 +16,10 @@ import hydra
 from omegaconf import OmegaConf
 
 import glowcfg
-from glowcfg.composition.composer import tree_composer
 from glowcfg.composition.config import snapshot_of
 from glowcfg.composition.interpolation import Unresolved
+from glowcfg.composition.project import Project
+from glowcfg.composition.tree_composer import TreeComposer
 from tests.fuzz.trees.generator import random_overrides, random_tree
 
 FAILED = "failed"
@@ -45,7 +46,7 @@ def by_glowcfg(folder, overrides):
     Hydra's merging then changes its own copy of the file.
     """
     try:
-        composer = tree_composer(folder, "search")
+        composer = TreeComposer(Project((folder,)), "search")
         config, layers, _ = composer.compose(composer.request_for(overrides))
     except glowcfg.SettingsError:
         return FAILED, FAILED

@@ -1,6 +1,7 @@
-"""Has Hydra say which files apply, in what order and under which package, through its private classes.
+"""All that we use of Hydra's private code, for Hydra 1.3 and 1.4. `make test-hydra` tries both.
 
-Hydra is given a repository of our own, and sees only the files' headers and defaults lists.
+Most of it has Hydra say which files apply, in what order and under which package. Hydra is given a repository
+of our own, and sees only the files' headers and defaults lists.
 """
 
 import graphlib
@@ -60,21 +61,32 @@ class Order(NamedTuple):
     unmatched: list[GroupChoice]
 
 
+def basic_plugins() -> dict[str, object]:
+    """The dataclasses that configure Hydra's own launcher and sweeper, by their names as options."""
+    from hydra._internal.core_plugins.basic_launcher import BasicLauncherConf
+    from hydra._internal.core_plugins.basic_sweeper import BasicSweeperConf
+
+    return {"hydra/launcher/basic": BasicLauncherConf(), "hydra/sweeper/basic": BasicSweeperConf()}
+
+
 def order_of(library: Library, primary: str, choices: Sequence[GroupChoice]) -> Order:
-    repository = _Repository(library)
+    """A Hydra project's starts with Hydra's own files. A group that is left at `???` has no file in it."""
+    repository, is_project = _Repository(library), library.registry.is_open
     try:
         overrides = _Overrides(repository, [_override(choice) for choice in choices])
-        _, tree = defaults_list._create_defaults_list(repository, primary, overrides, False, False)
+        _, tree = defaults_list._create_defaults_list(
+            repository, primary, overrides, prepend_hydra=is_project, skip_missing=is_project
+        )
     except RecursionError:
         raise SettingsError(repository.runaway(f"{MAX_DEPTH} levels of nesting")) from None
     except SettingsError:
         raise
     except (HydraException, OmegaConfBaseException, ValueError, AssertionError) as error:
         raise SettingsError(f"{repository.last_listing}: {' '.join(str(error).split())}") from None
-    walk = _Walk(library, overrides, choices)
+    walk, roots = _Walk(library, overrides, choices), (tree.children or []) if is_project else [tree]
     unused = [key for key, use in overrides.override_metadata.items() if not use.used]
     return Order(
-        list(walk.inclusions(tree, None, 0)),
+        [inclusion for root in roots for inclusion in walk.inclusions(root, None, 0)],
         overrides.choices,
         {key: walk.chooser(key) for key in unused},
         [it for it in choices if it.prefix == "~" and not overrides.deletions[it.key].used],
@@ -128,9 +140,9 @@ class _Overrides(defaults_list.Overrides):
     def known_choices(self, choices: dict[str, str | None]) -> None:
         self.choices = choices
 
-    def set_known_choice(self, *arguments: Any) -> None:
+    def set_known_choice(self, *arguments: Any, **more: Any) -> None:
         self.is_recording = True
-        super().set_known_choice(*arguments)
+        super().set_known_choice(*arguments, **more)
         self.is_recording = False
 
     def is_deleted(self, default: InputDefault) -> bool:

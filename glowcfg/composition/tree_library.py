@@ -1,0 +1,138 @@
+"""A Hydra project's search path and files, found by Hydra's rules."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+
+from glowcfg.composition import hydra_node
+from glowcfg.composition.defaults_list import DefaultsEntry, entries_of
+from glowcfg.composition.library import ConfigFile, Library, body_without, empty_file, header_of
+from glowcfg.composition.search_path import SearchPath, children_of, find_in
+from glowcfg.limits import MAX_DEPTH
+from glowcfg.problems import Problems, warn
+from glowcfg.schema.registry import Registry
+from glowcfg.sources.document import Document
+
+#: The name of the primary config of a program that has none.
+NO_CONFIG = "_no_config_"
+_SUFFIX = ".yaml"
+
+
+class TreeSearchPath(SearchPath):
+    """Hydra's own folder comes before the project's folders, and what the ConfigStore holds after them."""
+
+    def __init__(
+        self, folders: Iterable[Path], stored: Mapping[str, Document], unread: Sequence[str] = ()
+    ) -> None:
+        super().__init__(folders, Registry.open())
+        self.stored = {**hydra_node.own_configs(), **stored}
+        #: The entries of hydra.searchpath that name no folder that we may read.
+        self.unread = unread
+
+    def find(self, name: str) -> Path | None:
+        file_name = name if name.endswith((_SUFFIX, ".yml")) else name + _SUFFIX
+        folders = [hydra_node.FOLDER, *self.folders] if name.startswith("hydra/") else self.folders
+        return next(filter(None, (find_in(folder, file_name) for folder in folders)), None)
+
+    def has_config(self, name: str) -> bool:
+        return bool(self.find(name)) or name.removesuffix(_SUFFIX) in self.stored
+
+    def why_absent(self, name: str) -> str:
+        if other := self.find(f"{name}.yml"):
+            return f" Hydra reads only files that end in {_SUFFIX}, so rename {other}."
+        if self.unread:
+            return (
+                f" It may be in {' or '.join(self.unread)} of hydra.searchpath; --config-dir adds a folder."
+            )
+        return ""
+
+    def has_group(self, group: str) -> bool:
+        """Any group of Hydra's may be a plugin's."""
+        is_stored = any(name.startswith(f"{group}/") for name in self.stored)
+        return is_stored or group.startswith("hydra/") or self.has_folder(group)
+
+    def groups(self) -> list[str]:
+        return sorted({name.rpartition("/")[0] for name in self.names()} - {""})
+
+    def options(self, group: str) -> list[str]:
+        paths = (
+            path for folder in (hydra_node.FOLDER, *self.folders) for path in children_of(folder / group)
+        )
+        stored = (name.rpartition("/") for name in self.stored if name != "hydra/config")
+        return sorted(
+            {path.stem for path in paths if path.suffix == _SUFFIX}
+            | {option for folder, _, option in stored if folder == group}
+        )
+
+    def names(self) -> list[str]:
+        """Of all the project's own configs, such as `db/mysql`."""
+        stored = (name for name in self.stored if not name.startswith("hydra/"))
+        return sorted({*(name for name, path in self.files() if path.suffix == _SUFFIX), *stored})
+
+    def files(self) -> Iterator[tuple[str, Path]]:
+        """Each YAML file in the project's folders, with the name that it would go by."""
+        for folder in self.folders:
+            for path in _files_below(folder, ()):
+                yield path.relative_to(folder).with_suffix("").as_posix(), path
+
+
+def _files_below(folder: Path, around: tuple[str, ...]) -> Iterator[Path]:
+    real = os.path.realpath(folder)
+    if real in around or len(around) > MAX_DEPTH:  # a link may lead back up
+        return
+    for path in sorted(children_of(folder)):
+        if path.is_dir():
+            yield from _files_below(path, (*around, real))
+        elif path.suffix in (_SUFFIX, ".yml"):
+            yield path
+
+
+class TreeLibrary(Library):
+    search: TreeSearchPath
+
+    def __init__(self, search: TreeSearchPath, environ: Mapping[str, str], problems: Problems) -> None:
+        super().__init__(search, Registry.open(), environ, problems)
+        self.files[NO_CONFIG] = empty_file(NO_CONFIG)
+        #: The options of Hydra's own groups that no file gives, such as `hydra/launcher/ray`.
+        self.plugins: set[str] = set()
+
+    def get(self, name: str) -> ConfigFile | None:
+        """A plugin's options are in its code, which is not ours to run, so each stands in as an empty file."""
+        if name in self.files or self.search.find(name):
+            return super().get(name)
+        group, _, option = name.removesuffix(_SUFFIX).rpartition("/")
+        self.files[name] = None
+        if document := self.search.stored.get(name.removesuffix(_SUFFIX)):
+            self.files[name] = self.file_of(document, Path(document.root.source.source), group, option)
+        elif "/".join(group.split("/")[:2]) in hydra_node.GROUPS and option != "???":
+            self.plugins.add(name)
+            self.files[name] = empty_file(name)
+        return self.files[name]
+
+    def file_of(
+        self, document: Document, path: Path, group: str, option: str, *, is_primary: bool = False
+    ) -> ConfigFile:
+        entries = entries_of(document.entries.get("defaults"), self.environ, self.problems, may_call=True)
+        header = header_of(document, group, option)
+        if header and not document.hydra_sees_package:
+            warn(f"{path}: Hydra overlooks its `# @package` line, which must come before anything else.")
+            header = None
+        if not group:
+            entries = _for_any_version_base(entries)
+        return ConfigFile(path, body_without(document, {"defaults"}), header, entries, document.size)
+
+
+def _for_any_version_base(entries: list[DefaultsEntry]) -> list[DefaultsEntry]:
+    """Under a version_base of 1.1, `- hydra/launcher: x` is an override. Under later ones it is a mistake.
+
+    Files do not say which base their program asks for, so each entry gets the meaning that can work.
+    """
+    kept, overrides = [], []
+    for entry in entries:
+        if entry.override or not (entry.group or "").startswith("hydra/"):
+            kept.append(entry)
+        elif entry.group in hydra_node.GROUPS and entry.package is None and hydra_node.VERSION < "1.4":
+            overrides.append(entry._replace(override=True))
+        else:
+            kept.append(entry._replace(group=f"/{entry.group}"))
+    return kept + overrides
