@@ -22,6 +22,7 @@ from glowcfg.live.process import current
 
 if TYPE_CHECKING:
     from onnx import ModelProto
+    from torch.export import ExportedProgram
 
 __all__ = ["Host", "Network", "Partial", "compile"]
 
@@ -29,7 +30,7 @@ Source: TypeAlias = "str | os.PathLike[str] | ModelProto"
 
 
 def compile(
-    model: Source,
+    model: "Source | ExportedProgram",
     config: GlowConfig | None = None,
     *,
     dims: Mapping[str, int] | None = None,
@@ -38,11 +39,17 @@ def compile(
 ) -> Network:
     """Loads a model and compiles it for a host of its own, by default under the process-wide configuration.
 
-    `model` is an ONNX file, a saved DAG, `hf://OWNER/REPO[@REVISION]/PATH`, `example:NAME` or an
-    `onnx.ModelProto`. Symbolic dimensions take their sizes from `dims`, or else from each run's inputs.
+    `model` is an ONNX file, a saved DAG, `hf://OWNER/REPO[@REVISION]/PATH`, `example:NAME`, an
+    `onnx.ModelProto` or a `torch.export.ExportedProgram`.
+    Symbolic dimensions take their sizes from `dims`, or else from each run's inputs.
     Files that flags ask for go under `out`. A flag that was set and does nothing gets a `SettingsWarning`
     when the first plan is compiled or, if `strict`, a refusal.
     """
+    if any(each.__module__.startswith("torch.") for each in type(model).__mro__):
+        from glowcfg.engine.pytorch.programs import ProgramNetwork  # late, as torch is optional
+
+        options: dict[str, Any] = {"dims": dims, "out": user_path(out).absolute(), "strict": strict}
+        return ProgramNetwork(model, partial(compile, config=or_current(config), **options))
     network = open_network(partial(open_model, model), config, out)
     program_of(network).strict = strict
     network._compile_ahead(dims)

@@ -324,6 +324,9 @@ typedef struct {
 /* Gives how many boxes it chose. */
 int64_t gc_suppress(const gc_suppression *job);
 
+/* A hash of the bytes, to notice that they have changed. */
+uint64_t gc_fingerprint(const char *data, int64_t bytes);
+
 typedef struct gc_pool gc_pool;
 
 bool gc_isa_supported(gc_isa isa);

@@ -5,10 +5,11 @@
 
 #define CHAINS 8 /* side by side, so that no multiplication waits for another */
 
-/* It is one-to-one in each argument, so a change to any one word always shows. */
+/* It is one-to-one in each argument, so a change to any one word always shows. With a shift of 32, the
+ * signs of the next word's two floats could undo a change of sign in this one. */
 static uint64_t absorb(uint64_t state, uint64_t word) {
     state = (state ^ word) * UINT64_C(0x9E3779B97F4A7C15);
-    return state ^ (state >> 32);
+    return state ^ (state >> 29);
 }
 
 uint64_t gc_fingerprint(const char *data, int64_t bytes) {
