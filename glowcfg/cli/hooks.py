@@ -9,6 +9,7 @@ from glowcfg.experiments.hosting import RUNS, Stopped
 
 if TYPE_CHECKING:
     from glowcfg.cli.signature import Positionals
+    from glowcfg.reads.verdict import Verdict
 
 
 def before_parsing(
@@ -31,6 +32,11 @@ def after_parsing(config: Config, arguments: Sequence[str]) -> None:
         run.config, run.arguments = config, arguments
 
 
-def after_main(returned: object) -> None:
+def after_main(returned: object, verdict: "Verdict | None" = None) -> None:
     for run in RUNS:
-        run.returned, run.has_returned = returned, True
+        run.returned, run.has_returned, run.verdict = returned, True, verdict
+
+
+def is_strict() -> bool:
+    """Whether what hosts the program wants a setting that did nothing to be an error."""
+    return any(run.strict for run in RUNS)

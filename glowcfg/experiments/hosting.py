@@ -2,17 +2,20 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from glowcfg.composition.composer import Composer
 from glowcfg.composition.config import Config
 
+if TYPE_CHECKING:
+    from glowcfg.reads.verdict import Verdict
 
-class Run:
+
+class Hosted:
     """What the program has come to so far."""
 
-    def __init__(self, stops: bool) -> None:
-        self.stops = stops
+    def __init__(self, stops: bool = False, strict: bool = False) -> None:
+        self.stops, self.strict = stops, strict
         self.composer: Composer[Any] | None = None
         #: Whether it shares its command line with another parser.
         self.known_only = False
@@ -21,6 +24,7 @@ class Run:
         self.arguments: Sequence[str] = ()
         self.returned: object = None
         self.has_returned = False
+        self.verdict: Verdict | None = None
 
 
 class Stopped(BaseException):
@@ -28,13 +32,13 @@ class Stopped(BaseException):
 
 
 #: The runs that are being watched, innermost last.
-RUNS: list[Run] = []
+RUNS: list[Hosted] = []
 
 
 @contextmanager
-def hosting(*, stops: bool) -> Iterator[Run]:
-    """Watches a program that the block runs. With `stops`, the block ends as the program is about to parse."""
-    RUNS.append(run := Run(stops))
+def hosting(*, stops: bool, strict: bool = False) -> Iterator[Hosted]:
+    """Watches a program that the block runs. With `stops`, the block ends just before the program parses."""
+    RUNS.append(run := Hosted(stops, strict))
     try:
         yield run
     except Stopped:

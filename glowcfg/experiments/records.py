@@ -3,6 +3,7 @@
 import os
 import platform
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cache
@@ -10,12 +11,17 @@ from importlib import metadata
 from pathlib import Path
 
 from glowcfg.composition.config import Config, snapshot_of
-from glowcfg.experiments.record_file import Record
+from glowcfg.experiments.metrics import metrics_of
+from glowcfg.experiments.record_file import RECORD, RECORD_FILE, Record
+from glowcfg.files import will_write
+from glowcfg.reads.verdict import Verdict
 
 _DISTRIBUTIONS = ("glowcfg", "hydra-core", "numpy", "onnx")
 
 
-def new_record(program: str, command: str, config: Config) -> Record:
+def new_record(
+    program: str, command: str, config: Config, arguments: Sequence[str] = (), config_name: str | None = None
+) -> Record:
     snapshot = snapshot_of(config)
     return Record(
         program=program,
@@ -35,6 +41,18 @@ def new_record(program: str, command: str, config: Config) -> Record:
         outputs=None,
         result=None,
     )
+
+
+def will_record(folder: Path) -> None:
+    """Refuses a folder whose `record.json` is another program's, or is one that this command reads."""
+    will_write(folder / RECORD_FILE, "--out", rf'"format"\s*:\s*"{RECORD.name}"')
+
+
+def keep_record(folder: Path, record: Record, status: int, returned: object, verdict: Verdict | None) -> Path:
+    record["report"] = verdict.to_report() if verdict else {"inert_flags": [], "read": None}
+    record["result"] = {"status": status, "metrics": metrics_of(returned)}
+    RECORD.write(path := folder / RECORD_FILE, record)
+    return path
 
 
 def default_folder(subject: str, suffix: str) -> Path:
