@@ -42,7 +42,10 @@ class Program(NamedTuple):
         general = dict(options_of([HELP] if known_only else GENERAL))
         for options in by_command.values() if self.usage is None else ():
             general = {**options, **general}
-        return self.composer.settle(read_command_line(arguments, self.composer.registry, general, by_command))
+        request = read_command_line(
+            arguments, self.composer.registry, general, by_command, is_shared=known_only
+        )
+        return self.composer.settle(request)
 
 
 def options_of(arguments: Sequence[Argument]) -> Options:

@@ -23,8 +23,8 @@ from glowcfg.schema.definition import Scalar
 from glowcfg.schema.registry import Registry, Section
 from glowcfg.schema.words import is_bracketed
 from glowcfg.sources.command_line import SOURCE_OPTIONS, Request, Word, read_command_line
-from glowcfg.sources.document import read_document
-from glowcfg.sources.environment import from_environment
+from glowcfg.sources.deployment import Deployment
+from glowcfg.sources.document import CONFIG_SUFFIXES, read_document
 from glowcfg.sources.gflags import GflagsReader
 from glowcfg.sources.given import Action, Given, GroupChoice
 from glowcfg.sources.overrides import given_by, group_choice
@@ -49,6 +49,9 @@ class Composer(NamedTuple, Generic[C]):
     #: Values that the program gives before parsing. Every source beats them.
     replacements: tuple[Given, ...] = ()
     resolvers: Resolvers = MappingProxyType({})
+    deployment: Deployment = Deployment()
+    #: Where relative paths start, if the program has changed its working directory since it parsed them.
+    start: Path = Path()
 
     def defaults(self) -> C:
         """The configuration that no source has had a say in. It lacks the required flags."""
@@ -59,6 +62,16 @@ class Composer(NamedTuple, Generic[C]):
             return SearchPath([*self.folders, *request.folders], self.registry)
         beside_files = [file.parent for file in request.files if _has_defaults_list(file)]
         return SearchPath([*request.folders, *self.folders, *beside_files], self.registry)
+
+    def with_file(self, request: Request, path: Path) -> Request | None:
+        """The request that also reads a folder of secrets or a dotenv file, if the path is one of these."""
+        if self.registry.is_open or path.suffix.lower() in CONFIG_SUFFIXES:
+            return None
+        if path.is_dir():
+            return request._replace(secrets_dir=path)
+        own = self.deployment.env_file
+        is_dotenv = "env" in path.name.lower().split(".") or (own and own.name == path.name)
+        return request._replace(env_file=path) if is_dotenv else None
 
     def settle(self, request: Request) -> Request:
         """Takes `a/b=c` for a path unless `a/b` is a group, which only the whole line can tell."""
@@ -102,7 +115,7 @@ class Composer(NamedTuple, Generic[C]):
         hint = "A setting is group=option, group.flag=value or --name=value."
         if self.registry.find(argument.strip()) or argument in self.registry.groups:
             hint = f"Write {argument.strip()}=VALUE, with no spaces."
-        elif argument.endswith((".yaml", ".yml", ".json")):
+        elif argument.endswith(CONFIG_SUFFIXES):
             hint = "A config file comes after --config."
         elif " =" in argument or argument != argument.lstrip():
             argument, hint = argument.partition("=")[0], "Write key=value, with no spaces around the key."
@@ -117,36 +130,54 @@ class Composer(NamedTuple, Generic[C]):
         complete: bool = True,
         known_only: bool = False,
         options: Iterable[str] = (),
+        outside: Outside | None = None,
+        last: Iterable[Given] = (),
     ) -> Composition[C]:
-        """`complete` demands the required flags. `options` are the program's own, for suggestions."""
+        """`complete` demands the required flags. `options` are the program's own, for suggestions.
+
+        To compose again, give the `outside` that interpolations had, and as `last` what set_flags has set.
+        """
         environ = dict(os.environ if environ is None else environ)
+        request = request._replace(
+            files=tuple(self.start / path for path in request.files),
+            folders=tuple(self.start / path for path in request.folders),
+        )
         problems, search = Problems(), self.search_path(request)
         for mistake in request.mistakes:
             problems.add(None, mistake)
-        variables = environ if read_variables and not self.registry.is_open else {}
-        choices, from_variables = from_environment(variables, self.registry, problems, search.groups)
+        read_variables = read_variables and not self.registry.is_open
+        choices, deployed = self._deployment(request, read_variables).read(
+            self.registry, environ, problems, search.groups, reads_variables=read_variables
+        )
         chosen = {word for word in request.words if self.is_choice(word, search)}
         choices += self._choices((word for word in request.words if word in chosen), problems)
         layers = self._layers(request, choices, Library(search, self.registry, environ, problems))
 
-        defaults = Snapshot.of_defaults(self.registry, Outside(environ, self.resolvers))
+        defaults = Snapshot.of_defaults(self.registry, outside or Outside(environ, self.resolvers))
         editor = defaults.editor(problems)
         for given in self.replacements:
             editor.apply(given)
         for layer in layers:
             _apply_layer(layer, editor)
-        for given in from_variables:
+        for given in deployed:
             editor.apply(given)
-        gflags = GflagsReader(self.registry, problems, environ, self.program, editor.apply)
+        gflags = GflagsReader(self.registry, problems, environ, self.program, editor.apply, self.start)
         rest = self._apply_words([it for it in request.words if it not in chosen], gflags, known_only)
         if not known_only:
             gflags.refuse_unknown([*(f"--{name.replace('_', '-')}" for name in SOURCE_OPTIONS), *options])
+        for given in last:
+            editor.apply(given)
 
         config = checked_config(self.kind, defaults.edited(editor), problems, complete=complete)
         problems.refuse()
         if not self.registry.is_open:
             _warn_of_undone_values(snapshot_of(config), layers)
         return Composition(config, layers, rest)
+
+    def _deployment(self, request: Request, reads_own: bool) -> Deployment:
+        own = self.deployment if reads_own else Deployment()
+        paths = request.secrets_dir or own.secrets_dir, request.env_file or own.env_file
+        return Deployment(*(path and self.start / path for path in paths))
 
     def is_choice(self, word: Word, search: SearchPath) -> bool:
         """As in Hydra, a folder's name means the group, unless the value is a mapping."""

@@ -19,7 +19,7 @@ from glowcfg.origin import Origin
 from glowcfg.problems import Problems, warn
 from glowcfg.schema.definition import REQUIRED, Definition
 from glowcfg.schema.registry import Registry
-from glowcfg.sources.environment import variables_of
+from glowcfg.sources.deployment import Deployment
 from glowcfg.sources.given import Given, from_python
 
 #: One lock for every program in the process, since one call of set_flags may span two. Reads do not take it.
@@ -268,6 +268,12 @@ def _fixed_changes(flag: Definition, old: object, new: object) -> Iterator[Defin
     for part, value in flag.parts(new):
         if part.key in earlier:
             yield from _fixed_changes(part, earlier[part.key], value)
+
+
+def variables_of(flag: Definition, environ: Mapping[str, str]) -> list[Given]:
+    alone = Registry()
+    alone.add(flag)
+    return Deployment().read(alone, environ, Problems(), judges_names=False)[1]
 
 
 def _program_name() -> str:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
 
 from glowcfg.errors import SettingsError, did_you_mean
 from glowcfg.origin import Origin
@@ -13,7 +14,19 @@ from glowcfg.schema.frozen import FrozenDict
 
 #: Words that config files give a meaning of their own.
 RESERVED = ("defaults", "hydra", "preset")
+GFLAGS_PREFIX = "FLAGS_"
 _NOWHERE = Place("", 0, "")
+
+
+class Naming(NamedTuple):
+    """What a program adds to the names that its flags' definitions give them."""
+
+    #: That of its variables, which are then in capitals. None for gflags' `FLAGS_name`.
+    env_prefix: str | None = None
+    #: The group of the subcommand that runs. Its flags also answer without the group's name.
+    command: str = ""
+    #: The groups of the other subcommands.
+    idle: tuple[str, ...] = ()
 
 
 class Section(Record):
@@ -42,6 +55,9 @@ class Registry:
         self.groups: dict[str, Definition] = {"": self.root}
         #: The flags that no class states.
         self.singles: list[Definition] = []
+        self.naming = Naming()
+        #: An index that the reader of variables keeps here, until the flags change.
+        self.by_capitals: dict[str, list[str]] | None = None
         self._record = record
         self._names: dict[str, Definition] = {}
         #: Names such as task_name, which two keys would both give their flags.
@@ -63,6 +79,7 @@ class Registry:
 
     def copy(self) -> "Registry":
         twin = Registry(self._record)
+        twin.naming = self.naming
         for definition in self.singles:
             twin.add(definition)
         return twin
@@ -71,6 +88,29 @@ class Registry:
         """Adds a flag that no class states. Nothing changes if it is refused."""
         self._add(definition)
         self.singles.append(definition)
+        self.by_capitals = None
+
+    def replace(self, old: Definition, new: Definition) -> None:
+        """Puts one flag that no class states in the place of another. The old one stays if it is refused."""
+        self.remove(old)
+        try:
+            self.add(new)
+        except SettingsError:
+            self.add(old)
+            raise
+
+    def remove(self, single: Definition) -> None:
+        self.singles.remove(single)
+        self.flags.pop(single.key, None)
+        fields_in(self.groups[single.group]).pop(single.attribute, None)
+        for name in (single.key, single.name, *single.aliases, *single.former_names):
+            if self._names.get(name.replace("-", "_")) is single:
+                del self._names[name.replace("-", "_")]
+        if others := [key for key in self._ambiguous.pop(single.name, ()) if key != single.key]:
+            self._names[single.name] = self._names[others[0]]
+            if len(others) > 1:
+                self._ambiguous[single.name] = others
+        self.by_capitals = None
 
     def _add_fields(self, owner: Definition, record: Record) -> None:
         for name, field in record.fields.items():
@@ -133,7 +173,25 @@ class Registry:
     def find(self, name: str) -> Definition | None:
         """The flag with this key, name or alias."""
         name = name.replace("-", "_")
-        return self._names.get(name) or self._names.get(name.removeprefix("FLAGS_"))
+        found = self._names.get(name) or self._names.get(name.removeprefix(GFLAGS_PREFIX))
+        if found is None and (command := self.naming.command):
+            return self._names.get(f"{command}.{name}") or self._names.get(f"{command}_{name}")
+        return found
+
+    def names(self) -> Iterable[tuple[str, Definition]]:
+        """Every key, name, alias and former name."""
+        return self._names.items()
+
+    def variable_of(self, flag: Definition) -> str:
+        return self.variable_named(flag.name)
+
+    def variable_named(self, name: str) -> str:
+        prefix = self.naming.env_prefix
+        return GFLAGS_PREFIX + name if prefix is None else (prefix + name).upper()
+
+    def is_idle(self, key: str) -> bool:
+        """Whether a flag belongs to a subcommand that does not run, and so is not required."""
+        return key.partition(".")[0] in self.naming.idle
 
     def ambiguity(self, name: str) -> str | None:
         """Why `--name` and `FLAGS_name` cannot be used, if two flags would answer to them."""
@@ -210,8 +268,8 @@ class Registry:
     def ways_to_set(self, definition: Definition) -> str:
         if definition.key not in self.flags or self.ambiguity(definition.name):
             return f"{definition.key}=VALUE or a config file"
-        name = definition.name
-        return f"{definition.key}=VALUE, --{name}=VALUE, the variable FLAGS_{name} or a config file"
+        name, variable = definition.name, self.variable_of(definition)
+        return f"{definition.key}=VALUE, --{name}=VALUE, the variable {variable} or a config file"
 
     def unknown(self, name: str, also: Iterable[str] = (), suggest: bool = True) -> str:
         """The refusal of a name, with the nearest known one in the same spelling."""

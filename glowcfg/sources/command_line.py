@@ -10,6 +10,7 @@ from glowcfg.files import user_path
 from glowcfg.schema.definition import Definition
 from glowcfg.schema.registry import Registry
 from glowcfg.schema.scalars import Boolean
+from glowcfg.sources.document import CONFIG_SUFFIXES
 
 #: A program's own options, each with whether it takes a value, or with the words that may follow it.
 Options = Mapping[str, bool | tuple[str, ...]]
@@ -59,6 +60,9 @@ class Request(NamedTuple):
     config_name: str | None = None
     #: What is wrong with the line itself. Composing reports these together with its own.
     mistakes: tuple[str, ...] = ()
+    #: A dotenv file and a folder of secrets to read in place of the program's own.
+    env_file: Path | None = None
+    secrets_dir: Path | None = None
 
     @property
     def positionals(self) -> list[str]:
@@ -107,15 +111,24 @@ def read_command_line(
     registry: Registry,
     options: Options | None = None,
     commands: Mapping[str, Options] | None = None,
+    *,
+    is_shared: bool = False,
 ) -> Request:
-    """The first positional argument may name one of `commands`, whose options count from there on."""
+    """The first positional argument may name one of `commands`, whose options count from there on.
+
+    A line that `is_shared` with another parser may hold that parser's own `--config`.
+    """
     is_list = isinstance(arguments, Sequence) and not isinstance(arguments, str)
     if not is_list or not all(isinstance(argument, str) for argument in arguments):
         raise TypeError('expected a list of settings, such as ["fp16=clip", "generic.num_devices=2"]')
-    return _Reader(arguments, registry, options or {}, commands or {}).read()
+    reader = _Reader(arguments, registry, options or {}, commands or {})
+    reader.is_shared = is_shared
+    return reader.read()
 
 
 class _Reader:
+    is_shared = False
+
     def __init__(
         self, arguments: Sequence[str], registry: Registry, options: Options, commands: Mapping[str, Options]
     ) -> None:
@@ -199,6 +212,9 @@ class _Reader:
         elif definition or plain_name in DIRECTIVES or is_within_flag(word.name, self.registry):
             for whole in self.with_value(word):
                 self.add(whole)
+        elif plain_name == "config" and self.is_shared and not self.names_config_file(word):
+            self.words.append(word)
+            self.commands = {}
         elif plain_name in SOURCE_OPTIONS:
             for whole in self.with_value(word):
                 self.source(SOURCE_OPTIONS[plain_name], option, whole.value or "")
@@ -209,6 +225,11 @@ class _Reader:
             opposite = negated(word.name, self.registry)
             if word.value is None and not (opposite and isinstance(opposite.type, Boolean)):
                 self.commands = {}  # what follows may be this unknown option's value
+
+    def names_config_file(self, word: Word) -> bool:
+        following = self.waiting[-1] if self.waiting else ""
+        name = following if word.value is None else word.value
+        return name.lower().endswith(CONFIG_SUFFIXES) or name.startswith(("/dev/", "/proc/"))
 
     def boolean(self, word: Word) -> None:
         following = self.waiting[-1] if self.waiting else ""

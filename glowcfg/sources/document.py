@@ -10,6 +10,8 @@ from glowcfg.origin import Origin
 from glowcfg.schema.node import Node, Style
 from glowcfg.sources.text_file import read_text
 
+CONFIG_SUFFIXES = (".yaml", ".yml", ".json", ".toml")
+
 _CACHED_BYTES = 2**18
 _ONLY_COMMENTS = re.compile(r"(?:[ \t]*+(?:#[ -~\t]*+)?\r?(?:\n|\Z))*+")
 _HEADER = r"[ \t]*#[ \t]*@package[ \t]+(\S+)"
@@ -66,6 +68,10 @@ def _parse(path: Path, text: str) -> Document:
         from glowcfg.sources.json_file import parse_json
 
         return Document(*parse_json(body, source))
+    elif path.suffix.lower() == ".toml":
+        from glowcfg.sources.toml_file import parse_toml
+
+        document = Document(*parse_toml(body, source))
     else:
         from glowcfg.sources.yaml_file import parse_yaml
 

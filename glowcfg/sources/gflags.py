@@ -52,8 +52,10 @@ class GflagsReader:
         environ: Mapping[str, str],
         program: str,
         give: Callable[[Given], None],
+        start: Path = Path(),
     ) -> None:
-        self.registry, self.problems = registry, problems
+        """A relative path to a flagfile is taken from `start`."""
+        self.registry, self.problems, self.start = registry, problems, start
         self.environ, self.program, self.give = environ, program, give
         #: Each word that names no flag, with its flagfile's line, if any. A later --undefok may forgive it.
         self.unknown: list[tuple[Word, Origin | None]] = []
@@ -133,7 +135,7 @@ class GflagsReader:
                     self._read_variable(name, item.strip(), line)
 
     def _read_variable(self, directive: str, name: str, line: Origin | None) -> None:
-        variable = f"FLAGS_{name.replace('-', '_')}"
+        variable = self.registry.variable_named(name.replace("-", "_"))
         if name != "flagfile" and not self.registry.find(name):
             self.unknown.append((Word("gflags", (f"--{directive}={name}",), name, ""), line))
         elif variable not in self.environ:
@@ -148,6 +150,7 @@ class GflagsReader:
             self.give(Given(name, Node(self.environ[variable], Style.TEXT, origin), Action.FORCE))
 
     def _read_file(self, path: Path, line: Origin | None) -> None:
+        path = self.start / path
         try:
             text = self._text_of(path)
         except SettingsError as error:
