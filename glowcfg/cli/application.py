@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, Protocol, TypedDict, Unpack, overload
 
+from glowcfg.cli import hooks
 from glowcfg.cli.guard import exiting_on_refusal, plain_warnings, quiet_endings
 from glowcfg.cli.program import Program, run, wants_help
 from glowcfg.composition.config import C, Config, conf_folder
@@ -18,6 +19,7 @@ from glowcfg.live.flag import Definer
 from glowcfg.live.flags import LiveFlags
 from glowcfg.origin import Origin
 from glowcfg.output.table import FlagInfo
+from glowcfg.reads.watch import Run
 from glowcfg.schema.definition import Place, caller
 from glowcfg.sources.given import from_python
 
@@ -160,17 +162,37 @@ def _as_main(function: Callable[..., object], flags: Callable[[], LiveFlags[Any]
     def run_main(arguments: Sequence[str] | None = None) -> None:
         from glowcfg.cli.signature import Positionals
 
-        config, positionals = _parse(flags(), arguments, False, Positionals(function))
+        live, wanted = flags(), Positionals(function)
+        config, positionals = _parse(live, arguments, False, wanted)
+        typed = sys.argv[1:] if arguments is None else arguments
+        strict = "--strict" in _program(live, wanted).read(typed).options or hooks.is_strict()
+        watched, result = Run(config, live.composer().folders, strict=strict), None
         with exiting_on_refusal():
-            result = function(config, *positionals)
-            if hasattr(result, "__await__"):
-                import asyncio
+            try:
+                with watched.watching():
+                    result = function(config, *positionals)
+                    if hasattr(result, "__await__"):
+                        import asyncio
 
-                result = asyncio.run(result)  # type: ignore[arg-type, unused-ignore]
-        if type(result) is int and result:
-            raise SystemExit(result)
+                        result = asyncio.run(result)  # type: ignore[arg-type, unused-ignore]
+                    if type(result) is int and result:
+                        raise SystemExit(result)
+            finally:
+                if result is not None or watched.verdict or sys.exception() is None:
+                    hooks.after_main(result, watched.verdict)
+                with plain_warnings():
+                    watched.announce()
 
     return functools.update_wrapper(run_main, function, updated=())
+
+
+def _program(flags: LiveFlags[Any], wanted: "Positionals | None") -> Program:
+    from glowcfg.cli.catalog import APPLICATION_COMMANDS
+
+    program = Program(flags.composer(), APPLICATION_COMMANDS, usage="[ARGUMENT...]")
+    if wanted:
+        return program._replace(description=wanted.description, usage=wanted.usage, runs_main=True)
+    return program
 
 
 def _parse(
@@ -179,21 +201,16 @@ def _parse(
     known_only: bool,
     wanted: "Positionals | None" = None,
 ) -> tuple[Any, list[str]]:
-    from glowcfg.cli.catalog import APPLICATION_COMMANDS
-
-    composer = flags.composer()
-    program = Program(composer, APPLICATION_COMMANDS, usage="[ARGUMENT...]")
-    if wanted:
-        program = program._replace(description=wanted.description, usage=wanted.usage)
+    program = _program(flags, wanted)
+    composer = program.composer
     with exiting_on_refusal(), quiet_endings(), plain_warnings(), guarding():
         arguments = sys.argv[1:] if arguments is None else arguments
         request = program.read(arguments, known_only)
-        if "-m" in arguments or "--multirun" in arguments:
-            from glowcfg.cli.application_sweep import sweep_or_point
-
-            if point := sweep_or_point(program, arguments, known_only, wanted):
-                flags.install(point[0])
-                return point
+        request = request._replace(options=tuple(it for it in request.options if it != "--strict"))
+        if point := hooks.before_parsing(program, arguments, known_only, wanted):
+            flags.install(point[0])
+            hooks.after_parsing(*point)
+            return point
         help_options = [*request.options]
         shares_help = known_only and wants_help(request) and not request.command
         if request.command or request.options:
@@ -210,4 +227,6 @@ def _parse(
         if wanted and (surplus := wanted.surplus(request.positionals)):
             raise SettingsError(composer.not_a_setting(request, surplus[0]))
     flags.install(composition.config)
-    return composition.config, [*help_options, *composition.rest] if known_only else request.positionals
+    rest = [*help_options, *composition.rest] if known_only else request.positionals
+    hooks.after_parsing(composition.config, rest)
+    return composition.config, rest

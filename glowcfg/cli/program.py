@@ -28,6 +28,8 @@ class Program(NamedTuple):
     description: str = ""
     #: The positional arguments of the application's own work. None if there is none, but only commands.
     usage: str | None = None
+    #: Whether glowcfg runs that work, and so can tell which settings it read.
+    runs_main: bool = False
 
     @property
     def name(self) -> str:
@@ -40,6 +42,8 @@ class Program(NamedTuple):
         by_command = {command.name: options_of(command.all_arguments) for command in self.commands}
         # Another parser may well have a --package or an --info of its own.
         general = dict(options_of([HELP] if known_only else GENERAL))
+        if self.runs_main:
+            general["--strict"] = False
         for options in by_command.values() if self.usage is None else ():
             general = {**options, **general}
         request = read_command_line(

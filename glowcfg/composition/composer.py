@@ -7,9 +7,9 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Generic, NamedTuple
 
-from glowcfg.composition.config import C, Config, checked_config, config_of, declaration_of, snapshot_of
+from glowcfg.composition.config import C, checked_config, config_of, declaration_of, snapshot_of
 from glowcfg.composition.editor import Editor
-from glowcfg.composition.layers import Layer, layers_of_program, layers_of_tree
+from glowcfg.composition.layers import Layer, layers_of_program
 from glowcfg.composition.library import Library
 from glowcfg.composition.resolvers import Outside, Resolvers
 from glowcfg.composition.search_path import PRESET, SearchPath, find_in
@@ -58,8 +58,6 @@ class Composer(NamedTuple, Generic[C]):
         return config_of(self.kind, Snapshot.of_defaults(self.registry))
 
     def search_path(self, request: Request) -> SearchPath:
-        if self.registry.is_open:  # Hydra has the program's files hide those of a --config-dir
-            return SearchPath([*self.folders, *request.folders], self.registry)
         beside_files = [file.parent for file in request.files if _has_defaults_list(file)]
         return SearchPath([*request.folders, *self.folders, *beside_files], self.registry)
 
@@ -145,7 +143,6 @@ class Composer(NamedTuple, Generic[C]):
         problems, search = Problems(), self.search_path(request)
         for mistake in request.mistakes:
             problems.add(None, mistake)
-        read_variables = read_variables and not self.registry.is_open
         choices, deployed = self._deployment(request, read_variables).read(
             self.registry, environ, problems, search.groups, reads_variables=read_variables
         )
@@ -170,8 +167,7 @@ class Composer(NamedTuple, Generic[C]):
 
         config = checked_config(self.kind, defaults.edited(editor), problems, complete=complete)
         problems.refuse()
-        if not self.registry.is_open:
-            _warn_of_undone_values(snapshot_of(config), layers)
+        _warn_of_undone_values(snapshot_of(config), layers)
         return Composition(config, layers, rest)
 
     def _deployment(self, request: Request, reads_own: bool) -> Deployment:
@@ -184,8 +180,6 @@ class Composer(NamedTuple, Generic[C]):
         group, text = word.name.partition("@")[0], word.value or ""
         if word.style != "hydra" or text.startswith("{") or not search.has_group(group):
             return False
-        if self.registry.is_open:
-            return True
         if text.startswith("${"):
             return False
         flag = self.registry.find(word.name)
@@ -206,8 +200,6 @@ class Composer(NamedTuple, Generic[C]):
 
     def _layers(self, request: Request, choices: list[GroupChoice], library: Library) -> list[Layer]:
         name, search = request.config_name, library.search
-        if self.registry.is_open:
-            name = name or "config"
         if name and search.find(name) is None:
             hint = did_you_mean(name, search.options(""))
             folders = ", ".join(map(str, search.folders)) or "any folder"
@@ -215,11 +207,6 @@ class Composer(NamedTuple, Generic[C]):
                 None, f"there is no config {name} in {folders}.{hint} --config-dir adds a folder."
             )
             return []
-        if name and self.registry.is_open:
-            files = [library.add(path) for path in request.files]
-            return layers_of_tree(library, name, choices) + [
-                Layer(it) for it in map(library.get, files) if it
-            ]
         # As in Hydra, a config.yaml in a --config-dir does not replace the program's own unless it is named.
         own = (find_in(folder, "config") for folder in self.folders)
         primary = search.find(name) if name else next(filter(None, own), None)
@@ -249,12 +236,9 @@ class Composer(NamedTuple, Generic[C]):
         return bool(self.registry.locate(word.name) or (group and group in self.registry.groups))
 
     def _given_by(self, word: Word) -> Given:
-        if self.registry.is_open:
-            if "@" in word.name or "/" in word.name:
-                raise SettingsError(f"there is no group {word.name.partition('@')[0]}.")
-        elif word.name.partition(".")[0].partition("/")[0] == "hydra":
+        if word.name.partition(".")[0].partition("/")[0] == "hydra":
             raise SettingsError(f"{word.name} has no effect: Hydra only composes the settings here.")
-        elif not self._is_ours(word) and word.name.isidentifier():
+        if not self._is_ours(word) and word.name.isidentifier():
             groups = filter(None, [*self.registry.groups, PRESET])
             unknown = self.registry.unknown(word.name, groups).replace("flag", "flag or group", 1)
             hint = " --config-dir adds a folder of your own groups." if word.prefix == "+" else ""
@@ -268,11 +252,6 @@ def composer_for(kind: type[C], program: str) -> Composer[C]:
     return Composer(kind, program, declaration.registry, declaration.folders)
 
 
-def tree_composer(folder: Path, program: str) -> Composer[Config]:
-    """That of a Hydra project's config folder, which declares nothing."""
-    return Composer(Config, program, Registry.open(), (folder,))
-
-
 def _has_defaults_list(path: Path) -> bool:
     try:
         return path.is_file() and "defaults" in read_document(path).entries  # a pipe can only be read once
@@ -284,7 +263,7 @@ def _apply_layer(layer: Layer, editor: Editor) -> None:
     body = layer.file.body
     keys = [(layer.package or name, node) for name, node in body.children()]
     acted_on = [node for key, node in keys if key.partition(".")[0] == "hydra"]
-    if acted_on and not editor.registry.is_open:
+    if acted_on:
         origin = layer.source.at(acted_on[0].line)
         editor.problems.add(origin, "a file cannot hold `hydra` keys, since they can run code. Remove it.")
     elif body.content or not isinstance(editor.registry.holder_of(layer.package).type, Section):

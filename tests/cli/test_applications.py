@@ -28,7 +28,7 @@ def copier():
 
 
 def test_positional_arguments_stand_among_the_settings(run, copier):
-    assert run("a", "--owner", "me", "-", program=copier) == (0, "a - {'owner': 'me'}\n", "")
+    assert run("a", "--owner", "me", "-", program=copier)[:2] == (0, "a - {'owner': 'me'}\n")
     assert run("owner=me", "--", "flags", "x=1", program=copier).out.startswith("flags x=1")
     assert run("owner=me", "out/rate=1/a", "-5", program=copier).out.startswith("out/rate=1/a -5")
     assert run("owner=me", "a", "numbers.i32=4", program=copier).status == 3
