@@ -1,12 +1,11 @@
 """`sweep`, `-m`, `replay` and `tune`. They import their workflows only when they are called."""
 
-import re
 from argparse import SUPPRESS, ArgumentTypeError
 from functools import partial
-from math import inf
 from typing import NoReturn
 
 from glowcfg.cli.command import Argument, Call, Command
+from glowcfg.cli.experiment_arguments import FOLDER, duration
 from glowcfg.cli.output import note, show
 from glowcfg.cli.program import GENERAL, options_of
 from glowcfg.cli.sweep_views import FORMATS, counting, note_checked, show_sweep
@@ -31,7 +30,6 @@ from glowcfg.files import guarding, user_path, will_write
 _SWEEPABLE = ("run", "bench", "check")
 _MULTIRUN = Argument("--multirun", "-m", action="store_true", help="sweep, as `glowcfg sweep` does")
 _OF_WORK = ("seconds", "tolerance", "atol", "min_cosine", "mask", "strict")
-_SECONDS_IN = {"ms": 0.001, "": 1, "s": 1, "m": 60, "min": 60, "h": 3600}
 
 
 def with_multirun(command: Command) -> Command:
@@ -137,20 +135,11 @@ def _tune(call: Call[GlowConfig]) -> None:
     note(f"Wrote {tuning.preset}.")
 
 
-def _duration(text: str) -> float:
-    found = re.fullmatch(r"\s*([0-9]+\.?[0-9]*|\.[0-9]+)\s*(ms|s|m|min|h|)\s*", text.lower())
-    if not found or not 0 < float(found[1]) < inf:
-        raise ArgumentTypeError(f"expected a time above 0, such as 60s, 5m or 1h, but got {text!r}")
-    return float(found[1]) * _SECONDS_IN[found[2]]
-
-
 def _no_relative_bound(text: str) -> NoReturn:
     raise ArgumentTypeError(
         "it is a relative bound, which tune does not take. For an absolute one, give --atol"
     )
 
-
-_FOLDER = Argument("--out", type=user_path, metavar="DIR", help="where all goes; by default, under multirun/")
 
 COMMANDS = [
     Command(
@@ -160,7 +149,7 @@ COMMANDS = [
         [
             MODEL,
             *INPUT_ARGUMENTS,
-            _FOLDER,
+            FOLDER,
             Argument(
                 "--seconds", type=positive_number, default=1, metavar="S", help="to time each point for"
             ),
@@ -207,7 +196,7 @@ COMMANDS = [
             MASK,
             Argument("--tolerance", type=_no_relative_bound, help=SUPPRESS),
             Argument(
-                "--budget", type=_duration, default=60.0, metavar="TIME", help="such as 60s, the default"
+                "--budget", type=duration, default=60.0, metavar="TIME", help="such as 60s, the default"
             ),
             Argument(
                 "--objective",
@@ -216,7 +205,7 @@ COMMANDS = [
                 help="what to improve; by default, latency",
             ),
             Argument("--name", default="tuned", help="the preset's; by default, tuned"),
-            _FOLDER,
+            FOLDER,
         ],
     ),
 ]

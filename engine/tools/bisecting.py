@@ -1,10 +1,9 @@
 """The fewest settings, and then the fewest passes, with which a model still fails."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
-from functools import cache
 from typing import Any, NamedTuple
 
 from glowcfg.engine.api import Source, or_current
@@ -15,6 +14,7 @@ from glowcfg.engine.tools.accuracy import Criterion
 from glowcfg.engine.tools.spelling import settings
 from glowcfg.engine.tools.workload import Inputs, Workload
 from glowcfg.errors import Error, SettingsError
+from glowcfg.experiments.bisecting.search import smallest
 
 _SHARED_CHARACTERS = 24  # two refusals with this much in a row in common are taken for the same one
 
@@ -82,31 +82,6 @@ def find_culprits(criterion: Criterion, config: GlowConfig) -> Bisection:
     if reduced.refusal and not flags and not passes:
         raise reduced.refusal
     return Bisection(reduced.fault, flags, passes, reduced.refusal is not None, trials.count)
-
-
-def smallest(suspects: Sequence[str], fails: Callable[[Sequence[str]], bool]) -> list[str]:
-    """A failing subset of the suspects, which fail together, from which no one can be taken.
-
-    Each culprit is the end of the shortest prefix that fails along with those already found, so that k among
-    n take about k log n trials.
-    """
-
-    @cache
-    def fails_set(chosen: frozenset[str]) -> bool:
-        return len(chosen) == len(suspects) or fails([each for each in suspects if each in chosen])
-
-    found, end = frozenset[str](), len(suspects)
-    while not fails_set(found):
-        passing = 0  # with `found`, this many do not fail, and `end` do
-        while end - passing > 1:
-            middle = (passing + end) // 2
-            passing, end = (passing, middle) if fails_set(found.union(suspects[:middle])) else (middle, end)
-        end -= 1
-        found |= {suspects[end]}
-    # One setting can hide another's fault, so an early find may have become needless.
-    while spare := next((each for each in suspects if each in found and fails_set(found - {each})), None):
-        found -= {spare}
-    return [each for each in suspects if each in found]
 
 
 class _Result(NamedTuple):

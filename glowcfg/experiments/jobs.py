@@ -7,13 +7,14 @@ import json
 import os
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from glowcfg.experiments.code import imported_files
 from glowcfg.files import replacing
 
-#: Tells a process that it is a trial. It holds the descriptor of a pipe with the job.
+#: Tells a process that it is a trial. It names a pipe that holds the job.
 JOB_VARIABLE = "GLOWCFG_JOB"
 #: The folder in which a trial may write.
 FOLDER_VARIABLE = "GLOWCFG_OUT"
@@ -58,10 +59,20 @@ class Job:
             stream.write(json.dumps({"record": known, "code": imported_files()}, default=str).encode())
 
 
+def pipe_name(descriptor: int) -> str:
+    return f"{descriptor}:{os.fstat(descriptor).st_ino}"
+
+
+@cache
 def own_job() -> Job | None:
-    """The job of this process, if it is a trial. Only the first call gets it."""
-    if (descriptor := os.environ.pop(JOB_VARIABLE, None)) is None:
+    """The job of this process, if it is a trial."""
+    name = os.environ.pop(JOB_VARIABLE, "")
+    try:
+        descriptor = int(name.partition(":")[0])
+        if pipe_name(descriptor) != name:  # a program that a trial starts gets the variable, but no pipe
+            return None
+    except (ValueError, OSError):
         return None
-    with os.fdopen(int(descriptor), "rb") as stream:
+    with os.fdopen(descriptor, "rb") as stream:
         fields = json.load(stream)
     return Job(**fields | {"edits": [Edit(*edit) for edit in fields["edits"]]})

@@ -55,12 +55,6 @@ def keep_record(folder: Path, record: Record, status: int, returned: object, ver
     return path
 
 
-def default_folder(subject: str, suffix: str) -> Path:
-    """Where a sweep or a tuning of a model or a program goes."""
-    name = re.sub(r"[^\w-]+", "-", Path(subject).stem).strip("-")[:40]
-    return Path("multirun", f"{name}-{suffix}")
-
-
 def now() -> str:
     return datetime.now(UTC).isoformat(timespec="seconds")
 

@@ -62,8 +62,8 @@ def untimed(rows):
     return [{key: value for key, value in row.items() if key not in varying} for row in rows]
 
 
-def wait_until(condition):
-    deadline = time.monotonic() + 120
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.02)

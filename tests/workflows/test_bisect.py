@@ -6,7 +6,7 @@ import glowcfg
 from glowcfg.composition.config import snapshot_of
 from glowcfg.engine.backends import CpuBackend
 from glowcfg.engine.runtime.compilation import Compiler
-from glowcfg.engine.tools.bisecting import smallest
+from glowcfg.experiments.bisecting.search import smallest
 from tests.effects.table import mlp, model
 from tests.workflows import wrong_passes
 from tests.workflows.models import LARGE, MILD, concat_of_tanh, floats, rms

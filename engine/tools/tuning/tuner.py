@@ -39,7 +39,7 @@ from glowcfg.engine.tools.tuning.space import (
 )
 from glowcfg.engine.tools.workload import Workload
 from glowcfg.errors import Error, SettingsError
-from glowcfg.experiments.records import default_folder
+from glowcfg.experiments.folders import default_folder
 from glowcfg.files import guarding, user_path
 
 #: The rest of the budget goes to measuring again.

@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypedDict, cast
 
 from glowcfg.errors import Error
+from glowcfg.experiments.folders import default_folder
 from glowcfg.experiments.formats import Format, misfit, write_json
 from glowcfg.experiments.record_file import RECORD, RECORD_FILE, Record
-from glowcfg.experiments.records import default_folder
 from glowcfg.experiments.sweeping.jobs import STDOUT, Result, Supervisor, finish, job_for, locked, new_result
 from glowcfg.experiments.sweeping.launcher import Launcher
 from glowcfg.experiments.sweeping.page import write_sweep_page

@@ -1,0 +1,3 @@
+from tests.cli.support import run
+
+__all__ = ["run"]
