@@ -6,23 +6,38 @@ from typing import Any
 
 from glowcfg.cli.command import Argument, Call, Command
 from glowcfg.cli.output import console, note, print_file, print_json
+from glowcfg.cli.subject import Subject
 from glowcfg.composition.composer import Composition
 from glowcfg.composition.config import Config, snapshot_of
 from glowcfg.composition.search_path import SearchPath
-from glowcfg.errors import SettingsError, did_you_mean
-from glowcfg.output.export import export
-from glowcfg.output.table import Row, leaves_of, row_of, rows_of
+from glowcfg.errors import SettingsError
+from glowcfg.files import user_path, will_write
+from glowcfg.output.explanation import chain_to, read_by, readers_of
+from glowcfg.output.table import Row, leaves_of
 from glowcfg.schema.registry import split_key
 
 
+def subject_of(call: Call[Any], *, needs_choices: bool = True) -> Subject:
+    """Without `needs_choices`, a Hydra project's groups may stay at `???`."""
+    if not call.composer.registry.is_open:
+        return Subject(call.config)
+    from glowcfg.cli.tree_subject import TreeSubject  # late, since it imports Hydra
+
+    return TreeSubject(call, needs_choices=needs_choices)
+
+
 def _flags(call: Call[Config]) -> None:
-    rows = _selected(call.config, call.options.group, call.options.changed)
-    rows = [each for row in rows for each in _with_leaves(call.config, row)]
-    rows = [row for row in rows if row.is_changed or not call.options.changed]
+    subject = subject_of(call)
+    rows = subject.table(call.options.group or (), call.options.changed)
     if pattern := call.options.pattern:
         rows = [row for row in rows if _matches(row, pattern)]
+    rows = subject.checked(rows)
+    if call.options.html:
+        _write_page(call, subject, rows)
     if call.wants_json:
         print_json([row.to_json() for row in rows])
+    elif call.options.html:
+        note(f"Wrote {call.options.html}.")
     elif rows:
         from glowcfg.cli import views
 
@@ -31,27 +46,16 @@ def _flags(call: Call[Config]) -> None:
         note("No flag matches." if pattern or not call.options.changed else "No flag is changed.")
 
 
-def _with_leaves(config: Config, row: Row) -> list[Row]:
-    """A flag's row, and then one for each leaf within it. A Hydra project has only the leaves."""
-    leaves = [leaf for leaf in leaves_of(config, row) if leaf is not row]
-    return [row, *leaves] if row.definition.path else leaves
+def _write_page(call: Call[Config], subject: Subject, rows: list[Row]) -> None:
+    from glowcfg.output.pages import write_page
+    from glowcfg.output.pages.flags import flags_page
 
-
-def _selected(config: Config, groups: list[str] | None, changed: bool) -> list[Row]:
-    known = [name for name in snapshot_of(config).registry.groups if name]
-    groups = [group.replace("/", ".") for group in groups or ()]
-    for group in groups:
-        if group not in known:
-            hint = did_you_mean(group, known)
-            raise SettingsError(
-                f"there is no group {group}.{hint} The groups are {', '.join(known) or 'none'}."
-            )
-    prefixes = tuple(f"{group}." for group in groups) or ""
-    return [
-        it
-        for it in rows_of(config)
-        if it.definition.key.startswith(prefixes) and (it.is_changed or not changed)
-    ]
+    path, composer = user_path(call.options.html), call.composer
+    will_write(path, "--html", signature=r"(?i)\A\s*<!DOCTYPE html>")
+    name = composer.program
+    if composer.registry.is_open:
+        name = next((str(it.file.path) for it in subject.layers if it.is_primary), name)
+    write_page(path, flags_page(f"Settings of {name}", subject.config, rows))
 
 
 def _matches(row: Row, pattern: str) -> bool:
@@ -65,15 +69,14 @@ def _matches(row: Row, pattern: str) -> bool:
 
 
 def _groups(call: Call[Config]) -> None:
-    search = call.composer.search_path(call.request)
-    groups = [
-        {
-            "name": group,
-            "doc": _group_doc(call.config, group),
-            "options": [{"name": it, "doc": search.summary(group, it)} for it in search.options(group)],
-        }
-        for group in search.groups()
-    ]
+    search, chosen = call.composer.search_path(call.request), _choices(call)
+    groups = []
+    for group in search.groups():
+        options = [{"name": it, "doc": search.summary(group, it)} for it in search.options(group)]
+        found: dict[str, object] = {"name": group, "doc": _group_doc(call.config, group), "options": options}
+        if own := {key: option for key, option in chosen.items() if key.partition("@")[0] == group}:
+            found["chosen"] = own
+        groups.append(found)
     if call.wants_json:
         print_json(groups)
     else:
@@ -82,62 +85,101 @@ def _groups(call: Call[Config]) -> None:
         views.draw_groups(console(), groups)
 
 
+def _choices(call: Call[Config]) -> dict[str, str | None]:
+    """A tree's groups can be listed before its primary config is known."""
+    try:
+        return subject_of(call, needs_choices=False).choices()
+    except SettingsError:
+        if call.request.words or call.request.config_name:
+            raise
+        return {}
+
+
 def _group_doc(config: Config, group: str) -> str:
-    if group == "preset":
+    registry = snapshot_of(config).registry
+    if group == "preset" and not registry.is_open:
         return "Named settings that may span groups."
-    declared = snapshot_of(config).registry.groups.get(group.replace("/", "."))
+    declared = registry.groups.get(group.replace("/", "."))
     return declared.doc.partition("\n")[0] if declared else ""
 
 
 def _config(call: Call[Config]) -> None:
-    rows = _selected(call.config, call.options.group, call.options.changed)
+    subject, package = subject_of(call), _package_in(call.options)
+    rows = subject.values([package] if package else call.options.group or (), call.options.changed)
     if call.options.format == "text":
         from glowcfg.cli import views
 
-        views.draw_config(console(), rows)
+        views.draw_config(console(), rows, package)
     else:
-        print_file(export(rows, call.options.format))
+        print_file(subject.export(rows, call.options.format))
+
+
+def _package_in(options: Namespace) -> str | None:
+    package = getattr(options, "package", None)
+    return None if package == "_global_" else package
 
 
 def answer_hydra_options(asked: Namespace, composition: Composition[Config], search: SearchPath) -> int:
     """--info, --cfg and --package, and settings with no command. Values are always resolved."""
     from glowcfg.cli import views
 
-    package = None if asked.package in (None, "_global_") else [asked.package]
-    rows = _selected(composition.config, package, changed=False)
+    package = _package_in(asked)
+    rows = Subject(composition.config).values([package] if package else ())
     if asked.info:
         views.draw_info(console(), asked.info, composition.layers, search)
     if asked.info in (None, "all", "config"):
-        views.draw_config(console(), rows, package=package[0] if package else None)
+        views.draw_config(console(), rows, package)
     return 0
 
 
 def explanation(config: Config, name: str) -> dict[str, Any]:
     """What `explain` knows of a flag, as its JSON."""
-    row = row_of(config, name.lstrip("-"))
-    definition, snapshot = row.definition, snapshot_of(config)
-    names = [definition.key]
-    if definition.key in snapshot.registry.flags:
+    subject = Subject(config)
+    return _explanation(subject, subject.row(name.lstrip("-")))
+
+
+def _explanation(subject: Subject, row: Row) -> dict[str, Any]:
+    definition = row.definition
+    config, names = subject.holder_of(definition.key), [definition.key]
+    snapshot = snapshot_of(config)
+    if definition.path and definition.key in snapshot.registry.flags:
         names += [f"--{definition.name}", f"FLAGS_{definition.name}", *definition.aliases]
-    history = [
-        {"origin": str(origin), "value": definition.plain(value)}
-        for origin, value in snapshot.history(definition, row.value)
-    ]
+    history = []
+    for origin, value in snapshot.history(definition, row.value):
+        step = {"origin": str(origin), "value": definition.plain(value)}
+        chain = chain_to(origin, definition.key, subject.layers)
+        history.append(step | {"chain": chain} if chain else step)
     found = {**row.to_json(), "names": names, "takes": definition.type.expected, "history": history}
     if "parser" in definition.options and not definition.secret and found["value"] is not None:
         parsed = definition.meaning(row.value)
         found["parsed"] = parsed if isinstance(parsed, dict | list | tuple) else str(parsed)
+    for label, rows in _relatives(subject, row).items():
+        found[label] = [it.to_brief_json() for it in rows]
     return found
 
 
+def _relatives(subject: Subject, row: Row) -> dict[str, list[Row]]:
+    """Only the kinds of which there are any."""
+    key = row.definition.key
+    related = {
+        "leaves": [it for it in leaves_of(subject.holder_of(key), row) if it is not row],
+        "reads": read_by(subject.whole, key),
+        "read_by": readers_of(subject.whole, key),
+    }
+    return {label: rows for label, rows in related.items() if rows}
+
+
 def explain(call: Call[Any]) -> None:
-    found = explanation(call.config, call.options.flag)
+    subject = subject_of(call)
+    [row] = subject.checked([subject.row(call.options.flag.lstrip("-"))])
+    found = _explanation(subject, row)
     if call.wants_json:
         print_json(found)
     else:
         from glowcfg.cli import views
 
-        views.draw_explanation(console(), call.config, found)
+        config = subject.holder_of(row.definition.key)
+        views.draw_explanation(console(), config, row, found, _relatives(subject, row))
 
 
 _CHANGED = Argument("--changed", action="store_true", help="only flags that differ from their default")
@@ -152,6 +194,7 @@ FLAGS = Command(
         _GROUP,
         _CHANGED,
         Argument("--brief", action="store_true", help="one line for each flag"),
+        Argument("--html", metavar="FILE", help="write them to one searchable page"),
     ],
 )
 GROUPS = Command("groups", "List the groups, their options and the presets.", _groups)

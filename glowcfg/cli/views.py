@@ -13,7 +13,9 @@ from glowcfg.composition.config import Config, snapshot_of
 from glowcfg.composition.layers import Layer
 from glowcfg.composition.search_path import SearchPath
 from glowcfg.output.export import yaml_lines, yaml_value
-from glowcfg.output.table import Row, row_of
+from glowcfg.output.table import Row
+from glowcfg.phrases import abridge
+from glowcfg.schema.containers import OPEN
 from glowcfg.schema.definition import REQUIRED
 
 CHANGED = "bold yellow"
@@ -56,7 +58,7 @@ def draw_flags(out: Console, rows: Sequence[Row], brief: bool = False) -> None:
     ]
     for row in rows:
         it = row.definition
-        value = text(it.show(row.value), CHANGED if row.is_changed else "green")
+        value = text(row.shown, CHANGED if row.is_changed else "green")
         lines.append(
             Text.assemble(
                 text(f"{it.key + '  ':{width}}", "bold cyan"), f"{row.type_name + '  ':{kinds}}", value
@@ -67,8 +69,12 @@ def draw_flags(out: Console, rows: Sequence[Row], brief: bool = False) -> None:
                 lines += _wrapped(
                     out, f"--{it.name}, {_access(row)}, default {it.show(row.default)}", 4, "dim"
                 )
-            if row.origin != "default":
+            elif row.is_changed and row.definition.type is OPEN:
+                was = "new" if row.default is REQUIRED else f"default {it.show(row.default)}"
+                lines += _wrapped(out, was, 4, "dim")
+            if row.origin != "default" and row.value is not REQUIRED:
                 lines += _wrapped(out, f"set by {row.origin}", 4, "yellow")
+            lines += _wrapped(out, row.unresolved and f"unresolved: {row.unresolved}", 4, "red")
             lines += _wrapped(out, row.doc, 4)
     _print_lines(out, lines)
 
@@ -78,7 +84,11 @@ def draw_groups(out: Console, groups: Sequence[dict[str, Any]]) -> None:
     for group in groups:
         drawn.add_row(text(group["name"], "bold"), text(group["doc"], "bold"))
         for option in group["options"]:
-            drawn.add_row(text(f"  {group['name']}={option['name']}", "cyan"), text(option["doc"]))
+            mark = ">" if option["name"] in group.get("chosen", {}).values() else " "
+            drawn.add_row(text(f"{mark} {group['name']}={option['name']}", "cyan"), text(option["doc"]))
+        for key, option in group.get("chosen", {}).items():
+            if "@" in key:
+                drawn.add_row(text(f"> {key}={option or 'null'}", "cyan"), "")
     out.print(drawn)
 
 
@@ -87,7 +97,7 @@ def draw_config(out: Console, rows: Sequence[Row], package: str | None = None) -
     lines = [text(f"# @package {package}", "dim")] if package else []
     skipped, opened = len(package.split(".")) if package else 0, tuple[str | int, ...]()
     for row in rows:
-        path = row.definition.path[skipped:]
+        path = row.definition.path[skipped:] or row.definition.path[-1:]
         for depth, group in enumerate(path[:-1]):
             if opened[: depth + 1] != path[: depth + 1]:
                 lines.append(text(f"{'  ' * depth}{yaml_value(group)}:", "bold"))
@@ -127,10 +137,38 @@ def draw_info(out: Console, topic: str, layers: Sequence[Layer], search: SearchP
     _print_lines(out, lines)
 
 
-def draw_explanation(out: Console, config: Config, found: dict[str, Any]) -> None:
-    row = row_of(config, found["key"])
-    definition = row.definition
-    value = text(definition.show(row.value), CHANGED if row.is_changed else "green")
+def draw_explanation(
+    out: Console, config: Config, row: Row, found: dict[str, Any], relatives: dict[str, list[Row]]
+) -> None:
+    definition, snapshot = row.definition, snapshot_of(config)
+    is_subtree = "leaves" in relatives and not row.is_flag
+    lines = [text(definition.key, "bold cyan")]
+    if not is_subtree:
+        lines[0] = Text.assemble(lines[0], " = ", text(row.shown, CHANGED if row.is_changed else "green"))
+    lines += _wrapped(out, row.doc, 2)
+    if not snapshot.registry.is_open:
+        lines += [Text(), *_facts(out, row, found)]
+    elif not is_subtree:
+        lines += _wrapped(out, row.unresolved and f"Unresolved: {row.unresolved}", 2, "red")
+    history = snapshot.history(definition, row.value)
+    if row.written is not None:
+        history[-1] = history[-1]._replace(value=row.written)
+    values = ["" if is_subtree else definition.show(value) for _, value in history]
+    width = min(max(map(len, values)), 30)
+    lines += [Text(), text(f"  {'Sources' if is_subtree else 'Values'}, weakest first:", "bold")]
+    for number, (shown, step) in enumerate(zip(values, found["history"], strict=True), 1):
+        wins = number == len(history) and not is_subtree
+        line = f"  {'>' if wins else ' '} {f'{shown:{width}}  ' if width else ''}{step['origin']}"
+        lines.append(text(line, "bold" if wins else ""))
+        lines += [text(f"{'':{width + 8}}via {entry}", "dim") for entry in reversed(step.get("chain", ()))]
+    for label, rows in relatives.items():
+        lines += [Text(), text(f"  {label.replace('_', ' ').capitalize()}:", "bold")]
+        lines += [line for it in rows for line in _relative(it, as_written=label == "read_by")]
+    _print_lines(out, lines)
+
+
+def _facts(out: Console, row: Row, found: dict[str, Any]) -> list[Text]:
+    definition, lines = row.definition, []
     facts = {
         "names": ", ".join(found["names"]),
         "former names": ", ".join(definition.former_names),
@@ -138,23 +176,17 @@ def draw_explanation(out: Console, config: Config, found: dict[str, Any]) -> Non
         "takes": found["takes"] + (", or null" if definition.type.nullable else ""),
         "parsed": json.dumps(found["parsed"], ensure_ascii=False) if "parsed" in found else "",
     }
-    lines = [
-        Text.assemble(text(definition.key, "bold cyan"), " = ", value),
-        *_wrapped(out, row.doc, 2),
-        Text(),
-    ]
     for label, fact in facts.items():
         if wrapped := _wrapped(out, fact, 16):
             lines += [Text.assemble((f"  {label:14}", "dim"), wrapped[0][16:]), *wrapped[1:]]
-    lines += [Text(), text("  Values, weakest first:", "bold")]
-    history = [
-        (definition.show(it), origin) for origin, it in snapshot_of(config).history(definition, row.value)
-    ]
-    width = min(max(len(shown) for shown, _ in history), 30)
-    for number, (shown, origin) in enumerate(history, 1):
-        wins = number == len(history)
-        lines.append(text(f"  {'>' if wins else ' '} {shown:{width}}  {origin}", "bold" if wins else ""))
-    _print_lines(out, lines)
+    return lines
+
+
+def _relative(row: Row, as_written: bool) -> list[Text]:
+    shown = row.definition.show(row.written) if as_written and row.written else row.shown
+    setting = Text.assemble(text(f"    {row.definition.key}", "cyan"), text(f" = {abridge(shown, 200)}"))
+    reasons = [text(f"      unresolved: {row.unresolved}", "red")] if row.unresolved and not as_written else []
+    return [Text.assemble(setting, text(f"  {row.origin}", "dim")), *reasons]
 
 
 def draw_differences(out: Console, names: Sequence[str], pairs: Sequence[tuple[Row, Row]]) -> None:

@@ -39,12 +39,12 @@ def unknown_keys(node: Node, schema: object = None, key: str = "hydra") -> Itera
     """What a file put under `hydra` that Hydra's dataclasses have no field for, each with a message."""
     fields = fields_of(schema or HydraConf()) or {}
     for name, child in node.children():
-        if name not in fields:
+        if name not in fields and schema:  # Hydra takes any key directly under `hydra`
             yield (
                 child,
                 f"Hydra {VERSION} has no setting {key}.{name}.{did_you_mean(name, fields, f'{key}.')}",
             )
-        elif dataclasses.is_dataclass(fields[name]):
+        elif dataclasses.is_dataclass(fields.get(name)):
             yield from unknown_keys(child, fields[name], f"{key}.{name}")
 
 

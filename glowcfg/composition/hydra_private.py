@@ -69,6 +69,14 @@ def basic_plugins() -> dict[str, object]:
     return {"hydra/launcher/basic": BasicLauncherConf(), "hydra/sweeper/basic": BasicSweeperConf()}
 
 
+def running_classes() -> tuple[Any, Any]:
+    """The class that runs a Hydra program's jobs, and the one that calls its callbacks."""
+    from hydra._internal.callbacks import Callbacks
+    from hydra._internal.hydra import Hydra
+
+    return Hydra, Callbacks
+
+
 def order_of(library: Library, primary: str, choices: Sequence[GroupChoice]) -> Order:
     """A Hydra project's starts with Hydra's own files. A group that is left at `???` has no file in it."""
     repository, is_project = _Repository(library), library.registry.is_open

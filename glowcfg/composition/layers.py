@@ -38,6 +38,10 @@ class Layer(NamedTuple):
     name: str = ""
 
     @property
+    def is_primary(self) -> bool:
+        return not (self.chain or self.choice or self.package.startswith("hydra"))
+
+    @property
     def source(self) -> Origin:
         path = str(self.file.path)
         return Origin(self.kind, self.choice, path) if self.choice else Origin(self.kind, path)
@@ -224,9 +228,10 @@ def _stray_package(inclusion: "Inclusion", library: Library) -> str | None:
 def _no_file(inclusion: "Inclusion", library: Library) -> str:
     group = (inclusion.key or "").partition("@")[0] or inclusion.name.rpartition("/")[0]
     option, options = inclusion.name.removeprefix(f"{group}/"), library.search.options(group)
-    hint = did_you_mean(option[:100], options) + library.search.why_absent(inclusion.name)
+    hint = did_you_mean(option[:100], set(options) - {option}) or library.search.why_absent(inclusion.name)
     if option == MISSING and library.registry.is_open:
-        return f"{inclusion.key} has to be chosen, with {inclusion.key}=OPTION. Its options are {', '.join(options)}."
+        key = inclusion.key
+        return f"{key} has to be chosen, with {key}=OPTION. Its options are {', '.join(options)}."
     if inclusion.key is None:
         return f"there is no file for {abridge(inclusion.name)}.{hint}"
     if "," in option:

@@ -1,6 +1,7 @@
 """Composes a Hydra project, which declares nothing."""
 
 import os
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -30,6 +31,8 @@ from glowcfg.sources.given import Action, Given
 from glowcfg.sources.overrides import given_by, group_choice
 
 _NO_ORDER = Order([], {}, {}, [])
+#: The names of environment variables whose values do not belong on a screen, in a log or on a page.
+_SECRET = re.compile(r"(?i)SECRET|PASSW|CREDENTIAL|APIKEY|(?:^|_)(?:KEY|TOKEN|PASS|AUTH|DSN)$|._PWD$")
 
 
 class Tree(NamedTuple):
@@ -71,7 +74,7 @@ class TreeComposer(Composer[Config]):
         return TreeSearchPath(folders, self.project.stored, unread)
 
     def _searchpath(self, request: Request, search: TreeSearchPath) -> list[str]:
-        """What the command line says of hydra.searchpath, or else the primary config. Composing reports faults."""
+        """That of the command line, or else of the primary config. Composing reports any mistake in it."""
         typed = [word for word in request.words if word.name == "hydra.searchpath" and word.value]
         editor = self._editor(os.environ, Problems())
         editor.apply(Given("", self._primary(request, search), Action.MERGE))
@@ -136,12 +139,13 @@ class TreeComposer(Composer[Config]):
         problems.refuse()
         return Composition(self.resolve(tree, self.outside(environ)), tree.layers, [])
 
-    def outside(self, environ: Mapping[str, str] | None = None) -> Outside:
+    def outside(self, environ: Mapping[str, str] | None = None, *, shows_secrets: bool = True) -> Outside:
         outside = Outside(
             dict(os.environ if environ is None else environ),
             {**hydra_node.RESOLVERS, **self.project.resolvers},
         )
         outside.lacks_resolvers = self.project.folder_of_package is None
+        outside.withholds = None if shows_secrets else _SECRET.search
         return outside
 
     def resolve(self, tree: Tree, outside: Outside, *, with_hydra: bool = False) -> Config:
@@ -269,12 +273,12 @@ def _is_override(word: Word, options: Iterable[str], problems: Problems) -> bool
 
 
 def _no_primary(name: str, request: Request, search: TreeSearchPath) -> str:
-    folders, names = ", ".join(map(str, search.folders)), search.options("")
-    hint = search.why_absent(name) or did_you_mean(name, names or search.names())
-    listed = f" --config-name takes one of {abridge(', '.join(names), 400)}." if names else ""
-    if not names and not hint:
-        listed = " --config-name takes the path of a YAML file within it, without its ending."
-    return f"there is no config {abridge(name)} in {folders}.{hint if request.config_name else search.why_absent(name)}{listed}"
+    missing = f"there is no config {abridge(name)} in {', '.join(map(str, search.folders))}."
+    if other := search.misnamed(name):
+        return missing + other
+    names = search.options("") or search.names()
+    hint = did_you_mean(name, names) if request.config_name else ""
+    return f"{missing}{hint} --config-name takes one of {abridge(', '.join(names), 400)}."
 
 
 def _why_unread(entry: str, project: Project) -> str:

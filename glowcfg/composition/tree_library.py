@@ -26,6 +26,7 @@ class TreeSearchPath(SearchPath):
     ) -> None:
         super().__init__(folders, Registry.open())
         self.stored = {**hydra_node.own_configs(), **stored}
+        self.knows_store = bool(stored)
         #: The entries of hydra.searchpath that name no folder that we may read.
         self.unread = unread
 
@@ -37,14 +38,18 @@ class TreeSearchPath(SearchPath):
     def has_config(self, name: str) -> bool:
         return bool(self.find(name)) or name.removesuffix(_SUFFIX) in self.stored
 
+    def misnamed(self, name: str) -> str:
+        """A sentence on a file that Hydra overlooks for its ending, with a leading space."""
+        other = self.find(f"{name}.yml")
+        return f" Hydra reads only files that end in {_SUFFIX}, so rename {other}." if other else ""
+
     def why_absent(self, name: str) -> str:
-        if other := self.find(f"{name}.yml"):
-            return f" Hydra reads only files that end in {_SUFFIX}, so rename {other}."
+        if other := self.misnamed(name):
+            return other
         if self.unread:
-            return (
-                f" It may be in {' or '.join(self.unread)} of hydra.searchpath; --config-dir adds a folder."
-            )
-        return ""
+            places = " or ".join(self.unread)
+            return f" It may be in {places} of hydra.searchpath; --config-dir adds a folder."
+        return "" if self.knows_store else " If the program puts it in the ConfigStore, use --app."
 
     def has_group(self, group: str) -> bool:
         """Any group of Hydra's may be a plugin's."""
@@ -97,7 +102,7 @@ class TreeLibrary(Library):
         self.plugins: set[str] = set()
 
     def get(self, name: str) -> ConfigFile | None:
-        """A plugin's options are in its code, which is not ours to run, so each stands in as an empty file."""
+        """A plugin's options are in its code, which we do not run, so an empty file stands in for each."""
         if name in self.files or self.search.find(name):
             return super().get(name)
         group, _, option = name.removesuffix(_SUFFIX).rpartition("/")

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from glowcfg.composition.config import Config, snapshot_of
+from glowcfg.composition.interpolation import Unresolved, unresolved_in
 from glowcfg.composition.snapshot import Snapshot
 from glowcfg.composition.tree import REMOVED, node_at
 from glowcfg.schema.containers import OPEN
@@ -35,10 +36,23 @@ class Row(NamedTuple):
     origin: str
     #: False for a part of a flag's value, which has no `--name` and no variable.
     is_flag: bool = True
+    #: In a Hydra project, what a file says above or beside the key.
+    comment: str = ""
+    #: In a Hydra project, the value with its `${...}` still in it. None if it has none.
+    written: object = None
 
     @property
     def doc(self) -> str:
-        return self.definition.doc
+        return self.definition.doc or self.comment
+
+    @property
+    def shown(self) -> str:
+        return "(none)" if self.value is REQUIRED and not self.is_flag else self.definition.show(self.value)
+
+    @property
+    def unresolved(self) -> str:
+        """Why an interpolation is left in the value, if one is."""
+        return " ".join(dict.fromkeys(str(it.cause) for it in unresolved_in(self.value)))
 
     @property
     def is_changed(self) -> bool:
@@ -47,7 +61,9 @@ class Row(NamedTuple):
     @property
     def type_name(self) -> str:
         """The declared type, or within an open subtree the one that the value has."""
-        return _inferred(self.value) if self.definition.type is OPEN else self.definition.type.name
+        if self.definition.type is not OPEN:
+            return self.definition.type.name
+        return _inferred(self.default if self.value is REQUIRED else self.value)
 
     def to_json(self) -> dict[str, object]:
         definition = self.definition
@@ -60,7 +76,16 @@ class Row(NamedTuple):
             "writable": definition.writable,
             "origin": self.origin,
             "doc": self.doc,
+            **self._interpolation(),
         }
+
+    def to_brief_json(self) -> dict[str, object]:
+        key, value = self.definition.key, self.definition.plain(self.value)
+        return {"key": key, "value": value, "origin": self.origin, **self._interpolation()}
+
+    def _interpolation(self) -> dict[str, object]:
+        facts = {"written": self.written, "unresolved": self.unresolved}
+        return {name: fact for name, fact in facts.items() if fact}
 
     def to_info(self) -> FlagInfo:
         it = self.definition
@@ -85,6 +110,8 @@ def _inferred(value: object) -> str:
         return f"list[{items.pop() if len(items) == 1 else 'any'}]"
     if isinstance(value, dict):
         return "dict[any, any]"
+    if isinstance(value, Unresolved):
+        return "any"
     return "string" if isinstance(value, str) else _INFERRED.get(type(value), "any")
 
 
@@ -117,9 +144,8 @@ def leaves_of(config: Config, row: Row) -> Iterator[Row]:
         return
     defaults = {part.key: it for part, it in row.definition.parts(row.default)}
     for part, value in parts:
-        leaf = Row(
-            part, value, defaults.get(part.key, part.default), str(snapshot.origin(part)), is_flag=False
-        )
+        default, origin = defaults.get(part.key, part.default), str(snapshot.origin(part))
+        leaf = Row(part, value, default, origin, is_flag=False, written=_written(snapshot, part))
         yield from leaves_of(config, leaf)
 
 
@@ -141,4 +167,13 @@ def _row(snapshot: Snapshot, flag: Definition, value: object) -> Row:
         REQUIRED if default is REMOVED else default,
         str(snapshot.origin(flag)),
         flag.key in snapshot.registry.flags,
+        written=_written(snapshot, flag),
     )
+
+
+def _written(snapshot: Snapshot, flag: Definition) -> object:
+    """Declared flags have none, since an interpolation's text may hold a secret of theirs."""
+    node = node_at(snapshot.root, flag.path) if snapshot.registry.is_open else None
+    if node is None or type(node.content) is dict:
+        return None
+    return node.written() if any(it.is_template for it in node.walk()) else None
