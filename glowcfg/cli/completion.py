@@ -13,7 +13,7 @@ from typing import Any
 
 from glowcfg.cli.command import Call
 from glowcfg.cli.program import GENERAL
-from glowcfg.output.table import leaves_of, rows_of
+from glowcfg.cli.subject import Subject
 from glowcfg.schema.scalars import Boolean
 from glowcfg.sources.command_line import DIRECTIVES
 
@@ -175,17 +175,18 @@ complete -c @@program -f -a '(@@function)'
 """)
 
 _SCRIPTS = {"bash": _BASH, "zsh": _ZSH, "fish": _FISH}
+_PROJECT_OPTIONS = ["--tree", "--app"]
 _PATH_OPTIONS = ["--config", "--config-dir", "--config-path", "--flagfile"]
 
 
-def script(shell: str, call: Call[Any]) -> str:
+def script(shell: str, call: Call[Any], subject: Subject) -> str:
     composer, request, commands = call.composer, call.request, call.commands
     search, flags = composer.search_path(request), composer.registry.flags.values()
-    names = [f"{group}=" for group in search.groups()]
-    values = [f"{group}={option}" for group in search.groups() for option in search.options(group)]
+    groups = [*search.groups(), *subject.choices()]
+    names = [f"{group}=" for group in groups]
+    values = [f"{group}={option}" for group in groups for option in search.options(group.partition("@")[0])]
     following = [f":--group:{group}" for group in composer.registry.groups if group]
-    leaves = [leaf.definition for row in rows_of(call.config) for leaf in leaves_of(call.config, row)]
-    inner = [leaf for leaf in leaves if leaf.key not in composer.registry.flags]
+    inner = [row.definition for row in subject.table() if not row.is_flag]
     names += [f"{leaf.key}=" for leaf in inner]
     values += [f"{leaf.key}={word}" for leaf in inner for word in leaf.type.choices if word]
     following += [f"explain:explain:{leaf.key}" for leaf in inner]
@@ -200,9 +201,14 @@ def script(shell: str, call: Call[Any]) -> str:
         ]
         following += [f":--{flag.name}:{word}" for word in flag.type.choices if word and not is_bool]
         following += [f"explain:explain:{name}" for name in (flag.key, flag.name, *flag.aliases)]
-    names += [*_PATH_OPTIONS, "--config-name", *(f"--{name}=" for name in DIRECTIVES if name != "flagfile")]
+    paths = [*_PATH_OPTIONS, *(_PROJECT_OPTIONS if composer.program == "glowcfg" else ())]
+    names += [*paths, "--config-name"]
+    if composer.registry.is_open:
+        following += [f":--config-name:{name}" for name in search.options("")]
+    else:
+        names += [f"--{name}=" for name in DIRECTIVES if name != "flagfile"]
     names += [argument.names[0] for argument in GENERAL]
-    options, paths = [], [*_PATH_OPTIONS]
+    options = []
     for command, arguments in [("", GENERAL), *((it.name, it.all_arguments) for it in commands)]:
         for argument in arguments:
             name, choices = argument.names[0], argument.details.get("choices", argument.suggestions)
@@ -220,7 +226,7 @@ def script(shell: str, call: Call[Any]) -> str:
         function=f"_{re.sub(r'[^A-Za-z0-9]', '_', program)}_complete",
         names=_words(names),
         values=_words(values),
-        keys=_words(flag.key for flag in (*flags, *inner)),
+        keys=_words(flag.key for flag in (*flags, *inner) if flag.path),
         commands=_words(command.name for command in commands),
         following=_words(following),
         options=_words(options),

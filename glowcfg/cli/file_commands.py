@@ -6,6 +6,7 @@ Every program imports this as it starts, so each command imports what it needs w
 import sys
 
 from glowcfg.cli.command import Argument, Call, Command
+from glowcfg.cli.inspection import subject_of
 from glowcfg.cli.output import console, note, print_file, print_json
 from glowcfg.composition.config import Config
 from glowcfg.output.table import Row
@@ -59,15 +60,18 @@ def _validate(call: Call[Config]) -> None:
 
 
 def _schema(call: Call[Config]) -> None:
-    from glowcfg.output.json_schema import json_schema
+    from glowcfg.output.json_schema import inferred_schema, json_schema
 
-    print_json(json_schema(call.config, call.composer.search_path(call.request), call.composer.program))
+    if call.composer.registry.is_open:
+        print_json(inferred_schema(subject_of(call, needs_choices=False).table()))
+    else:
+        print_json(json_schema(call.config, call.composer.search_path(call.request), call.composer.program))
 
 
 def _completion(call: Call[Config]) -> None:
     from glowcfg.cli.completion import script
 
-    sys.stdout.write(script(call.options.shell, call))
+    sys.stdout.write(script(call.options.shell, call, subject_of(call, needs_choices=False)))
 
 
 def _c_header(call: Call[Config]) -> None:

@@ -15,7 +15,7 @@ from glowcfg.sources.command_line import Request
 
 _SETTINGS = {
     "GROUP=OPTION, preset=NAME": "Choose a group's option, or a preset.",
-    "--config FILE": "Read a YAML or JSON file.",
+    "--config FILE": "Read a YAML, JSON or TOML file.",
     "FLAGS_NAME=VALUE": "Set a flag, as an environment variable.",
     "GROUP.FLAG=VALUE, ~GROUP.FLAG": "Set a flag, or put it back to its default.",
     "--NAME=VALUE, --noNAME": "Set a flag in gflags' way.",
@@ -28,6 +28,16 @@ _OPTIONS = {
     "--info": "Print the search path and the files that apply, and stop.",
     "--multirun, -m": "Sweep: run once for each combination of values, such as NAME=1,2.",
     "--fromenv, --tryfromenv, --undefok": "As in gflags.",
+}
+_PROJECTS = {
+    "--tree DIR": "Look at a Hydra project's config folder. None of its code runs.",
+    "--app FILE.py": "Look at, or run, a program that uses @hydra.main or glowcfg.main.",
+}
+_OVERRIDES = {
+    "GROUP=OPTION, +GROUP=OPTION, ~GROUP": "Choose a group's option, add a group or remove one.",
+    "KEY=VALUE, +KEY=VALUE, ~KEY": "Change a value, add a key or remove one.",
+    "--config-name NAME": "Start from NAME.yaml.",
+    "--config-dir DIR": "Look here too for configs.",
 }
 
 
@@ -42,9 +52,13 @@ def print_help(program: Program, request: Request) -> None:
     if program.usage is not None:
         _print_flags(out, program)
     _section(out, "Commands", {command.name: command.summary for command in program.commands})
-    _section(out, "Settings, weakest first", _SETTINGS)
+    is_hydras = program.composer.registry.is_open
+    _section(out, *(("Settings", _OVERRIDES) if is_hydras else ("Settings, weakest first", _SETTINGS)))
     _section(out, "Groups and their options", {it: ", ".join(search.options(it)) for it in search.groups()})
-    _section(out, "Options", _OPTIONS)
+    if not is_hydras:
+        _section(out, "Options", _OPTIONS)
+    if program.usage is None:
+        _section(out, "Other projects", _PROJECTS)
     out.print()
     out.print(text(f"`{program.name} flags` lists the flags. Each command has its own --help."))
 

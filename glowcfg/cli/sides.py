@@ -35,6 +35,8 @@ def compose_sides(
     composer: Composer[C], request: Request, names: Sequence[str], *, to_run: bool = False
 ) -> tuple[list[str], list[C]]:
     """The two configurations that `diff` compares. The line's other settings apply to both."""
+    if composer.registry.is_open or (len(names) == 2 and all(map(_is_hydra_run, names))):
+        return _sides_of_tree(composer, request)
     search = composer.search_path(request)
     choices = [word for word in request.words if composer.is_choice(word, search)]
     as_sides = choices[: max(0, 2 - len(names))]
@@ -62,6 +64,19 @@ def compose_sides(
     return [side.typed[0] for side in sides], configs
 
 
+def _is_hydra_run(name: str) -> bool:
+    return os.path.isdir(Path(name, ".hydra")) and not names_record(name)  # noqa: PTH112
+
+
+def _sides_of_tree(composer: Composer[Any], request: Request) -> tuple[list[str], list[Any]]:
+    from glowcfg.cli import tree_sides  # late, since it imports Hydra
+    from glowcfg.composition.tree_composer import TreeComposer
+
+    if isinstance(composer, TreeComposer):
+        return tree_sides.tree_sides(composer, request)
+    return request.positionals, [tree_sides.stored_run(name) for name in request.positionals]
+
+
 def differences(first: Config, second: Config) -> list[tuple[Row, Row]]:
     """The leaves that mean something else. One that a side lacks has the value REQUIRED there."""
     pairs = []
@@ -69,17 +84,25 @@ def differences(first: Config, second: Config) -> list[tuple[Row, Row]]:
         if is_same(a.value, b.value) or is_same(a.definition.meaning(a.value), b.definition.meaning(b.value)):
             continue
         left, right = (
-            {it.definition.key: it for it in leaves_of(*side)} for side in ((first, a), (second, b))
+            {it.definition.key: it for it in leaves_of(config, row, into_references=True)}
+            for config, row in ((first, a), (second, b))
         )
         for key, row in (left | right).items():
-            absent = row._replace(value=REQUIRED, origin="not set")
+            absent = row._replace(value=REQUIRED, origin="not set", written=None)
             pair = left.get(key, absent), right.get(key, absent)
             is_parent = row.value in ({}, [], ()) and any(
                 other.startswith(f"{key}.") for other in left | right
             )
-            if not is_same(pair[0].value, pair[1].value) and not is_parent:
+            if not (is_parent or _means_the_same(*pair)) and row.definition.path:
                 pairs.append(pair)
     return pairs
+
+
+def _means_the_same(first: Row, second: Row) -> bool:
+    """Where one side's interpolation has no value yet, only the texts can be compared."""
+    if (first.unresolved or second.unresolved) and first.written is not None:
+        return is_same(first.written, second.written)
+    return is_same(first.value, second.value)
 
 
 def _compose(composer: Composer[C], request: Request) -> C:

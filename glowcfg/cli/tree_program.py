@@ -64,7 +64,10 @@ COMMANDS = [
             summary="Compare two lists of overrides, or two runs, by meaning.",
             arguments=[
                 Argument(
-                    "sides", nargs="*", metavar="A B", help="each overrides in quotes, a run folder or a record"
+                    "sides",
+                    nargs="*",
+                    metavar="A B",
+                    help="each overrides in quotes, a run folder or a record",
                 ),
                 _RESOLVE,
             ],
@@ -109,7 +112,10 @@ def _tree_at(folder: Path) -> Path:
         raise SettingsError(f"--tree takes a folder of configs, but there is no folder {folder}.")
     if not any(path.suffix == ".yaml" for path in children_of(folder)):
         for inner in (folder / name for name in _USUAL_FOLDERS):
-            if any(path.suffix == ".yaml" for path in children_of(inner)) and folder.name not in _USUAL_FOLDERS:
+            if (
+                any(path.suffix == ".yaml" for path in children_of(inner))
+                and folder.name not in _USUAL_FOLDERS
+            ):
                 raise SettingsError(f"{folder} is no Hydra tree, but holds one. Try --tree {inner}.")
         if not any(TreeSearchPath([folder], {}).files()):
             raise SettingsError(f"{folder} is no Hydra tree: it holds no YAML file.")

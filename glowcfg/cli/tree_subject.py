@@ -78,7 +78,9 @@ class TreeSubject(Subject):
                 return f"there is no key {name}: {versions[-1].origin} removed it."
         if name in self.tree.order.chosen:
             option = self.tree.order.chosen[name] or "null"
-            return f"{name} is no key, but a group whose option is {option}. `--info defaults` lists the files."
+            return (
+                f"{name} is no key, but a group whose option is {option}. `--info defaults` lists the files."
+            )
         keys = [row.definition.key for row in leaf_rows(self.config)]
         namesakes = [key for key in keys if key.endswith(f".{name}")][:5]
         return f"there is no key {name}. Did you mean {' or '.join(namesakes)}?" if namesakes else None
@@ -138,6 +140,8 @@ class TreeSubject(Subject):
         path = version.source.detail or version.source.source
         if not (version.line and path.endswith(SUFFIXES) and Path(path).is_file()):
             return ""
+        if type(version.content) is dict and any(it.line == version.line for _, it in version.children()):
+            return ""  # it is a file's package, and the line is that of the file's first key
         if path not in self._comments:
             self._comments[path] = Comments(read_text(Path(path)))
         return self._comments[path].doc_at(version.line)

@@ -185,7 +185,9 @@ def _facts(out: Console, row: Row, found: dict[str, Any]) -> list[Text]:
 def _relative(row: Row, as_written: bool) -> list[Text]:
     shown = row.definition.show(row.written) if as_written and row.written else row.shown
     setting = Text.assemble(text(f"    {row.definition.key}", "cyan"), text(f" = {abridge(shown, 200)}"))
-    reasons = [text(f"      unresolved: {row.unresolved}", "red")] if row.unresolved and not as_written else []
+    reasons = (
+        [text(f"      unresolved: {row.unresolved}", "red")] if row.unresolved and not as_written else []
+    )
     return [Text.assemble(setting, text(f"  {row.origin}", "dim")), *reasons]
 
 

@@ -45,6 +45,14 @@ class Tree(NamedTuple):
     #: The packages, such as `hydra.launcher`, of which a plugin would give more keys.
     plugin_packages: tuple[str, ...] = ()
 
+    @property
+    def unchosen(self) -> list[str]:
+        """The groups that are still at `???`."""
+        return [key for key, option in self.order.chosen.items() if option == MISSING]
+
+    def is_plugins(self, key: str) -> bool:
+        return key.startswith(tuple(f"{package}." for package in self.plugin_packages))
+
 
 class TreeComposer(Composer[Config]):
     project: Project
@@ -139,7 +147,7 @@ class TreeComposer(Composer[Config]):
         problems.refuse()
         return Composition(self.resolve(tree, self.outside(environ)), tree.layers, [])
 
-    def outside(self, environ: Mapping[str, str] | None = None, *, shows_secrets: bool = True) -> Outside:
+    def outside(self, environ: Mapping[str, str] | None = None, *, shows_secrets: bool = False) -> Outside:
         outside = Outside(
             dict(os.environ if environ is None else environ),
             {**hydra_node.RESOLVERS, **self.project.resolvers},
@@ -155,13 +163,7 @@ class TreeComposer(Composer[Config]):
         root = Version(tree.root, dict(tree.root.content), tree.root.source, tree.root.time, None)
         if not with_hydra:
             root.content.pop("hydra", None)
-        resolver = _lenient_resolver(root, own)
-        values = {"": resolver.value(self.registry.root, root)}
-        resolver.problems.refuse()
-        time = max((node.time for node in root.walk() if isinstance(node, Version)), default=0)
-        return config_of(
-            Config, Snapshot(self.registry, root, time, own, values, {"": None}, resolver.readings)
-        )
+        return config_from(root, own)
 
     def merge(
         self,
@@ -241,7 +243,7 @@ class TreeComposer(Composer[Config]):
             if old is None or type(old.content) is not list:
                 raise SettingsError(f"{word.name} is no list, so it cannot be extended.")
             return given._replace(node=given.node.holding([*old.content, *given.node.content]))
-        if given.action is Action.SET and _is_plugins(word.name, tree):
+        if given.action is Action.SET and tree.is_plugins(word.name):
             return given._replace(action=Action.FORCE)
         return given
 
@@ -287,8 +289,14 @@ def _why_unread(entry: str, project: Project) -> str:
     return "is not there" if entry.startswith("pkg://") else f"is no folder, seen from {Path.cwd()}"
 
 
-def _is_plugins(key: str, tree: Tree) -> bool:
-    return key.startswith(tuple(f"{package}." for package in tree.plugin_packages))
+def config_from(root: Version, outside: Outside) -> Config:
+    """That of a tree which declares nothing."""
+    resolver = _lenient_resolver(root, outside)
+    values = {"": resolver.value(resolver.registry.root, root)}
+    resolver.problems.refuse()
+    time = max((node.time for node in root.walk() if isinstance(node, Version)), default=0)
+    snapshot = Snapshot(resolver.registry, root, time, outside, values, {"": None}, resolver.readings)
+    return config_of(Config, snapshot)
 
 
 def _lenient_resolver(root: Version, outside: Outside) -> Resolver:
@@ -303,7 +311,7 @@ def _hydra_resolver(tree: Tree, outside: Outside) -> Callable[[str], object]:
 
     def look_up(key: str) -> object:
         found = resolver.find(["hydra", *split_key(key)])
-        if found is None and _is_plugins(f"hydra.{key}", tree):
+        if found is None and tree.is_plugins(f"hydra.{key}"):
             raise Unresolvable(f"hydra.{key} comes from a Hydra plugin.", "job")
         value = found and resolver.value(*found)
         if isinstance(value, Unresolved) and value == MISSING:

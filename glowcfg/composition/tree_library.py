@@ -38,6 +38,9 @@ class TreeSearchPath(SearchPath):
     def has_config(self, name: str) -> bool:
         return bool(self.find(name)) or name.removesuffix(_SUFFIX) in self.stored
 
+    def is_hydras(self, name: str) -> bool:
+        return name in hydra_node.own_configs() or bool(find_in(hydra_node.FOLDER, name))
+
     def misnamed(self, name: str) -> str:
         """A sentence on a file that Hydra overlooks for its ending, with a leading space."""
         other = self.find(f"{name}.yml")

@@ -29,7 +29,9 @@ def read_by(config: Config, key: str) -> list[Row]:
     for reader in keys:
         for holder, reading in readings.items():
             if _overlap(holder, reader):
-                keys += [it for it in dict.fromkeys(reading.keys) if it not in keys and not _is_under(it, key)]
+                keys += [
+                    it for it in dict.fromkeys(reading.keys) if it not in keys and not _is_under(it, key)
+                ]
     return _rows(config, keys[1:])
 
 

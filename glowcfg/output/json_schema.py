@@ -1,11 +1,13 @@
 """A JSON Schema for config files, with which editors complete and check them."""
 
+import itertools
 import math
+from collections.abc import Sequence
 from typing import Any
 
 from glowcfg.composition.config import Config, snapshot_of
 from glowcfg.composition.search_path import PRESET, SearchPath
-from glowcfg.output.table import rows_of
+from glowcfg.output.table import Row, rows_of
 from glowcfg.schema.containers import OPEN, Dict, List, Record, Tuple, Union
 from glowcfg.schema.definition import REQUIRED, Definition, FlagType, Scalar
 from glowcfg.schema.registry import Registry, Section, fields_in
@@ -13,6 +15,7 @@ from glowcfg.schema.scalars import FALSE_WORDS, TRUE_WORDS, Boolean, Choice, Dou
 
 Schema = dict[str, Any]
 
+_DRAFT = "http://json-schema.org/draft-07/schema#"
 #: An interpolation, or `???`.
 _DEFERRED: Schema = {"type": "string", "pattern": r"\$\{|^\?\?\?$"}
 _DECIMAL = r"[+-]?[0-9_.]+([eE][+-]?[0-9]+)?"
@@ -33,7 +36,7 @@ def json_schema(config: Config, search: SearchPath, program: str) -> Schema:
     }
     options = [writer.file(group) for group in registry.groups.values() if group.path]
     return {
-        "$schema": "http://json-schema.org/draft-07/schema#",
+        "$schema": _DRAFT,
         "title": f"Settings for {program}",
         "type": ["object", "null"],
         # These hold for an option's file too, which only matters where a group has a flag of the same name.
@@ -41,6 +44,30 @@ def json_schema(config: Config, search: SearchPath, program: str) -> Schema:
         "anyOf": [whole, *options],
         "definitions": writer.definitions,
     }
+
+
+def inferred_schema(leaves: Sequence[Row]) -> Schema:
+    """That of a Hydra project's top-level files. Any key may be added, and any value may be null or deferred."""
+    root: Schema = {"properties": dict(_FILE_KEYS)}
+    for row in leaves:
+        schema, path = root, row.definition.path
+        for step in itertools.takewhile(lambda step: isinstance(step, str), path):
+            schema = schema.setdefault("properties", {}).setdefault(step, {})
+        if all(isinstance(step, str) for step in path):
+            schema |= _inferred_leaf(row)
+    return {"$schema": _DRAFT, "title": "Settings of a Hydra project", "type": ["object", "null"], **root}
+
+
+def _inferred_leaf(row: Row) -> Schema:
+    """What an interpolation gives is left out, since it may come from this machine's environment."""
+    schema: Schema = {"description": row.doc} if row.doc else {}
+    if row.written is not None or row.unresolved or row.value is None:
+        return schema
+    kinds = {bool: "boolean", int | float: "number", str: "string", list: "array", dict: "object"}
+    kind = next(name for python, name in kinds.items() if isinstance(row.value, python))
+    if not isinstance(row.value, float) or math.isfinite(row.value):
+        schema["default"] = row.definition.plain(row.value)
+    return schema | {"anyOf": [{"type": [kind, "null"]}, _DEFERRED]}
 
 
 class _Writer:

@@ -51,8 +51,9 @@ class Row(NamedTuple):
 
     @property
     def unresolved(self) -> str:
-        """Why an interpolation is left in the value, if one is."""
-        return " ".join(dict.fromkeys(str(it.cause) for it in unresolved_in(self.value)))
+        """Why an interpolation or a `???` is left in the value, if one is."""
+        parts = [self.value] if isinstance(self.value, Unresolved) else unresolved_in(self.value)
+        return " ".join(dict.fromkeys(str(part.cause) for part in parts))
 
     @property
     def is_changed(self) -> bool:
@@ -129,16 +130,17 @@ def rows_of(config: Config) -> list[Row]:
     return [_row(snapshot, flag, snapshot.value_of(flag)) for flag in flags]
 
 
-def leaves_of(config: Config, row: Row) -> Iterator[Row]:
+def leaves_of(config: Config, row: Row, *, into_references: bool = False) -> Iterator[Row]:
     """The rows of what a row's value holds, or else the row itself.
 
-    A list of single values is one leaf. So is an interpolation in a Hydra project, whatever it stands for.
+    A list of single values is one leaf. So is an interpolation in a Hydra project, whatever it stands for,
+    unless `into_references` is given.
     """
     parts = [] if row.definition.hides(row.value) else list(row.definition.parts(row.value))
     is_list = isinstance(row.value, list | tuple)
     snapshot = snapshot_of(config)
     node = node_at(snapshot.root, row.definition.path) if parts and snapshot.registry.is_open else None
-    is_reference = node is not None and node.is_template
+    is_reference = node is not None and node.is_template and not into_references
     if not parts or is_reference or (is_list and all(_is_single(part, value) for part, value in parts)):
         yield row
         return
@@ -146,7 +148,7 @@ def leaves_of(config: Config, row: Row) -> Iterator[Row]:
     for part, value in parts:
         default, origin = defaults.get(part.key, part.default), str(snapshot.origin(part))
         leaf = Row(part, value, default, origin, is_flag=False, written=_written(snapshot, part))
-        yield from leaves_of(config, leaf)
+        yield from leaves_of(config, leaf, into_references=into_references)
 
 
 def leaf_rows(config: Config) -> list[Row]:

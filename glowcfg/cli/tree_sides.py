@@ -1,0 +1,99 @@
+"""What `diff` compares in a Hydra project: a list of overrides, a run folder or a record."""
+
+import os
+import shlex
+from pathlib import Path
+
+from glowcfg.composition.config import Config
+from glowcfg.composition.resolvers import Outside
+from glowcfg.composition.snapshot import Snapshot
+from glowcfg.composition.templates import Unresolvable
+from glowcfg.composition.tree_composer import TreeComposer, config_from
+from glowcfg.errors import SettingsError
+from glowcfg.experiments.record_file import RECORD, names_record, record_path
+from glowcfg.files import user_path
+from glowcfg.origin import Origin
+from glowcfg.phrases import abridge
+from glowcfg.problems import Problems
+from glowcfg.schema.node import Node, Style, node_of
+from glowcfg.schema.registry import Registry
+from glowcfg.sources.command_line import Request, read_command_line
+from glowcfg.sources.document import read_mapping
+from glowcfg.sources.given import Action, Given
+
+
+def tree_sides(composer: TreeComposer, request: Request) -> tuple[list[str], list[Config]]:
+    """The sides are the first two lists or folders on the line. Any further overrides apply to both."""
+    words = [word for word in request.words if word.style == "positional" and word.typed != ("--",)]
+    words += [word for word in request.words if word.style == "hydra"][: max(0, 2 - len(words))]
+    if len(words) != 2:
+        raise SettingsError(
+            'diff compares two things: each a list of overrides in quotes, "" for none, a run folder or a '
+            f"record. It was given {len(words)}."
+        )
+    others = list(request.words)
+    for word in words:
+        others.remove(word)
+    names = [word.typed[0] for word in sorted(words, key=request.words.index)]
+    shared = request.with_words(word for word in others if word.style != "positional")
+    problems, outside, configs = Problems(), composer.outside(), []
+    for name in names:
+        try:
+            configs.append(stored_run(name) or _composed(composer, shared, name, outside))
+        except SettingsError as error:
+            problems.add(None, error)
+    problems.refuse()
+    return [name or '""' for name in names], configs
+
+
+def _composed(composer: TreeComposer, shared: Request, side: str, outside: Outside) -> Config:
+    try:
+        arguments = [] if side == "default" else shlex.split(side)
+    except ValueError as error:
+        raise SettingsError(f"cannot split {abridge(repr(side))} into overrides: {error}.") from None
+    own = read_command_line(arguments, composer.registry)
+    for stray in own.positionals:
+        raise SettingsError(f"{abridge(repr(stray))} is no override, run folder or record.")
+    request = shared.with_words([*shared.words, *own.words]).with_mistakes(own.mistakes)
+    request, problems = request._replace(config_name=own.config_name or shared.config_name), Problems()
+    tree = composer.merge(composer.settle(request), problems)
+    problems.refuse()
+    return composer.resolve(tree, outside)
+
+
+def stored_run(name: str) -> Config | None:
+    """The settings that a run has left behind, if that is what the name leads to."""
+    path = user_path(name)
+    if not (name and os.path.exists(path)):  # noqa: PTH110 (Path raises on a name that is too long)
+        return None
+    if names_record(name):
+        return _config_of(_recorded(record_path(name)))
+    if path.is_file():
+        return _config_of(read_mapping(path).root)
+    for folder in (path / ".hydra", path):
+        if (folder / "config.yaml").is_file() and (folder / "overrides.yaml").is_file():
+            return _config_of(read_mapping(folder / "config.yaml").root)
+    if name == "default":
+        return None
+    inner = next(iter(sorted(path.glob("*/.hydra"))), None)
+    hint = f" Name one run within it, such as {inner.parent}." if inner else ""
+    raise SettingsError(f"{name} is no run folder: it has no .hydra/config.yaml.{hint}")
+
+
+def _recorded(path: Path) -> Node:
+    return node_of(RECORD.read(path)["config"], Origin("file", str(path)), Style.QUOTED)
+
+
+def _config_of(root: Node) -> Config:
+    """Today's variables and time say nothing of a past run, so what reads them stays as it is written."""
+    outside = Outside({}, dict.fromkeys(("oc.env", "now", "hydra"), _known_to_the_run))
+    outside.lacks_resolvers = True
+    problems = Problems()
+    editor = Snapshot.of_defaults(Registry.open(), outside).editor(problems)
+    editor.apply(Given("", root, Action.MERGE))
+    problems.refuse()
+    return config_from(editor.root, outside)
+
+
+def _known_to_the_run(*arguments: object) -> object:
+    raise Unresolvable("only the run itself knew this.", "job")
