@@ -30,8 +30,8 @@ def validate(call: Call[Any]) -> None:
             note(finding.message, "hint")
     problems.refuse()
     if not call.wants_json:
-        tried = f"{counted(len(survey.variants), 'composition')} of {counted(len(survey.bases), 'primary config')}"
-        print(f"ok: {tried}")
+        primaries = counted(len(survey.bases), "primary config")
+        print(f"ok: {counted(len(survey.variants), 'composition')} of {primaries}")
 
 
 def _named(names: list[str], files: list[str]) -> list[str]:

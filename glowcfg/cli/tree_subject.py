@@ -1,4 +1,4 @@
-"""A Hydra project as the commands see it: a flag for each leaf, whose default is its value with no overrides."""
+"""A Hydra project as the commands see it: each leaf is a flag, with a default and a doc."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -120,11 +120,10 @@ class TreeSubject(Subject):
         prefixes = tuple(f"{group.replace('/', '.')}." for group in groups) or ""
         rows = []
         for old in leaf_rows(self._baseline):
-            key = old.definition.key
-            if key.startswith(prefixes) and old.definition.path[0] != "hydra":
-                if _value_at(self.config, old.definition) is REQUIRED:
-                    row = self._described(self._baseline, old)
-                    rows.append(row._replace(value=REQUIRED, written=None, origin="removed"))
+            is_asked_for = old.definition.key.startswith(prefixes) and old.definition.path[0] != "hydra"
+            if is_asked_for and _value_at(self.config, old.definition) is REQUIRED:
+                row = self._described(self._baseline, old)
+                rows.append(row._replace(value=REQUIRED, written=None, origin="removed"))
         return rows
 
     def _described(self, config: Config, row: Row) -> Row:

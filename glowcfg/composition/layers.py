@@ -47,12 +47,6 @@ class Layer(NamedTuple):
         return Origin(self.kind, self.choice, path) if self.choice else Origin(self.kind, path)
 
 
-def layers_of_tree(library: Library, primary: str, choices: Sequence[GroupChoice]) -> list[Layer]:
-    """Those of a Hydra project, in which a group is only where a defaults list or a `+` puts it."""
-    order = checked_order(library, primary, choices)
-    return layers_in(order, library) if order else []
-
-
 def layers_of_program(
     library: Library, primary: Path | None, choices: Sequence[GroupChoice], files: Sequence[Path]
 ) -> list[Layer]:

@@ -11,7 +11,7 @@ from glowcfg.origin import Origin
 from glowcfg.problems import Mistakes, Problems
 from glowcfg.sources.command_line import Request, hydra_word
 
-#: How a file came to be tried. A `nested` one lies in a folder within its group, and an `added` one needs a +.
+#: How a file is tried. A `nested` one lies in a folder within its group, and an `added` one needs a +.
 Way = Literal["primary", "option", "nested", "added"]
 
 

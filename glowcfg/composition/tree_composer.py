@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 
 from glowcfg.composition import hydra_node
 from glowcfg.composition.composer import Composer, Composition
-from glowcfg.composition.config import Config, config_of
+from glowcfg.composition.config import Config, config_of, snapshot_of
 from glowcfg.composition.editor import Editor
 from glowcfg.composition.hydra_private import Order
 from glowcfg.composition.interpolation import Resolver, Unresolved, unresolved_in
@@ -140,12 +140,18 @@ class TreeComposer(Composer[Config]):
         complete: bool = True,
         known_only: bool = False,
         options: Iterable[str] = (),
+        outside: Outside | None = None,
+        last: Iterable[Given] = (),
     ) -> Composition[Config]:
         """What the job is given, and so without the `hydra` node. As in Hydra, a `???` may stay."""
         problems = Problems()
         tree = self.merge(request, problems, environ, options=options)
         problems.refuse()
-        return Composition(self.resolve(tree, self.outside(environ)), tree.layers, [])
+        config = self.resolve(tree, outside or self.outside(environ))
+        if last:
+            config = config_of(Config, snapshot_of(config).updated(last, problems))
+            problems.refuse()
+        return Composition(config, tree.layers, [])
 
     def outside(self, environ: Mapping[str, str] | None = None, *, shows_secrets: bool = False) -> Outside:
         outside = Outside(

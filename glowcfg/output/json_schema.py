@@ -47,7 +47,7 @@ def json_schema(config: Config, search: SearchPath, program: str) -> Schema:
 
 
 def inferred_schema(leaves: Sequence[Row]) -> Schema:
-    """That of a Hydra project's top-level files. Any key may be added, and any value may be null or deferred."""
+    """That of a Hydra project's top-level files. A key may be added, and a value be null or `${...}`."""
     root: Schema = {"properties": dict(_FILE_KEYS)}
     for row in leaves:
         schema, path = root, row.definition.path

@@ -222,7 +222,7 @@ def test_ctrl_c_is_quiet(run, monkeypatch):
     def interrupt(config):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(inspection, "rows_of", interrupt)
+    monkeypatch.setattr(inspection, "subject_of", interrupt)
     assert run("flags") == (130, "", "")
 
 
