@@ -15,7 +15,7 @@ from glowcfg.engine.diagnosis.stepping import time_steps
 from glowcfg.engine.flags import GlowConfig
 from glowcfg.engine.onnx.identity import operator_types
 from glowcfg.engine.partition.cost import operations
-from glowcfg.engine.runtime import Network
+from glowcfg.engine.runtime import Network, program_of
 from glowcfg.engine.tools.documents import plain
 from glowcfg.engine.tools.workload import Inputs, Workload
 
@@ -65,7 +65,7 @@ def profile_of(
     seconds: float,
     progress: Callable[[float], None] = lambda share: None,
 ) -> Profile:
-    batch = workload.batches.first
+    batch = workload.with_draws(*next(workload.batches.named()), program_of(network).config)
     network.run(batch)  # which warms the caches, and refuses what a run would
     runs: list[list[float]] = []
     start = perf_counter()

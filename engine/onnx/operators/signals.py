@@ -32,8 +32,8 @@ def short_time_transform(
     size = call.integer(length) if length else window.dims[0] if window else x.dims[1]
     step = call.integer(hop)
     require(step > 0 and 0 < size <= x.dims[1], "the step must be positive, and a frame fit in the signal")
-    starts = ir.Constant.of(build.arange((x.dims[1] - size) // step + 1)[:, None] * step)
-    frames: Node = ir.Gather(x, build.add(starts, ir.Constant.of(build.arange(size))), 1)
+    starts = build.mul(build.positions((x.dims[1] - size) // step + 1), step)
+    frames: Node = ir.Gather(x, build.add(build.unsqueeze(starts, 1), build.positions(size)), 1)
     if window is not None:
         frames = build.mul(frames, build.reshape(window, size, 1))
     spectra = ir.FourierTransform(frames, size, inverse=False, onesided=bool(onesided))

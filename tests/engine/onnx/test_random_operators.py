@@ -158,6 +158,16 @@ def test_check_gives_both_sides_the_same_draws(settings):
     assert glowcfg.check(NOISY, configuration(*settings), inputs=[ZEROS, ZEROS], by_node=True).ok
 
 
+def test_a_model_whose_shapes_depend_on_its_draws_is_profiled():
+    model = parse("""g (float[N, 8] x) => (float y) {
+        noise = RandomNormalLike(x)  kept = Less(x, noise)  places = NonZero(kept)
+        column = Cast <to = 1> (places)  more = RandomUniformLike(column)  y = ReduceSum <keepdims = 0> (more)
+    }""")
+    assert [step.kernel for step in glowcfg.profile(model, inputs=ZEROS, seconds=0).steps].count(
+        "random"
+    ) == 2
+
+
 def test_a_record_replays_exactly(tmp_path):
     onnx.save(NOISY, path := tmp_path / "noisy.onnx")
     assert not main(["run", str(path), "runtime.seed=4", "--dim", "N=3", "--out", str(tmp_path)])
