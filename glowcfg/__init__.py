@@ -75,6 +75,7 @@ __all__ = [
     "from_hydra",
     "get_flags",
     "html_report",
+    "hydra_main",
     "load_library",
     "main",
     "override",
@@ -90,6 +91,7 @@ __all__ = [
 #: Imported on first use, so that a program with only flags of its own pays for none of them.
 _LAZY = {
     "Application": "glowcfg.cli.application",
+    "hydra_main": "glowcfg.cli.hydra_decorator",
     "main": "glowcfg.cli.application",
     "parse": "glowcfg.cli.application",
     "GlowConfig": "glowcfg.engine.flags",
@@ -112,6 +114,7 @@ _LAZY = {
 
 if TYPE_CHECKING:
     from glowcfg.cli.application import Application, main, parse
+    from glowcfg.cli.hydra_decorator import hydra_main
     from glowcfg.engine.api import Host, Network, Partial, compile
     from glowcfg.engine.flags import GlowConfig
     from glowcfg.engine.tools.bisecting import bisect

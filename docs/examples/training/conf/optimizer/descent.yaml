@@ -1,0 +1,2 @@
+_target_: parts.Descent
+lr: ${half:${base_lr}}

@@ -1,0 +1,1 @@
+"""Someone's own program, unedited: looking at its settings, and watching it run."""

@@ -1,0 +1,90 @@
+"""One job of a Hydra program: where its values came from, and which of them it reads."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from omegaconf import DictConfig, OmegaConf, flag_override
+
+from glowcfg.apps.run_record import RunResult
+from glowcfg.apps.slips import added_keys
+from glowcfg.apps.tracing import as_written, origins_in, trace_of_job
+from glowcfg.apps.tracking import track, untracked
+from glowcfg.errors import SettingsError
+from glowcfg.experiments.jobs import Edit
+from glowcfg.files import replacing
+from glowcfg.reads.ledger import ReadLedger
+from glowcfg.reads.verdict import Verdict, judge
+
+ORIGINS_FILE = "origins.yaml"
+_ADDED_BY_HYDRA = ("hydra.mode=RUN", "hydra.mode=MULTIRUN")
+
+
+class HydraJob:
+    def __init__(self, config: DictConfig) -> None:
+        self.overrides = overrides_of(config)
+        self.config_name: str | None = config.hydra.job.config_name
+        self.root = trace_of_job(config, self.overrides)
+        self.origins = dict(origins_in(self.root))
+        #: The leaves that the command line set. What an option or an experiment brings is the project's.
+        self.given = {key: origin for key, origin in self.origins.items() if origin.kind == "argument"}
+        self.ledger: ReadLedger | None = None
+        self.returned: object = None
+
+    def watch(self, config: DictConfig) -> None:
+        self.ledger = ReadLedger()
+        self.tags = track(config, self.ledger, set(added_keys(self.root)))
+        OmegaConf.to_container(config.hydra.hydra_logging, resolve=True)  # Hydra has read these already
+
+    def verdict(self) -> Verdict | None:
+        return judge(self.given, self.ledger, {}) if self.ledger else None
+
+    def result(self, status: int, verdict: Verdict | None) -> RunResult:
+        return RunResult(
+            as_written(self.root), self.overrides, self.config_name, status, self.returned, verdict
+        )
+
+    def write_origins(self, config: DictConfig) -> None:
+        """Beside Hydra's config.yaml, unless the project has turned those files off."""
+        if config.hydra.output_subdir is None:
+            return
+        lines = (f"{_quoted(key)}: {_quoted(origin)}\n" for key, origin in self.origins.items())
+        with replacing(
+            Path(config.hydra.runtime.output_dir, config.hydra.output_subdir, ORIGINS_FILE)
+        ) as stream:
+            stream.write(("".join(lines) or "{}\n").encode())
+
+
+def _quoted(text: object) -> str:
+    """JSON's strings are YAML's too, and far quicker to write."""
+    return json.dumps(str(text))
+
+
+def overrides_of(config: DictConfig) -> list[str]:
+    """As they were typed, with their interpolations."""
+    with untracked():
+        typed: Any = OmegaConf.to_container(config.hydra.overrides)
+    return [it for it in (*typed["hydra"], *typed["task"]) if it not in _ADDED_BY_HYDRA]
+
+
+def apply_edits(config: DictConfig, edits: Sequence[Edit]) -> None:
+    for edit in edits:
+        holder: Any = config
+        *outer, last = edit.path
+        try:
+            for step in outer:
+                with flag_override(holder, ["struct", "readonly"], False):
+                    if isinstance(holder, DictConfig) and not OmegaConf.is_config(holder.get(step)):
+                        holder[step] = {}
+                holder = holder[step]
+            with flag_override(holder, ["struct", "readonly"], False):
+                if not edit.removes:
+                    holder[last] = edit.value
+                elif last in (holder.keys() if isinstance(holder, DictConfig) else range(len(holder))):
+                    del holder[last]
+        except Exception as error:
+            reason = str(error).partition("\n")[0]
+            raise SettingsError(
+                f"the program's config cannot take {'.'.join(map(str, edit.path))}: {reason}"
+            ) from None

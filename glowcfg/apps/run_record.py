@@ -1,0 +1,43 @@
+"""How a run under `run --app` went, and the record of that, for a program of either kind."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from glowcfg.apps.script import Script
+from glowcfg.composition.config import Config
+from glowcfg.errors import Error
+from glowcfg.reads.verdict import Verdict
+
+
+class RunResult(NamedTuple):
+    config: Config
+    #: Hydra's overrides, or a glowcfg program's positional arguments.
+    arguments: Sequence[str]
+    config_name: str | None
+    status: int
+    #: By `main`.
+    returned: object
+    #: None if the run failed, or was cut short.
+    verdict: Verdict | None
+
+
+def prepare_record(folder: Path, script: Script) -> None:
+    """Fails before the program has spent hours, if the record could not be written after them."""
+    # Late, since most runs leave no record.
+    from glowcfg.experiments.records import will_record
+    from glowcfg.experiments.source import source_state
+
+    will_record(folder)
+    source_state(script.path)  # it keeps its answer, which the run's own files must not change
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise Error(f"--out cannot make the folder {folder}: {error.strerror}.") from None
+
+
+def write_record(folder: Path, program: str, result: RunResult) -> None:
+    from glowcfg.experiments.records import keep_record, new_record
+
+    record = new_record(program, "run", result.config, result.arguments, result.config_name)
+    keep_record(folder, record, result.status, result.returned, result.verdict)

@@ -1,0 +1,51 @@
+"""The keys that a command line adds, and those among them that look like a slip of the finger."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from glowcfg.composition.tree import Version
+from glowcfg.errors import near_misses
+from glowcfg.phrases import abridge
+
+
+def added_keys(mapping: Version, prefix: str = "") -> Iterator[str]:
+    """Each key that no file or dataclass has, with all that is within it."""
+    for name, child in _members(mapping):
+        if _is_added(child):
+            yield prefix + name
+        yield from added_keys(child, f"{prefix}{name}.")
+
+
+def slips_in(mapping: Version, groups: Sequence[str], prefix: str = "") -> Iterator[str]:
+    """A message for each key that a single `+` adds, and that is nearly the name of one beside it."""
+    members = dict(_members(mapping))
+    added = [name for name, child in members.items() if _is_added(child)]
+    beside = [it.removeprefix(prefix) for it in groups if it.rpartition(".")[0] == prefix.removesuffix(".")]
+    known = [name for name in members if name not in added] + beside
+    for name, meant in near_misses([it for it in added if it not in known], known).items():
+        typed = members[name].lineage()[0].source.source
+        if not typed.startswith("++") and not _is_kin(name, meant):
+            yield (
+                f"{abridge(typed)} adds the new key {prefix}{name}, but there is already {prefix}{meant}. "
+                f"Did you mean that? To add it all the same, write +{abridge(typed)}."
+            )
+    for name, child in members.items():
+        if name not in added:
+            yield from slips_in(child, groups, f"{prefix}{name}.")
+
+
+def _members(node: Version) -> Iterator[tuple[str, Version]]:
+    for name in node.content if type(node.content) is dict else ():
+        if child := node.child(name):
+            yield name, child
+
+
+def _is_added(node: Version) -> bool:
+    first = node.lineage()[0].source
+    return first.kind == "argument" and first.source.startswith("+")
+
+
+def _is_kin(name: str, other: str) -> bool:
+    """`layer3` beside `layer2` is no slip, nor is `val_batch_size` beside `batch_size`."""
+    own, theirs = (set(filter(None, it.split("_"))) for it in (name, other))
+    return re.sub(r"\d+", "", name) == re.sub(r"\d+", "", other) or own < theirs or theirs < own

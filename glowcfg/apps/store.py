@@ -1,0 +1,114 @@
+"""What a program has put in Hydra's ConfigStore, as documents with the lines of their dataclasses."""
+
+import ast
+import functools
+import linecache
+import sys
+from collections.abc import Iterator, Mapping
+from enum import Enum
+from typing import Any
+
+from hydra.core.config_store import ConfigStore
+from omegaconf import OmegaConf
+
+from glowcfg.apps.paths import shown
+from glowcfg.origin import Origin
+from glowcfg.schema.node import Node, Style, key_text
+from glowcfg.sources.document import Document
+
+
+class StoredConfigs(Mapping[str, Document]):
+    """By names such as `db/mysql`. Each is converted when it is first asked for."""
+
+    def __init__(self) -> None:
+        self._documents: dict[str, Document | None] = dict.fromkeys(_names_in(ConfigStore.instance().repo))
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._documents)
+
+    def __len__(self) -> int:
+        return len(self._documents)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._documents
+
+    def __getitem__(self, name: str) -> Document:
+        document = self._documents[name] = self._documents[name] or _document(name)
+        return document
+
+
+def _names_in(group: dict[str, Any], prefix: str = "") -> Iterator[str]:
+    """Without Hydra's own, which every tree has."""
+    for name, member in group.items():
+        if isinstance(member, dict):
+            yield from _names_in(member, f"{prefix}{name}/")
+        elif member.provider != "hydra":
+            yield prefix + name.removesuffix(".yaml")
+
+
+def _document(name: str) -> Document:
+    """A document has one file, so a field that another file defines gets the line of what holds it."""
+    stored = ConfigStore.instance().load(f"{name}.yaml")
+    place = _class_place(OmegaConf.get_type(stored.node))
+    place = place or Node(None, Style.VALUE, Origin("file", f"ConfigStore {name}"))
+    root = node_for(stored.node, place)
+    _keep_within_file(root, place)
+    return Document(root, package=stored.package, hydra_sees_package=True)
+
+
+def _keep_within_file(node: Node, holder: Node) -> None:
+    if node.source != holder.source:
+        node.source, node.line = holder.source, holder.line
+    for _, child in node.children():
+        _keep_within_file(child, node)
+
+
+def node_for(config: Any, place: Node, without: str | None = None) -> Node:
+    """The node for a DictConfig or a ListConfig, unresolved. What no dataclass defines is at `place`."""
+    data = OmegaConf.to_container(config, enum_to_str=True)
+    if isinstance(data, dict) and without:
+        data.pop(without, None)
+    return _node(data, config, place)
+
+
+def _node(data: object, config: Any, place: Node) -> Node:
+    if not isinstance(data, dict | list | tuple):
+        value = data if isinstance(data, str | int | float | None) else str(data)  # a path, or bytes
+        return Node(value, Style.QUOTED if isinstance(value, str) else Style.VALUE, place.source, place.line)
+    kind, members = OmegaConf.get_type(config), {}
+    for key in config if isinstance(data, dict) else range(len(data)):
+        name: Any = key.name if isinstance(key, Enum) else key
+        if isinstance(data, dict) and name not in data:
+            continue
+        inner = config[key] if isinstance(data[name], dict | list | tuple) else None
+        child = members[key_text(name)] = _node(data[name], inner, _field_place(kind, name) or place)
+        if isinstance(data, dict) and not isinstance(name, str):
+            child.key = Node(name, Style.VALUE, place.source)
+    content = members if isinstance(data, dict) else list(members.values())
+    return Node(content, Style.VALUE, place.source, place.line)
+
+
+def _field_place(kind: type | None, name: object) -> Node | None:
+    owners = kind.__mro__ if kind else ()
+    return next(filter(None, (_class_place(owner, name) for owner in owners)), None)
+
+
+def _class_place(kind: type | None, field: object = None) -> Node | None:
+    """Where a class is defined, or one of its own fields."""
+    file = kind and getattr(sys.modules.get(kind.__module__), "__file__", None)
+    if kind and file and (line := _lines_in(file).get((kind.__name__, field))):
+        return Node(None, Style.VALUE, Origin("file", str(shown(file))), line)
+    return None
+
+
+@functools.cache
+def _lines_in(file: str) -> dict[tuple[str, object], int]:
+    """By the names of the class and of the field, which is None for the class itself."""
+    lines: dict[tuple[str, object], int] = {}
+    for node in ast.walk(ast.parse("".join(linecache.getlines(file)))):
+        if isinstance(node, ast.ClassDef):
+            lines[node.name, None] = node.lineno
+            for statement in node.body:
+                if isinstance(statement, ast.AnnAssign) and isinstance(statement.target, ast.Name):
+                    lines[node.name, statement.target.id] = statement.lineno
+    return lines

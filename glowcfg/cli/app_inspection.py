@@ -1,0 +1,18 @@
+"""The commands that show the settings of the program that `--app` names. Its `main` is not called."""
+
+from glowcfg.apps.composer import HydraComposer
+from glowcfg.apps.loading import open_app, search_options
+from glowcfg.apps.script import Script
+from glowcfg.cli.catalog import APPLICATION_COMMANDS
+from glowcfg.cli.program import Program, run
+from glowcfg.cli.tree_program import tree_program
+
+
+def run_line(script: Script, arguments: list[str]) -> int:
+    composer = open_app(script, arguments)
+    if isinstance(composer, HydraComposer):
+        program = tree_program(composer.project, composer=composer)
+        arguments = search_options(arguments)[1]  # the program's Hydra has taken them
+    else:
+        program = Program(composer, APPLICATION_COMMANDS)
+    return run(program, program.read(arguments))

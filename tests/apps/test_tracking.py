@@ -1,0 +1,271 @@
+"""Random programs read a DictConfig in random ways. Nothing that one of them saw may be blamed."""
+
+import copy
+import io
+import multiprocessing
+import os
+import pickle
+import random
+import re
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from multiprocessing.reduction import ForkingPickler
+
+import pytest
+import yaml
+from hydra.utils import instantiate
+from omegaconf import DictConfig, OmegaConf, open_dict
+from omegaconf.errors import OmegaConfBaseException
+
+from glowcfg.apps.tracking import track
+from glowcfg.origin import Origin
+from glowcfg.reads.ledger import ReadLedger
+from glowcfg.reads.verdict import judge
+
+pytestmark = pytest.mark.filterwarnings("ignore:(?s).*deprecated")
+
+PROGRAMS = 5000 if os.environ.get("GLOWCFG_LONG") else 60
+TYPED = Origin("argument", "typed")
+
+
+@pytest.fixture(autouse=True)
+def resolvers():
+    OmegaConf.register_new_resolver("twice", lambda text: f"{text}{text}")
+    OmegaConf.register_new_resolver("beside", lambda name, _root_: str(_root_[name]))
+    yield
+    OmegaConf.clear_resolver("twice")
+    OmegaConf.clear_resolver("beside")
+
+
+def verdict_after(program, data, given, added=()):
+    config, ledger = OmegaConf.create(data), ReadLedger()
+    track(config, ledger, added)
+    seen = program(config)
+    return judge(dict.fromkeys(given, TYPED), ledger, {}), seen
+
+
+def random_tree(chance, prefix=""):
+    """Each value spells its own key, so what a program got shows which keys it came from."""
+    tree = {}
+    for name in chance.sample("abcdef", chance.randint(2, 4)):
+        key, kind = prefix + name, chance.random()
+        if kind < 0.35 and key.count(".") < 2:
+            tree[name] = random_tree(chance, f"{key}.")
+        else:
+            tree[name] = [f"<{key}>", {"x": f"<{key}>"}] if kind > 0.85 else f"<{key}>"
+    return tree
+
+
+def places(tree, prefix=""):
+    for name, member in tree.items():
+        yield prefix + name, member
+        if isinstance(member, dict):
+            yield from places(member, f"{prefix}{name}.")
+
+
+def add_interpolations(chance, tree):
+    targets = dict(places(tree))
+    for number in range(chance.randint(0, 4)):
+        key = chance.choice(list(targets))
+        forms = ["${KEY}", "x${KEY}", "${twice:${KEY}}", "${oc.select:KEY}", ["${KEY}"]]
+        if isinstance(targets[key], dict):
+            forms.append("${oc.dict.values:KEY}")
+        if "." not in key:
+            forms.append("${beside:KEY}")
+        value = yaml.safe_load(yaml.safe_dump(chance.choice(forms)).replace("KEY", key))
+        tree.setdefault("refs", {})[f"r{number}"] = targets[f"refs.r{number}"] = value
+
+
+def resolved(config):
+    OmegaConf.resolve(config)
+    return config
+
+
+def printed(config):
+    OmegaConf.to_yaml(config, resolve=True)
+    return config
+
+
+def in_thread(work):
+    with ThreadPoolExecutor() as pool:
+        return pool.submit(work).result()
+
+
+def through_file(config):
+    stream = io.StringIO()
+    OmegaConf.save(config, stream, resolve=True)
+    return OmegaConf.load(io.StringIO(stream.getvalue()))
+
+
+def is_root(config):
+    return config._get_parent() is None
+
+
+#: Each gives a mapping with the same keys.
+DETOURS = [
+    copy.deepcopy,
+    copy.copy,
+    resolved,
+    printed,
+    through_file,
+    lambda config: pickle.loads(pickle.dumps(config)),
+    lambda config: pickle.loads(ForkingPickler.dumps(config)),
+    lambda config: OmegaConf.merge(config, {}),
+    lambda config: OmegaConf.merge({}, config) if is_root(config) else config,
+    lambda config: OmegaConf.create(config) if is_root(config) else config,
+    lambda config: OmegaConf.masked_copy(config, list(config)) if is_root(config) else config,
+    lambda config: OmegaConf.create(OmegaConf.to_container(config, resolve=True)),
+    lambda config: OmegaConf.create(OmegaConf.to_object(config)),
+    lambda config: OmegaConf.create(OmegaConf.to_yaml(config, resolve=True)),
+    lambda config: OmegaConf.create(yaml.safe_load(OmegaConf.to_yaml(config, resolve=True))),
+    instantiate,
+]
+#: Each gives the member of that name.
+STEPS = [
+    getattr,
+    lambda config, name: config[name],
+    lambda config, name: config.get(name, None),
+    lambda config, name: OmegaConf.select(config, name),
+    lambda config, name: copy.deepcopy(config).pop(name),
+    lambda config, name: config.setdefault(name, None),
+    lambda config, name: in_thread(lambda: config[name]),
+    lambda config, name: dict(config.items())[name],
+    lambda config, name: dict(**config)[name],
+    lambda config, name: dict(zip(config, config.values(), strict=True))[name],
+    lambda config, name: instantiate({"_target_": "builtins.dict"}, **{name: config[name]})[name],
+]
+#: Each gives all that a mapping or a list holds.
+ENDINGS = [
+    str,
+    lambda config: OmegaConf.to_container(config, resolve=True),
+    lambda config: instantiate(config, _convert_="all"),
+    lambda config: [str(it) for it in (config.values() if isinstance(config, DictConfig) else config)],
+]
+
+
+def random_program(chance, keys, detours, steps):
+    def read(config, key):
+        for name in key.split("."):
+            while detours and chance.random() < 0.3:
+                config = chance.choice(detours)(config)
+            config = chance.choice(steps)(config, name)
+        return str(chance.choice(ENDINGS)(config) if OmegaConf.is_config(config) else config)
+
+    return lambda config: " ".join(read(config, key) for key in keys)
+
+
+def leaves(tree):
+    return [key for key, member in places(tree) if not isinstance(member, dict)]
+
+
+def test_no_setting_that_was_read_is_blamed():
+    blamed = 0
+    for seed in range(PROGRAMS):
+        chance = random.Random(seed)
+        tree = random_tree(chance)
+        add_interpolations(chance, tree)
+        keys = chance.sample([key for key, _ in places(tree)], 2)
+        try:
+            usual = random_program(random.Random(seed), keys, DETOURS, STEPS)(OmegaConf.create(tree))
+        except (OmegaConfBaseException, AttributeError):  # some detours cut a copy off from what it refers to
+            continue
+        program = random_program(random.Random(seed), keys, DETOURS, STEPS)
+        verdict, seen = verdict_after(program, tree, leaves(tree))
+        assert seen == usual, seed
+        assert not verdict.inert.keys() & {*keys, *re.findall(r"<([\w.]+)>", seen)}, seed
+        blamed += len(verdict.inert)
+    assert blamed > PROGRAMS
+
+
+def test_plain_ways_of_reading_blame_exactly_the_rest():
+    for seed in range(PROGRAMS // 3):
+        chance = random.Random(seed)
+        tree = random_tree(chance)
+        keys = chance.sample(leaves(tree), 2)
+        program = random_program(chance, keys, [copy.deepcopy, resolved, printed], STEPS[:7])
+        verdict, _ = verdict_after(program, tree, leaves(tree))
+        assert (set(verdict.inert), verdict.undecided) == (set(leaves(tree)) - set(keys), []), seed
+
+
+DATA = {"lr": 0.1, "model": {"_target_": "builtins.dict", "rate": "${lr}", "depth": 2}, "extra": 1}
+GIVEN = ["lr", "model.depth", "extra"]
+
+
+def in_worker(method):
+    def program(config):
+        worker = multiprocessing.get_context(method).Process(target=dict, args=(config.model,))
+        worker.start()
+        worker.join()
+
+    return program
+
+
+def rewritten(config):
+    with open_dict(config):
+        config.derived = "${lr}"
+    return resolved(config).derived, config.model.depth
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        lambda config: instantiate(config.model),
+        lambda config: instantiate(config.model, more=1, _partial_=True),
+        lambda config: instantiate(config.model, _convert_="all"),
+        lambda config: dict(**config.model),
+        lambda config: (print(OmegaConf.to_yaml(config, resolve=True)), dict(config.model)),
+        lambda config: (
+            resolved(config).model.rate,
+            config.model.depth,
+            hasattr(config, "absent"),
+            bool(config),
+        ),
+        rewritten,
+        in_worker("fork"),
+        in_worker("spawn"),
+    ],
+)
+def test_these_are_reads_and_no_mere_copies(program):
+    verdict, _ = verdict_after(program, DATA, GIVEN, added=["extra"])
+    assert (list(verdict.inert), verdict.undecided) == (["extra"], [])
+
+
+def test_what_was_copied_out_is_undecided():
+    verdict, _ = verdict_after(lambda config: OmegaConf.to_container(config.model, resolve=True), DATA, GIVEN)
+    assert (list(verdict.inert), verdict.undecided) == (["extra"], ["lr", "model.depth"])
+
+
+@pytest.mark.parametrize("value", [1, None, {}, [], {"level": 1}])
+@pytest.mark.parametrize("look", [list, len, lambda loggers: "csv" in loggers])
+def test_an_added_key_may_act_by_its_name(look, value):
+    key = "loggers.csv.level" if value == {"level": 1} else "loggers.csv"
+    data = {"loggers": {"csv": value}}
+    verdict, _ = verdict_after(lambda config: look(config.loggers), data, [key], ["loggers.csv", key])
+    assert not verdict.inert
+
+
+@dataclass
+class Inner:
+    size: int = 1
+
+
+@dataclass
+class Typed:
+    absent: Inner | None = None
+    either: int | str = 1
+    sizes: list[int] = field(default_factory=list)
+    inner: Inner = field(default_factory=Inner)
+
+
+@pytest.mark.parametrize("name", ["absent", "either", "sizes"])
+@pytest.mark.parametrize("step", STEPS[:4])
+def test_typed_nodes(name, step):
+    given = ["absent", "either", "sizes", "inner.size"]
+    verdict, _ = verdict_after(lambda config: step(config, name), Typed, given)
+    assert set(verdict.inert) == set(given) - {name}
+
+
+def test_a_pickle_holds_nothing_of_ours():
+    _, stored = verdict_after(pickle.dumps, DATA, GIVEN)
+    assert b"glowcfg" not in stored
+    assert pickle.loads(stored) == DATA
