@@ -84,7 +84,11 @@ class Integer(Scalar):
         if self.unit:
             unit = "bytes" if self.unit == "B" else self.unit
             return f"a whole number of {unit} {bounds}, or a size such as 16GiB"
-        return f"an integer {bounds}"
+        return "an integer" if self._is_any_int64 else f"an integer {bounds}"
+
+    @property
+    def _is_any_int64(self) -> bool:
+        return (self.minimum, self.maximum) == _INTEGER_LIMITS["int64"]
 
     def convert(self, value: object) -> int:
         if type(value) is int:
@@ -98,7 +102,7 @@ class Integer(Scalar):
         else:
             raise self.refusal()
         if not self.minimum <= number <= self.maximum:
-            raise self.refusal()
+            raise self.refusal(" It must fit in 64 bits." if self._is_any_int64 else "")
         return number
 
     def _parse(self, text: str) -> int:

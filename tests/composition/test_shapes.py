@@ -222,16 +222,11 @@ def test_every_mistake_comes_with_its_path_line_and_a_suggestion():
         "  - a.yaml:8: db.pool.timeout cannot be '30': expected a duration such as 1m30s, in ms, s, m, h "
         "and d, "
         "at most 2d. A number needs its unit.",
-        "  - a.yaml:9: devices cannot be 'autto': expected an integer from -9223372036854775808 to "
-        "9223372036854775807; or a comma-separated list, each item an integer from -9223372036854775808 to "
-        "9223372036854775807; or one of auto. Did you mean auto?",
-        "  - a.yaml:10: pair cannot be ['a']: expected a list of 2 items: text; an integer from "
-        "-9223372036854775808 to 9223372036854775807.",
-        "  - a.yaml:11: limits cannot have the key one: expected an integer from -9223372036854775808 to "
-        "9223372036854775807.",
-        "  - a.yaml:12: grid[0] cannot be '1': expected a list, each item an integer from "
-        "-9223372036854775808 "
-        "to 9223372036854775807.",
+        "  - a.yaml:9: devices cannot be 'autto': expected an integer; or a comma-separated list, each item "
+        "an integer; or one of auto. Did you mean auto?",
+        "  - a.yaml:10: pair cannot be ['a']: expected a list of 2 items: text; an integer.",
+        "  - a.yaml:11: limits cannot have the key one: expected an integer.",
+        "  - a.yaml:12: grid[0] cannot be '1': expected a list, each item an integer.",
     ]
 
 
@@ -240,6 +235,7 @@ def test_every_mistake_comes_with_its_path_line_and_a_suggestion():
     [
         (["db.pool.sise=1"], "Did you mean db.pool.size?"),
         (["db.pool=large"], "db/pool=OPTION"),
+        ([f"db.port={2**63}"], "expected an integer. It must fit in 64 bits."),
         ([TWO, "db.replicas.2.host=c"], "a list of length 2"),
         ([TWO, "db.replicas.0.wieght=2"], "Did you mean db.replicas[0].weight?"),
         (["+model.lr=1", "model.lrr=2"], "Did you mean model.lr? A new key needs a +"),

@@ -24,16 +24,16 @@ def growing(first, later):
 
 
 SETTINGS = {
-    "aliases": (growing("a0: &a0 [x]\n", lambda a, b: f"{b}: &{b} [{f'*{a},' * 9}]\n"), "100,000 values"),
-    "interpolations": (growing("a0: x\n", lambda a, b: f"{b}: {f'${{{a}}}' * 9}\n"), "100,000 values"),
-    "values": ("fp16: {keep_fp32: [" + "a," * 400_000 + "]}", "100,000 values"),
-    "values after an escape": ("fp16: {keep_fp32: [C:\\udata," + "a," * 400_000 + "]}", "100,000 values"),
+    "aliases": (growing("a0: &a0 [x]\n", lambda a, b: f"{b}: &{b} [{f'*{a},' * 9}]\n"), "1,000,000 values"),
+    "interpolations": (growing("a0: x\n", lambda a, b: f"{b}: {f'${{{a}}}' * 9}\n"), "1,000,000 values"),
+    "values": ("fp16: {keep_fp32: [" + "a," * 4_000_000 + "]}", "1,000,000 values"),
+    "values after an escape": ("fp16: {keep_fp32: [C:\\udata," + "a," * 4_000_000 + "]}", "1,000,000 values"),
     "brackets": ("a: " + "[" * 500_000, "32 levels"),
     "nested interpolations": ("cpu:\n  threads: " + "${" * 100_000 + "a" + "}" * 100_000, "limit of"),
     "indentation": ("".join(" " * n + "a:\n" for n in range(1000)), "32 levels"),
     "dashes": ("- " * 400_000, "32 levels"),
     "merges": (growing("a0: &a0 {x: 1}\n", lambda a, b: f"{b}: &{b} {{<<: [{f'*{a},' * 9}]}}\n"), "limit"),
-    "references": ("debug:\n  dump_graph_path: " + "${cpu.isa}" * 100_001, "100,000 values"),
+    "references": ("debug:\n  dump_graph_path: " + "${cpu.isa}" * 1_000_001, "1,000,000 values"),
     "unknown keys": ("".join(f"key{n}: 1\n" for n in range(80_000)), "key0"),
 }
 

@@ -1,0 +1,3 @@
+# For the busy season.
+size: 64
+timeout: 1m30s
