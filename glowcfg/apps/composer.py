@@ -37,13 +37,13 @@ class _HydraTree(Tree):
 class HydraComposer(TreeComposer):
     loader: ConfigLoader
     #: The working directory in which the program called its main function.
-    start: Path
+    workdir: Path
 
     @classmethod
-    def of(cls, loader: ConfigLoader, config_name: str | None, start: Path) -> Self:
+    def of(cls, loader: ConfigLoader, config_name: str | None, workdir: Path, program: str) -> Self:
         entries = [SearchEntry(it.provider, it.scheme(), it.path) for it in loader.get_sources()]
-        made = cls(project_of(entries, start, config_name, JobRuntime.instance().get("name")), "glowcfg")
-        made.loader, made.start = loader, start
+        made = cls(project_of(entries, workdir, config_name, JobRuntime.instance().get("name")), program)
+        made.loader, made.workdir = loader, workdir
         return made
 
     def merge(
@@ -92,7 +92,7 @@ class HydraComposer(TreeComposer):
 
     @contextmanager
     def _as_the_program(self) -> Iterator[None]:
-        with chdir(self.start), redirect_stdout(sys.stderr), warnings.catch_warnings(action="ignore"):
+        with chdir(self.workdir), redirect_stdout(sys.stderr), warnings.catch_warnings(action="ignore"):
             yield
 
 
@@ -121,6 +121,8 @@ def _member(config: Any, key: Any, written: object, ours: object, depth: int) ->
         return _resolved(config[key], written, ours, depth + 1)
     if not (isinstance(written, str) and "${" in written):
         return written
+    if any(it.cause.lack == "variable" for it in unresolved_in(ours)):
+        return ours  # the variable is not set, or is a secret that must not be shown
     try:
         return _plain(config[key], ours, depth)
     except (errors.OmegaConfBaseException, RecursionError) as error:

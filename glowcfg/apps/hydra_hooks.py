@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from hydra._internal.callbacks import Callbacks
-from hydra._internal.hydra import Hydra
 from hydra.core.config_loader import ConfigLoader
 from hydra.core.utils import JobReturn
 from hydra.experimental.callback import Callback
 from omegaconf import DictConfig
+
+from glowcfg.composition.hydra_private import running_classes
 
 
 class Halt(BaseException):
@@ -66,7 +66,7 @@ class _SweepLoading:
 
 @contextmanager
 def observing_main(observer: MainObserver) -> Iterator[None]:
-    hydra_class, callbacks_class = Hydra, Callbacks
+    hydra_class, callbacks_class = running_classes()
     #: What is told of the next composition. Any later one is the program's own `hydra.compose`.
     waiting: list[Callable[[DictConfig], None]] = []
 

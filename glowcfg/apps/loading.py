@@ -48,7 +48,7 @@ def open_app(script: Script, arguments: Sequence[str] = ()) -> Composer[Any]:
                 f"{script.name} fails on import, before its entry point: {failure_of(script, error)}"
             ) from None
     if stopper.found:
-        return HydraComposer.of(*stopper.found)
+        return HydraComposer.of(*stopper.found, script.path.name if script.entry else "glowcfg")
     if run.composer is None:
         raise no_entry_point(script)
     return run.composer

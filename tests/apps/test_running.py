@@ -1,0 +1,257 @@
+"""`glowcfg run --app train.py` is `python train.py`, and then some."""
+
+import re
+import subprocess
+import sys
+
+import pytest
+import yaml
+
+from tests.conftest import uses_hydra_main
+
+pytestmark = uses_hydra_main
+
+HEAD = "import atexit, os, sys, threading, time, warnings\nimport hydra\nfrom omegaconf import OmegaConf\n"
+MAIN = '@hydra.main(version_base=None, config_path="conf", config_name="config")\n'
+CONFIG = "lr: 0.1\ntrainer:\n  max_epochs: 10\n  layer1: 4\nhydra:\n  run:\n    dir: out\n"
+
+
+def write_program(project, body, *, before="", after="main()", decorator=MAIN, config=CONFIG):
+    lines = "".join(f"    {line}\n" for line in body.splitlines())
+    source = f"{HEAD}{before}\n{decorator}def main(cfg):\n{lines}\n{after}\n"
+    project.write({"app.py": source, "conf/config.yaml": config})
+
+
+def run(project, *arguments):
+    return project.glowcfg("run", "--app", "app.py", *arguments)
+
+
+def run_folders(folder):
+    """What the jobs wrote, without what differs by the folder or the time."""
+    files = (path for top in ("outputs", "multirun") for path in (folder / top).rglob("*") if path.is_file())
+    return {str(it.relative_to(folder)): it.read_text().replace(str(folder), "") for it in files}
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["experiment=long", "trainer.clip=1"],
+        ["-m", "base_lr=0.1,0.3", "name=swept"],
+        ["-m", "base_lr=0.1,0.3", "hydra/launcher=joblib", "hydra.launcher.n_jobs=1"],
+        ["trainer.max_epochs=many"],
+        ["--cfg", "job", "--resolve"],
+    ],
+    ids=["single", "sweep", "joblib", "mistake", "cfg"],
+)
+def test_the_training_program_behaves_as_under_python(training, arguments, monkeypatch, tmp_path_factory):
+    other = tmp_path_factory.mktemp("python")
+    subprocess.run(["cp", "-r", f"{training.path}/.", other], check=True)
+    command = [sys.executable, "-W", "ignore", "train.py", *arguments]
+    usual = subprocess.run(command, cwd=other, capture_output=True, text=True)
+    ours = training.glowcfg("run", "--app", "train.py", *arguments)
+
+    def timeless(text):
+        return re.sub(r"\[\d{4}-.*?\]", "", text)
+
+    assert (ours.status, timeless(ours.out), ours.err) == (
+        usual.returncode,
+        timeless(usual.stdout),
+        usual.stderr,
+    )
+    theirs, files = run_folders(other), run_folders(training.path)
+    assert {name: text for name, text in files.items() if name in theirs} == theirs
+    configs = [name for name in theirs if name.endswith(".hydra/config.yaml")]
+    assert files.keys() - theirs.keys() == {name.replace("config.yaml", "origins.yaml") for name in configs}
+
+
+def test_the_run_folder_and_the_record(training):
+    done = training.glowcfg("run", "--app", "train.py", "experiment=long", "+max_epochs=3", "--out", "kept")
+    assert done.status == 0
+    assert "max_epochs did nothing" in done.err and "read is trainer.max_epochs" in done.err
+    origins = yaml.safe_load((training.path / "outputs/long/.hydra/origins.yaml").read_text())
+    assert origins["trainer.max_epochs"] == "experiment=long (conf/experiment/long.yaml:4)"
+    assert origins["trainer.clip"] == "trainer=default (train.py:17)"
+    assert origins["max_epochs"] == "command line +max_epochs=3"
+    record = training.record("kept")
+    assert record["report"]["inert_flags"] == ["max_epochs"]
+    assert record["config"]["optimizer"]["lr"] == "${half:${base_lr}}"
+    assert record["result"]["metrics"]["value"] == pytest.approx(0.0165, abs=0.005)
+
+
+def test_a_sweep_in_workers_blames_only_what_no_job_read(project):
+    body = "if cfg.lr > 1:\n    print(cfg.trainer.layer1)"
+    config = CONFIG + "  sweep:\n    dir: sweep_${tag}\n    subdir: ${hydra.job.num}_${note}\n"
+    write_program(project, body, after='if __name__ == "__main__":\n    main()', config=config)
+    settings = ["lr=0,2", "trainer.layer1=5", "trainer.max_epochs=1", "+tag=a", "+note=b"]
+    launcher = ["hydra/launcher=joblib", "hydra.launcher.n_jobs=2"]
+    command = [sys.executable, "-m", "glowcfg", "run", "--app", "app.py", "-m", *settings, *launcher]
+    done = subprocess.run([*command, "--out", "kept", "--strict"], capture_output=True, text=True)
+    assert done.returncode == 2 and done.stderr.count("did nothing") == 1, done.stderr
+    assert project.record("kept")["report"]["inert_flags"] == ["trainer.max_epochs"]
+    assert "trainer.layer1" in project.record("kept/0")["report"]["inert_flags"]
+    assert project.record("kept/1")["config"]["lr"] == 2
+    assert (project.path / "sweep_a/1_b/.hydra/origins.yaml").exists()
+
+
+@pytest.mark.parametrize("mode", [[], ["-m"]])
+def test_a_slip_stops_the_run_before_it_starts(project, mode):
+    write_program(project, "print('ran')")
+    done = run(project, *mode, "+trainer.max_epoch=3", "+trainr.x=1")
+    assert (done.status, "ran" in done.out, (project.path / "out").exists()) == (2, False, False)
+    assert "already trainer.max_epochs" in done.err and "write ++trainer.max_epoch=3" in done.err
+    assert "already trainer." in done.err
+
+
+def test_what_is_no_slip_runs(project):
+    write_program(project, "print(dict(cfg.trainer))")
+    added = [
+        "++trainer.max_epoch=3",
+        "+trainer.layer2=1",
+        "+trainer.min_epochs=1",
+        "+trainer.val_max_epochs=1",
+    ]
+    done = run(project, *added, "--strict")
+    assert (done.status, done.err) == (0, "")
+
+
+@pytest.mark.parametrize(
+    ("body", "after", "status"),
+    [
+        ("raise ValueError('broken')", "main()", 1),
+        ("sys.exit(7)", "main()", 7),
+        ("pass", "main()\nsys.exit('later')", 1),
+        ("raise KeyboardInterrupt", "main()", 130),
+        ("1 / 0", "try:\n    main()\nexcept SystemExit:\n    pass", 0),
+    ],
+)
+def test_a_failed_run_keeps_its_status_and_blames_nothing(project, body, after, status):
+    write_program(project, body, after=after)
+    done = run(project, "lr=1", "--strict", "--out", "kept")
+    assert done.status == status and "did nothing" not in done.err
+    assert project.record("kept")["report"]["inert_flags"] == []
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        {"body": "global kept\nkept = cfg", "after": "main()\nprint(kept.lr)"},
+        {"body": "atexit.register(lambda: print(cfg.lr))"},
+        {"body": "threading.Timer(0.1, lambda: print(cfg.lr)).start()"},
+        {"body": "print(cfg.lr)\nwarnings.simplefilter('ignore')\nsys.exit(0)"},
+        {"body": "print(cfg.lr)\nreturn 5", "after": "sys.exit(main())"},
+        {"body": "print(cfg.lr)", "config": CONFIG + "  job:\n    chdir: true\n"},
+        {"body": "print(1)", "config": CONFIG.replace("dir: out", "dir: out/${lr}")},
+        {
+            "body": "pass",
+            "before": "class Look(hydra.experimental.callback.Callback):\n"
+            "    def on_run_end(self, config, **more): print(config.lr)",
+            "config": CONFIG + "  callbacks:\n    look:\n      _target_: __main__.Look\n",
+        },
+    ],
+    ids=["after main", "at exit", "thread", "silenced", "exit(main())", "chdir", "folder", "callback"],
+)
+def test_a_read_counts_wherever_it_happens(project, program):
+    write_program(project, **program)
+    done = run(project, "lr=1", "trainer.layer1=2", "--out", "kept")
+    assert (done.status, done.out) == (0, "1\n"), done.err
+    assert "trainer.layer1 did nothing" in done.err
+    assert project.record("kept")["report"]["inert_flags"] == ["trainer.layer1"]
+
+
+def test_a_copy_is_undecided_even_in_strict_mode(project):
+    write_program(project, "OmegaConf.to_container(cfg.trainer)")
+    done = run(project, "trainer.layer1=2", "--strict")
+    assert done.status == 0 and "cannot tell whether the program read trainer.layer1" in done.err
+
+
+def test_a_module_with_relative_imports(project):
+    project.write(
+        {
+            "pkg/__init__.py": "",
+            "pkg/words.py": "WORD = 'hello'",
+            "pkg/conf/__init__.py": "",
+            "pkg/conf/config.yaml": CONFIG,
+            "pkg/train.py": f"{HEAD}from .words import WORD\n{MAIN}def main(cfg): print(WORD, cfg.lr)\nmain()",
+        }
+    )
+    assert project.glowcfg("run", "--app", "pkg.train", "lr=2", "--strict") == (0, "hello 2\n", "")
+    assert "pkg/conf/config.yaml:1" in project.glowcfg("explain", "lr", "--app", "pkg.train").out
+    assert "write --app pkg.train" in project.glowcfg("config", "--app", "pkg/train.py").err
+
+
+def test_a_program_with_no_config_and_no_version_base(project):
+    write_program(project, "print(cfg.a.b, os.path.basename(os.getcwd()))", decorator="@hydra.main(None)\n")
+    arguments = ["+a.b=1", "+c=2", "hydra.run.dir=here"]
+    done = run(project, *arguments)
+    assert done.out == project.start("app.py", *arguments).out and "c did nothing" in done.err
+
+
+def test_a_record_that_cannot_be_written_is_an_error_before_the_run(project):
+    write_program(project, "print('ran')")
+    project.write({"kept/record.json": '{"mine": 1}', "file": ""})
+    for arguments in (["--out", "kept"], ["--out", "file/x"], ["--out"]):
+        done = run(project, *arguments)
+        assert (done.status, done.out) == (2, "") and "--out" in done.err
+    assert project.record("kept") == {"mine": 1}
+
+
+OWN = """
+    import glowcfg
+
+    class Settings(glowcfg.Config):
+        port: int = 80
+        spare: int = 0
+
+    @glowcfg.main(Settings)
+    def main(config):
+        print(config.port)
+        return 3 if config.port == 3 else 0.5
+
+    main()
+"""
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "inert"),
+    [(["port=1"], 0, ["spare"]), (["port=1", "--strict"], 2, ["spare"]), (["port=3", "--strict"], 3, [])],
+)
+def test_a_glowcfg_program(project, arguments, status, inert):
+    project.write({"app.py": OWN})
+    done = run(project, "spare=1", *arguments, "--out", "kept")
+    assert (done.status, done.out) == (status, f"{arguments[0][-1]}\n")
+    assert done.err.count("spare did nothing") == len(inert)
+    assert project.record("kept")["report"]["inert_flags"] == inert
+
+
+class TestHydraMain:
+    DECORATOR = MAIN.replace("hydra.main", "glowcfg.hydra_main")
+
+    def write(self, project, body, **more):
+        before = "import glowcfg\nOmegaConf.register_new_resolver('one', lambda: 1)"
+        write_program(project, body, before=before, decorator=self.DECORATOR, **more)
+
+    def test_it_does_by_itself_what_run_does(self, project):
+        self.write(project, "print(cfg.lr)")
+        for start in (project.start, lambda *words: project.glowcfg("run", "--app", *words)):
+            done = start("app.py", "lr=${one:}", "+epochs=3", "--strict", "--out", "kept")
+            assert (done.status, done.out, done.err.count("epochs did nothing")) == (2, "1\n", 1)
+            assert project.record("kept")["report"]["inert_flags"] == ["epochs"]
+        assert (project.path / "out/.hydra/origins.yaml").exists()
+        assert "write ++trainer.max_epoch=1" in project.start("app.py", "+trainer.max_epoch=1").err
+
+    def test_it_has_the_commands(self, project):
+        self.write(project, "print('ran')")
+        assert project.start("app.py", "explain", "lr", "lr=${one:}", "--format", "json").json["value"] == 1
+        assert (
+            "complete -o default -F _app_py_complete app.py"
+            in project.start("app.py", "completion", "bash").out
+        )
+
+    def test_a_config_that_outlives_main_is_judged_at_exit(self, project):
+        self.write(project, "global kept\nkept = cfg", after="main()\nprint(kept.lr)")
+        done = project.start("app.py", "lr=1", "+epochs=3")
+        assert "lr did nothing" not in done.err and "epochs did nothing" in done.err
+
+    def test_a_config_can_be_passed_through(self, project):
+        self.write(project, "return cfg.lr", after="print(main(OmegaConf.create({'lr': 4})))")
+        assert project.start("app.py") == (0, "4\n", "")
