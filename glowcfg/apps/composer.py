@@ -4,7 +4,6 @@ import sys
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import chdir, contextmanager, redirect_stdout
-from enum import Enum
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,19 +12,15 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.core.utils import JobRuntime
 from hydra.errors import HydraException
 from hydra.types import RunMode
-from omegaconf import DictConfig, OmegaConf, errors
+from omegaconf import DictConfig
 
 from glowcfg.apps.paths import SearchEntry
 from glowcfg.apps.tracing import project_of, traced
+from glowcfg.apps.values import Evaluation
 from glowcfg.composition.config import Config, config_of, snapshot_of
-from glowcfg.composition.interpolation import Unresolved, unresolved_in
 from glowcfg.composition.resolvers import Outside
-from glowcfg.composition.templates import Lack, Unresolvable
 from glowcfg.composition.tree_composer import Tree, TreeComposer
-from glowcfg.limits import MAX_DEPTH
-from glowcfg.phrases import abridge
-from glowcfg.problems import Problems
-from glowcfg.schema.node import MISSING
+from glowcfg.problems import Problems, warn
 from glowcfg.sources.command_line import Request
 
 
@@ -85,9 +80,12 @@ class HydraComposer(TreeComposer):
         values: Any = snapshot.values[""]
         written: Any = snapshot.root.written()
         written.pop("hydra", None)
+        evaluation = Evaluation(asks_hydra_for_job=outside.withholds is None)  # as --resolve does
         with self._as_the_program():
             HydraConfig.instance().set_config(tree.config)
-            values = {**values, **_resolved(tree.config, written, values, 0)}
+            values = {**values, **evaluation.members(tree.config, written, values)}
+        for reason in evaluation.premature:
+            warn(f"{reason} As in Hydra's --cfg job --resolve, it reads as None here.")
         return config_of(Config, snapshot._replace(values={"": values}))
 
     @contextmanager
@@ -101,61 +99,3 @@ def _message_of(error: Exception) -> str:
     kind = "" if isinstance(error, HydraException) else f"{type(error).__name__}: "
     lines = (line.strip().rstrip(".") for cause in causes for line in cause.splitlines())
     return f"Hydra cannot compose this: {kind}{'; '.join(dict.fromkeys(filter(None, lines)))}."
-
-
-def _resolved(config: Any, written: Any, ours: object, depth: int) -> Any:
-    """Each leaf is resolved by itself, so that one that fails leaves the others their values."""
-    if isinstance(written, list):
-        known = (
-            ours if isinstance(ours, list | tuple) and len(ours) == len(written) else [None] * len(written)
-        )
-        return [_member(config, at, item, known[at], depth) for at, item in enumerate(written)]
-    by_key = ours if isinstance(ours, Mapping) else {}
-    return {key: _member(config, key, member, by_key.get(key), depth) for key, member in written.items()}
-
-
-def _member(config: Any, key: Any, written: object, ours: object, depth: int) -> object:
-    if written == MISSING:
-        return Unresolved.because(MISSING, Unresolvable("it has to be given a value.", "value"))
-    if isinstance(written, dict | list):
-        return _resolved(config[key], written, ours, depth + 1)
-    if not (isinstance(written, str) and "${" in written):
-        return written
-    if any(it.cause.lack == "variable" for it in unresolved_in(ours)):
-        return ours  # the variable is not set, or is a secret that must not be shown
-    try:
-        return _plain(config[key], ours, depth)
-    except (errors.OmegaConfBaseException, RecursionError) as error:
-        return Unresolved.because(written, _cause_of(error, ours))
-
-
-def _cause_of(error: Exception, ours: object) -> Unresolvable:
-    reason = abridge(str(error).partition("\n")[0], 300)
-    if isinstance(error, errors.UnsupportedInterpolationType):
-        name = reason.rpartition(" ")[2]
-        return Unresolvable(f"the program registers no resolver {name} before it calls main.", "resolver")
-    if unresolved := next(unresolved_in(ours), None):
-        return unresolved.cause
-    lacks: dict[type, Lack] = {
-        errors.InterpolationKeyError: "key",
-        errors.InterpolationValidationError: "sense",
-        errors.InterpolationToMissingValueError: "value",
-        RecursionError: "end",
-    }
-    return Unresolvable(f"{reason}.", lacks.get(type(error), "resolver"))
-
-
-def _plain(value: object, ours: object, depth: int) -> object:
-    """What an interpolation gave, as JSON can hold it."""
-    if depth > 2 * MAX_DEPTH:
-        raise RecursionError("the interpolations form a cycle")
-    if OmegaConf.is_config(value):
-        written = _plain(OmegaConf.to_container(value, enum_to_str=True), None, depth)
-        return _resolved(value, written, ours, depth + 1) if isinstance(written, dict | list) else written
-    if isinstance(value, Mapping):
-        return {key: _plain(member, None, depth + 1) for key, member in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item, None, depth + 1) for item in value]
-    if isinstance(value, Enum):
-        return value.name
-    return value if isinstance(value, str | int | float | None) else str(value)

@@ -79,11 +79,12 @@ class Top:
     label: str = "${color} ${by_color}"
 ConfigStore.instance().store(name="top", node=Top)
 ConfigStore.instance().store(group="db", name="small", node={"rows": 3})
+ConfigStore.instance().store(group="cache", name="big", node={"size": 5})
 """
     write_program(
         project, "cfg.color, cfg.cache.size", before=before, decorator="@hydra.main(None, 'top', None)\n"
     )
-    overrides = ["db=small", "color=BLUE", "cache={size:5}"]
+    overrides = ["db=small", "color=BLUE", "+cache=big"]
     assert ask(project, "config", "--resolve", *overrides, app="app.py").json == {
         "db": {"rows": 3},
         "color": "BLUE",
@@ -93,7 +94,7 @@ ConfigStore.instance().store(group="db", name="small", node={"rows": 3})
         "label": "Color.BLUE {<Color.RED: 1>: 1}",
     }
     assert "db" in ask(project, "config", app="app.py").err
-    assert ask(project, "groups", app="app.py").json[0]["name"] == "db"
+    assert [it["name"] for it in ask(project, "groups", app="app.py").json] == ["cache", "db"]
     done = project.glowcfg("run", "--app", "app.py", *overrides, "home=there", "--out", "kept")
     assert project.record("kept")["report"]["inert_flags"] == ["home"], done.err
 
@@ -116,7 +117,7 @@ if __name__ == "__main__":
     project.write(
         {
             "repo/src/train.py": source,
-            "repo/src/sibling.py": "import functools\ntimed = lambda f: functools.wraps(f)(lambda cfg: f(cfg))",
+            "repo/src/sibling.py": "from functools import wraps\ntimed = lambda f: wraps(f)(lambda c: f(c))",
             "repo/src/hydra_plugins/mine.py": """
                 import os
                 from hydra.plugins.search_path_plugin import SearchPathPlugin
@@ -150,6 +151,7 @@ if __name__ == "__main__":
     assert "extra/cache/big.yaml:1" in rows["cache.size"]["origin"]
     assert (rows["root"]["value"], rows["job"]["value"]) == (str(project.path / "repo"), "train")
     assert "hush" not in done.out and "ran" not in done.err and "noise" in done.err
+    assert rows["folder"]["value"] == "${hydra:runtime.output_dir}"
     errors = ask(project, "config", "--resolve", app=app).err
     assert "no resolver registered_in_main" in errors and "only a running job" in errors
     assert ask(project, "config", "-cp", "../other", "-cn", "eval", app=app).json == {"evaluates": True}

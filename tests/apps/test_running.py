@@ -168,10 +168,10 @@ def test_a_module_with_relative_imports(project):
     project.write(
         {
             "pkg/__init__.py": "",
-            "pkg/words.py": "WORD = 'hello'",
+            "pkg/words.py": "HI = 'hello'",
             "pkg/conf/__init__.py": "",
             "pkg/conf/config.yaml": CONFIG,
-            "pkg/train.py": f"{HEAD}from .words import WORD\n{MAIN}def main(cfg): print(WORD, cfg.lr)\nmain()",
+            "pkg/train.py": f"{HEAD}from .words import HI\n{MAIN}def main(cfg): print(HI, cfg.lr)\nmain()",
         }
     )
     assert project.glowcfg("run", "--app", "pkg.train", "lr=2", "--strict") == (0, "hello 2\n", "")
