@@ -30,8 +30,9 @@ def validate(call: Call[Any]) -> None:
             note(finding.message, "hint")
     problems.refuse()
     if not call.wants_json:
-        primaries = counted(len(survey.bases), "primary config")
-        print(f"ok: {counted(len(survey.variants), 'composition')} of {primaries}")
+        count = sum(variant.primary in survey.primaries for variant in survey.variants)
+        primaries = counted(len(survey.primaries), "primary config")
+        print(f"ok: {counted(count, 'composition')} of {primaries}")
 
 
 def _named(names: list[str], files: list[str]) -> list[str]:

@@ -25,13 +25,14 @@ class Finding(NamedTuple):
 def findings_of(survey: Survey) -> list[Finding]:
     """Each cause is given once, for the first composition that shows it."""
     found: dict[object, Finding] = {}
-    for variant in survey.variants:
+    for variant in (it for it in survey.variants if it.primary in survey.primaries):
         for cause, finding in (*_errors(survey, variant), *_failures(survey, variant)):
             if cause not in found or (finding.is_error and not found[cause].is_error):
                 found[cause] = finding
     findings = [*found.values(), *_misspelt_keys(survey)]
     # What a file would reach is not known while it cannot be composed.
-    return findings if any(it.errors for it in survey.bases.values()) else [*findings, *_unreached(survey)]
+    is_broken = any(survey.bases[primary].errors for primary in survey.primaries)
+    return findings if is_broken else [*findings, *_unreached(survey)]
 
 
 def _errors(survey: Survey, variant: Variant) -> Iterator[tuple[object, Finding]]:
@@ -58,7 +59,8 @@ def _failures(survey: Survey, variant: Variant) -> Iterator[tuple[object, Findin
             continue
         key, origin = failure.culprit or ("", None)
         message = f"{place_of(origin)}: {key}: {failure}" if origin else str(failure)
-        yield cause, _finding(survey, variant, message, remark)
+        # One hint is enough for all that read the same key.
+        yield (remark and failure.keys) or cause, _finding(survey, variant, message, remark)
 
 
 def _excuse(survey: Survey, variant: Variant, failure: Unresolvable) -> str | None:
@@ -71,9 +73,17 @@ def _excuse(survey: Survey, variant: Variant, failure: Unresolvable) -> str | No
         return None
     if not working and failure.lack == "key":
         working = [it for it in survey.variants if _would_add(survey, it, variant, failure.keys[0])]
+    if not working and not _stands_in(failure, survey, variant):  # it may go with another file's choices
+        others = _others_with_file(survey, variant)
+        working = [it for it in others if it.name != variant.name and not (it.errors or it.failures)]
     if working and variant.tree.unchosen:
         return None
-    return f" It is there with {working[0].line}." if working else ""
+    return f" It works with {working[0].line}." if working else ""
+
+
+def _stands_in(failure: Unresolvable, survey: Survey, variant: Variant) -> bool:
+    """Whether the interpolation is in the very file that is being tried."""
+    return _place_of(failure).startswith(f"{survey.search.find(variant.name)}:")
 
 
 def _others_with_file(survey: Survey, variant: Variant) -> Iterator[Variant]:
@@ -187,7 +197,7 @@ def _unreached(survey: Survey) -> Iterator[Finding]:
     for name, path in survey.search.files():
         if path.suffix == ".yml" and not survey.search.find(name):
             yield Finding(str(path), f"{path}: nothing can reach it, since Hydra reads only .yaml.", False)
-        elif name not in reached and "/" in name and not survey.is_partial:
+        elif name not in reached and "/" in name:
             folders.setdefault(name.rpartition("/")[0], []).append(str(path))
     for group, paths in folders.items():
         which = f"no defaults list leads to {'it' if len(paths) == 1 else 'them'}"

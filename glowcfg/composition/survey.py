@@ -66,36 +66,39 @@ class Survey:
         self.composer, self.request = composer, request
         self.outside = composer.outside()
         self.search = composer.search_path(request)
-        #: Whether the project may have primary configs that are not tried.
-        self.is_partial = bool(request.config_name)
         self.variants: list[Variant] = []
-        #: The composition of each primary config from which the others differ.
-        self.bases: dict[str, Variant] = {}
         #: The groups that any defaults list names.
         self.groups: set[str] = set()
         #: The files that a defaults list or a choice reaches, with no +.
         self.reached: set[str] = set()
-        for primary in self._primaries():
-            self._explore(self.bases[primary])
+        self._names = self.search.names()
+        project = composer.project
+        named = request.config_name or (project.config_name if project.job_name else None)
+        #: The composition of each primary config from which the others differ.
+        self.bases = self._bases(named and config_name(named))
+        #: Those that are judged. The others only show what an includer supplies, and what can be reached.
+        self.primaries = [config_name(named)] if named else list(self.bases)
+        for primary in sorted(self.bases, key=lambda primary: primary not in self.primaries):
+            if primary in self.primaries or any("/" in it and it not in self.reached for it in self._names):
+                self._explore(self.bases[primary])
+            else:
+                self.variants.append(self.bases[primary])
         self.variants = [it for it in self.variants if it.way != "nested" or not self._is_listed(it.name)]
-        for name in self.search.names():
+        for name in self._names:
             self._try_adding(name)
 
-    def _primaries(self) -> list[str]:
+    def _bases(self, named: str | None) -> dict[str, Variant]:
         """A file at the top that only works within another is a part of that one."""
-        named = self.request.config_name or (
-            self.composer.project.job_name and self.composer.project.config_name
-        )
-        tops = [name for name in self.search.names() if "/" not in name]
-        bases = [self._completed(name) for name in ([config_name(named)] if named else tops or ["config"])]
-        for base in bases:
-            is_part = any(other is not base and other.has_file(base.name) for other in bases)
-            is_broken = base.errors or base.failures
-            if not (is_part and is_broken) or all(
-                other.errors for other in bases if other.has_file(base.name)
-            ):
-                self.bases[base.name] = base
-        return list(self.bases)
+        tops = [name for name in self._names if "/" not in name]
+        bases = {name: self._completed(name) for name in [*tops, *([named] if named else ())] or ["config"]}
+        parts = {
+            name
+            for name, base in bases.items()
+            if name != named and any(_shortcomings(base))
+            for other in bases.values()
+            if other is not base and other.has_file(name) and not other.errors
+        }
+        return {name: base for name, base in bases.items() if name not in parts}
 
     def _completed(self, primary: str) -> Variant:
         """Each group that has to be chosen gets the option that works best."""
@@ -112,7 +115,7 @@ class Survey:
     def _explore(self, base: Variant) -> None:
         contexts: dict[str, Variant] = {}
         reached = self._follow(base, contexts)
-        for name in sorted(self.search.names(), key=lambda name: name.count("/")):
+        for name in sorted(self._names, key=lambda name: name.count("/")):
             keys = [key for key in contexts if name.startswith(f"{key.partition('@')[0]}/")]
             if keys and name not in reached and not self._is_listed(name):
                 key = max(keys, key=lambda key: len(key.partition("@")[0]))
@@ -168,14 +171,15 @@ class Survey:
             return variant._replace(errors=error.mistakes)
 
     def _resolved(self, variant: Variant) -> Variant:
-        """A job's settings cannot read Hydra's by `${hydra.key}`, though Hydra's can read both."""
-        failures: list[Unresolvable] = []
-        read: set[str] = set()
-        for key in ("", "hydra"):
-            snapshot = snapshot_of(self.composer.resolve(variant.tree, self.outside, with_hydra=bool(key)))
-            failures += _mistakes_in(snapshot.lookup(key)[1], variant.tree)
-            read.update(name for reading in snapshot.readings.values() for name in reading.keys)
-        return variant._replace(failures=failures, read=frozenset(read))
+        tree = variant.tree
+        snapshot = snapshot_of(self.composer.resolve(tree, self.outside, with_hydra=True))
+        values = [snapshot.lookup("")[1]]
+        # A job's settings cannot read Hydra's by `${hydra.key}`, though Hydra's own can.
+        job = (node for key, top in tree.root.children() if key != "hydra" for node in top.walk())
+        if any(node.is_template and "${hydra." in node.content for node in job):
+            values.append(snapshot_of(self.composer.resolve(tree, self.outside)).lookup("")[1])
+        read = frozenset(key for reading in snapshot.readings.values() for key in reading.keys)
+        return variant._replace(failures=list(_mistakes_in(values, tree)), read=read)
 
 
 def _mistakes_in(value: object, tree: Tree) -> Iterator[Unresolvable]:

@@ -1,5 +1,6 @@
 """A value as a source gave it: not yet converted, and with its place."""
 
+import functools
 import re
 from collections.abc import Iterator, Mapping
 from enum import Enum, auto
@@ -164,6 +165,7 @@ def typed_as_word(text: str) -> object:
     return {"true": True, "false": False}.get(text.lower(), text)
 
 
+@functools.lru_cache(maxsize=4096)
 def _typed_as_yaml(text: str) -> object:
     if len(text) > len("false") and text[0] not in "+-.0123456789":
         return text
