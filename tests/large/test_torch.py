@@ -1,12 +1,14 @@
 """torch modules, through `torch.compile` and `torch.export`, against eager torch."""
 
 import gc
+import re
 import weakref
 
 import numpy as np
 import pytest
 
 import glowcfg
+from tests.conftest import ROOT
 
 pytestmark = pytest.mark.large
 
@@ -312,3 +314,10 @@ def test_what_is_no_exported_program_for_inference():
         glowcfg.compile(small())
     with pytest.raises(glowcfg.ModelError, match=r"writes to '1\.\w+'"):
         glowcfg.compile(torch.export.export(small().train(), (torch.randn(4, 6),)))
+
+
+def test_the_examples_of_the_manual():
+    examples = re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs/engine/torch.md").read_text("utf-8"))
+    assert examples
+    for example in examples:
+        exec(example, {})
