@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from glowcfg.engine.cgroups import control_groups
+from glowcfg.host import control_groups
 
 ALIGNMENT = 64  # so that a row of 256 bytes takes four lines and not five
 

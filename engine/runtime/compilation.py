@@ -8,7 +8,6 @@ from itertools import cycle
 from glowcfg.engine import ir, symbolic
 from glowcfg.engine.backends import BACKENDS, Backend, Hints
 from glowcfg.engine.backends.backend import Sizable
-from glowcfg.engine.backends.cpu.cores import usable_cores
 from glowcfg.engine.flags import GlowConfig
 from glowcfg.engine.flags.quantization import quantizes
 from glowcfg.engine.ir import Array
@@ -28,6 +27,7 @@ from glowcfg.engine.runtime.lookups import Lookup, find_lookups
 from glowcfg.engine.runtime.workers import in_parallel
 from glowcfg.errors import ModelError
 from glowcfg.files import user_path
+from glowcfg.host import usable_cores
 from glowcfg.phrases import counted
 
 _BOUNDARY_PASSES = ("FoldElemKindConversionIntoInputs", "FoldElemKindConversionIntoOutputs")

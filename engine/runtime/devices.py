@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from glowcfg.engine.backends import BACKENDS, Backend
-from glowcfg.engine.backends.cpu.cores import usable_cores
 from glowcfg.engine.backends.cpu.processor import Processor
 from glowcfg.engine.flags import GlowConfig
 from glowcfg.engine.flags.runtime import parse_device_list
@@ -17,6 +16,7 @@ from glowcfg.engine.runtime.device_file import Description, read_device_file
 from glowcfg.engine.runtime.workers import Workers
 from glowcfg.errors import DeviceTimeoutError, HostError, SettingsError
 from glowcfg.files import user_path
+from glowcfg.host import usable_cores
 from glowcfg.phrases import counted
 
 MAX_DEVICES = 1024

@@ -1,45 +1,46 @@
 """The process of one point of a model's sweep."""
 
-import os
-import time
+from collections.abc import Mapping
 from math import isfinite
 from pathlib import Path
+from typing import Any
 
 from glowcfg.composition.composer import composer_for
 from glowcfg.engine.flags import GlowConfig
 from glowcfg.engine.ir import RANDOM_KEY
-from glowcfg.engine.tools.accuracy import Accuracy
-from glowcfg.engine.tools.model_records import Recorder, memory_bytes, recorded_variables
+from glowcfg.engine.tools.accuracy import Accuracy, Criterion
+from glowcfg.engine.tools.model_records import ModelRecord, Recorder, memory_bytes, recorded_variables
 from glowcfg.engine.tools.model_sweep import Work
 from glowcfg.engine.tools.tensor_files import write_tensors
 from glowcfg.engine.tools.timing import bench
 from glowcfg.engine.tools.workload import Workload
 from glowcfg.errors import Error
-from glowcfg.experiments.record_file import Record
-from glowcfg.experiments.sweeping import jobs
+from glowcfg.experiments.handover import config_in
+from glowcfg.experiments.jobs import Outcome, own_job
+from glowcfg.experiments.locks import locked
+from glowcfg.origin import DEFAULT
 from glowcfg.reads.verdict import refuse_inert
+from glowcfg.sources.data_file import bind_stored
 
 _FLOAT32 = "float32"
 
 
 def main() -> None:
-    job = jobs.own_job()
+    job = own_job()
     if job is None:
         raise SystemExit("This module is started by `glowcfg sweep`.")
-    folder, record = Path(os.environ[jobs.FOLDER_VARIABLE]), job["record"]
-    config = jobs.config_in(job, composer_for(GlowConfig, "glowcfg"))
-    result = jobs.new_result(float(os.environ[jobs.STARTED_VARIABLE]))
+    planned = bind_stored(job.work["record"], ModelRecord, DEFAULT)
+    config = config_in(job.values or {}, composer_for(GlowConfig, "glowcfg"))
     try:
-        with recorded_variables(record):
-            record = _measure(record, config, Work(**job["work"]), folder, result)
+        with recorded_variables(planned):
+            outcome = _measure(planned, config, Work(**job.work["work"]), Path(job.folder))
     except Error as error:
-        result["reason"] = str(error)
-    result["ok"], result["ended"] = result["reason"] is None, time.time()
-    jobs.finish(folder, record, result)
+        outcome = Outcome(reason=str(error))
+    job.report(outcome)
 
 
-def _measure(planned: Record, config: GlowConfig, work: Work, folder: Path, result: jobs.Result) -> Record:
-    recorder = Recorder.repeating(planned, planned["command"])
+def _measure(planned: ModelRecord, config: GlowConfig, work: Work, folder: Path) -> Outcome:
+    recorder = Recorder.repeating(planned, planned.command)
     recorder.require_same(planned, config)
     workload = recorder.workload
     # The points may differ in their seeds, so those of a model that draws random numbers share no outputs.
@@ -54,33 +55,42 @@ def _measure(planned: Record, config: GlowConfig, work: Work, folder: Path, resu
             )
         )
     accuracy = criterion.judge(network, config)
-    result["latency_ms"] = bench(network, list(workload.batches), work.seconds).latency_ms
+    latency_ms = bench(network, list(workload.batches), work.seconds).latency_ms
     record, report = recorder.completed(config, network), network.report
     del network
-    result["error"] = accuracy.absolute if isfinite(accuracy.absolute) else None
-    result["memory_bytes"], result["inert_flags"] = memory_bytes(report), report["inert_flags"]
+    metrics = {
+        "latency_ms": latency_ms,
+        "error": accuracy.absolute if isfinite(accuracy.absolute) else None,
+        "memory_bytes": memory_bytes(report),
+    }
+    try:
+        reason = _why_failed(criterion, config, work, accuracy, report)
+    except Error as error:
+        reason = str(error)
+    more = {"outputs": record.outputs, "processor": record.processor}
+    return Outcome(metrics, record.report, reason=reason, more=more)
+
+
+def _why_failed(
+    criterion: Criterion, config: GlowConfig, work: Work, accuracy: Accuracy, report: Mapping[str, Any]
+) -> str | None:
     if work.strict:
         refuse_inert(report["inert"])
     if work.checks and not accuracy.ok:
         from glowcfg.engine.tools.checking import examine  # late, since most points do without it
 
         found = examine(criterion, config, accuracy, report, by_node=False, seeks_fix=False)
-        at = (
-            f". The first bad node is '{found.first_bad_node}': {found.detail}"
-            if found.first_bad_node
-            else ""
-        )
-        result["reason"] = accuracy.complaint + at
-    elif result["error"] is None:
-        result["reason"] = _not_finite(accuracy)
-    return record
+        if found.first_bad_node:
+            return f"{accuracy.complaint}. The first bad node is '{found.first_bad_node}': {found.detail}"
+        return accuracy.complaint
+    return None if isfinite(accuracy.absolute) else _not_finite(accuracy)
 
 
 def _float32(workload: Workload, sweep_folder: Path) -> Path:
     """The outputs to compare with. They are slow to compute, so the first point does it for all."""
     folder, is_folder = sweep_folder / _FLOAT32, workload.batches.folder is not None
     folder.mkdir(exist_ok=True)
-    with jobs.locked(folder):
+    with locked(folder):
         for name, read in workload.batches.readers.items():
             if not (path := folder / (name if is_folder else "outputs.npz")).exists():
                 write_tensors(path, workload.expected(name, read()))

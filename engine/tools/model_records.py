@@ -5,6 +5,7 @@ import json
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self, TypeAlias
@@ -20,22 +21,63 @@ from glowcfg.engine.runtime.opening import files_read
 from glowcfg.engine.tools.documents import plain
 from glowcfg.engine.tools.workload import Tensors, Workload
 from glowcfg.errors import Error, InputError, ModelError
-from glowcfg.experiments.record_file import (
-    RECORD,
-    RECORD_FILE,
-    Digests,
-    Record,
-    RecordedFile,
-    RecordedInputs,
-    RecordedModel,
-)
-from glowcfg.experiments.records import new_record
-from glowcfg.files import user_path, will_write
+from glowcfg.experiments.formats import Format
+from glowcfg.experiments.record_file import RECORD, RECORD_FILE, Record
+from glowcfg.experiments.records import record_of, will_record
+from glowcfg.files import user_path
 
 Place: TypeAlias = str | os.PathLike[str] | None
 
 #: The variables that the engine reads for itself.
 _VARIABLES = [option.variable for option in OPTIONS.values() if option.variable]
+
+#: The SHA-256 of each tensor of each batch, by their names.
+Digests = dict[str, dict[str, str]]
+
+
+@dataclass(frozen=True)
+class RecordedModel:
+    source: str
+    sha256: str
+    external_data: dict[str, str]
+
+
+@dataclass(frozen=True)
+class RecordedInputs:
+    path: str | None  # None if they were made from the seed
+    sha256: Digests
+
+
+@dataclass(frozen=True)
+class RecordedFile:
+    """A file that a flag reads."""
+
+    named: str  # as it stands in the flag's value
+    path: str
+    sha256: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelRecord(Record):
+    model: RecordedModel | None
+    inputs: RecordedInputs | None
+    seed: int | None
+    dims: dict[str, int]
+    files: dict[str, RecordedFile]
+    outputs: Digests | None
+
+
+MODEL_RECORD = Format(RECORD.name, RECORD.version, ModelRecord)
+
+
+def read_model_record(path: Path) -> ModelRecord:
+    if (record := RECORD.read(path)).program != "glowcfg":
+        raise _no_model(record)
+    return MODEL_RECORD.read(path)
+
+
+def _no_model(record: Record) -> Error:
+    return Error(f"the record names no model, as {record.program} left it. Name that program with --app.")
 
 
 class Recorder:
@@ -48,16 +90,16 @@ class Recorder:
         workload.observers.append(self._observe)
 
     @classmethod
-    def repeating(cls, record: Record, command: str, model: Place = None, inputs: Place = None) -> Self:
+    def repeating(cls, record: ModelRecord, command: str, model: Place = None, inputs: Place = None) -> Self:
         """For a record's own workload. `model` and `inputs` say where those are, if they have moved."""
-        if record["model"] is None:
-            raise Error(f"the record names no model, as {record['program']} left it. It cannot be replayed.")
-        if (seed := record["seed"]) is None or seed < 0:
+        if record.model is None:
+            raise _no_model(record)
+        if (seed := record.seed) is None or seed < 0:
             raise Error(f"the record's seed is {json.dumps(seed)}; expected an integer, 0 or more.")
-        stored = inputs or (record["inputs"]["path"] if record["inputs"] else None)
+        stored = inputs or (record.inputs.path if record.inputs else None)
         path = Path(stored) if stored else None
-        workload = Workload(model or record["model"]["source"], path, None if path else record["dims"], seed)
-        has_only_plan = record["outputs"] is None and record["report"] is not None
+        workload = Workload(model or record.model.source, path, None if path else record.dims, seed)
+        has_only_plan = record.outputs is None and record.report is not None
         return cls(workload, path, command, runs=not has_only_plan)
 
     @cached_property
@@ -76,54 +118,59 @@ class Recorder:
         path = str(user_path(self._path).absolute()) if self._path else None
         return RecordedInputs(path=path, sha256=hashes)
 
-    def planned(self, config: GlowConfig) -> Record:
+    def planned(self, config: GlowConfig) -> ModelRecord:
         """All that is known before the run."""
-        record = new_record("glowcfg", self._command, config)
-        record["model"], record["inputs"] = self.model, self.inputs
-        record["seed"], record["dims"] = self.workload.seed, dict(self.workload.dims)
-        record["files"] = {key: self._file(named) for key, named in files_read(config).items()}
-        record["environment"] = {name: os.environ[name] for name in _VARIABLES if os.environ.get(name)}
-        return record
+        variables = {name: os.environ[name] for name in _VARIABLES if os.environ.get(name)}
+        return ModelRecord(
+            **vars(record_of("glowcfg", self._command, config)) | {"environment": variables},
+            model=self.model,
+            inputs=self.inputs,
+            seed=self.workload.seed,
+            dims=dict(self.workload.dims),
+            files={key: self._file(named) for key, named in files_read(config).items()},
+            outputs=None,
+        )
 
-    def completed(self, config: GlowConfig, network: Network) -> Record:
+    def completed(self, config: GlowConfig, network: Network) -> ModelRecord:
         """Runs the batches now, unless the command has."""
         if self._runs and len(self.outputs) < len(self.workload.batches):
             self.workload.observers[:] = [self._observe]
             for _ in self.workload.outputs(network):
                 pass
         record = self.planned(config)
-        record["processor"]["instruction_sets"] = supported_isas()
-        record["report"], record["outputs"] = plain(network.report), self.outputs if self._runs else None
-        return record
+        return replace(
+            record,
+            processor=record.processor | {"instruction_sets": supported_isas()},
+            report=plain(network.report),
+            outputs=self.outputs if self._runs else None,
+        )
 
     def keep(self, folder: Path, config: GlowConfig, network: Network, document: Mapping[str, Any]) -> Path:
         """`document` is the command's own result, which holds the report's keys too."""
         record = self.completed(config, network)
-        result = {key: value for key, value in document.items() if key not in (record["report"] or {})}
+        result = {key: value for key, value in document.items() if key not in (record.report or {})}
         return write_record(folder, record, result or None)
 
-    def require_same(self, recorded: Record, config: GlowConfig) -> None:
+    def require_same(self, recorded: ModelRecord, config: GlowConfig) -> None:
         """Refuses, by name, whatever is missing or no longer what the record says."""
-        if (then := recorded["model"]) is not None:
+        if (then := recorded.model) is not None:
             _require_present("model", self.workload.source)
             now = self.model
-            files = {**then["external_data"], **now["external_data"]}
-            changed = [it for it in files if then["external_data"].get(it) != now["external_data"].get(it)]
-            if then["sha256"] != now["sha256"] or changed:
-                part = (
-                    f"its external data in {changed[0]}" if then["sha256"] == now["sha256"] else "its SHA-256"
-                )
-                raise ModelError(f"the model {now['source']} has changed since the record: {part} differs.")
+            files = {**then.external_data, **now.external_data}
+            changed = [it for it in files if then.external_data.get(it) != now.external_data.get(it)]
+            if then.sha256 != now.sha256 or changed:
+                part = f"its external data in {changed[0]}" if then.sha256 == now.sha256 else "its SHA-256"
+                raise ModelError(f"the model {now.source} has changed since the record: {part} differs.")
         for key, named in files_read(config).items():
-            file = recorded["files"].get(key)
-            if file and user_path(named).absolute() == Path(file["path"]):
+            file = recorded.files.get(key)
+            if file and user_path(named).absolute() == Path(file.path):
                 _require_present(f"file of {key}", named)
-                if self._file(named)["sha256"] != file["sha256"]:
-                    raise Error(f"{file['path']}, the file of {key}, has changed since the record.")
+                if self._file(named).sha256 != file.sha256:
+                    raise Error(f"{file.path}, the file of {key}, has changed since the record.")
         if self._path:
             _require_present("inputs", self._path)
-        if recorded["inputs"] and self.inputs:
-            self._require_same_inputs(recorded["inputs"]["sha256"], self.inputs["sha256"])
+        if recorded.inputs and self.inputs:
+            self._require_same_inputs(recorded.inputs.sha256, self.inputs.sha256)
 
     def _observe(self, name: str, outputs: Tensors) -> None:
         if name not in self.outputs:  # later runs are trials of other settings
@@ -141,15 +188,9 @@ class Recorder:
         return RecordedFile(named=named, path=str(path), sha256=self._files[path])
 
 
-def will_record(folder: Path) -> None:
-    """Refuses a folder whose `record.json` is another program's, or is one that this command reads."""
-    will_write(folder / RECORD_FILE, "--out", rf'"format"\s*:\s*"{RECORD.name}"')
-
-
-def write_record(folder: Path, record: Record, result: Mapping[str, Any] | None = None) -> Path:
+def write_record(folder: Path, record: ModelRecord, result: Mapping[str, Any] | None = None) -> Path:
     will_record(folder)
-    record["result"] = plain(result)
-    RECORD.write(path := folder / RECORD_FILE, record)
+    MODEL_RECORD.write(path := folder / RECORD_FILE, replace(record, result=plain(result)))
     return path
 
 
@@ -181,12 +222,12 @@ def differing(then: Digests, now: Digests) -> list[str]:
 
 
 @contextmanager
-def recorded_variables(record: Record) -> Iterator[None]:
+def recorded_variables(record: ModelRecord) -> Iterator[None]:
     """Gives the engine's own variables the values that they had, or none. A record can set no other."""
     before = {name: os.environ.pop(name) for name in _VARIABLES if name in os.environ}
     try:
         for name in _VARIABLES:
-            if not (value := record["environment"].get(name, "")).isprintable():
+            if not (value := record.environment.get(name) or "").isprintable():
                 raise Error(f"the record's variable {name} holds control characters.")
             os.environ[name] = value
         yield

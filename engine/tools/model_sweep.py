@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,12 +16,14 @@ from glowcfg.engine.passes import Target, check_settings
 from glowcfg.engine.runtime.devices import describe_devices
 from glowcfg.engine.tools.accuracy import Criterion
 from glowcfg.engine.tools.batches import files_in
-from glowcfg.engine.tools.model_records import Recorder
+from glowcfg.engine.tools.documents import plain
+from glowcfg.engine.tools.model_records import ModelRecord, Recorder
+from glowcfg.engine.tools.model_table import ModelSweep, model_table
 from glowcfg.engine.tools.workload import Inputs, Workload
 from glowcfg.errors import SettingsError
+from glowcfg.experiments.programs import Order
 from glowcfg.experiments.sweeping.launcher import Launcher
 from glowcfg.experiments.sweeping.points import Checked, points_of
-from glowcfg.experiments.sweeping.results import Sweep
 from glowcfg.experiments.sweeping.running import Plan, Progress, run_sweep
 from glowcfg.files import guarding, user_path
 from glowcfg.sources.command_line import Request
@@ -49,11 +52,6 @@ class Work(NamedTuple):
             workload, self.tolerance, self.atol, expect, min_cosine=self.min_cosine, mask=self.mask
         )
 
-    def to_dict(self) -> dict[str, object]:
-        """It is part of a sweep's identity, so one that was stored without the last two can be resumed."""
-        unset = [name for name in ("min_cosine", "mask") if getattr(self, name) is None]
-        return {name: value for name, value in self._asdict().items() if name not in unset}
-
 
 @guarding()
 def sweep(
@@ -67,7 +65,7 @@ def sweep(
     min_cosine: float | None = None,
     mask: str | None = None,
     out: str | os.PathLike[str] | None = None,
-) -> Sweep:
+) -> ModelSweep:
     """Times a model and measures its error at each combination of settings, such as `fp16=default,clip`.
 
     Each point is timed for `seconds`. The records and the table go in `out`, or else under `multirun/`.
@@ -89,14 +87,24 @@ def sweep_line(
     progress: Progress = lambda folder, done, total: None,
     checked: Checked = lambda done, total: None,
     options: Sequence[str] = (),
-) -> Sweep:
+) -> ModelSweep:
     launcher, request = Launcher.taken_from(request)
     points = points_of(composer, request, check=_check, options=options, checked=checked)
     work.criterion(recorder.workload).require_mask()  # and refuses a bad bound
     expected = [] if work.expect is None else files_in(Path(work.expect)) or [Path(work.expect)]
     _ = recorder.workload.batches.first  # a bad model or bad inputs would fail every point alike
-    title, identity = str(recorder.workload.source), [file_digest(path) for path in expected]
-    plan = Plan(title, points, recorder.planned, _POINT, work.to_dict(), identity)
+    title, settings = str(recorder.workload.source), [point.settings for point in points]
+
+    def record(number: int) -> ModelRecord:
+        return recorder.planned(points[number].config)
+
+    def order(number: int) -> Order:
+        return Order.of(
+            _POINT, points[number].config, work={"work": work._asdict(), "record": plain(record(number))}
+        )
+
+    identity = [work, *map(file_digest, expected)]
+    plan = Plan(title, settings, order, record, partial(model_table, title, settings), identity)
     return run_sweep(plan, launcher, out, progress)
 
 

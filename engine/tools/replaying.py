@@ -3,23 +3,24 @@
 import json
 import os
 from collections.abc import Mapping, Sequence
-from copy import deepcopy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 from glowcfg.composition.composer import Composer, composer_for
 from glowcfg.engine.flags import GlowConfig
 from glowcfg.engine.tools.model_records import (
+    ModelRecord,
     Place,
     Recorder,
     differing,
+    read_model_record,
     recorded_variables,
-    will_record,
     write_record,
 )
 from glowcfg.errors import Error
-from glowcfg.experiments.record_file import RECORD, Record, compose_recorded, record_path
+from glowcfg.experiments.record_file import compose_recorded, record_path
+from glowcfg.experiments.records import will_record
 from glowcfg.files import guarding, note_read, user_path
 from glowcfg.sources.command_line import Request
 
@@ -67,8 +68,8 @@ def replay_line(
     out: Place,
 ) -> Replay:
     path = record_path(name)
-    record = _with_full_paths(RECORD.read(path))
-    if record["outputs"] is None and record["report"] and record["command"] not in ("compile", "replay"):
+    record = _with_full_paths(read_model_record(path))
+    if record.outputs is None and record.report and record.command not in ("compile", "replay"):
         raise Error(f"{path}: outputs is null; expected the hashes of what the run gave.")
     note_read(path, "the record")
     if out is not None:
@@ -78,32 +79,32 @@ def replay_line(
     with recorded_variables(record):
         recorder.require_same(record, config)
         again = recorder.completed(config, recorder.workload.network(config, out or "."))
-    report = again["report"] or {}
+    report = again.report or {}
     differences = _differences(record, again)
     if out is not None:
         write_record(user_path(out), again, {"replay_of": str(path.absolute()), "identical": not differences})
-    compared = "plan" if again["outputs"] is None else "outputs"
+    compared = "plan" if again.outputs is None else "outputs"
     return Replay(not differences, config, compared, differences, _changes(record, again), report)
 
 
-def _with_full_paths(record: Record) -> Record:
+def _with_full_paths(record: ModelRecord) -> ModelRecord:
     """Flags may have named files from another working directory."""
-    moved = deepcopy(record)
-    for key, file in record["files"].items():
+    config = dict(record.config)
+    for key, file in record.files.items():
         group, _, name = key.partition(".")
-        values = moved["config"].get(group)
-        is_elsewhere = os.path.abspath(file["named"]) != file["path"]  # noqa: PTH100 (Path raises on a NUL)
+        values = config.get(group)
+        is_elsewhere = os.path.abspath(file.named) != file.path  # noqa: PTH100 (Path raises on a NUL)
         if is_elsewhere and isinstance(values, dict) and isinstance(value := values.get(name), str):
-            values[name] = file["path"].join(value.rsplit(file["named"] or file["path"], 1))
-    return moved
+            config[group] = values | {name: file.path.join(value.rsplit(file.named or file.path, 1))}
+    return replace(record, config=config)
 
 
-def _differences(then: Record, now: Record) -> list[str]:
-    if then["outputs"] is not None:
-        return differing(then["outputs"], now["outputs"] or {})
-    if then["report"] is None:
+def _differences(then: ModelRecord, now: ModelRecord) -> list[str]:
+    if then.outputs is not None:
+        return differing(then.outputs, now.outputs or {})
+    if then.report is None:
         return ["the recorded run failed, and this one did not"]
-    before, after = _plan(then["report"]), _plan(now["report"] or {})
+    before, after = _plan(then.report), _plan(now.report or {})
     return [part for part in after if before[part] != after[part]]
 
 
@@ -113,17 +114,17 @@ def _plan(report: Mapping[str, Any]) -> dict[str, object]:
     return {"nodes": report.get("nodes"), "partitions": [[*map(each.get, _PLAN)] for each in partitions]}
 
 
-def _changes(then: Record, now: Record) -> list[str]:
+def _changes(then: ModelRecord, now: ModelRecord) -> list[str]:
     before, after = _facts(then), _facts(now)
     changed = [name for name in before if name in after and before[name] != after[name]]
     shown = partial(json.dumps, ensure_ascii=False)
     return [f"{name} was {shown(before[name])}, and is {shown(after[name])}" for name in changed]
 
 
-def _facts(record: Record) -> dict[str, object]:
-    groups = {group: values for group, values in record["config"].items() if isinstance(values, dict)}
+def _facts(record: ModelRecord) -> dict[str, object]:
+    groups = {group: values for group, values in record.config.items() if isinstance(values, dict)}
     return {
         **{f"{group}.{name}": value for group, values in groups.items() for name, value in values.items()},
-        **{f"the version of {name}": version for name, version in record["versions"].items()},
-        **{f"the processor's {name}": fact for name, fact in record["processor"].items()},
+        **{f"the version of {name}": version for name, version in record.versions.items()},
+        **{f"the processor's {name}": fact for name, fact in record.processor.items()},
     }

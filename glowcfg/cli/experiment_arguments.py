@@ -5,6 +5,7 @@ from argparse import ArgumentTypeError
 from math import inf
 
 from glowcfg.cli.command import Argument
+from glowcfg.experiments.metrics import VALUE, Goal
 from glowcfg.files import user_path
 
 _SECONDS_IN = {"ms": 0.001, "": 1, "s": 1, "m": 60, "min": 60, "h": 3600}
@@ -21,3 +22,19 @@ FOLDER = Argument("--out", type=user_path, metavar="DIR", help="where all goes; 
 TIMEOUT = Argument(
     "--timeout", type=duration, metavar="TIME", help="such as 90s or 2h; a longer run is ended, and fails"
 )
+ARGUMENTS = Argument("arguments", nargs="*", metavar="ARGUMENT", help="the program's own, if it takes any")
+
+
+def _goal_option(word: str, aim: str, maximizes: bool) -> Argument:
+    return Argument(
+        f"--{word}ize",
+        f"--{word}ise",
+        dest="goals",
+        action="append",
+        type=lambda metric: Goal(metric.strip(), maximizes),
+        metavar="METRIC",
+        help=f"what is to be {aim}: a key of what main returns, {VALUE} for a bare number, or seconds",
+    )
+
+
+GOALS = (_goal_option("minim", "low", maximizes=False), _goal_option("maxim", "high", maximizes=True))

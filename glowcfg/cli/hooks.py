@@ -1,11 +1,12 @@
 """Where experiments step into an application: as it parses, and once its `main` has returned."""
 
+import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from glowcfg.cli.program import Program
 from glowcfg.composition.config import Config
-from glowcfg.experiments.hosting import RUNS, Stopped
+from glowcfg.experiments.hosting import JOB_VARIABLE, RUNS, Stopped
 
 if TYPE_CHECKING:
     from glowcfg.cli.signature import Positionals
@@ -17,13 +18,18 @@ def before_parsing(
 ) -> tuple[Any, list[str]] | None:
     """In a trial, it gives what parsing would. It may also run a sweep and exit."""
     for run in RUNS:
-        run.composer, run.known_only = program.composer, known_only
+        run.composer, run.known_only, run.wanted = program.composer, known_only, wanted
         if run.stops:
             raise Stopped
-    if "-m" in arguments or "--multirun" in arguments:
-        from glowcfg.cli.application_sweep import sweep_or_point
+    if JOB_VARIABLE in os.environ or any(run.is_trial for run in RUNS):
+        from glowcfg.experiments.handover import parsed_in_trial
 
-        return sweep_or_point(program, arguments, known_only, wanted)
+        if parsed := parsed_in_trial(program.composer, arguments):
+            return parsed
+    if "-m" in arguments or "--multirun" in arguments:
+        from glowcfg.cli.application_sweep import sweep_if_asked
+
+        sweep_if_asked(program, arguments, known_only, wanted)
     return None
 
 
@@ -34,7 +40,7 @@ def after_parsing(config: Config, arguments: Sequence[str]) -> None:
 
 def after_main(returned: object, verdict: "Verdict | None" = None) -> None:
     for run in RUNS:
-        run.returned, run.has_returned, run.verdict = returned, True, verdict
+        run.end_main(returned, verdict)
 
 
 def is_strict() -> bool:

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from glowcfg.cli.output import console, note, print_json, table, text
 from glowcfg.phrases import counted
@@ -49,7 +49,7 @@ def counting() -> Iterator[Callable[[Path, int, int], None]]:
         raise
 
 
-def show_sweep(sweep: "Sweep", form: str) -> None:
+def show_sweep(sweep: "Sweep[Any]", form: str) -> None:
     from glowcfg.experiments.sweeping.results import SHARED_CORES
 
     if form == "text":
@@ -67,11 +67,10 @@ def show_sweep(sweep: "Sweep", form: str) -> None:
     note(f"Wrote results.json, results.csv, results.html and each point's record in {sweep.folder}.")
 
 
-def _draw(sweep: "Sweep") -> None:
-    from glowcfg.experiments.sweeping.page import columns_of
+def _draw(sweep: "Sweep[Any]") -> None:
     from glowcfg.experiments.sweeping.results import SHARED_CORES
 
-    out, columns = console(), columns_of(sweep)
+    out, columns = console(), sweep.columns()
     numbers = tuple(column.heading for column in columns if column.is_number)
     drawn = table("#", *(column.heading for column in columns), "", right=("#", *numbers))
     for number, row in enumerate(sweep.rows):

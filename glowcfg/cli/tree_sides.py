@@ -81,7 +81,7 @@ def stored_run(name: str) -> Config | None:
 
 
 def _recorded(path: Path) -> Node:
-    return node_of(RECORD.read(path)["config"], Origin("file", str(path)), Style.QUOTED)
+    return node_of(RECORD.read(path).config, Origin("file", str(path)), Style.QUOTED)
 
 
 def _config_of(root: Node) -> Config:

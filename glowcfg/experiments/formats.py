@@ -1,28 +1,19 @@
-"""The JSON documents that glowcfg stores. Each names its format and version, and has a TypedDict's shape."""
+"""The JSON documents that glowcfg stores. Each names its format and version, and has a dataclass's shape."""
 
 import json
-from collections.abc import Mapping
 from pathlib import Path
-from types import NoneType, UnionType
-from typing import Any, Generic, NamedTuple, TypeVar, cast, get_args, get_origin, is_typeddict
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from glowcfg.errors import SettingsError
 from glowcfg.files import replacing
+from glowcfg.origin import Origin
 from glowcfg.phrases import abridge
+from glowcfg.sources.data_file import bind_stored
 from glowcfg.sources.text_file import read_bytes
 
-Shape = TypeVar("Shape", bound=Mapping[str, object])
+Shape = TypeVar("Shape")
 
 MAX_BYTES = 64 * 2**20
-_WORDS = {
-    str: "text",
-    int: "an integer",
-    float: "a number",
-    bool: "true or false",
-    list: "a list",
-    dict: "an object",
-    NoneType: "null",
-}
 
 
 class Format(NamedTuple, Generic[Shape]):
@@ -31,10 +22,12 @@ class Format(NamedTuple, Generic[Shape]):
     shape: type[Shape]
 
     def write(self, path: Path, document: Shape) -> None:
-        write_json(path, {"format": self.name, "version": self.version, **document})
+        self.write_fields(path, vars(document))
+
+    def write_fields(self, path: Path, fields: dict[str, Any]) -> None:
+        write_json(path, {"format": self.name, "version": self.version, **fields})
 
     def read(self, path: Path) -> Shape:
-        """Fields that the shape does not know are let through, so that adding one needs no new version."""
         document = self._parse(path)
         if not isinstance(document, dict) or document.get("format") != self.name:
             raise SettingsError(f'{path} is not a {self.name}: it lacks "format": "{self.name}".')
@@ -46,9 +39,7 @@ class Format(NamedTuple, Generic[Shape]):
                 f"{path} is in version {version} of the format, which is newer than this glowcfg reads "
                 f"({self.version}). Upgrade glowcfg."
             )
-        if fault := misfit(document, self.shape):
-            raise SettingsError(f"{path}: {fault}")
-        return cast(Shape, document)
+        return bind_stored(document, self.shape, Origin("file", str(path)))
 
     def _parse(self, path: Path) -> object:
         content = read_bytes(path, MAX_BYTES, self.name)
@@ -60,30 +51,9 @@ class Format(NamedTuple, Generic[Shape]):
 
 
 def write_json(path: Path, document: object) -> None:
+    """A dataclass becomes an object."""
     with replacing(path) as stream:
-        stream.write(f"{json.dumps(document, indent=2, allow_nan=False)}\n".encode())
-
-
-def misfit(value: object, shape: Any, place: str = "") -> str | None:
-    """What keeps a JSON value from having a shape, if anything does."""
-    if shape is Any:
-        return None
-    options = get_args(shape) if get_origin(shape) is UnionType else (shape,)
-    kinds = [dict if is_typeddict(option) else get_origin(option) or option for option in options]
-    kind = float if type(value) is int and int not in kinds else type(value)
-    if kind not in kinds:
-        return f"{place} is {_shown(value)}; expected {' or '.join(_WORDS[each] for each in kinds)}."
-    shape, prefix = options[kinds.index(kind)], f"{place}." if place else ""
-    parts: list[tuple[object, Any, str]] = []
-    if isinstance(value, list):
-        parts = [(item, get_args(shape)[0], f"{place}[{index}]") for index, item in enumerate(value)]
-    elif isinstance(value, dict) and not is_typeddict(shape):
-        parts = [(item, get_args(shape)[1], prefix + abridge(key)) for key, item in value.items()]
-    elif isinstance(value, dict):
-        if missing := [key for key in shape.__annotations__ if key not in value]:
-            return f"{prefix}{missing[0]} is missing."
-        parts = [(value[key], part, prefix + key) for key, part in shape.__annotations__.items()]
-    return next(filter(None, (misfit(*part) for part in parts)), None)
+        stream.write(f"{json.dumps(document, indent=2, allow_nan=False, default=vars)}\n".encode())
 
 
 def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
@@ -96,4 +66,4 @@ def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
 
 
 def _shown(value: object) -> str:
-    return _WORDS[type(value)] if isinstance(value, list | dict) else abridge(json.dumps(value), 60)
+    return abridge(json.dumps(value), 60)

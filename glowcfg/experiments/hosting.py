@@ -10,21 +10,32 @@ from glowcfg.composition.config import Config
 if TYPE_CHECKING:
     from glowcfg.reads.verdict import Verdict
 
+#: Tells a process that it is a trial. It names a pipe that holds the job.
+JOB_VARIABLE = "GLOWCFG_JOB"
+
 
 class Hosted:
     """What the program has come to so far."""
+
+    #: Whether the whole process is a trial, which reports to another.
+    is_trial = False
 
     def __init__(self, stops: bool = False, strict: bool = False) -> None:
         self.stops, self.strict = stops, strict
         self.composer: Composer[Any] | None = None
         #: Whether it shares its command line with another parser.
         self.known_only = False
+        #: What judges its positional arguments, if it has a main function.
+        self.wanted: Any = None
         self.config: Config | None = None
         #: What parsing gave it beside the configuration.
         self.arguments: Sequence[str] = ()
         self.returned: object = None
         self.has_returned = False
         self.verdict: Verdict | None = None
+
+    def end_main(self, returned: object, verdict: "Verdict | None") -> None:
+        self.returned, self.has_returned, self.verdict = returned, True, verdict
 
 
 class Stopped(BaseException):

@@ -6,19 +6,18 @@ A trial is one run of a program for a sweep, a bisection, a tuning or a replay.
 import json
 import os
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from glowcfg.experiments.code import imported_files
+from glowcfg.experiments.code import digests_of, imported_files
+from glowcfg.experiments.hosting import JOB_VARIABLE
 from glowcfg.files import replacing
 
-#: Tells a process that it is a trial. It names a pipe that holds the job.
-JOB_VARIABLE = "GLOWCFG_JOB"
 #: The folder in which a trial may write.
 FOLDER_VARIABLE = "GLOWCFG_OUT"
-OUTCOME_FILE = ".outcome.json"
+_OUTCOME_FILE = ".outcome.json"
 
 
 class Edit(NamedTuple):
@@ -31,18 +30,29 @@ class Edit(NamedTuple):
 
 @dataclass(frozen=True)
 class Outcome:
-    """The fields of the trial's record that only its own process knows. None leaves one as it was planned."""
+    """What only the trial's own process knows. None leaves a field of its record as it was planned."""
 
     metrics: dict[str, Any] | None = None
     report: dict[str, Any] | None = None
     config: dict[str, Any] | None = None
     origins: dict[str, str] | None = None
+    #: Why it counts as failed, though its process ends well.
+    reason: str | None = None
+    #: Any other fields of its record.
+    more: dict[str, Any] = field(default_factory=dict)
+    #: The SHA-256 of each of the program's files that it imported.
+    code: dict[str, str | None] = field(default_factory=dict)
+
+    @property
+    def fields(self) -> dict[str, Any]:
+        own = {"report": self.report, "config": self.config, "origins": self.origins}
+        return {name: value for name, value in own.items() if value is not None} | self.more
 
 
 @dataclass(frozen=True)
 class Job:
-    #: For declared flags, by key: the origin's fields, and the value as JSON holds it.
-    values: dict[str, Any] = field(default_factory=dict)
+    #: For declared flags, by key, as `handover` writes them.
+    values: dict[str, Any] | None = None
     #: For a Hydra program, which composes for itself.
     edits: Sequence[Edit] = ()
     #: What parsing is to return beside the configuration.
@@ -50,13 +60,24 @@ class Job:
     #: Anything else that the trial's program needs.
     work: dict[str, Any] = field(default_factory=dict)
     folder: str = ""
-    #: When its process was started. It takes a core from then on, long before it can read a clock.
-    started: float = 0
+
+    def encoded(self, folder: Path) -> bytes:
+        return json.dumps(vars(self) | {"folder": str(folder.absolute())}, default=str).encode()
 
     def report(self, outcome: Outcome) -> None:
-        known = {name: value for name, value in asdict(outcome).items() if value is not None}
-        with replacing(Path(self.folder, OUTCOME_FILE)) as stream:
-            stream.write(json.dumps({"record": known, "code": imported_files()}, default=str).encode())
+        fields = vars(outcome) | {"code": digests_of(imported_files())}
+        with replacing(Path(self.folder, _OUTCOME_FILE)) as stream:
+            stream.write(json.dumps(fields, default=str).encode())
+
+
+def take_outcome(folder: Path) -> Outcome:
+    """What a trial reported there. It knows nothing if the trial never came so far."""
+    path = folder / _OUTCOME_FILE
+    if not path.exists():
+        return Outcome()
+    fields = json.loads(path.read_bytes(), parse_constant=lambda name: str(float(name)))
+    path.unlink()
+    return Outcome(**fields)
 
 
 def pipe_name(descriptor: int) -> str:
@@ -74,5 +95,8 @@ def own_job() -> Job | None:
     except (ValueError, OSError):
         return None
     with os.fdopen(descriptor, "rb") as stream:
-        fields = json.load(stream)
+        return job_from(json.load(stream))
+
+
+def job_from(fields: dict[str, Any]) -> Job:
     return Job(**fields | {"edits": [Edit(*edit) for edit in fields["edits"]]})

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from glowcfg.errors import did_you_mean
 from glowcfg.limits import MAX_DEPTH
 from glowcfg.phrases import abridge
 
@@ -21,6 +22,17 @@ class Goal(NamedTuple):
         if not isinstance(value, int | float):
             return None
         return -value if self.maximizes else value
+
+
+def why_unmeasured(goal: Goal, runs: Sequence[Mapping[str, object]]) -> str | None:
+    """None if any of the runs has a number for the goal."""
+    if any(goal.cost(measures) is not None for measures in runs):
+        return None
+    names = list(dict.fromkeys(name for measures in runs for name in measures))
+    if goal.metric in names:
+        return f"{goal.metric} was never a finite number."
+    hint = did_you_mean(goal.metric, names)
+    return f"main returned no metric {goal.metric}.{hint} There is {abridge(', '.join(names), 300)}."
 
 
 def metrics_of(returned: object) -> dict[str, Any]:

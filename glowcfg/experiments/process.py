@@ -8,19 +8,22 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, closing, suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
+from math import inf
 from pathlib import Path
 from typing import NamedTuple
 
 from glowcfg.errors import Error
-from glowcfg.experiments.jobs import FOLDER_VARIABLE, JOB_VARIABLE, pipe_name
+from glowcfg.experiments.hosting import JOB_VARIABLE
+from glowcfg.experiments.jobs import FOLDER_VARIABLE, pipe_name
 from glowcfg.experiments.logs import EXCEPTION, STDERR, STDOUT, Log, complaint_in, last_line
 
 _KEEPER = (sys.executable, "-I", "-S", str(Path(__file__).with_name("keeper.py")))
 #: Signals that come from outside, and say nothing about the trial.
 _STOPS = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 _PIECE_BYTES = 2**16
+_POLL_SECONDS = 0.5
 
 
 class Ending(NamedTuple):
@@ -76,6 +79,8 @@ class Process(NamedTuple):
     held: Sequence[int] = ()
     #: Without logs, it shares our standard streams.
     has_logs: bool = True
+    #: Is asked now and then. The trial is ended once it says no.
+    is_wanted: Callable[[], bool] = lambda: True
 
     def run(self) -> Ending:
         with ExitStack() as stack:
@@ -88,7 +93,7 @@ class Process(NamedTuple):
                 keeper = stack.enter_context(self._start(theirs.fileno()))
             watch = _Watch(keeper, line, logs)
             try:
-                has_ended = watch.follow(self.seconds, until="status")
+                has_ended = self._follow(watch)
                 ended = time.time()
             finally:
                 watch.finish()
@@ -100,6 +105,14 @@ class Process(NamedTuple):
             return ending
         complaint = complaint_in(self.folder / STDERR, self.secrets)
         return ending._replace(complaint=complaint, output=last_line(self.folder / STDOUT, self.secrets))
+
+    def _follow(self, watch: "_Watch") -> bool:
+        """False if the time ran out."""
+        deadline = time.monotonic() + (self.seconds or inf)
+        while (left := deadline - time.monotonic()) > 0:
+            if watch.follow(min(left, _POLL_SECONDS), until="status") or not self.is_wanted():
+                return True
+        return False
 
     def _start(self, line: int) -> "subprocess.Popen[bytes]":
         environ, passed = {**self.environ, FOLDER_VARIABLE: str(self.folder.absolute())}, [line, *self.held]
@@ -124,6 +137,21 @@ class Process(NamedTuple):
             )
 
 
+@contextmanager
+def ending_on_signals() -> Iterator[None]:
+    """Has SIGTERM and SIGHUP unwind the block, as Ctrl-C does, so that it can stop its trials first."""
+
+    def unwind(number: int, frame: object) -> None:
+        raise SystemExit(128 + number)
+
+    is_main = threading.current_thread() is threading.main_thread()
+    with ExitStack() as stack:
+        for number in (signal.SIGTERM, signal.SIGHUP):
+            if is_main and signal.getsignal(number) == signal.SIG_DFL:  # nohup's choice stands
+                stack.callback(signal.signal, number, signal.signal(number, unwind))
+        yield
+
+
 def _send(descriptor: int, job: bytes) -> None:
     with suppress(BrokenPipeError), os.fdopen(descriptor, "wb") as stream:
         stream.write(job)
@@ -140,20 +168,19 @@ class _Watch:
         for pipe, log in zip(filter(None, (keeper.stdout, keeper.stderr)), logs, strict=True):
             self._selector.register(pipe, selectors.EVENT_READ, log)
 
-    def follow(self, seconds: float | None, until: str | None = None) -> bool:
+    def follow(self, seconds: float, until: str | None = None) -> bool:
         """Goes on until that report or the keeper's end. False if the time ran out first."""
-        deadline = None if seconds is None else time.monotonic() + seconds
+        deadline = time.monotonic() + seconds
         while not self._is_over and until not in self.reports:
-            left = 60 if deadline is None else min(60, deadline - time.monotonic())
-            if left <= 0:
+            if (left := deadline - time.monotonic()) <= 0:
                 return False
-            self._read(left)
+            self._read(min(left, _POLL_SECONDS))
         return True
 
     def finish(self) -> None:
         with suppress(OSError):
             self._line.shutdown(socket.SHUT_WR)
-        self.follow(None)
+        self.follow(inf)
         if self._keeper.wait() and "pid" in self.reports:  # the keeper itself was killed
             with suppress(OSError):
                 os.killpg(self.reports["pid"], signal.SIGKILL)

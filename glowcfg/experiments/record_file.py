@@ -3,13 +3,15 @@
 import os
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any
 
 from glowcfg.composition.composer import Composer
 from glowcfg.composition.config import C, config_of, snapshot_of
 from glowcfg.errors import SettingsError
-from glowcfg.experiments.formats import Format, misfit
+from glowcfg.experiments.formats import Format
+from glowcfg.experiments.source import Checkout
 from glowcfg.files import user_path
 from glowcfg.origin import DEFAULT, Origin
 from glowcfg.problems import Problems
@@ -18,51 +20,29 @@ from glowcfg.schema.definition import MASK, REQUIRED, Definition
 from glowcfg.schema.node import node_of
 from glowcfg.schema.registry import Registry
 from glowcfg.sources.command_line import Request
+from glowcfg.sources.data_file import json_misfit
 from glowcfg.sources.given import Action, Given
 
 RECORD_FILE = "record.json"
 
-#: The SHA-256 of each tensor of each batch, by their names.
-Digests = dict[str, dict[str, str]]
 
-
-class RecordedModel(TypedDict):
-    source: str
-    sha256: str
-    external_data: dict[str, str]
-
-
-class RecordedInputs(TypedDict):
-    path: str | None  # None if they were made from the seed
-    sha256: Digests
-
-
-class RecordedFile(TypedDict):
-    """A file that a flag reads."""
-
-    named: str  # as it stands in the flag's value
-    path: str
-    sha256: str
-
-
-class Record(TypedDict):
-    """An application's has no model, inputs, seed, report or outputs."""
-
+@dataclass(frozen=True, kw_only=True)
+class Record:
     program: str
     command: str
     created: str
     config: dict[str, Any]
     origins: dict[str, str]
-    model: RecordedModel | None
-    inputs: RecordedInputs | None
-    seed: int | None
-    dims: dict[str, int]
-    files: dict[str, RecordedFile]
-    environment: dict[str, str]
+    #: Hydra's overrides, or the arguments that a program on glowcfg got beside its flags.
+    arguments: list[str] = field(default_factory=list)
+    #: The primary config of a Hydra program.
+    config_name: str | None = None
+    git: Checkout | None = None
+    #: The variables that the run depended on. None for one that was not set.
+    environment: dict[str, str | None]
     versions: dict[str, str]
     processor: dict[str, Any]
     report: dict[str, Any] | None
-    outputs: Digests | None
     result: dict[str, Any] | None
 
 
@@ -100,7 +80,7 @@ def compose_recorded(
     kept: list[Given] = []
     withheld: dict[str, Given] = {}
     for definition, stored in _values(composer.registry, record, path):
-        was = record["origins"].get(definition.key, "")
+        was = record.origins.get(definition.key, "")
         was_chosen = re.match(r"[\w/]+=", was)  # what an option brought along is not blamed for being idle
         origin = Origin("preset" if was_chosen else "file", str(path), f"from {was}" if was else "")
         given = Given(definition.key, node_of(stored, origin), Action.ASSIGN)
@@ -142,7 +122,7 @@ def _is_masked(definition: Definition, stored: object) -> bool:
 def _values(registry: Registry, record: Record, path: Path) -> list[tuple[Definition, object]]:
     """Those that are not today's defaults. No validator runs here, since it may load what a value names."""
     problems, origin, values = Problems(), Origin("file", str(path)), []
-    for key, stored in _flattened(record["config"], registry):
+    for key, stored in _flattened(record.config, registry):
         definition, _ = registry.target(key, origin, problems) or (None, None)
         if definition is None or (stored is None and definition.plain(definition.default) is None):
             continue
@@ -151,8 +131,8 @@ def _values(registry: Registry, record: Record, path: Path) -> list[tuple[Defini
             or _typed(definition, stored, origin, problems) != definition.default
         ):
             values.append((definition, stored))
-    if problems.messages and record["program"] != "glowcfg" and not values:
-        raise SettingsError(f"{path} was left by {record['program']}, whose flags are not this program's.")
+    if problems.messages and record.program != "glowcfg" and not values:
+        raise SettingsError(f"{path} was left by {record.program}, whose flags are not this program's.")
     problems.refuse()
     return values
 
@@ -171,8 +151,6 @@ def _typed(definition: Definition, stored: object, origin: Origin, problems: Pro
     if value is REQUIRED:
         return definition.default
     plain = definition.plain(value, masks=False)
-    shapes: dict[type, Any] = {list: list[Any], dict: dict[str, Any]}
-    shape = shapes.get(type(plain), type(plain))
-    if fault := misfit(stored, shape, definition.key):
-        problems.add(origin, definition.refusal(stored, fault.rpartition("; ")[2]))
+    if expected := json_misfit(stored, type(plain)):
+        problems.add(origin, definition.refusal(stored, f"expected {expected}."))
     return value

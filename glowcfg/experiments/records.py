@@ -1,46 +1,68 @@
-"""Making the record of a run. This part serves any program; `model_records` adds what a model needs."""
+"""Making the record of a run of any program."""
 
 import os
 import platform
 import re
+import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cache
 from importlib import metadata
 from pathlib import Path
 
 from glowcfg.composition.config import Config, snapshot_of
+from glowcfg.experiments.changes import as_stored, dotted, origins_in
 from glowcfg.experiments.metrics import metrics_of
 from glowcfg.experiments.record_file import RECORD, RECORD_FILE, Record
+from glowcfg.experiments.source import source_state
+from glowcfg.experiments.variables import variables_read_by
 from glowcfg.files import will_write
 from glowcfg.reads.verdict import Verdict
 
 _DISTRIBUTIONS = ("glowcfg", "hydra-core", "numpy", "onnx")
 
 
-def new_record(
-    program: str, command: str, config: Config, arguments: Sequence[str] = (), config_name: str | None = None
-) -> Record:
+def record_of(program: str, command: str, config: Config) -> Record:
+    """What the configuration and the machine tell.
+
+    A Hydra project's `${...}` stay as they are written: they may give a secret, or the run's own folder.
+    """
     snapshot = snapshot_of(config)
+    if snapshot.registry.is_open:
+        values = as_stored(snapshot.root.written())
+        origins = {dotted(steps): origin for steps, origin in origins_in(snapshot.root).items()}
+    else:
+        values = config.to_dict()
+        origins = {key: snapshot.origin(snapshot.registry.flags[key]) for key in snapshot.values}
     return Record(
         program=program,
         command=command,
         created=now(),
-        config=config.to_dict(),
-        origins={key: str(snapshot.origin(snapshot.registry.flags[key])) for key in snapshot.values},
-        model=None,
-        inputs=None,
-        seed=None,
-        dims={},
-        files={},
-        environment={},
+        config=values,
+        origins={key: str(origin) for key, origin in origins.items()},
+        environment=variables_read_by(values) if snapshot.registry.is_open else {},
         versions=versions(),
         processor=processor(),
         report=None,
-        outputs=None,
         result=None,
     )
+
+
+def new_record(
+    program: str,
+    command: str,
+    config: Config,
+    arguments: Sequence[str] = (),
+    config_name: str | None = None,
+    file: Path | None = None,
+) -> Record:
+    """That of a program whose code is in `file`, or else in the one that this process was started with."""
+    main = file or getattr(sys.modules.get("__main__"), "__file__", None)
+    git = source_state(Path(main).absolute()) if main else None
+    record = record_of(program, command, config)
+    return replace(record, arguments=list(arguments), config_name=config_name, git=git)
 
 
 def will_record(folder: Path) -> None:
@@ -49,10 +71,14 @@ def will_record(folder: Path) -> None:
 
 
 def keep_record(folder: Path, record: Record, status: int, returned: object, verdict: Verdict | None) -> Path:
-    record["report"] = verdict.to_report() if verdict else {"inert_flags": [], "read": None}
-    record["result"] = {"status": status, "metrics": metrics_of(returned)}
-    RECORD.write(path := folder / RECORD_FILE, record)
+    result = {"status": status, "metrics": metrics_of(returned)}
+    RECORD.write(path := folder / RECORD_FILE, replace(record, report=report_of(verdict), result=result))
     return path
+
+
+def report_of(verdict: Verdict | None) -> dict[str, object]:
+    """A run that has no verdict blames nothing, and does not say what it read."""
+    return verdict.to_report() if verdict else {"inert_flags": [], "read": None}
 
 
 def now() -> str:
@@ -68,14 +94,14 @@ def versions() -> dict[str, str]:
     return found
 
 
-def usable_cores() -> list[int]:
+def allowed_cores() -> list[int]:
     if hasattr(os, "sched_getaffinity"):
         return sorted(os.sched_getaffinity(0))
     return list(range(os.cpu_count() or 1))
 
 
 def processor() -> dict[str, object]:
-    return {"name": _processor_name(), "machine": platform.machine(), "cores": len(usable_cores())}
+    return {"name": _processor_name(), "machine": platform.machine(), "cores": len(allowed_cores())}
 
 
 @cache

@@ -1,21 +1,35 @@
 """Files in formats of our own, each stated as dataclasses and read by the same binder as settings."""
 
 import functools
+import json
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, TypeVar, cast
 
-from glowcfg.errors import did_you_mean
+from glowcfg.errors import SettingsError, did_you_mean
 from glowcfg.origin import Origin
+from glowcfg.phrases import abridge
 from glowcfg.problems import Problems
 from glowcfg.schema.annotations import build_definition
 from glowcfg.schema.binder import Binder
-from glowcfg.schema.containers import Record
+from glowcfg.schema.containers import OPEN, Listing, Record
 from glowcfg.schema.definition import REQUIRED, Definition, Scalar, Statement, caller
-from glowcfg.schema.node import Node
+from glowcfg.schema.node import Node, node_of
 from glowcfg.sources.document import read_document
 
 T = TypeVar("T")
+
+#: How far within a stored document the settings may start.
+_STORED_LEVELS = 4
+_JSON_WORDS: dict[type, str] = {
+    str: "text",
+    int: "an integer",
+    float: "a number",
+    bool: "true or false",
+    list: "a list",
+    dict: "an object",
+    type(None): "null",
+}
 
 
 class PlacedText(NamedTuple):
@@ -87,3 +101,40 @@ class _DataBinder(Binder):
     def field_named(self, flag: Definition, kind: Record, name: str, node: Node) -> str | None:
         """A key may be written in any letter case."""
         return next((field for field in kind.fields if field.lower() == name.strip().lower()), None)
+
+
+def bind_stored(data: object, shape: type[T], origin: Origin, name: str = "") -> T:
+    """For JSON that glowcfg wrote itself, in which every value has exactly its field's type.
+
+    Keys that the shape lacks are let through, so that adding a field needs no new version.
+    """
+    problems = Problems()
+    try:
+        node = node_of(data, origin, depth=-_STORED_LEVELS)
+    except SettingsError as error:
+        raise SettingsError(f"{origin}: {error}") from None
+    value = _StoredBinder(problems).bind(_root(cast(Any, shape), name), node)
+    problems.refuse()
+    return cast(T, value)
+
+
+def json_misfit(value: object, kind: type) -> str | None:
+    """What was expected, if a value from JSON is not of that kind."""
+    fits = type(value) is kind or (kind is float and type(value) is int)
+    return None if fits else _JSON_WORDS[kind]
+
+
+class _StoredBinder(Binder):
+    def bind(self, flag: Definition, node: Node) -> object:
+        kind = flag.type
+        if kind is OPEN or (node.content is None and kind.nullable):
+            return node.written()
+        holds = kind.holds if isinstance(kind, Scalar) else list if isinstance(kind, Listing) else dict
+        if expected := json_misfit(node.content, holds):
+            shown = _JSON_WORDS[type(node.content)] if node.is_container else json.dumps(node.content)
+            expected += " or null" if kind.nullable else ""
+            self.problems.add(node.origin, f"{flag.label} is {abridge(shown, 60)}; expected {expected}.")
+            return REQUIRED
+        if isinstance(kind, Record):
+            node = node.holding({name: it for name, it in node.children() if name in kind.fields})
+        return node.content if isinstance(kind, Scalar) else super().bind(flag, node)

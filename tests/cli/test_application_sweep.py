@@ -12,7 +12,7 @@ import pytest
 
 import glowcfg
 from glowcfg.experiments.sweeping.running import MANIFEST
-from tests.workflows.experiments import edit, quick_processes, read, started, untimed, wait_until
+from tests.workflows.experiments import edit, quick_processes, read, started, wait_until
 
 __all__ = ["quick_processes"]
 
@@ -43,7 +43,8 @@ def main(settings, *words):
     if settings.act == "raise":
         raise RuntimeError(f"cannot use {settings.token}")
     if settings.act == "end_job":
-        os.kill(os.getppid(), signal.SIGKILL)  # the launcher's worker, which started this point
+        keeper = Path(f"/proc/{os.getppid()}/stat").read_text()
+        os.kill(int(keeper.split()[3]), signal.SIGKILL)  # the launcher's worker, which started this point
     Path(os.environ["GLOWCFG_OUT"], "length").write_text(str(len(settings.token)))
     print(settings.n ** 2, *words)
 
@@ -73,9 +74,12 @@ def test_an_application_sweeps_its_own_flags_without_the_engine():
     assert [(row["settings"], row["output"]) for row in rows] == [
         ({"n": n}, f"{n * n} word") for n in (2, 3, 4)
     ]
-    assert all(row["ok"] and row["latency_ms"] > 0 and row["error"] is None for row in rows)
+    assert all(row["ok"] and row["seconds"] > 0 and "latency_ms" not in row for row in rows)
     record = read(rows[1]["record"])
-    assert (record["config"]["n"], record["origins"]["n"], record["model"]) == (3, "command line n=3", None)
+    assert (record["config"]["n"], record["origins"]["n"]) == (
+        3,
+        "command line n=3",
+    ) and "model" not in record
     compared = started(*APP, "diff", rows[0]["record"], rows[1]["record"], "--format", "json")
     assert [(each["key"], each["a"], each["b"]) for each in json.loads(compared.stdout)] == [("n", 2, 3)]
     with pytest.raises(glowcfg.Error, match=r"app\.py left it"):
@@ -83,7 +87,7 @@ def test_an_application_sweeps_its_own_flags_without_the_engine():
 
 
 def test_failures_are_rows_and_secrets_stay_masked():
-    rows = rows_of("act=crash,raise,none", "token=hunter2,swordfish", "--out", "out")
+    rows = rows_of("act=crash,raise,none", "token=choice(hunter2,swordfish)", "--out", "out")
     assert [row["reason"] for row in rows[::2]] == [
         "crashed with SIGSEGV",
         "exit status 1: RuntimeError: cannot use ********",
@@ -154,17 +158,16 @@ def test_a_stopped_sweep_resumes_without_repeating_or_losing_a_point(stop, launc
     assert not list(Path().glob("multirun/*/.jobs*"))
 
 
-def test_resuming_keeps_a_failure_but_repeating_a_complete_sweep_tries_it_again():
+def test_resuming_keeps_a_failure():
     arguments = "act=raise,none", "--out", "out"
     first = rows_of(*arguments)
     Path("out/results.json").unlink()
     assert rows_of(*arguments) == first and len(begun()) == 2
-    assert untimed(rows_of(*arguments)) == untimed(first) and len(begun()) == 3
 
+    Path("out/results.json").unlink()
     edit("out/1/record.json", lambda record: record["result"].update(ok="yes"))
     assert "Delete the file to run that point again" in started(*APP, "-m", *arguments).stderr
-    Path("app.py").write_text(PROGRAM + "# edited\n")
-    assert "holds another sweep" in started(*APP, "-m", *arguments).stderr
+    assert "holds another sweep" in started(*APP, "-m", "n=1,2", "--out", "out").stderr
 
 
 def test_a_program_that_parses_single_flags_beside_another_parser():
@@ -198,4 +201,4 @@ def test_every_point_is_checked_before_any_starts():
 
 def test_the_stored_sample_of_a_manifest_still_opens():
     manifest = MANIFEST.read(Path(__file__).parent.parent / "workflows/samples/sweep.json")
-    assert manifest["points"] == [{"fp16": "default"}, {"fp16": "clip"}]
+    assert manifest.points == [{"fp16": "default"}, {"fp16": "clip"}]

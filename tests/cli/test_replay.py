@@ -218,7 +218,7 @@ def test_a_record_sets_no_variable_but_the_engines_own(recorded, monkeypatch):
         (lambda it: it.update(version=2), "newer than this glowcfg reads (1). Upgrade"),
         (lambda it: it.update(version="1"), 'version is "1"; expected an integer'),
         (lambda it: it.pop("format"), "is not a glowcfg record"),
-        (lambda it: it.pop("outputs"), "outputs is missing"),
+        (lambda it: it.pop("outputs"), "outputs is required"),
         (lambda it: it.update(seed=True), "seed is true; expected an integer or null"),
         (lambda it: it.update(seed=-1), "seed is -1"),
         (lambda it: it["model"].update(sha256=5), "model.sha256 is 5; expected text"),
@@ -246,7 +246,8 @@ def test_every_field_of_a_wrong_type_is_refused_or_harmless(recorded, run):
             holder[place[-1]] = wrong
             RECORD.write_text(json.dumps(edited))
             outcome = run("replay", "out")
-            assert outcome.status == 2 if wrong in (1.5, []) else outcome.status in (0, 1, 2), (place, wrong)
+            is_refused = wrong in (1.5, []) and wrong != record[place[0]]
+            assert outcome.status == 2 if is_refused else outcome.status in (0, 1, 2), (place, wrong)
 
 
 def test_a_run_that_has_lost_its_outputs_is_not_called_identical(recorded, run):

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import time
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -10,7 +11,8 @@ import pytest
 
 import glowcfg
 from glowcfg.cli import sweep_views
-from glowcfg.experiments.sweeping import jobs, launcher
+from glowcfg.experiments import process
+from glowcfg.experiments.sweeping import launcher
 from tests.workflows.experiments import (
     TWELVE_POINTS,
     quick_processes,
@@ -168,7 +170,8 @@ def test_a_long_check_of_the_points_shows_its_progress(run, monkeypatch):
 
 
 def test_a_point_takes_its_cores_from_the_start_of_its_process(run, monkeypatch):
-    monkeypatch.setattr(jobs, "time", SimpleNamespace(time=lambda: 1000.0))  # the supervisor's clock alone
+    clock = SimpleNamespace(time=iter([1000.0, 1001.0] * 2).__next__, monotonic=time.monotonic)
+    monkeypatch.setattr(process, "time", clock)  # the supervisor's alone
     rows = run(
         "sweep", save_model("m.onnx"), "--dim=batch=1", "cpu.threads=1,2", BRIEFLY, "--format=json"
     ).json

@@ -139,7 +139,7 @@ def test_points_that_a_variable_makes_identical_are_refused(monkeypatch):
         points("fp16=default,convert")
 
 
-@pytest.mark.parametrize("setting", ["login.token=hunter2,hunter2", "login.token=range(hunter2)"])
+@pytest.mark.parametrize("setting", ["login.token=choice(hunter2,hunter2)", "login.token=choice(hunter2,)"])
 def test_a_refusal_does_not_show_a_secret(setting):
     with pytest.raises(glowcfg.SettingsError, match=r"\*{8}") as refusal:
         points(setting, kind=Own)

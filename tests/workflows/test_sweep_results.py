@@ -5,14 +5,18 @@ import io
 import random
 from pathlib import Path
 
-from glowcfg.experiments.sweeping.jobs import new_result
+from glowcfg.engine.tools.model_table import model_table
 from glowcfg.experiments.sweeping.page import write_sweep_page
-from glowcfg.experiments.sweeping.results import sweep_of
+from glowcfg.experiments.sweeping.results import PointResult, lost_result
 
 
 def table(*results, settings=None):
-    whole = [new_result(0) | {"latency_ms": 1.0} | result for result in results]
-    return sweep_of("model", Path("out"), settings or [{"n": n} for n in range(len(whole))], whole)
+    def whole(latency_ms=1.0, error=0.0, memory_bytes=1, **fields):
+        metrics = {"latency_ms": latency_ms, "error": error, "memory_bytes": memory_bytes}
+        return PointResult(**vars(lost_result(None)) | {"ok": True, "metrics": metrics} | fields)
+
+    settings = settings or [{"n": n} for n in range(len(results))]
+    return model_table("model", settings, Path("out"), [whole(**result) for result in results])
 
 
 def test_the_best_trade_offs_are_those_that_no_point_beats():

@@ -6,13 +6,13 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from glowcfg.engine.backends.cpu.cores import usable_cores
 from glowcfg.engine.backends.cpu.native import ffi, lib
 from glowcfg.engine.backends.cpu.views import Weight
 from glowcfg.engine.forks import ForkSafe
 from glowcfg.engine.ir import Array
 from glowcfg.engine.memory import aligned_bytes
 from glowcfg.errors import SettingsError
+from glowcfg.host import usable_cores
 
 _ISAS = {"avx512": lib.GC_ISA_AVX512, "avx2": lib.GC_ISA_AVX2, "generic": lib.GC_ISA_GENERIC}
 

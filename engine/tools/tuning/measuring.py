@@ -8,11 +8,11 @@ from statistics import median
 from time import perf_counter
 from typing import NamedTuple
 
-from glowcfg.engine.backends.cpu.cores import usable_cores
 from glowcfg.engine.runtime import Network
 from glowcfg.engine.tools.model_records import memory_bytes
 from glowcfg.engine.tools.tuning.space import Objective
 from glowcfg.engine.tools.workload import Tensors
+from glowcfg.host import usable_cores
 
 SLICE_SECONDS = 0.02
 _MIN_ROUNDS, _MAX_ROUNDS = 9, 41

@@ -4,10 +4,10 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Literal, TypeAlias
 
 from glowcfg.engine import ir
-from glowcfg.engine.backends.cpu.cores import usable_cores
 from glowcfg.engine.backends.cpu.processor import supported_isas
 from glowcfg.engine.flags import FLAGS, GlowConfig, marked
 from glowcfg.engine.flags.marks import Mark
+from glowcfg.host import usable_cores
 from glowcfg.reads.prerequisites import unmet_needs
 
 Objective: TypeAlias = Literal["latency", "throughput", "memory"]

@@ -24,7 +24,7 @@ from glowcfg.engine.tools.documents import plain
 from glowcfg.engine.tools.fixes.ranking import Harm
 from glowcfg.engine.tools.fixes.search import Fix, keep_precision
 from glowcfg.engine.tools.fixes.trials import Trials
-from glowcfg.engine.tools.model_records import Recorder, memory_bytes, will_record, write_record
+from glowcfg.engine.tools.model_records import Recorder, memory_bytes, write_record
 from glowcfg.engine.tools.spelling import settings
 from glowcfg.engine.tools.tuning.measuring import MARGINS, SLICE_SECONDS, Duel, cost, duel
 from glowcfg.engine.tools.tuning.preset import preset_path, write_preset
@@ -40,6 +40,7 @@ from glowcfg.engine.tools.tuning.space import (
 from glowcfg.engine.tools.workload import Workload
 from glowcfg.errors import Error, SettingsError
 from glowcfg.experiments.folders import default_folder
+from glowcfg.experiments.records import will_record
 from glowcfg.files import guarding, user_path
 
 #: The rest of the budget goes to measuring again.
@@ -173,7 +174,7 @@ class Tuner:
         self._is_calibrated = False
 
     def run(self, name: str, out: str | os.PathLike[str] | None) -> Tuning:
-        source = self._recorder.model["source"]
+        source = self._recorder.model.source
         folder = user_path(out) if out else default_folder(source, f"tune-{datetime.now():%Y%m%d-%H%M%S}")
         path = preset_path(folder, name)
         will_record(folder)
@@ -334,5 +335,5 @@ class Tuner:
         self._recorder.outputs.clear()
         with self._workload.trial(config) as network:
             record = self._recorder.completed(config, network)
-        record["origins"] |= dict.fromkeys(tuning.settings, f"preset={tuning.preset.stem}")
+        record.origins.update(dict.fromkeys(tuning.settings, f"preset={tuning.preset.stem}"))
         write_record(folder, record, tuning.to_dict())

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeVar
 
 from glowcfg.experiments.bisecting.search import smallest
-from glowcfg.experiments.process import Ending, Process
+from glowcfg.experiments.jobs import take_outcome
+from glowcfg.experiments.process import Ending, Process, ending_on_signals
 
 T = TypeVar("T", bound=Hashable)
 Finding = Literal["found", "passes", "always_fails", "does_not_repeat"]
@@ -94,8 +95,9 @@ class Inquiry:
     def conduct(self, search: Callable[[], Sequence[Culprit]]) -> Findings:
         """`search` calls `begin`, and then `narrow` any number of times."""
         try:
-            culprits = search()
-            self._confirm()
+            with ending_on_signals():
+                culprits = search()
+                self._confirm()
         except _Concluded as conclusion:
             fault = self._fault and self._fault.reason
             return Findings(conclusion.finding, fault, [], self._trials, self.folder, self.remarks)
@@ -180,6 +182,7 @@ class Inquiry:
         folder = self.folder / str(number)
         folder.mkdir(parents=True)
         ending = attempt.process(folder)._replace(seconds=self._seconds).run()
+        take_outcome(folder)  # only its status counts
         seconds = round(ending.ended - ending.started, 3)
         self._trials.append(Trial(attempt.settings, not ending.reason, ending.reason, seconds, str(folder)))
         self._on_trial(number, self._trials[-1])

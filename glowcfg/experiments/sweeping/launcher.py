@@ -8,12 +8,13 @@ from shutil import which
 from typing import Any, NamedTuple, Self
 
 from glowcfg.errors import SettingsError, did_you_mean
-from glowcfg.experiments.records import usable_cores
 from glowcfg.files import user_path
+from glowcfg.host import usable_cores
 from glowcfg.schema.words import unquote
 from glowcfg.sources.command_line import Request
 
 _FOLDER, _LAUNCHER, _BATCH = "hydra.sweep.dir", "hydra/launcher", "hydra.sweeper.max_batch_size"
+_WORKERS = "hydra.launcher.n_jobs"
 _ACCEPTED = re.compile(rf"{_LAUNCHER}|{_BATCH}|hydra\.launcher(\.[a-zA-Z][\w-]*)+")
 #: The extra that brings each launcher, and its module.
 _EXTRAS = {
@@ -32,9 +33,13 @@ class Launcher(NamedTuple):
     folder: Path | None = None
 
     @classmethod
-    def taken_from(cls, request: Request) -> tuple[Self, Request]:
-        """The launcher that Hydra's own settings choose, and the request without those."""
-        words = [it for it in request.words if it.style == "hydra" and re.match(r"hydra[./]", it.name)]
+    def taken_from(cls, request: Request, *, for_hydra: bool = False) -> tuple[Self, Request]:
+        """The launcher that Hydra's own settings choose, and the request without those.
+
+        A Hydra program keeps the ones that concern a single job.
+        """
+        ours = r"hydra[./](launcher|sweep|mode|run\.dir)" if for_hydra else r"hydra[./]"
+        words = [it for it in request.words if it.style == "hydra" and re.match(ours, it.name)]
         request = request.with_words(word for word in request.words if word not in words)
         values = {word.name: unquote(word.value or "") for word in words}
         words = [word for word in words if word.name != _FOLDER]
@@ -59,10 +64,27 @@ class Launcher(NamedTuple):
 
         multirun.launch(self._all_overrides(), task, numbers, folder)
 
+    def check_folder(self, folder: Path) -> None:
+        if self.name.startswith("submitit") and "%" in str(folder.absolute()):
+            raise SettingsError(
+                f"{self.name} cannot work in {folder.absolute()}: it takes a % there for a job's number. "
+                "Give --out a path without one. Each point gets a folder of its own within it."
+            )
+
+    @property
+    def width(self) -> int:
+        """How many points to give it at once, when the later ones depend on their results."""
+        values = dict(override.lstrip("+").partition("=")[::2] for override in self.overrides)
+        stated = [values.get(name, "") for name in (_BATCH, _WORKERS)]
+        return next(
+            (int(it) for it in stated if it.isdecimal()), 1 if self.name == "basic" else usable_cores()
+        )
+
     def _all_overrides(self) -> list[str]:
         # submitit_local would start every point at once, and Slurm refuses a large array.
-        limit = {"submitit_local": len(usable_cores()), "submitit_slurm": _MAX_ARRAY}.get(self.name, "null")
-        return [f"{_BATCH}={limit}", *self.overrides]
+        limit = {"submitit_local": usable_cores(), "submitit_slurm": _MAX_ARRAY}.get(self.name, "null")
+        workers = [f"{_WORKERS}={usable_cores()}"] if self.name == "joblib" else []
+        return [f"{_BATCH}={limit}", *workers, *self.overrides]
 
     def _check(self) -> None:
         if not self.overrides:

@@ -3,9 +3,10 @@
 Hydra gets a loader of our own, so a sweep also works inside a user's Hydra application.
 """
 
+import copy
 import sys
-from collections.abc import Callable, Sequence
-from contextlib import redirect_stdout
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +14,14 @@ from hydra._internal.callbacks import Callbacks
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.utils import create_config_search_path
 from hydra.core.config_store import ConfigStore
+from hydra.core.hydra_config import HydraConfig
 from hydra.core.plugins import Plugins
-from hydra.core.utils import setup_globals
+from hydra.core.singleton import Singleton
+from hydra.core.utils import JobRuntime, setup_globals
 from hydra.errors import HydraException
 from hydra.types import HydraContext, RunMode
 from omegaconf import OmegaConf
+from omegaconf.basecontainer import BaseContainer
 from omegaconf.errors import OmegaConfBaseException
 
 from glowcfg.errors import SettingsError
@@ -35,13 +39,16 @@ _OWN_SETTINGS = (
 
 
 def launchers() -> list[str]:
-    return _loader().get_group_options("hydra/launcher")
+    with _own_hydra() as context:
+        return context.config_loader.get_group_options("hydra/launcher")
 
 
 def check(settings: Sequence[str]) -> None:
     try:
-        config = _loader().load_configuration(_CONFIG, [*_OWN_SETTINGS, *settings], RunMode.RUN)
-        OmegaConf.to_container(config.hydra.launcher, resolve=True)
+        with _own_hydra() as context:
+            overrides = [*_OWN_SETTINGS, *settings]
+            config = context.config_loader.load_configuration(_CONFIG, overrides, RunMode.RUN)
+            OmegaConf.to_container(config.hydra.launcher, resolve=True)
     except (HydraException, OmegaConfBaseException, ValueError) as error:
         causes = (
             str(each).strip().partition("\n")[0].rstrip(".") for each in (error, error.__cause__) if each
@@ -52,10 +59,9 @@ def check(settings: Sequence[str]) -> None:
 def launch(
     settings: Sequence[str], task: Callable[[Any], None], numbers: Sequence[int], folder: Path
 ) -> None:
-    overrides, loader = [*_OWN_SETTINGS, *settings, f"hydra.sweep.dir={quote(str(folder))}"], _loader()
-    config = loader.load_configuration(_CONFIG, overrides, RunMode.MULTIRUN)
-    context = HydraContext(loader, Callbacks())
-    with redirect_stdout(sys.stderr):  # submitit logs there
+    overrides = [*_OWN_SETTINGS, *settings, f"hydra.sweep.dir={quote(str(folder))}"]
+    with _own_hydra() as context, redirect_stdout(sys.stderr):  # submitit logs there
+        config = context.config_loader.load_configuration(_CONFIG, overrides, RunMode.MULTIRUN)
         sweeper = Plugins.instance().instantiate_sweeper(
             hydra_context=context, task_function=task, config=config
         )
@@ -64,7 +70,27 @@ def launch(
         sweeper.sweep([f"point={','.join(map(str, numbers))}"])
 
 
-def _loader() -> ConfigLoaderImpl:
-    setup_globals()
-    ConfigStore.instance().store(_CONFIG, {"point": 0})
-    return ConfigLoaderImpl(create_config_search_path(None))
+@contextmanager
+def _own_hydra() -> Iterator[HydraContext]:
+    with fresh_hydra() as context:
+        ConfigStore.instance().store(_CONFIG, {"point": 0})
+        yield context
+
+
+@contextmanager
+def fresh_hydra() -> Iterator[HydraContext]:
+    """Hydra with its plugins alone. A program's own resolvers, configs and job come back afterwards."""
+    Plugins.instance()  # they put their configs in the store only once
+    store = copy.copy(ConfigStore.instance())
+    store.repo = {name: it for name, it in store.repo.items() if name.startswith(("hydra", "_dummy_empty"))}
+    instances, resolvers = Singleton._instances, BaseContainer._resolvers
+    Singleton._instances = {
+        kind: it for kind, it in instances.items() if kind not in (HydraConfig, JobRuntime)
+    }
+    Singleton._instances[ConfigStore] = store
+    BaseContainer._resolvers = {name: it for name, it in resolvers.items() if name.startswith("oc.")}
+    try:
+        setup_globals()
+        yield HydraContext(ConfigLoaderImpl(create_config_search_path(None)), Callbacks())
+    finally:
+        Singleton._instances, BaseContainer._resolvers = instances, resolvers

@@ -6,14 +6,17 @@ from itertools import product
 from math import prod
 from typing import Any, Generic, NamedTuple
 
-from glowcfg.composition.composer import Composer
+from glowcfg.composition.composer import Composer, Composition
 from glowcfg.composition.config import C, Config, snapshot_of
+from glowcfg.composition.tree import node_at
 from glowcfg.errors import Error, SettingsError
+from glowcfg.experiments.changes import as_stored
 from glowcfg.experiments.sweeping.syntax import Values, swept_values
 from glowcfg.phrases import abridge
 from glowcfg.problems import Problems, SettingsWarning, warn
 from glowcfg.schema.containers import Listing
 from glowcfg.schema.definition import MASK, Definition
+from glowcfg.schema.registry import split_key
 from glowcfg.schema.scalars import String
 from glowcfg.schema.words import is_bracketed, unquote
 from glowcfg.sources.command_line import Request, hydra_word
@@ -28,9 +31,12 @@ Checked = Callable[[int, int], None]
 class Point(NamedTuple, Generic[C]):
     #: What the sweep varies: a flag's value or a group's option, as JSON holds it.
     settings: dict[str, Any]
-    config: C
-    #: The arguments that are for another parser.
-    rest: list[str]
+    request: Request
+    composition: Composition[C]
+
+    @property
+    def config(self) -> C:
+        return self.composition.config
 
 
 class _Axis(NamedTuple):
@@ -64,23 +70,22 @@ def points_of(
                     words[axis.position].name, text, words[axis.position].prefix
                 )
             try:
-                config, _, rest = composer.compose(
+                composition = composer.compose(
                     request.with_words(words), known_only=known_only, options=options
                 )
-                check(config)
+                check(config := composition.config)
             except Error as error:
                 problems.add(None, error)
                 if len(problems.messages) >= _MAX_MISTAKES:
                     break
                 continue
             chosen = list(zip(axes, texts, strict=True))
-            points.append(
-                Point({axis.name: _plain(axis, text, config) for axis, text in chosen}, config, rest)
-            )
+            settings = {axis.name: _plain(axis, text, config) for axis, text in chosen}
+            points.append(Point(settings, request.with_words(words), composition))
             labels.append(" ".join(f"{axis.name}={_shown(axis, text)}" for axis, text in chosen))
             checked(len(points), count)
     problems.refuse()
-    _refuse_twins([point.config for point in points], labels)
+    _refuse_twins(points, labels)
     for message in dict.fromkeys(str(each.message) for each in caught):
         warn(message)
     return points
@@ -107,10 +112,13 @@ def _axes(composer: Composer[Any], request: Request) -> Iterator[_Axis]:
         definition = None if is_group else composer.registry.definition_at(word.name)
         if word.value is None or word.prefix == "~" or not (definition or is_group):
             continue
+        if definition and definition.holds_secrets and not word.value.startswith("choice("):
+            continue  # a password may well have a comma
         name = definition.key if definition else word.name
         options = None if definition else search.options(group)
         try:
-            values = swept_values(word.value, _holds_list(definition, word.value), options)
+            is_list, is_hydras = _holds_list(definition, word.value), composer.registry.is_open
+            values = swept_values(word.value, is_list, options, keeps_escapes=is_hydras)
             if values and not values.size:
                 raise SettingsError("that is no value at all.")
         except SettingsError as error:
@@ -134,7 +142,11 @@ def _holds_list(definition: Definition | None, text: str) -> bool:
 def _plain(axis: _Axis, text: str, config: Config) -> object:
     if axis.definition is None:
         return unquote(text)
-    definition, value = snapshot_of(config).lookup(axis.name)
+    snapshot = snapshot_of(config)
+    if snapshot.registry.is_open:  # as it is written, like the point's record
+        node = node_at(snapshot.root, split_key(axis.name))
+        return as_stored(node.written()) if node else unquote(text)
+    definition, value = snapshot.lookup(axis.name)
     return definition.plain(value)
 
 
@@ -142,17 +154,22 @@ def _shown(axis: _Axis, text: str) -> str:
     return MASK if axis.definition and axis.definition.holds_secrets else abridge(text)
 
 
-def _refuse_twins(configs: Sequence[Config], labels: Sequence[str]) -> None:
+def _refuse_twins(points: Sequence[Point[Any]], labels: Sequence[str]) -> None:
     firsts: dict[Hashable, int] = {}
-    for number, config in enumerate(configs):
-        snapshot = snapshot_of(config)
-        flags = snapshot.registry.flags
-        meaning = frozenset((key, _meaning(flags[key], value)) for key, value in snapshot.changed().items())
-        if (first := firsts.setdefault(meaning, number)) != number:
+    for number, point in enumerate(points):
+        if (first := firsts.setdefault(_identity(point), number)) != number:
             raise SettingsError(
                 f"the points `{labels[first]}` and `{labels[number]}` are identical: "
-                + _why_identical(configs[first], config)
+                + _why_identical(points[first].config, point.config)
             )
+
+
+def _identity(point: Point[Any]) -> Hashable:
+    snapshot = snapshot_of(point.config)
+    if snapshot.registry.is_open:  # such a program can also see Hydra's settings, and which options it got
+        return repr(point.settings)
+    flags = snapshot.registry.flags
+    return frozenset((key, _meaning(flags[key], value)) for key, value in snapshot.changed().items())
 
 
 def _meaning(definition: Definition, value: object) -> Hashable:
@@ -160,7 +177,8 @@ def _meaning(definition: Definition, value: object) -> Hashable:
 
 
 def _why_identical(first: Config, second: Config) -> str:
-    for key, definition in snapshot_of(first).registry.flags.items():
+    registry = snapshot_of(first).registry
+    for key, definition in () if registry.is_open else registry.flags.items():
         histories = first.history(key), second.history(key)
         winner = histories[0][-1]
         if histories[0] != histories[1] and winner == histories[1][-1]:

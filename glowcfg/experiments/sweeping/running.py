@@ -1,38 +1,42 @@
-"""Runs a sweep in its folder, starting from whatever an earlier attempt finished there."""
+"""Runs a sweep in its folder, starting from whatever an interrupted attempt finished there."""
 
 import hashlib
+import itertools
 import json
 import re
-import shutil
-import tempfile
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, TypedDict, cast
+from typing import Any, Generic, NamedTuple
 
 from glowcfg.errors import Error
-from glowcfg.experiments.folders import default_folder
-from glowcfg.experiments.formats import Format, misfit, write_json
-from glowcfg.experiments.record_file import RECORD, RECORD_FILE, Record
-from glowcfg.experiments.sweeping.jobs import STDOUT, Result, Supervisor, finish, job_for, locked, new_result
+from glowcfg.experiments.code import CODE_FILE, CodeLedger
+from glowcfg.experiments.folders import default_folder, unused_folder
+from glowcfg.experiments.formats import Format, write_json
+from glowcfg.experiments.locks import locked
+from glowcfg.experiments.programs import Order
+from glowcfg.experiments.record_file import RECORD_FILE, Record
 from glowcfg.experiments.sweeping.launcher import Launcher
+from glowcfg.experiments.sweeping.launching import Launch
 from glowcfg.experiments.sweeping.page import write_sweep_page
-from glowcfg.experiments.sweeping.points import Point
-from glowcfg.experiments.sweeping.results import Sweep, sweep_of
+from glowcfg.experiments.sweeping.results import PointResult, S, Sweep, lost_result, result_in
 from glowcfg.files import replacing, user_path
-from glowcfg.phrases import abridge
+from glowcfg.problems import warn
 
 MANIFEST_FILE, RESULTS_FILE = "sweep.json", "results.json"
-_JOBS = ".jobs-"
-_OWN_NAMES = r"[0-9]+|float32|results\.(json|csv|html)|multirun\.yaml"
+_OWN_NAMES = r"[0-9]+|float32|results\.(json|csv|html)|multirun\.yaml|code\.json"
+#: The fields of a record that say nothing about what its point will give.
+_INCIDENTAL = ("program", "command", "created", "origins", "versions", "processor", "git")
 _POLL_SECONDS = 0.25
 
 #: Is told the sweep's folder, how many points have finished, and how many there are.
 Progress = Callable[[Path, int, int], None]
 
 
-class Manifest(TypedDict):
+@dataclass(frozen=True)
+class Manifest:
     title: str
     fingerprint: str
     points: list[dict[str, Any]]
@@ -41,51 +45,90 @@ class Manifest(TypedDict):
 MANIFEST = Format("glowcfg sweep", 1, Manifest)
 
 
-class Plan(NamedTuple):
+@dataclass(frozen=True)
+class Plan(Generic[S]):
     title: str
-    points: Sequence[Point[Any]]
-    #: Gives a point's record as far as it is known beforehand.
-    record: Callable[[Any], Record]
-    #: Starts the process of a point, which reads `work` from its job.
-    command: Sequence[str]
-    work: dict[str, Any]
+    #: What the sweep varies, for each point.
+    settings: Sequence[dict[str, Any]]
+    #: For a point's number: how to run it, and its record as far as that is known beforehand.
+    order: Callable[[int], Order]
+    record: Callable[[int], Record]
+    #: Makes the table, from the sweep's folder and each point's result.
+    tabulate: Callable[[Path, Sequence[PointResult]], S]
     #: Anything else that the results depend on.
     identity: object = None
+    #: The files of a program. It may read anything, so a finished sweep of it is never used again.
+    code: Sequence[str] | None = None
+    seconds: float | None = None
+    strict: bool = False
 
 
-def run_sweep(plan: Plan, launcher: Launcher, out: Path | None, progress: Progress) -> Sweep:
-    fingerprint = _fingerprint(plan)
-    folder = user_path(out or launcher.folder or default_folder(plan.title, fingerprint[:8]))
-    settings = [point.settings for point in plan.points]
-    with _claimed(folder, Manifest(title=plan.title, fingerprint=fingerprint, points=settings)):
-        results = _kept_results(folder, len(settings))
-        pending = [number for number in range(len(settings)) if number not in results]
-        progress(folder, len(results), len(settings))
-        with _watching(folder, pending, len(settings), progress):
-            lost = _launch(plan, launcher, folder.absolute(), pending)
-        for number in pending:
-            path = folder / str(number) / RECORD_FILE
-            results[number] = _result_in(path) if path.exists() else new_result(0, f"did not run: {lost}")
-        sweep = sweep_of(plan.title, folder, settings, [results[number] for number in sorted(results)])
-        _write_results(sweep)
+class _Place(NamedTuple):
+    """A sweep's folder."""
+
+    folder: Path
+
+    @property
+    def is_used(self) -> bool:
+        return (self.folder / MANIFEST_FILE).exists()
+
+    @property
+    def is_complete(self) -> bool:
+        return (self.folder / RESULTS_FILE).exists()
+
+    def resumes(self) -> bool:
+        """Whether it holds a program's sweep that was interrupted, and whose code is still the same."""
+        if self.is_complete or not (self.folder / CODE_FILE).exists():
+            return False
+        if changed := CodeLedger(self.folder).first_change({}):
+            warn(f"the sweep in {self.folder} is not resumed, since {changed} has changed.")
+        return not changed
+
+
+def run_sweep(plan: Plan[S], launcher: Launcher, out: Path | None, progress: Progress) -> S:
+    manifest, count = Manifest(plan.title, _fingerprint(plan), list(plan.settings)), len(plan.settings)
+    named = out or launcher.folder
+    folder = user_path(named or default_folder(plan.title, manifest.fingerprint[:8]))
+    launcher.check_folder(folder)
+    if plan.code is not None and not named:
+        folder = _latest_if_unfinished(folder)
+    with _claimed(folder, manifest):
+        code = None if plan.code is None else _ledger_for(plan, _Place(folder))
+        if not _Place(folder).is_used:
+            MANIFEST.write(folder / MANIFEST_FILE, manifest)
+        results = _kept_results(_Place(folder), count)
+        pending = [number for number in range(count) if number not in results]
+        progress(folder, len(results), count)
+        with _watching(folder, pending, count, progress):
+            launch = Launch(launcher, folder, plan.order, plan.record, code, plan.seconds, plan.strict)
+            results |= launch.run(pending)
+        sweep = plan.tabulate(folder, [results[number] for number in range(count)])
+        write_results(sweep)
     return sweep
 
 
-def _write_results(sweep: Sweep) -> None:
+def write_results(sweep: Sweep[Any]) -> None:
     with replacing(sweep.folder / "results.csv") as stream:
         stream.write(sweep.to_csv().encode())
     write_sweep_page(sweep, sweep.folder / "results.html")
     write_json(sweep.folder / RESULTS_FILE, sweep.to_json())  # last, since it says that the sweep is complete
 
 
-def _fingerprint(plan: Plan) -> str:
+def _fingerprint(plan: Plan[Any]) -> str:
     """Covers all that decides the results, but not where or how the points are launched, and no secret."""
-    digest = hashlib.sha256(json.dumps([plan.work, plan.identity]).encode())
-    for point in plan.points:
-        record = plan.record(point.config)
-        parts = [record.get(key) for key in ("config", "model", "inputs", "seed", "files", "environment")]
-        digest.update(json.dumps([point.settings, parts, record["versions"].get("glowcfg")]).encode())
+    digest = hashlib.sha256(json.dumps([plan.identity, plan.strict]).encode())
+    for number, settings in enumerate(plan.settings):
+        record = plan.record(number)
+        parts = [value for name, value in vars(record).items() if name not in _INCIDENTAL]
+        digest.update(json.dumps([settings, parts, record.versions.get("glowcfg")], default=vars).encode())
     return digest.hexdigest()
+
+
+def _latest_if_unfinished(first: Path) -> Path:
+    """Each repeat of a program's sweep has a folder of its own, with a number after the first one's name."""
+    later = (first.with_name(f"{first.name}-{number}") for number in itertools.count(2))
+    used = list(itertools.takewhile(Path.exists, itertools.chain([first], later)))
+    return used[-1] if used and _Place(used[-1]).resumes() else unused_folder(first)
 
 
 @contextmanager
@@ -99,93 +142,51 @@ def _claimed(folder: Path, manifest: Manifest) -> Iterator[None]:
             stack.enter_context(locked(folder, wait=False))
         except BlockingIOError:
             raise Error(f"another process is running a sweep in {folder}. Wait for it, or stop it.") from None
-        path = folder / MANIFEST_FILE
-        if path.exists():
-            if MANIFEST.read(path)["fingerprint"] != manifest["fingerprint"]:
+        if _Place(folder).is_used:
+            if MANIFEST.read(folder / MANIFEST_FILE).fingerprint != manifest.fingerprint:
                 raise Error(
-                    f"{folder} holds another sweep: its points, model, inputs, options or version of glowcfg "
+                    f"{folder} holds another sweep: its points, inputs, options or version of glowcfg "
                     "differ. Choose another folder, or delete that one."
                 )
         elif taken := next((it.name for it in folder.iterdir() if re.fullmatch(_OWN_NAMES, it.name)), None):
             raise Error(f"{folder} holds {taken}, which a sweep would overwrite. Choose another folder.")
-        else:
-            MANIFEST.write(path, manifest)
         yield
 
 
-def _kept_results(folder: Path, count: int) -> dict[int, Result]:
+def _ledger_for(plan: Plan[Any], place: _Place) -> CodeLedger:
+    if place.is_used and not place.resumes():
+        _set_aside(plan, place)
+    return CodeLedger.begun(place.folder, plan.code or ())
+
+
+def _set_aside(plan: Plan[Any], place: _Place) -> None:
+    """Moves an earlier attempt out of the way, with all that its points wrote."""
+    was_complete, earlier = place.is_complete, unused_folder(place.folder / "earlier")
+    names = [it.name for it in place.folder.iterdir() if re.fullmatch(_OWN_NAMES, it.name)]
+    # While the results are there, nothing is taken for a sweep to resume.
+    for name in [*sorted(names, key=lambda name: name == RESULTS_FILE), MANIFEST_FILE]:
+        (place.folder / name).rename(earlier / name)
+    if was_complete:  # its rows name their records
+        paths = [earlier / str(number) / RECORD_FILE for number in range(len(plan.settings))]
+        results = [result_in(path) if path.exists() else lost_result("did not run") for path in paths]
+        write_results(plan.tabulate(earlier, results))
+    warn(f"every point runs again. What {place.folder} held is now in {earlier}.")
+
+
+def _kept_results(place: _Place, count: int) -> dict[int, PointResult]:
     """Resuming keeps a failure. Repeating a sweep that ran to its end tries the failures again."""
-    was_complete, results = (folder / RESULTS_FILE).exists(), {}
+    was_complete, results = place.is_complete, {}
     for number in range(count):
-        path = folder / str(number) / RECORD_FILE
+        path = place.folder / str(number) / RECORD_FILE
         if path.exists():
-            result = _result_in(path)
-            if result["ok"] or not (was_complete or result["was_stopped"]):
+            result = result_in(path)
+            if result.ok or not (was_complete or result.was_stopped):
                 results[number] = result
             else:
                 path.unlink()
     if len(results) < count:
-        (folder / RESULTS_FILE).unlink(missing_ok=True)
+        (place.folder / RESULTS_FILE).unlink(missing_ok=True)
     return results
-
-
-def _result_in(path: Path) -> Result:
-    try:
-        result = RECORD.read(path)["result"]
-        if fault := misfit(result, Result, "result"):
-            raise Error(f"{path}: {fault}")
-    except Error as error:
-        raise Error(f"{error} Delete the file to run that point again.") from None
-    return cast(Result, result)
-
-
-def _launch(plan: Plan, launcher: Launcher, folder: Path, pending: list[int]) -> str:
-    """Returns what became of any point that is still without a record."""
-    while pending:
-        with _jobs(plan, folder, pending) as jobs:
-            try:
-                launcher.launch(Supervisor(Path.cwd(), folder, jobs), pending, folder)
-                break
-            except Exception as error:  # each launcher raises its own, and those of the library below it
-                cause = abridge(" ".join(str(error).split()), 400) or type(error).__name__
-        # A launcher gives up on all its jobs when one is killed, as by Slurm's limits. The rest go again.
-        begun = [number for number in pending if (folder / str(number) / STDOUT).exists()]
-        for number in begun:
-            _record_if_lost(folder / str(number), plan.record(plan.points[number].config), cause)
-        if not begun and len(pending) == len(plan.points):
-            raise Error(f"the launcher {launcher.name} ran no point: {cause}")
-        if not begun:
-            return f"the launcher {launcher.name} gave up: {cause}"
-        pending = [number for number in pending if not (folder / str(number) / RECORD_FILE).exists()]
-    return f"the launcher {launcher.name} left no result. Do its machines share {folder}?"
-
-
-def _record_if_lost(folder: Path, record: Record, cause: str) -> None:
-    """Waits for a point that may still be running, and records its loss if it leaves no record itself."""
-    with locked(folder):
-        if not (folder / RECORD_FILE).exists():
-            result = new_result(0, f"its job was lost: {cause}")
-            result["was_stopped"] = True
-            finish(folder, record, result)
-
-
-@contextmanager
-def _jobs(plan: Plan, folder: Path, pending: list[int]) -> Iterator[Path]:
-    """Jobs hold the values of secrets, so their folder is private, and lasts only as long as the sweep."""
-    for stale in folder.glob(f"{_JOBS}*"):
-        shutil.rmtree(stale, ignore_errors=True)
-    with ExitStack() as stack:
-        try:
-            jobs = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix=_JOBS, dir=folder)))
-            for number in pending:
-                config = plan.points[number].config
-                job = job_for(config, plan.record(config), plan.command, plan.work)
-                (jobs / str(number)).write_text(json.dumps(job))
-                (folder / str(number)).mkdir(exist_ok=True)
-                (folder / str(number) / STDOUT).unlink(missing_ok=True)  # its presence says that it began
-        except OSError as error:
-            raise Error(f"cannot write in {folder}: {error.strerror}") from None
-        yield jobs
 
 
 @contextmanager

@@ -24,16 +24,21 @@ class Values(NamedTuple):
     texts: Iterable[str]
 
 
-def swept_values(text: str, is_list: bool = False, options: Sequence[str] | None = None) -> Values | None:
-    """None if the text is one ordinary value. `options` are a group's, for `glob`."""
-    items = _split(text)
+def swept_values(
+    text: str, is_list: bool = False, options: Sequence[str] | None = None, *, keeps_escapes: bool = False
+) -> Values | None:
+    """None if the text is one ordinary value. `options` are a group's, for `glob`.
+
+    Values that Hydra is to read again must keep their escapes.
+    """
+    items = _split(text, keeps_escapes)
     if len(items) > 1:
         return None if is_list else _listed(items)
     call = _CALL.fullmatch(text)
     if call is None:
-        return _listed(items) if "\\," in text and not is_list else None
+        return _listed(items) if "\\," in text and not (is_list or keeps_escapes) else None
     if call[1] == "choice":
-        return _listed(_split(call[2]))
+        return _listed(_split(call[2], keeps_escapes))
     values = _evaluated(text.strip(), options)
     if call[1] in ("sort", "shuffle", "tag") and not re.search(r"(?:int|float|str|bool)\s*\(", call[2]):
         # These only put their arguments in order, so each gets back the text that Hydra has retyped.
@@ -42,7 +47,7 @@ def swept_values(text: str, is_list: bool = False, options: Sequence[str] | None
     return values
 
 
-def _split(text: str) -> list[str]:
+def _split(text: str, keeps_escapes: bool) -> list[str]:
     """At each comma that is outside quotes, brackets and interpolations, and not escaped."""
     items: list[list[str]] = [[]]
     depth = 0
@@ -51,7 +56,7 @@ def _split(text: str) -> list[str]:
         if token == "," and not depth:
             items.append([])
         else:
-            items[-1].append("," if token == "\\," else token)
+            items[-1].append("," if token == "\\," and not keeps_escapes else token)
     return ["".join(tokens).strip() for tokens in items]
 
 
@@ -64,7 +69,7 @@ def _listed(items: list[str]) -> Values:
 def _evaluated(text: str, options: Sequence[str] | None) -> Values:
     from hydra.core.override_parser.types import Glob, RangeSweep
 
-    override = _parsed(text)
+    override = parsed_override(text)
     value: object = override.value()
     if override.is_interval_sweep():
         raise SettingsError("an interval has no list of values. Write range(START,STOP,STEP).")
@@ -79,7 +84,7 @@ def _evaluated(text: str, options: Sequence[str] | None) -> Values:
     return Values(size, _texts(override))
 
 
-def _parsed(text: str) -> "Override":
+def parsed_override(text: str) -> "Override":
     from hydra.core.override_parser.overrides_parser import OverridesParser
     from hydra.errors import HydraException
 

@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 from glowcfg.engine import ir
-from glowcfg.engine.backends.cpu.cores import usable_cores
 from glowcfg.engine.backends.cpu.processor import Processor
 from glowcfg.engine.backends.cpu.translation import build_plan
+from glowcfg.host import usable_cores
 from tests.engine.backends.harness import Graph
 
 

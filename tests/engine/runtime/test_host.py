@@ -14,8 +14,8 @@ import numpy as np
 import pytest
 
 import glowcfg
-from glowcfg.engine.backends.cpu.cores import usable_cores
 from glowcfg.engine.runtime import Machine
+from glowcfg.host import usable_cores
 from tests.effects.table import mlp, model, normal
 from tests.engine.runtime.support import (
     INTERPRETER,

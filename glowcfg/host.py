@@ -1,4 +1,4 @@
-"""How many cores this process may really use."""
+"""What a container lets this process use of its machine."""
 
 import os
 from collections.abc import Iterator
@@ -6,7 +6,21 @@ from contextlib import suppress
 from math import ceil
 from pathlib import Path
 
-from glowcfg.engine.cgroups import control_groups
+
+def control_groups(controller: str, root: Path) -> Iterator[Path]:
+    """The folders of this process's groups and of all above them, in either version's tree."""
+    mounts = root / "sys/fs/cgroup"
+    with suppress(OSError):
+        for line in (root / "proc/self/cgroup").read_text().splitlines():
+            _, controllers, path = line.split(":", 2)
+            if not controllers:
+                trees = [mounts]
+            elif controller in controllers.split(","):  # a mount may name its controllers in another order
+                trees = [it for it in mounts.iterdir() if controller in it.name.split(",")]
+            else:
+                continue
+            group = Path(path.lstrip("/"))
+            yield from (tree / each for tree in trees for each in (group, *group.parents))
 
 
 def usable_cores(root: Path = Path("/")) -> int:

@@ -1,0 +1,85 @@
+"""The differences between two trees of plain values, and the trees that lie between them."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from math import isfinite
+from typing import Any, NamedTuple
+
+from glowcfg.composition.tree import REMOVED, Version, last_write
+from glowcfg.experiments.jobs import Edit
+from glowcfg.origin import Origin
+from glowcfg.output.table import is_same
+from glowcfg.schema.node import key_text
+
+#: The keys that lead to a value.
+Steps = tuple[Any, ...]
+
+
+class Change(NamedTuple):
+    steps: Steps
+    #: REMOVED where the tree lacks the key.
+    before: object
+    after: object
+
+    @property
+    def key(self) -> str:
+        return dotted(self.steps)
+
+    @property
+    def edit(self) -> Edit:
+        return Edit(self.steps, removes=True) if self.after is REMOVED else Edit(self.steps, self.after)
+
+
+def dotted(steps: Steps) -> str:
+    return ".".join(map(key_text, steps))
+
+
+def changes_between(before: Any, after: Any, steps: Steps = (), *, by_leaf: bool = False) -> Iterator[Change]:
+    """A list is one value. So is a mapping that only `after` has, unless `by_leaf`."""
+    if by_leaf and before is REMOVED and isinstance(after, dict) and after:
+        before = {}
+    if isinstance(before, dict) and isinstance(after, dict):
+        for key in {**after, **before}:
+            pair = before.get(key, REMOVED), after.get(key, REMOVED)
+            yield from changes_between(*pair, (*steps, key), by_leaf=by_leaf)
+    elif not is_same(before, after):
+        yield Change(steps, before, after)
+
+
+def with_changes(tree: Mapping[Any, Any], changes: Iterable[Change]) -> dict[Any, Any]:
+    changed = dict(tree)
+    for change in changes:
+        holder = changed
+        for step in change.steps[:-1]:
+            inner = holder.get(step)
+            holder[step] = dict(inner) if isinstance(inner, dict) else {}
+            holder = holder[step]
+        if change.after is REMOVED:
+            holder.pop(change.steps[-1], None)
+        else:
+            holder[change.steps[-1]] = change.after
+    return changed
+
+
+def leaves_in(node: Version, steps: Steps = ()) -> Iterator[tuple[Steps, Version]]:
+    """A list is one leaf, and so is an empty mapping."""
+    for name in node.content if type(node.content) is dict else ():
+        if child := node.child(name):
+            inner = (*steps, child.key.natural if child.key else name)
+            if type(child.content) is dict and child.children():
+                yield from leaves_in(child, inner)
+            else:
+                yield inner, child
+
+
+def origins_in(node: Version) -> dict[Steps, Origin]:
+    return {steps: last_write(leaf).origin for steps, leaf in leaves_in(node)}
+
+
+def as_stored(value: Any) -> Any:
+    """As JSON holds it."""
+    if isinstance(value, dict):
+        return {key_text(key): as_stored(member) for key, member in value.items()}
+    if isinstance(value, list | tuple):
+        return [as_stored(item) for item in value]
+    is_plain = isinstance(value, str | int | None) or (isinstance(value, float) and isfinite(value))
+    return value if is_plain else str(value)

@@ -1,0 +1,112 @@
+"""A program of either kind, as the subject of experiments: how one of its trials is started."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol
+
+from glowcfg.composition.composer import Composer, Composition
+from glowcfg.composition.config import Config
+from glowcfg.errors import SettingsError
+from glowcfg.experiments.code import imported_files
+from glowcfg.experiments.handover import secret_keys, secret_texts, values_of
+from glowcfg.experiments.jobs import FOLDER_VARIABLE, Edit, Job
+from glowcfg.experiments.process import Process
+from glowcfg.experiments.record_file import Record
+from glowcfg.experiments.records import new_record
+from glowcfg.sources.command_line import Request, Word
+
+
+class Wanted(Protocol):
+    """Judges the positional arguments of a main function."""
+
+    def lacking(self, arguments: list[str]) -> list[str]: ...
+    def surplus(self, arguments: list[str]) -> list[str]: ...
+
+
+@dataclass(frozen=True)
+class Order:
+    """All that it takes to run one trial, on any machine."""
+
+    command: Sequence[str]
+    job: Job
+    #: The keys of the job's values that must never be on a disk, and the texts that must not be shown.
+    secret_keys: Sequence[str] = ()
+    secrets: Sequence[str] = ()
+
+    @classmethod
+    def of(cls, command: Sequence[str], config: Config, **job: Any) -> "Order":
+        return cls(command, Job(values_of(config), **job), secret_keys(config), secret_texts(config))
+
+    def process(self, folder: Path) -> Process:
+        return Process(self.command, folder, self.job.encoded(folder), secrets=self.secrets)
+
+
+@dataclass(frozen=True)
+class App:
+    name: str
+    file: Path
+    composer: Composer[Any]
+    #: What starts it, without any setting.
+    command: Sequence[str]
+    #: Whether it shares its command line with another parser.
+    known_only: bool = False
+    wanted: Wanted | None = None
+    #: The command's own options, to suggest in place of an unknown flag.
+    options: Sequence[str] = ()
+    #: Its files, as far as it has imported them before it parses.
+    code: Sequence[str] = field(default_factory=imported_files)
+
+    @property
+    def is_hydra(self) -> bool:
+        return self.composer.registry.is_open
+
+    def checked(self, request: Request) -> Request:
+        """The request, with whatever is wrong with its positional arguments."""
+        arguments, composer = request.positionals, self.composer
+        surplus = self.wanted.surplus(arguments) if self.wanted else arguments if self.is_hydra else []
+        lacking = self.wanted.lacking(arguments) if self.wanted else []
+        return request.with_mistakes([*lacking, *composer.strays(request, surplus)])
+
+    def compose(self, request: Request, **how: Any) -> Composition[Config]:
+        return self.composer.compose(request, known_only=self.known_only, options=self.options, **how)
+
+    def can_compose(self, request: Request) -> bool:
+        try:
+            self.compose(request, complete=False)
+        except SettingsError:
+            return False
+        return True
+
+    def arguments(self, request: Request, composition: Composition[Config]) -> list[str]:
+        """What a Hydra program composes from, or what any other gets beside its configuration."""
+        if self.is_hydra:
+            return overrides_in(request.words)
+        return composition.rest if self.known_only else request.positionals
+
+    def order(self, config: Config, arguments: Sequence[str], edits: Sequence[Edit] = ()) -> Order:
+        """A Hydra program composes for itself, and makes the edits. Any other is handed the configuration."""
+        if self.is_hydra:
+            return Order([*self.command, *arguments], Job(edits=edits))
+        return Order.of([*self.command, *arguments], config, arguments=arguments)
+
+    def numbered(self, arguments: Sequence[str], number: int) -> list[str]:
+        """Those of one run among many, which Hydra must keep apart even if they start in the same second."""
+        own: Mapping[str, object] = {
+            "hydra.mode": "RUN",
+            "hydra.run.dir": f"${{oc.env:{FOLDER_VARIABLE}}}/run",
+            "hydra.job.num": number,
+            "hydra.job.id": number,
+        }
+        return [*arguments, *(f"{key}={value}" for key, value in own.items() if self.is_hydra)]
+
+    def record(self, command: str, config: Config, arguments: Sequence[str], request: Request) -> Record:
+        return new_record(self.name, command, config, arguments, self.config_name(request), self.file)
+
+    def config_name(self, request: Request) -> str | None:
+        project = getattr(self.composer, "project", None)
+        return request.config_name or project.config_name if project else None
+
+
+def overrides_in(words: Iterable[Word]) -> list[str]:
+    return [word.typed[0] for word in words if word.style == "hydra"]
