@@ -31,6 +31,10 @@ def _flags(call: Call[Config]) -> None:
     rows = subject.table(call.options.group or (), call.options.changed)
     if pattern := call.options.pattern:
         rows = [row for row in rows if _matches(row, pattern)]
+    if call.options.unread:
+        from glowcfg.experiments.unread import never_read
+
+        rows = never_read(rows, user_path(call.options.unread))
     rows = subject.checked(rows)
     if call.options.html:
         _write_page(call, subject, rows)
@@ -42,6 +46,8 @@ def _flags(call: Call[Config]) -> None:
         from glowcfg.cli import views
 
         views.draw_flags(console(), rows, brief=call.options.brief)
+    elif call.options.unread:
+        note("No flag is known to be unread.")
     else:
         note("No flag matches." if pattern or not call.options.changed else "No flag is changed.")
 
@@ -193,6 +199,7 @@ FLAGS = Command(
         Argument("pattern", nargs="?", metavar="PATTERN", help="part of a name, or a glob such as 'dump_*'"),
         _GROUP,
         _CHANGED,
+        Argument("--unread", metavar="DIR", help="only those that no run with a record in DIR has read"),
         Argument("--brief", action="store_true", help="one line for each flag"),
         Argument("--html", metavar="FILE", help="write them to one searchable page"),
     ],

@@ -4,17 +4,25 @@ Most of it has Hydra say which files apply, in what order and under which packag
 of our own, and sees only the files' headers and defaults lists.
 """
 
+import copy
 import graphlib
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from hydra._internal import defaults_list
 from hydra._internal.config_repository import IConfigRepository
+from hydra.core.config_store import ConfigStore
 from hydra.core.default_element import ConfigDefault, DefaultsTreeNode, GroupDefault, InputDefault
+from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.types import Override, OverrideType, ValueType
+from hydra.core.singleton import Singleton
+from hydra.core.utils import JobRuntime, setup_globals
 from hydra.errors import HydraException
 from hydra.plugins.config_source import ConfigResult, ConfigSource
+from hydra.types import HydraContext
 from omegaconf import DictConfig
+from omegaconf.basecontainer import BaseContainer
 from omegaconf.errors import OmegaConfBaseException
 
 from glowcfg.composition.defaults_list import DefaultsEntry
@@ -297,3 +305,28 @@ def _entry_for(node: InputDefault, entries: dict[tuple[str, str], DefaultsEntry]
     if found is None and isinstance(node, ConfigDefault):  # its name was interpolated
         return next((it for it in entries.values() if it.group is None and "${" in str(it.value)), None)
     return found
+
+
+@contextmanager
+def fresh_hydra() -> Iterator[HydraContext]:
+    """Hydra with its plugins alone. A program's own resolvers, configs and job come back afterwards."""
+    # Late, since only a sweep needs them.
+    from hydra._internal.callbacks import Callbacks
+    from hydra._internal.config_loader_impl import ConfigLoaderImpl
+    from hydra._internal.utils import create_config_search_path
+    from hydra.core.plugins import Plugins
+
+    Plugins.instance()  # they put their configs in the store only once
+    store = copy.copy(ConfigStore.instance())
+    store.repo = {name: it for name, it in store.repo.items() if name.startswith(("hydra", "_dummy_empty"))}
+    instances, resolvers = Singleton._instances, BaseContainer._resolvers
+    Singleton._instances = {
+        kind: it for kind, it in instances.items() if kind not in (HydraConfig, JobRuntime)
+    }
+    Singleton._instances[ConfigStore] = store
+    BaseContainer._resolvers = {name: it for name, it in resolvers.items() if name.startswith("oc.")}
+    try:
+        setup_globals()
+        yield HydraContext(ConfigLoaderImpl(create_config_search_path(None)), Callbacks())
+    finally:
+        Singleton._instances, BaseContainer._resolvers = instances, resolvers

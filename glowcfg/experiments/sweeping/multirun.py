@@ -1,29 +1,22 @@
-"""Hydra's multirun, through its private classes. Its config holds only the launcher and a point's number.
+"""Hydra's multirun. Its config holds only the launcher and a point's number.
 
-Hydra gets a loader of our own, so a sweep also works inside a user's Hydra application.
+Hydra gets a loader and a state of our own, so a sweep also works inside a user's Hydra application.
 """
 
-import copy
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any
 
-from hydra._internal.callbacks import Callbacks
-from hydra._internal.config_loader_impl import ConfigLoaderImpl
-from hydra._internal.utils import create_config_search_path
 from hydra.core.config_store import ConfigStore
-from hydra.core.hydra_config import HydraConfig
 from hydra.core.plugins import Plugins
-from hydra.core.singleton import Singleton
-from hydra.core.utils import JobRuntime, setup_globals
 from hydra.errors import HydraException
 from hydra.types import HydraContext, RunMode
 from omegaconf import OmegaConf
-from omegaconf.basecontainer import BaseContainer
 from omegaconf.errors import OmegaConfBaseException
 
+from glowcfg.composition.hydra_private import fresh_hydra
 from glowcfg.errors import SettingsError
 from glowcfg.schema.words import quote
 
@@ -75,22 +68,3 @@ def _own_hydra() -> Iterator[HydraContext]:
     with fresh_hydra() as context:
         ConfigStore.instance().store(_CONFIG, {"point": 0})
         yield context
-
-
-@contextmanager
-def fresh_hydra() -> Iterator[HydraContext]:
-    """Hydra with its plugins alone. A program's own resolvers, configs and job come back afterwards."""
-    Plugins.instance()  # they put their configs in the store only once
-    store = copy.copy(ConfigStore.instance())
-    store.repo = {name: it for name, it in store.repo.items() if name.startswith(("hydra", "_dummy_empty"))}
-    instances, resolvers = Singleton._instances, BaseContainer._resolvers
-    Singleton._instances = {
-        kind: it for kind, it in instances.items() if kind not in (HydraConfig, JobRuntime)
-    }
-    Singleton._instances[ConfigStore] = store
-    BaseContainer._resolvers = {name: it for name, it in resolvers.items() if name.startswith("oc.")}
-    try:
-        setup_globals()
-        yield HydraContext(ConfigLoaderImpl(create_config_search_path(None)), Callbacks())
-    finally:
-        Singleton._instances, BaseContainer._resolvers = instances, resolvers
