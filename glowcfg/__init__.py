@@ -32,7 +32,9 @@ from glowcfg.toplevel import (
     from_hydra,
     get_flags,
     load_library,
+    on_change,
     override,
+    reload,
     set_flags,
 )
 
@@ -78,9 +80,11 @@ __all__ = [
     "hydra_main",
     "load_library",
     "main",
+    "on_change",
     "override",
     "parse",
     "profile",
+    "reload",
     "replay",
     "rule",
     "set_flags",

@@ -4,7 +4,8 @@ They act on the program's own flags. Glow's answer where the program has none, o
 """
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any, overload
 
 from glowcfg.composition.composer import Composer, composer_for
@@ -13,9 +14,14 @@ from glowcfg.composition.resolvers import Resolvers
 from glowcfg.errors import SettingsError
 from glowcfg.live import process
 from glowcfg.live.access import Override, get_values, set_values, table_of
+from glowcfg.live.c_loaders import follow_loaders
 from glowcfg.live.flag import Definer
 from glowcfg.live.flags import LiveFlags
+from glowcfg.live.lock import LOCK
 from glowcfg.live.process import PROGRAM, Holder
+from glowcfg.live.reloading import reload_flags
+from glowcfg.live.subscriptions import subscribe
+from glowcfg.live.workers import follow_workers
 from glowcfg.origin import Origin
 from glowcfg.output.table import FlagInfo
 from glowcfg.schema.definition import caller
@@ -27,10 +33,14 @@ if TYPE_CHECKING:
     from glowcfg.engine.flags import GlowConfig
 
 define = Definer(PROGRAM).define
+follow_workers()
+follow_loaders()
 
 
 def _glow() -> "type[GlowConfig]":
-    from glowcfg.engine.flags import GlowConfig  # late, since a program may have only flags of its own
+    """The import is late, since a program may have only flags of its own. A fork must wait for its end."""
+    with nullcontext() if process.LIBRARIES else LOCK:
+        from glowcfg.engine.flags import GlowConfig
 
     return GlowConfig
 
@@ -39,8 +49,18 @@ def _owner_of(name: str) -> LiveFlags[Any]:
     """For a name that nobody knows, the flags from which a suggestion should come."""
     if PROGRAM.knows(name) and PROGRAM.is_parsed:
         return PROGRAM
+    if not name and PROGRAM.has_flags:
+        return PROGRAM
     glows = process.library_flags(_glow())
     return glows if glows.knows(name) or not PROGRAM.has_flags else PROGRAM
+
+
+def _overridden_by(name: str) -> list[LiveFlags[Any]]:
+    """Until it parses, a program whose class has Glow's flags has a set of them beside Glow's own."""
+    if not PROGRAM.is_parsed and not _owner_of(name).knows(name):
+        process.adopt_class_with(name)
+    owner = _owner_of(name)
+    return [owner, PROGRAM] if owner is not PROGRAM and PROGRAM.knows(name) else [owner]
 
 
 @overload
@@ -127,12 +147,30 @@ def set_flags(flags: Mapping[str, object]) -> None:
 
 def override(flags: Mapping[str, object]) -> Override:
     """A context manager and decorator that changes any flags, for this thread or task alone."""
-    return Override(_owner_of, flags, caller())
+    return Override(_overridden_by, flags, caller())
+
+
+def reload() -> list[str]:
+    """Reads the files again, and returns the keys that changed. After any mistake it raises, and none has.
+
+    The command line, the environment that the program started in and set_flags still win.
+    """
+    return reload_flags(_owner_of(""))
+
+
+def on_change(
+    callback: Callable[[Any], object], keys: str | Sequence[str] | None = None
+) -> Callable[[], None]:
+    """Calls `callback(config)` after set_flags or a reload has changed one of the keys, or by default any.
+
+    A key names a flag, a group or a part of a value. It returns a function that ends the calls.
+    """
+    return subscribe(_owner_of, callback, keys)
 
 
 def load_library(ffi: "FFI", path: str | os.PathLike[str]) -> Any:
     """`ffi.dlopen` for a library built with the program's `c-header`. Its flags then follow set_flags."""
-    from glowcfg.live.c_library import load  # late, since cffi is slow to import
+    from glowcfg.live.c_library import load  # late, since ctypes is slow to import
 
     return load(PROGRAM, ffi, path)
 

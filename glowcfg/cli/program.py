@@ -1,7 +1,7 @@
 """Runs a command line for glowcfg itself or for an application: help, Hydra's options and commands."""
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, NoReturn
 
 from glowcfg.cli import inspection
@@ -11,6 +11,9 @@ from glowcfg.composition.composer import Composer
 from glowcfg.errors import Error, did_you_mean
 from glowcfg.sources.command_line import Options, Request, read_command_line
 
+STRICT = "--strict"
+#: The options of a sweep, and whether each takes a value.
+SWEEP_OPTIONS = {"--multirun": False, "-m": False, "--out": True, "--format": True}
 INFO_TOPICS = ("all", "config", "defaults", "defaults-tree", "plugins", "searchpath")
 HELP = Argument("--help", "-h", "-help", "--helpfull", "--helpshort", action="store_true")
 GENERAL = (
@@ -30,6 +33,11 @@ class Program(NamedTuple):
     usage: str | None = None
     #: Whether glowcfg runs that work, and so can tell which settings it read.
     runs_main: bool = False
+    #: What each positional argument is, by its name in `usage`.
+    arguments: Mapping[str, str] = {}
+    #: The summary of each of the application's own commands, or else the one that the line has chosen.
+    subcommands: Mapping[str, str] = {}
+    subcommand: str = ""
 
     @property
     def name(self) -> str:
@@ -38,12 +46,19 @@ class Program(NamedTuple):
     def command(self, name: str | None) -> Command | None:
         return next((command for command in self.commands if command.name == name), None)
 
+    def subcommand_in(self, arguments: Sequence[str]) -> str:
+        """The application's own command that a line names, if any."""
+        options = {**options_of(GENERAL), STRICT: False, **SWEEP_OPTIONS}
+        words: dict[str, Options] = {it: {} for it in (*self.subcommands, *(it.name for it in self.commands))}
+        word = read_command_line(arguments, self.composer.registry, options, words).command or ""
+        return word if word in self.subcommands else ""
+
     def read(self, arguments: Sequence[str], known_only: bool = False) -> Request:
         by_command = {command.name: options_of(command.all_arguments) for command in self.commands}
         # Another parser may well have a --package or an --info of its own.
         general = dict(options_of([HELP] if known_only else GENERAL))
         if self.runs_main:
-            general["--strict"] = False
+            general[STRICT] = False
         for options in by_command.values() if self.usage is None else ():
             general = {**options, **general}
         request = read_command_line(

@@ -1,11 +1,62 @@
 """The positional arguments that an application's main function takes after its configuration."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
+from types import SimpleNamespace
+from typing import Any, get_type_hints
+
+from glowcfg.errors import SettingsError, did_you_mean
+from glowcfg.origin import Origin
+from glowcfg.phrases import abridge
+from glowcfg.problems import Problems
+from glowcfg.schema.annotations import build_definition
+from glowcfg.schema.binder import Binder
+from glowcfg.schema.definition import REQUIRED, Definition, Place, Statement
+from glowcfg.schema.node import Node, Style
+
+
+class _Parameter:
+    """Its annotation converts it, as a flag's does. A default from `flag` adds a doc and limits."""
+
+    def __init__(self, parameter: inspect.Parameter, function: Callable[..., object]) -> None:
+        self.name = parameter.name.upper()
+        stated = parameter.default if isinstance(parameter.default, Statement) else None
+        self.default = stated.default if stated else parameter.default
+        self.is_required = self.default is parameter.empty or self.default is REQUIRED
+        self.definition: Definition | None = None
+        hint, key = _annotation_of(parameter, function), self.name.strip("_")
+        if stated:
+            self.definition = build_definition(key, hint, stated)
+            self.default = self.definition.default
+        elif hint not in (None, str, object, Any):
+            try:
+                self.definition = build_definition(key, hint, Statement(REQUIRED, "", {}, Place("", 0, "")))
+            except SettingsError:  # no flag could have this type, so the function gets the text
+                self.definition = None
+
+    def converted(self, text: str, problems: Problems) -> object:
+        if self.definition is None:
+            return text
+        node = Node(text, Style.TEXT, Origin("argument", self.name))
+        return Binder(problems).bind(self.definition, node)
+
+
+def _annotation_of(parameter: inspect.Parameter, function: Callable[..., object]) -> object:
+    """Each is read by itself, since another may name what only a type checker imports."""
+    if parameter.annotation is parameter.empty:
+        return None
+    holder = SimpleNamespace(__annotations__={"it": parameter.annotation})
+    try:
+        names = getattr(inspect.unwrap(function), "__globals__", {})
+        return get_type_hints(holder, names, include_extras=True)["it"]
+    except NameError:
+        return None
 
 
 class Positionals:
-    def __init__(self, function: Callable[..., object]) -> None:
+    """Those of a function. For a subcommand, its word comes first."""
+
+    def __init__(self, function: Callable[..., object], word: str = "") -> None:
         parameters = [
             parameter
             for parameter in inspect.signature(function).parameters.values()
@@ -13,18 +64,75 @@ class Positionals:
         ]
         if not parameters:
             raise TypeError(f"{function.__name__} must take the configuration as its first parameter")
-        self._rest = [it for it in parameters if it.kind is it.VAR_POSITIONAL]
-        self._named = [it for it in parameters[1:] if it not in self._rest]
-        self.description = inspect.getdoc(function) or ""
+        rest = [it for it in parameters if it.kind is it.VAR_POSITIONAL]
+        self._rest = [_Parameter(it, function) for it in rest]
+        self._named = [_Parameter(it, function) for it in parameters[1:] if it not in rest]
+        self._skipped = 1 if word else 0
+        self.word, self.description = word, inspect.getdoc(function) or ""
 
     @property
     def usage(self) -> str:
-        words = [it.name.upper() if it.default is it.empty else f"[{it.name.upper()}]" for it in self._named]
-        return " ".join([*words, *(f"[{it.name.upper()}...]" for it in self._rest)])
+        words = [it.name if it.is_required else f"[{it.name}]" for it in self._named]
+        return " ".join([*words, *(f"[{it.name}...]" for it in self._rest)])
+
+    @property
+    def meanings(self) -> dict[str, str]:
+        """For help: what each argument is, if more is known than its name."""
+        typed = [(it.name, it.definition) for it in (*self._named, *self._rest) if it.definition]
+        return {name: f"{it.doc} ({it.type.expected})" if it.doc else it.type.expected for name, it in typed}
+
+    @property
+    def first_choices(self) -> Sequence[str]:
+        """The words that the first argument's type lists."""
+        first = [*self._named, *self._rest][:1]
+        return [word for it in first if it.definition for word in it.definition.type.choices]
 
     def lacking(self, arguments: list[str]) -> list[str]:
-        unfilled = self._named[len(arguments) :]
-        return [f"the argument {it.name.upper()} is missing." for it in unfilled if it.default is it.empty]
+        """The mistakes in the arguments, but for any surplus."""
+        problems = Problems()
+        self._converted(arguments, problems)
+        return problems.messages
 
     def surplus(self, arguments: list[str]) -> list[str]:
-        return [] if self._rest else arguments[len(self._named) :]
+        return [] if self._rest else arguments[self._skipped + len(self._named) :]
+
+    def values(self, arguments: Sequence[str]) -> list[object]:
+        problems = Problems()
+        values = self._converted(arguments, problems)
+        problems.refuse()
+        return values
+
+    def _converted(self, arguments: Sequence[str], problems: Problems) -> list[object]:
+        texts, count = arguments[self._skipped :], len(self._named)
+        values = [it.converted(text, problems) for it, text in zip(self._named, texts, strict=False)]
+        for unfilled in self._named[len(texts) :]:
+            if unfilled.is_required:
+                problems.add(None, f"the argument {unfilled.name} is missing.")
+            values.append(unfilled.default)
+        return values + [rest.converted(text, problems) for rest in self._rest for text in texts[count:]]
+
+
+class CommandChoice(Positionals):
+    """Those of a program with subcommands, on a line that names none."""
+
+    def __init__(self, main: Callable[..., object], subcommands: Mapping[str, Callable[..., object]]) -> None:
+        super().__init__(main)
+        if self._named or self._rest:
+            raise TypeError(f"{main.__name__} has subcommands, so it takes only the configuration")
+        self.summaries = {
+            word: (inspect.getdoc(function) or "").partition("\n")[0]
+            for word, function in subcommands.items()
+        }
+
+    def lacking(self, arguments: list[str]) -> list[str]:
+        listed = f"The commands are {', '.join(self.summaries)}."
+        if not arguments:
+            return [f"the command is missing. {listed}"]
+        if arguments[0] in self.summaries:
+            return [f"the command {arguments[0]} must come before its own flags, and before any --."]
+        if hint := did_you_mean(arguments[0][:100], self.summaries):
+            return [f"there is no command {abridge(arguments[0])}.{hint} {listed}"]
+        return [f"the first argument is no command. {listed}"]  # it may be a misspelt secret's value
+
+    def surplus(self, arguments: list[str]) -> list[str]:
+        return []

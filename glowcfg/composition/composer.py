@@ -172,8 +172,8 @@ class Composer(NamedTuple, Generic[C]):
 
     def _deployment(self, request: Request, reads_own: bool) -> Deployment:
         own = self.deployment if reads_own else Deployment()
-        paths = request.secrets_dir or own.secrets_dir, request.env_file or own.env_file
-        return Deployment(*(path and self.start / path for path in paths))
+        named = Deployment(request.secrets_dir or own.secrets_dir, request.env_file or own.env_file)
+        return named.within(self.start)
 
     def is_choice(self, word: Word, search: SearchPath) -> bool:
         """As in Hydra, a folder's name means the group, unless the value is a mapping."""

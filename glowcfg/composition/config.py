@@ -14,9 +14,9 @@ from glowcfg.schema.containers import Record
 from glowcfg.schema.definition import REQUIRED, Definition, Place, caller
 from glowcfg.schema.frozen import to_omegaconf
 from glowcfg.schema.group import Declared, NoValueError
-from glowcfg.schema.hooks import IS_PRINTING, OBSERVERS, report_copy, report_read
+from glowcfg.schema.hooks import BUILD_OBSERVERS, OBSERVERS, report_copy, report_read, unobserved
 from glowcfg.schema.pickling import picklable
-from glowcfg.schema.registry import Registry
+from glowcfg.schema.registry import Naming, Registry
 from glowcfg.sources.given import from_python
 
 if TYPE_CHECKING:
@@ -127,11 +127,8 @@ class Config(Declared):
         return hash(frozenset(self._snapshot.values.items()))
 
     def __repr__(self) -> str:
-        token = IS_PRINTING.set(True)
-        try:
+        with unobserved():
             return f"{type(self).__name__}({_shown_changes(self._snapshot) or ''})"
-        finally:
-            IS_PRINTING.reset(token)
 
     def __deepcopy__(self, memo: object) -> Self:
         return self
@@ -140,7 +137,7 @@ class Config(Declared):
         report_copy(self)
         registry = self._snapshot.registry
         singles = None if registry.is_open else [picklable(definition) for definition in registry.singles]
-        return _unpickled, (type(self), singles, self._snapshot[1:])
+        return _unpickled, (type(self), singles, self._snapshot[1:], registry.naming)
 
 
 C = TypeVar("C", bound=Config)
@@ -158,6 +155,8 @@ def config_of(kind: type[C], snapshot: Snapshot, problems: Problems | None = Non
     """A configuration whose rules have not been checked."""
     config = kind.__new__(kind)
     _fill(config, snapshot, problems or Problems())
+    for observer in BUILD_OBSERVERS:
+        observer(config)
     return config
 
 
@@ -173,7 +172,7 @@ def check(config: Config, problems: Problems, *, complete: bool = True) -> None:
     registry = snapshot.registry
     is_whole = len(snapshot.values) == len(registry.flags)
     for key, flag in registry.flags.items() if complete and not is_whole else ():
-        if key not in snapshot.values and key not in snapshot.given:
+        if key not in snapshot.values and key not in snapshot.given and not registry.is_idle(key):
             problems.add(None, f"{key} is required. Set it with {registry.ways_to_set(flag)}.")
     for holder, record in groups_in(config):
         for reason in broken_rules(holder, record, is_complete=is_whole):
@@ -218,13 +217,13 @@ def _report(reason: str, snapshot: Snapshot, problems: Problems) -> None:
     problems.add(snapshot.origin_of_first_key_in(reason), without_secrets(reason, list(snapshot.secrets())))
 
 
-def _unpickled(kind: type[C], singles: list[Definition] | None, state: tuple[Any, ...]) -> C:
+def _unpickled(kind: type[C], singles: list[Definition] | None, state: tuple[Any, ...], naming: Naming) -> C:
     registry = Registry.open() if singles is None else kind._declaration.registry
     if singles:
         registry = registry.copy()
         for definition in singles:
             registry.add(definition)
-    return config_of(kind, Snapshot(registry, *state))
+    return config_of(kind, Snapshot(registry.named(naming), *state))
 
 
 def conf_folder(conf: str | os.PathLike[str], place: Place) -> Path:

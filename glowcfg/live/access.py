@@ -7,14 +7,18 @@ from contextvars import ContextVar
 from typing import Any, TypeVar, cast
 
 from glowcfg.composition.config import snapshot_of
-from glowcfg.live.flags import LOCK, LiveFlags
+from glowcfg.live.flags import LiveFlags
+from glowcfg.live.handover import repeats_parents_call
+from glowcfg.live.lock import LOCK
+from glowcfg.live.subscriptions import Owner, changing
 from glowcfg.origin import Origin
 from glowcfg.output.table import FlagInfo, rows_of
 from glowcfg.problems import Problems
 from glowcfg.schema.definition import Place
+from glowcfg.schema.hooks import report_copy
 
-#: Gives the flags that a name belongs to, or should belong to.
-Owner = Callable[[str], LiveFlags[Any]]
+#: Gives each program in which an override of a name is to be seen.
+Owners = Callable[[str], Sequence[LiveFlags[Any]]]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 #: What ends each open override. It is kept by context, since threads and tasks may share one Override.
@@ -26,7 +30,8 @@ def table_of(flags: LiveFlags[Any]) -> dict[str, FlagInfo]:
 
     Before parsing, they have their defaults.
     """
-    config = flags.current() if flags.is_parsed or flags.parses_itself else flags.composer().defaults()
+    config = flags.current() if flags.has_values or flags.parses_itself else flags.composer().defaults()
+    report_copy(config)
     registry = snapshot_of(config).registry
     table = {
         it.key if registry.ambiguity(it.name) else it.name: it
@@ -44,24 +49,33 @@ def get_values(owner: Owner, names: str | Sequence[str]) -> dict[str, Any]:
 
 
 def set_values(owner: Owner, changes: Mapping[str, object], place: Place) -> None:
+    if repeats_parents_call():
+        return
     problems, origin = Problems(), Origin("python", "set_flags()", str(place))
-    with LOCK:
-        commits = [flags.prepare(part, origin, problems) for flags, part in _by_owner(owner, changes).items()]
-        problems.refuse()
+    with changing() as has_changed:
+        parts = _by_owner(lambda name: [owner(name)], changes)
+        while True:
+            before = {flags: flags.process_wide(next(iter(part))) for flags, part in parts.items()}
+            commits = [flags.prepare(part, origin, problems) for flags, part in parts.items()]
+            problems.refuse()
+            if all(flags.process_wide() is config for flags, config in before.items()):
+                break  # unless a signal's handler has changed the flags meanwhile
         for commit in commits:
             commit()
+        for flags, config in before.items():
+            has_changed(flags, config)
 
 
 class Override:
     """Changes flags within a `with` block or a decorated function, for that thread or task alone."""
 
-    def __init__(self, owner: Owner, changes: Mapping[str, object], place: Place) -> None:
-        self._owner, self._changes = owner, _checked_shape(changes)
+    def __init__(self, owners: Owners, changes: Mapping[str, object], place: Place) -> None:
+        self._owners, self._changes = owners, _checked_shape(changes)
         self._origin = Origin("python", "override()", str(place))
 
     def __enter__(self) -> None:
         with ExitStack() as stack:
-            for flags, part in _by_owner(self._owner, self._changes).items():
+            for flags, part in _by_owner(self._owners, self._changes).items():
                 stack.enter_context(flags.overriding(part, self._origin))
             _OPEN.set((*_OPEN.get(), stack.pop_all()))
 
@@ -101,8 +115,9 @@ def _checked_shape(changes: Mapping[str, object]) -> dict[str, object]:
     return dict(changes)
 
 
-def _by_owner(owner: Owner, changes: Mapping[str, object]) -> dict[LiveFlags[Any], dict[str, object]]:
+def _by_owner(owners: Owners, changes: Mapping[str, object]) -> dict[LiveFlags[Any], dict[str, object]]:
     parts: dict[LiveFlags[Any], dict[str, object]] = {}
     for name, value in _checked_shape(changes).items():
-        parts.setdefault(owner(name), {})[name] = value
+        for flags in owners(name):
+            parts.setdefault(flags, {})[name] = value
     return parts

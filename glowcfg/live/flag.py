@@ -39,6 +39,10 @@ class Flag(Generic[T]):
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError(f"cannot set the {name} of the flag {self.key}. Use set_flags() or override().")
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """In another process it reads that process's value."""
+        return Flag, (self.key, self._flags)
+
     def __bool__(self) -> bool:
         raise TypeError(f"the flag {self.key} is neither true nor false. Test its .value.")
 

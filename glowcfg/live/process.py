@@ -8,22 +8,42 @@ from typing import Any, TypeVar
 
 from glowcfg.composition.config import C, Config, declaration_of, groups_in
 from glowcfg.errors import SettingsError
-from glowcfg.live.flags import LOCK, LiveFlags
+from glowcfg.live.flags import LiveFlags, flags_named
+from glowcfg.live.lock import LOCK
+from glowcfg.live.sourcing import Sourcing
 from glowcfg.schema.containers import Record
 
 Holder = TypeVar("Holder")
 
-PROGRAM: LiveFlags[Any] = LiveFlags(Config)
+PROGRAM: LiveFlags[Any] = flags_named("program")
 LIBRARIES: dict[type[Config], LiveFlags[Any]] = {}
 
 
 def library_flags(kind: type[C]) -> LiveFlags[C]:
     if PROGRAM.is_parsed and issubclass(PROGRAM.kind, kind):
         return PROGRAM
-    with LOCK:
-        if kind not in LIBRARIES:
-            LIBRARIES[kind] = LiveFlags(kind, declaration_of(kind).library, parses_itself=True)
-        return LIBRARIES[kind]
+    if kind not in LIBRARIES:
+        with LOCK:
+            flags = flags_named(f"library {kind.__module__}.{kind.__qualname__}")
+            flags.sourcing, flags.parses_itself = Sourcing(declaration_of(kind).library), True
+            flags.adopt(kind)
+            LIBRARIES[kind] = flags
+    return LIBRARIES[kind]
+
+
+def adopt_class_with(name: str) -> None:
+    """Gives a program that has named no class yet the only one that has this flag, if there is one."""
+    if PROGRAM.is_parsed or PROGRAM.kind is not Config or PROGRAM.knows(name):
+        return
+    found: dict[tuple[str, str], type[Config]] = {}
+    kinds = Config.__subclasses__()
+    for kind in kinds:
+        if not declaration_of(kind).registry.locate(name):
+            kinds += kind.__subclasses__()
+        elif not declaration_of(kind).library:
+            found[kind.__module__, kind.__qualname__] = kind  # the latest, of a cell that has run again
+    if len(found) == 1:
+        PROGRAM.adopt(*found.values())
 
 
 def current(kind: type[Holder]) -> Holder:
@@ -37,6 +57,9 @@ def current(kind: type[Holder]) -> Holder:
 
 
 def _flags_holding(kind: type) -> LiveFlags[Any]:
+    if PROGRAM.is_parsed and PROGRAM.parcel and not PROGRAM.parcel.is_of(PROGRAM.kind):
+        if PROGRAM.parcel.kind(PROGRAM.kind) is not PROGRAM.kind:
+            PROGRAM.inherit(PROGRAM.parcel)  # the worker has got to its parent's class since its first read
     if not (PROGRAM.is_parsed and _holds(PROGRAM.kind.__record__, kind)):
         for library in Config.__subclasses__():
             if declaration_of(library).library and kind is not Config and _holds(library.__record__, kind):

@@ -5,20 +5,19 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from glowcfg.composition.config import Config, declaration_of, snapshot_of
+from glowcfg.composition.config import Config, check, declaration_of, snapshot_of
 from glowcfg.origin import Origin
 from glowcfg.output.table import leaves_of, row_of
+from glowcfg.problems import Problems
 from glowcfg.reads.ledger import ReadLedger
 from glowcfg.reads.prerequisites import without_prerequisites
 from glowcfg.reads.verdict import Verdict, announce, answer_for, judge, lineage, work_goes_on
 from glowcfg.schema.containers import Record
 from glowcfg.schema.frozen import FrozenDict
-from glowcfg.schema.hooks import IS_PRINTING, OBSERVERS, FirstRead
+from glowcfg.schema.hooks import BUILD_OBSERVERS, IS_UNOBSERVED, OBSERVERS, FirstRead
 from glowcfg.schema.node import key_text
 
 _USERS_KINDS = ("argument", "environment", "flagfile", "file")
-#: The ledgers of the runs in progress, which workers are handed.
-LEDGERS: list[ReadLedger] = []
 
 
 class Run:
@@ -28,15 +27,16 @@ class Run:
         self.config, self.strict = config, strict
         self.given = given_by_user(config, own_folders)
         self.verdict: Verdict | None = None
-        self._ledger = ReadLedger()
+        self.ledger = ReadLedger()
         self._unmet = without_prerequisites(config, self.given)
 
     @contextmanager
     def watching(self) -> Iterator[None]:
         """Says first which settings cannot act. A block that raises, or exits with a failure, blames none."""
         answer_for(self._unmet, self.strict)
-        watch, has_ended_well = Watch(self.config, self._ledger, self.given), False
+        watch, has_ended_well = Watch(self.config, self.ledger, self.given), False
         try:
+            _note_checks(self.config, self.ledger)
             yield
             has_ended_well = True
         except SystemExit as ending:
@@ -46,9 +46,9 @@ class Run:
             watch.stop()
             if has_ended_well and not work_goes_on():
                 readings = {key: reading.keys for key, reading in snapshot_of(self.config).readings.items()}
-                verdict = judge(self.given, self._ledger, readings)
+                verdict = judge(self.given, self.ledger, readings)
                 self.verdict = verdict._replace(inert={**verdict.inert, **self._unmet})
-            self._ledger.collect()
+            self.ledger.collect()
 
     def announce(self) -> None:
         """Names the settings that were never read. In strict mode it raises."""
@@ -57,14 +57,23 @@ class Run:
             announce(self.verdict._replace(inert=unread), self.strict)
 
 
+def _note_checks(config: Config, ledger: ReadLedger) -> None:
+    """The program's validators and rules have read values before it starts, and may have acted on them."""
+    for key, flag in snapshot_of(config).registry.flags.items():
+        if "validate" in flag.options or "parser" in flag.options:
+            ledger.note(key)
+    check(config, Problems(), complete=False)
+
+
 def given_by_user(config: Config, own_folders: Sequence[Path]) -> dict[str, Origin]:
     """The leaves that the user set, and no option, preset or file of the program's.
 
-    A library judges its own.
+    A library judges its own, and a subcommand that does not run has no say.
     """
     snapshot, given = snapshot_of(config), {}
     libraries = [declaration_of(it) for it in type(config).__mro__ if issubclass(it, Config)]
     theirs = {key for library in libraries if library.library for key in library.registry.flags}
+    theirs |= set(filter(snapshot.registry.is_idle, snapshot.given))
     own = tuple(f"{folder}/" for folder in own_folders)
     for key in (key for key in snapshot.given if key not in theirs and key in snapshot.values):
         row = row_of(config, key)
@@ -89,11 +98,11 @@ class Watch:
         self._open_mappings({outer for key in given for outer in lineage(key)[:-1]})
         self._find_groups(config, type(config).__record__, "")
         OBSERVERS.append(self._observe)
-        LEDGERS.append(ledger)
+        BUILD_OBSERVERS.append(self._on_variation)
 
     def stop(self) -> None:
         OBSERVERS.remove(self._observe)
-        LEDGERS.remove(self.ledger)
+        BUILD_OBSERVERS.remove(self._on_variation)
         for hook in self._hooks:
             hook.remove()
         for mapping in self._mappings:
@@ -123,6 +132,19 @@ class Watch:
                 self.ledger.note_whole(whole)
             else:
                 self._note(whole)
+
+    def _on_variation(self, config: Config) -> None:
+        """set_flags, a reload or `replace` may make mappings that nobody watches, and new interpolations."""
+        if type(config) is not type(self.config):
+            return
+        first, new = snapshot_of(self.config), snapshot_of(config)
+        for key in self._opened & new.values.keys():
+            if new.values[key] is not first.values[key]:
+                self.ledger.note(key)
+        for key, reading in new.readings.items():
+            if key not in first.readings or reading.keys != first.readings[key].keys:
+                for read in reading.keys:
+                    self.ledger.note(read)
 
     def _note(self, key: str) -> None:
         if key not in self._opened:
@@ -161,7 +183,7 @@ _EVERY_KEY = object()
 
 def _noting(method: str, *, reads_one_key: bool) -> Callable[..., Any]:
     def noted(self: "_WatchedDict", *arguments: object) -> Any:
-        if (note := self.readers.get(id(self))) and not IS_PRINTING.get():
+        if (note := self.readers.get(id(self))) and not IS_UNOBSERVED.get():
             note(arguments[0] if reads_one_key else _EVERY_KEY)
         return getattr(FrozenDict, method)(self, *arguments)
 

@@ -1,13 +1,25 @@
 """How a watcher learns what a program does with its configuration."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
 #: Each is told of a holder, a key within it, and whether all under that key was copied out and not just read.
 OBSERVERS: list[Callable[[object, str, bool], None]] = []
-#: True while a configuration is turned into text, which is no read.
-IS_PRINTING = ContextVar("glowcfg is printing", default=False)
+#: Each is told of every new configuration.
+BUILD_OBSERVERS: list[Callable[[Any], None]] = []
+IS_UNOBSERVED = ContextVar("glowcfg is unobserved", default=False)
+
+
+@contextmanager
+def unobserved() -> Iterator[None]:
+    """For glowcfg's own look at values, to print, compare or hand them over, which is no read."""
+    token = IS_UNOBSERVED.set(True)
+    try:
+        yield
+    finally:
+        IS_UNOBSERVED.reset(token)
 
 
 def report_read(holder: object, key: str) -> None:
@@ -41,9 +53,18 @@ class FirstRead:
     def __set__(self, holder: object, value: object) -> None:
         attributes_of(holder)[self.name] = value
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """joblib pickles the main module's classes with all that stands on them."""
+        return FirstRead, (self.kind, self.name, _report_each_read)
+
     def remove(self) -> None:
         if vars(self.kind).get(self.name) is self:
             type.__delattr__(self.kind, self.name)
+
+
+def _report_each_read(holder: object, name: str) -> bool:
+    report_read(holder, name)
+    return False
 
 
 def attributes_of(holder: Any) -> dict[str, Any]:

@@ -84,6 +84,14 @@ class Registry:
             twin.add(definition)
         return twin
 
+    def named(self, naming: Naming) -> "Registry":
+        """The same flags as a program names them. The two share their tables, so neither may change."""
+        if naming == self.naming:
+            return self
+        twin = Registry.__new__(Registry)
+        vars(twin).update(vars(self), naming=naming)
+        return twin
+
     def add(self, definition: Definition) -> None:
         """Adds a flag that no class states. Nothing changes if it is refused."""
         self._add(definition)

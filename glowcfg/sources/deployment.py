@@ -16,6 +16,10 @@ class Deployment(NamedTuple):
     secrets_dir: Path | None = None
     env_file: Path | None = None
 
+    def within(self, folder: Path) -> "Deployment":
+        """With its relative paths taken from a folder."""
+        return Deployment(*(path and folder / path for path in self))
+
     def read(
         self,
         registry: Registry,

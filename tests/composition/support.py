@@ -99,7 +99,11 @@ def fresh_process(monkeypatch):
     """Gives the test process-wide flags of its own."""
     from glowcfg.live import process
     from glowcfg.live.flags import LiveFlags
+    from glowcfg.live.subscriptions import SUBSCRIPTIONS
 
+    for flags in (process.library_flags(glowcfg.GlowConfig), process.PROGRAM):
+        for name, value in vars(LiveFlags(flags.identity)).items():
+            monkeypatch.setattr(flags, name, value)
     monkeypatch.setattr(process, "LIBRARIES", {})
-    for name, value in vars(LiveFlags(Config)).items():
-        monkeypatch.setattr(process.PROGRAM, name, value)
+    yield
+    SUBSCRIPTIONS.clear()

@@ -71,8 +71,7 @@ def test_c_reads_every_type_and_sees_later_changes(loaded):
     assert read_all(ffi, library) == [*numbers.values(), -1, 6, True, "图", "x", None]
     refusal(application.set_flags, {"numbers.i32": 1, "numbers.u32": -1})
     assert library.i32() == 9
-    with pytest.warns(glowcfg.SettingsWarning, match="C code"), application.override({"numbers.i32": 1}):
-        assert library.i32() == 9
+    assert "Use set_flags()" in refusal(application.override({"numbers.i32": 1}).__enter__)
 
 
 def test_strings_stay_valid_while_another_thread_changes_them(loaded):

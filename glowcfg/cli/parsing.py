@@ -1,0 +1,166 @@
+"""Turns an application's command line into its process's flags."""
+
+import os
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from glowcfg.cli import hooks
+from glowcfg.cli.guard import exiting_on_refusal, plain_warnings, quiet_endings
+from glowcfg.cli.program import STRICT, Program, run, wants_help
+from glowcfg.cli.program_setup import Setup, commands_of, set_up
+from glowcfg.composition.composer import Composer
+from glowcfg.composition.config import Config
+from glowcfg.errors import SettingsError
+from glowcfg.files import guarding
+from glowcfg.live.c_loaders import attach_earlier_loads
+from glowcfg.live.flags import LiveFlags
+from glowcfg.live.handover import repeats_parents_call
+from glowcfg.live.lock import LOCK
+from glowcfg.live.sourcing import Recipe, working_directory
+from glowcfg.live.subscriptions import accept_subscriptions
+from glowcfg.schema.definition import Place
+from glowcfg.schema.registry import Registry
+from glowcfg.sources.command_line import DIRECTIVES, Request, Word, negated
+from glowcfg.sources.text_file import Uses, recording
+
+if TYPE_CHECKING:
+    from glowcfg.cli.signature import Positionals
+    from glowcfg.live.file_watcher import FileWatcher
+
+
+class Parsed(NamedTuple):
+    config: Any
+    #: The positional arguments, or all that another parser is to have.
+    rest: list[str]
+    is_strict: bool = False
+    watcher: "FileWatcher | None" = None
+
+
+class Parser(NamedTuple):
+    flags: LiveFlags[Any]
+    kind: type[Config]
+    setup: Setup
+    #: Where the program said all this.
+    place: Place
+    #: The function whose parameters take the positional arguments, and those of its subcommands by word.
+    main: Callable[..., object] | None = None
+    subcommands: Mapping[str, Callable[..., object]] = {}
+
+    def parse(self, arguments: Sequence[str] | None, known_only: bool = False) -> Parsed:
+        """A worker that repeats its parent's parse, as it imports the main module, gets the parent's values."""
+        flags, parcel, is_repeated = self.flags, self.flags.parcel, repeats_parents_call()
+        if parcel and parcel.arguments is not None and parcel.is_of(self.kind):
+            if arguments is None or is_repeated:
+                flags.adopt(self.kind)
+                return Parsed(flags.current(), list(parcel.arguments))
+        if parcel:
+            flags.inherit(None)
+        set_up(flags, self.kind, self.setup, self.place)
+        with exiting_on_refusal(), quiet_endings(), plain_warnings(), guarding():
+            parsed = self._parse(_own_arguments() if arguments is None else arguments, known_only)
+        if parcel and is_repeated:  # the parent went on to parse another class
+            flags.inherit(parcel)
+        return parsed
+
+    def _parse(self, arguments: Sequence[str], known_only: bool) -> Parsed:
+        program, wanted = self._program(arguments)
+        request, composer = program.read(arguments, known_only), program.composer
+        options = tuple(option for option in request.options if option != STRICT)
+        is_strict, request = options != request.options, request._replace(options=options)
+        if point := hooks.before_parsing(program, arguments, known_only, wanted):
+            return self._install(Parsed(*point, is_strict), None)
+        shares_help = known_only and wants_help(request) and not request.command
+        if request.command or request.options:
+            status = run(program, request)
+            if not shares_help:
+                sys.stdout.flush()
+                raise SystemExit(status)
+        if wanted:
+            surplus = composer.strays(request, wanted.surplus(request.positionals))
+            request = request.with_mistakes([*wanted.lacking(request.positionals), *surplus])
+            request = request.with_mistakes(_settings_of_other_commands(request, composer.registry))
+        environ = dict(os.environ)
+        with recording(Uses()) as uses:
+            composition = composer.compose(
+                request, environ, complete=not shares_help, known_only=known_only, options=["--help", STRICT]
+            )
+        if wanted and (surplus := wanted.surplus(request.positionals)):
+            raise SettingsError(composer.not_a_setting(request, surplus[0]))
+        rest = [*options, *composition.rest] if known_only else request.positionals
+        if known_only:  # a flag that is defined later must not take another parser's argument at a reload
+            request = request.with_words(it for it in request.words if not _is_handed_back(it, composer))
+        recipe = Recipe(request, known_only, environ, working_directory(), uses)
+        return self._install(Parsed(composition.config, rest, is_strict), recipe)
+
+    def _program(self, arguments: Sequence[str]) -> "tuple[Program, Positionals | None]":
+        program = Program(self.flags.composer(), commands_of(self.setup), usage="[ARGUMENT...]")
+        if self.main is None:
+            return program, None
+        from glowcfg.cli.signature import CommandChoice, Positionals  # late, since inspect is slow to import
+
+        if not self.subcommands:
+            return _running(program, Positionals(self.main))
+        choice = CommandChoice(self.main, self.subcommands)
+        program, _ = _running(program._replace(subcommands=choice.summaries), choice)
+        word = program.subcommand_in(arguments)
+        groups = {it: it.replace("-", "_") for it in self.subcommands}
+        naming = self.flags.sourcing.naming._replace(command=groups.pop(word, ""), idle=(*groups.values(),))
+        self.flags.sourcing = self.flags.sourcing._replace(naming=naming)
+        if word:
+            return _running(Program(self.flags.composer(), ()), Positionals(self.subcommands[word], word))
+        return program._replace(composer=self.flags.composer()), choice
+
+    def _install(self, parsed: Parsed, recipe: Recipe | None) -> Parsed:
+        flags = self.flags
+        with LOCK:
+            flags.arguments, flags.recipe, flags.set_by_python = tuple(parsed.rest), recipe, {}
+            flags.install(parsed.config)
+        accept_subscriptions(flags)
+        attach_earlier_loads(flags)
+        hooks.after_parsing(parsed.config, parsed.rest)
+        parsed = parsed._replace(config=flags.current())  # a test may run the program within an override
+        if recipe and self.setup.get("watch"):
+            from glowcfg.live.file_watcher import FileWatcher
+
+            return parsed._replace(watcher=FileWatcher(flags, recipe))
+        return parsed
+
+
+def _running(program: Program, wanted: "Positionals") -> "tuple[Program, Positionals]":
+    """A word that the program has a use for is no command of glowcfg's."""
+    taken = {*program.subcommands, *wanted.first_choices}
+    program = program._replace(
+        commands=[command for command in program.commands if command.name not in taken],
+        description=wanted.description,
+        usage=wanted.usage,
+        runs_main=True,
+        subcommand=wanted.word,
+        arguments=wanted.meanings,
+    )
+    return program, wanted
+
+
+def _is_handed_back(word: Word, composer: Composer[Any]) -> bool:
+    registry = composer.registry
+    is_known = registry.locate(word.name) or negated(word.name, registry)
+    return word.style == "gflags" and not is_known and word.name not in DIRECTIVES
+
+
+def _settings_of_other_commands(request: Request, registry: Registry) -> Iterator[str]:
+    """A file may serve every subcommand, but an argument is meant for this one."""
+    for word in request.words if registry.naming.command else ():
+        located = word.name and registry.locate(word.name)
+        flag = located[0] if located else negated(word.name, registry)
+        if flag and registry.is_idle(flag.key):
+            command = str(flag.path[0]).replace("_", "-")
+            yield f"{flag.key} is for the command {command}, which is not the one that runs."
+
+
+def _own_arguments() -> list[str]:
+    """A notebook's kernel was started with arguments of its own."""
+    kernels = sys.modules.get("ipykernel.kernelapp")
+    is_kernel = kernels and kernels.IPKernelApp.initialized()
+    if kernels and is_kernel and kernels.IPKernelApp.instance().argv == sys.argv[1:]:
+        return []
+    return sys.argv[1:]

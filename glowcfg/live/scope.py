@@ -1,0 +1,22 @@
+"""The overrides of one `with` block and of those around it."""
+
+from typing import Generic
+
+from glowcfg.composition.config import C, checked_config, snapshot_of
+from glowcfg.problems import Problems
+from glowcfg.sources.given import Given
+
+
+class Scope(Generic[C]):
+    def __init__(self, givens: dict[str, Given]) -> None:
+        #: By the keys that they set.
+        self.givens = givens
+        self.cached: tuple[C, C] | None = None
+
+    def over(self, base: C, problems: Problems | None = None) -> C:
+        cached = self.cached
+        if cached is None or cached[0] is not base:
+            problems = problems or Problems()
+            snapshot = snapshot_of(base).updated(self.givens.values(), problems)
+            cached = self.cached = (base, checked_config(type(base), snapshot, problems, complete=False))
+        return cached[1]
