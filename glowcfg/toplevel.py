@@ -9,7 +9,7 @@ from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any, overload
 
 from glowcfg.composition.composer import Composer, composer_for
-from glowcfg.composition.config import C, Config
+from glowcfg.composition.config import C, Config, libraries_in
 from glowcfg.composition.resolvers import Resolvers
 from glowcfg.errors import SettingsError
 from glowcfg.live import process
@@ -46,13 +46,17 @@ def _glow() -> "type[GlowConfig]":
 
 
 def _owner_of(name: str) -> LiveFlags[Any]:
-    """For a name that nobody knows, the flags from which a suggestion should come."""
-    if PROGRAM.knows(name) and PROGRAM.is_parsed:
-        return PROGRAM
-    if not name and PROGRAM.has_flags:
+    """For a name that nobody knows, the flags from which a suggestion should come. So too for no name."""
+    if not name:
+        return _main_flags()
+    if PROGRAM.knows(name) and (PROGRAM.is_parsed or not libraries_in(PROGRAM.kind)):
         return PROGRAM
     glows = process.library_flags(_glow())
     return glows if glows.knows(name) or not PROGRAM.has_flags else PROGRAM
+
+
+def _main_flags() -> LiveFlags[Any]:
+    return PROGRAM if PROGRAM.has_flags else process.library_flags(_glow())
 
 
 def _overridden_by(name: str) -> list[LiveFlags[Any]]:
@@ -132,7 +136,7 @@ def current(kind: type[Holder] | None = None) -> "Holder | GlowConfig":
 
 def exported_flags() -> dict[str, FlagInfo]:
     """The program's flags, sorted by name. If it has none of its own, they are Glow's."""
-    return table_of(PROGRAM if PROGRAM.has_flags else process.library_flags(_glow()))
+    return table_of(_main_flags())
 
 
 def get_flags(flags: str | Sequence[str]) -> dict[str, Any]:
@@ -155,7 +159,7 @@ def reload() -> list[str]:
 
     The command line, the environment that the program started in and set_flags still win.
     """
-    return reload_flags(_owner_of(""))
+    return reload_flags(_main_flags())
 
 
 def on_change(
@@ -165,7 +169,7 @@ def on_change(
 
     A key names a flag, a group or a part of a value. It returns a function that ends the calls.
     """
-    return subscribe(_owner_of, callback, keys)
+    return subscribe(_owner_of, callback, keys, process.may_come_with_parsing)
 
 
 def load_library(ffi: "FFI", path: str | os.PathLike[str]) -> Any:

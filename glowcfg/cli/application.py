@@ -84,7 +84,7 @@ class Application(Definer, Generic[C]):
         self, callback: Callable[[C], object], keys: str | Sequence[str] | None = None
     ) -> Callable[[], None]:
         """Like `glowcfg.on_change`."""
-        return subscribe(lambda name: self._flags, callback, keys)
+        return subscribe(lambda name: self._flags, callback, keys, lambda name: not self._flags.is_parsed)
 
     def load_library(self, ffi: "FFI", path: str | os.PathLike[str]) -> Any:
         """Like `glowcfg.load_library`."""

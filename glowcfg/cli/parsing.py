@@ -48,12 +48,12 @@ class Parser(NamedTuple):
     subcommands: Mapping[str, Callable[..., object]] = {}
 
     def parse(self, arguments: Sequence[str] | None, known_only: bool = False) -> Parsed:
-        """A worker that repeats its parent's parse, as it imports the main module, gets the parent's values."""
+        """A worker that repeats its parent's parse, in importing a module, gets the parent's values."""
         flags, parcel, is_repeated = self.flags, self.flags.parcel, repeats_parents_call()
-        if parcel and parcel.arguments is not None and parcel.is_of(self.kind):
-            if arguments is None or is_repeated:
-                flags.adopt(self.kind)
-                return Parsed(flags.current(), list(parcel.arguments))
+        is_parents = is_repeated or arguments is None
+        if is_parents and parcel and parcel.arguments is not None and parcel.is_of(self.kind):
+            flags.adopt(self.kind)
+            return Parsed(flags.current(), list(parcel.arguments))
         if parcel:
             flags.inherit(None)
         set_up(flags, self.kind, self.setup, self.place)

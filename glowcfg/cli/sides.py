@@ -15,7 +15,7 @@ from glowcfg.problems import Problems
 from glowcfg.schema.definition import REQUIRED
 from glowcfg.schema.registry import fields_in
 from glowcfg.sources.command_line import Request, Word, hydra_word
-from glowcfg.sources.document import read_mapping
+from glowcfg.sources.document import CONFIG_SUFFIXES, read_mapping
 
 
 def mistakes_in(composer: Composer[Any], request: Request, name: str) -> list[str]:
@@ -120,7 +120,9 @@ def _with_source(composer: Composer[Any], request: Request, name: str) -> Reques
         return request.with_words([hydra_word(PRESET, name), *request.words])
     if not os.path.exists(name):  # noqa: PTH110
         raise SettingsError(f"there is no file or preset {name}.{did_you_mean(name, presets)}")
-    if path.suffix.lower() not in (*SUFFIXES, ".json"):
+    if deployed := composer.with_file(request, path):
+        return deployed
+    if path.suffix.lower() not in CONFIG_SUFFIXES:
         return request.with_words([Word("flagfile", (name,)), *request.words])
     if group := _group_of(path, composer):
         depth = group.count("/") + 1

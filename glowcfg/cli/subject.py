@@ -55,7 +55,7 @@ class Subject:
         return rows
 
     def export(self, rows: Sequence[Row], form: str) -> str:
-        return export(rows, form)
+        return export(rows, form, snapshot_of(self.config).registry.naming)
 
     def choices(self) -> dict[str, str | None]:
         """The option of each group that a defaults list names, where that is known."""

@@ -147,6 +147,12 @@ def declaration_of(kind: type[Config]) -> Declaration:
     return kind._declaration
 
 
+def libraries_in(kind: type[Config]) -> list[Registry]:
+    """The flags of each library that the class is, or is a subclass of."""
+    declarations = (base._declaration for base in kind.__mro__ if issubclass(base, Config))
+    return [declaration.registry for declaration in declarations if declaration.library]
+
+
 def snapshot_of(config: Config) -> Snapshot:
     return config._snapshot
 

@@ -14,7 +14,7 @@ from enum import Enum
 from types import FunctionType
 from typing import Any, NamedTuple
 
-from glowcfg.composition.config import Config, declaration_of, snapshot_of
+from glowcfg.composition.config import Config, libraries_in, snapshot_of
 from glowcfg.composition.snapshot import Snapshot
 from glowcfg.live.execution import parents_name
 from glowcfg.live.sourcing import Recipe, Sourcing
@@ -45,8 +45,8 @@ class Parcel:
         """`dumps` pickles classes and functions in the way that the worker's tasks do."""
         snapshot = snapshot_of(held.config)
         kinds = [kind for kind in type(held.config).__mro__ if issubclass(kind, Config)]
-        libraries = [it.registry for it in map(declaration_of, kinds) if it.library]
-        own = [it for it in snapshot.registry.flags.values() if not any(it.key in r.flags for r in libraries)]
+        theirs = {key for library in libraries_in(kinds[0]) for key in library.flags}
+        own = [flag for flag in snapshot.registry.flags.values() if flag.key not in theirs]
         self.arguments, self.ledger, self._name = held.arguments, held.ledger, _name_of(kinds[0])
         with unobserved():
             self._kinds = [_packed(kind, dumps) for kind in kinds]

@@ -33,8 +33,15 @@ def library_flags(kind: type[C]) -> LiveFlags[C]:
 
 def adopt_class_with(name: str) -> None:
     """Gives a program that has named no class yet the only one that has this flag, if there is one."""
-    if PROGRAM.is_parsed or PROGRAM.kind is not Config or PROGRAM.knows(name):
-        return
+    if not PROGRAM.is_parsed and PROGRAM.kind is Config and len(kinds := _classes_with(name)) == 1:
+        PROGRAM.adopt(kinds[0])
+
+
+def may_come_with_parsing(name: str) -> bool:
+    return not PROGRAM.is_parsed and (PROGRAM.has_flags or bool(_classes_with(name)))
+
+
+def _classes_with(name: str) -> list[type[Config]]:
     found: dict[tuple[str, str], type[Config]] = {}
     kinds = Config.__subclasses__()
     for kind in kinds:
@@ -42,8 +49,7 @@ def adopt_class_with(name: str) -> None:
             kinds += kind.__subclasses__()
         elif not declaration_of(kind).library:
             found[kind.__module__, kind.__qualname__] = kind  # the latest, of a cell that has run again
-    if len(found) == 1:
-        PROGRAM.adopt(*found.values())
+    return list(found.values())
 
 
 def current(kind: type[Holder]) -> Holder:
@@ -57,9 +63,9 @@ def current(kind: type[Holder]) -> Holder:
 
 
 def _flags_holding(kind: type) -> LiveFlags[Any]:
-    if PROGRAM.is_parsed and PROGRAM.parcel and not PROGRAM.parcel.is_of(PROGRAM.kind):
-        if PROGRAM.parcel.kind(PROGRAM.kind) is not PROGRAM.kind:
-            PROGRAM.inherit(PROGRAM.parcel)  # the worker has got to its parent's class since its first read
+    parcel = PROGRAM.parcel if PROGRAM.is_parsed else None
+    if parcel and not parcel.is_of(PROGRAM.kind) and parcel.kind(PROGRAM.kind) is not PROGRAM.kind:
+        PROGRAM.inherit(parcel)  # the worker has got to its parent's class since it first read a flag
     if not (PROGRAM.is_parsed and _holds(PROGRAM.kind.__record__, kind)):
         for library in Config.__subclasses__():
             if declaration_of(library).library and kind is not Config and _holds(library.__record__, kind):

@@ -53,8 +53,12 @@ SUBSCRIPTIONS: list[Subscription] = []
 
 
 def subscribe(
-    owner: Owner, callback: Callable[[Any], object], keys: str | Sequence[str] | None
+    owner: Owner,
+    callback: Callable[[Any], object],
+    keys: str | Sequence[str] | None,
+    may_come: Callable[[str], bool],
 ) -> Callable[[], None]:
+    """A key that is unknown, but `may_come` with the program's parsing, is checked then."""
     import inspect  # late, since it is slow to import
 
     names = [keys] if isinstance(keys, str) else None if keys is None else list(keys)
@@ -68,7 +72,7 @@ def subscribe(
     subscription = Subscription(owner, callback, names)
     with LOCK:
         for name in names or ():
-            if owner("").is_parsed or owner(name).knows(name):  # otherwise its class may be still to come
+            if owner(name).knows(name) or not may_come(name):
                 _accept(owner(name), name)
         SUBSCRIPTIONS.append(subscription)
 

@@ -48,7 +48,7 @@ def _wrap_start(spawn: Any, by_value: bool) -> None:
         data: dict[str, Any] = original(name, *arguments, **keywords)
         handover = _handover(by_value)
         if handover.parcels and name == "ignore":
-            # This starts the fork server. If it imported the main module, a parse there would miss the values.
+            # This starts the fork server. A parse in a main module that it imported would miss the values.
             data.pop("init_main_from_path", None)
         elif handover.parcels:
             finding_glowcfg = _OnArrival(spawn.prepare, {"sys_path": data["sys_path"]})

@@ -17,7 +17,7 @@ from glowcfg.problems import Problems
 from glowcfg.schema.containers import OPEN, List
 from glowcfg.schema.definition import MASK, REQUIRED, Definition, Scalar
 from glowcfg.schema.node import Node, Style, node_of
-from glowcfg.schema.registry import Registry
+from glowcfg.schema.registry import GFLAGS_NAMING, Naming, Registry
 from glowcfg.schema.scalars import FALSE_WORDS, TRUE_WORDS
 from glowcfg.schema.words import escape_interpolations
 from glowcfg.sources.given import Action, Given
@@ -27,7 +27,7 @@ class _Unwritable(Exception):
     """The format has no way to say this value."""
 
 
-def export(rows: Sequence[Row], form: str) -> str:
+def export(rows: Sequence[Row], form: str, naming: Naming = GFLAGS_NAMING) -> str:
     """A flag that the format cannot hold is left out if it has its default, and otherwise refused by name."""
     problems, written = Problems(), []
     for row in rows:
@@ -37,7 +37,7 @@ def export(rows: Sequence[Row], form: str) -> str:
         ):
             continue
         try:
-            written.append((row, _WRITERS[form](row)))
+            written.append((row, _env(row, naming) if form == "env" else _WRITERS[form](row)))
         except _Unwritable as reason:
             if row.is_changed:
                 problems.add(None, f"{row.definition.key} cannot be exported as {form}: {reason}.")
@@ -144,9 +144,9 @@ def _flagfile(row: Row) -> list[str]:
     return [f"--{name}={text}" for text in texts]
 
 
-def _env(row: Row) -> list[str]:
+def _env(row: Row, naming: Naming) -> list[str]:
     flag = row.definition
-    variable = f"FLAGS_{flag.name}"
+    variable = naming.variable(flag.name)
     # A masked secret must not replace the real one in the shell that reads this.
     text = f'"${{{variable}:-{MASK}}}"' if flag.hides(row.value) else shlex.quote(_text(row))
     return [f"export {variable}={text}"]
@@ -205,4 +205,4 @@ def _names_code(flag: Definition, value: object) -> Iterator[bool]:
         yield from _names_code(part, member)
 
 
-_WRITERS: dict[str, Callable[[Row], Any]] = {"yaml": _yaml, "json": _json, "flagfile": _flagfile, "env": _env}
+_WRITERS: dict[str, Callable[[Row], Any]] = {"yaml": _yaml, "json": _json, "flagfile": _flagfile}

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from glowcfg.composition.config import Config, check, declaration_of, snapshot_of
+from glowcfg.composition.config import Config, check, libraries_in, snapshot_of
 from glowcfg.origin import Origin
 from glowcfg.output.table import leaves_of, row_of
 from glowcfg.problems import Problems
@@ -71,8 +71,7 @@ def given_by_user(config: Config, own_folders: Sequence[Path]) -> dict[str, Orig
     A library judges its own, and a subcommand that does not run has no say.
     """
     snapshot, given = snapshot_of(config), {}
-    libraries = [declaration_of(it) for it in type(config).__mro__ if issubclass(it, Config)]
-    theirs = {key for library in libraries if library.library for key in library.registry.flags}
+    theirs = {key for library in libraries_in(type(config)) for key in library.flags}
     theirs |= set(filter(snapshot.registry.is_idle, snapshot.given))
     own = tuple(f"{folder}/" for folder in own_folders)
     for key in (key for key in snapshot.given if key not in theirs and key in snapshot.values):

@@ -28,6 +28,12 @@ class Naming(NamedTuple):
     #: The groups of the other subcommands.
     idle: tuple[str, ...] = ()
 
+    def variable(self, name: str) -> str:
+        return GFLAGS_PREFIX + name if self.env_prefix is None else (self.env_prefix + name).upper()
+
+
+GFLAGS_NAMING = Naming()
+
 
 class Section(Record):
     """The type of a group or of the root. Its fields are flags and further groups, under their full keys."""
@@ -55,7 +61,7 @@ class Registry:
         self.groups: dict[str, Definition] = {"": self.root}
         #: The flags that no class states.
         self.singles: list[Definition] = []
-        self.naming = Naming()
+        self.naming = GFLAGS_NAMING
         #: An index that the reader of variables keeps here, until the flags change.
         self.by_capitals: dict[str, list[str]] | None = None
         self._record = record
@@ -191,11 +197,7 @@ class Registry:
         return self._names.items()
 
     def variable_of(self, flag: Definition) -> str:
-        return self.variable_named(flag.name)
-
-    def variable_named(self, name: str) -> str:
-        prefix = self.naming.env_prefix
-        return GFLAGS_PREFIX + name if prefix is None else (prefix + name).upper()
+        return self.naming.variable(flag.name)
 
     def is_idle(self, key: str) -> bool:
         """Whether a flag belongs to a subcommand that does not run, and so is not required."""

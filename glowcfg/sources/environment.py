@@ -22,7 +22,7 @@ class Variable(NamedTuple):
 
 
 def has_prefix(variable: str, registry: Registry) -> bool:
-    return variable.upper().startswith(registry.variable_named(""))
+    return variable.upper().startswith(registry.naming.variable(""))
 
 
 def variables_in(environ: Mapping[str, str], registry: Registry) -> list[Variable]:
@@ -74,7 +74,7 @@ def from_variables(
     """The options that variables choose among `groups`, and the values that they give."""
     if not variables:
         return [], []
-    by_variable = {registry.variable_named(group.replace("/", "_")): group for group in groups()}
+    by_variable = {registry.naming.variable(group.replace("/", "_")): group for group in groups()}
     choices, givens, strangers = [], [], []
     for variable in variables:
         _, text, origin = variable
@@ -122,7 +122,7 @@ def _judge_strangers(
 
     Many programs share `FLAGS_`, so there it is a warning. Without any prefix, nothing can be said.
     """
-    prefix, is_own = registry.variable_named(""), registry.naming.env_prefix is not None
+    prefix, is_own = registry.naming.variable(""), registry.naming.env_prefix is not None
     if not prefix:
         return
     flags = {registry.variable_of(flag): flag for flag in registry.flags.values()}

@@ -135,7 +135,7 @@ class GflagsReader:
                     self._read_variable(name, item.strip(), line)
 
     def _read_variable(self, directive: str, name: str, line: Origin | None) -> None:
-        variable = self.registry.variable_named(name.replace("-", "_"))
+        variable = self.registry.naming.variable(name.replace("-", "_"))
         if name != "flagfile" and not self.registry.find(name):
             self.unknown.append((Word("gflags", (f"--{directive}={name}",), name, ""), line))
         elif variable not in self.environ:
