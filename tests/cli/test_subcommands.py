@@ -33,7 +33,7 @@ def tool():
         return settings.status
 
     @main.command
-    def serve(settings, seconds: timedelta = flag(timedelta(seconds=1), "How long.", minimum=timedelta(0))):
+    def serve(settings, seconds: timedelta = flag(timedelta(seconds=1), "How long.", minimum=timedelta(0))):  # noqa: B008
         """Serves pages."""
         print(settings.serve.port, seconds.total_seconds())
 

@@ -186,8 +186,8 @@ def test_the_top_level_functions_serve_glows_flags_and_the_programs():
 
 @pytest.mark.usefixtures("fresh_process")
 def test_a_key_that_was_given_before_parsing_is_checked_then(capsys):
+    glowcfg.define("other", 1, "So that the program has flags, and may get more.")
     glowcfg.on_change(print, "nmae")
-    glowcfg.define("other", 1, "So that the program has flags.")
     with pytest.raises(SystemExit):
         glowcfg.parse(Shop, [])
     assert "Did you mean name?" in capsys.readouterr().err
