@@ -9,9 +9,10 @@ import tempfile
 import time
 import timeit
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from statistics import median
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import hydra
 from absl import flags as absl_flags
@@ -22,6 +23,7 @@ from glowcfg.cli.output import console, table
 
 ROUNDS = 9
 READS = 20_000
+SETS = 100
 
 
 class Result(NamedTuple):
@@ -86,6 +88,52 @@ def reading() -> Result:
     return Result("read a flag", times["ours"] / READS, "absl", times["absl"] / READS, 0.1)
 
 
+def reading_a_holder() -> Result:
+    application = glowcfg.Application()
+    names = {
+        "ours": application.define("port", 1, "A flag."),
+        "theirs": absl_flags.DEFINE_integer("port", 1, "A flag."),
+    }
+    application.parse(["--port=2"])
+    absl_flags.FLAGS(["benchmark", "--port=2"])
+    timers = {name: timeit.Timer(f"{name}.value", globals=names) for name in names}
+    times = in_turns({name: partial(timer.timeit, READS) for name, timer in timers.items()})
+    return Result("Flag.value", times["ours"] / READS, "absl's holder", times["theirs"] / READS, 1 / 12)
+
+
+def setting_again() -> Result:
+    """A call of set_flags after many others, beside one after few."""
+
+    def setter(earlier_calls: int) -> Callable[[], None]:
+        application = glowcfg.Application()
+        application.define("count", 0, "A flag.")
+        application.parse([])
+
+        def set_often(calls: int = SETS) -> None:
+            for number in range(calls):
+                application.set_flags({"count": number})
+
+        set_often(earlier_calls)
+        return set_often
+
+    times = in_turns({"late": setter(30_000), "early": setter(0)})
+    return Result("set_flags after 30,000", times["late"] / SETS, "after few", times["early"] / SETS, 1.2)
+
+
+def many_leaves(folder: Path) -> Result:
+    class Open(glowcfg.Config):
+        tree: Any = glowcfg.flag({}, "Any subtree.")
+
+    def loader(leaves: int) -> Callable[[], object]:
+        group = "".join(f"    leaf{number}: {number}\n" for number in range(50))
+        path = folder / f"{leaves}.yaml"
+        path.write_text("tree:\n" + "".join(f"  group{number}:\n{group}" for number in range(leaves // 50)))
+        return lambda: glowcfg.compose(["--config", str(path)], kind=Open)
+
+    times = in_turns({"large": loader(100_000), "small": loader(10_000)})
+    return Result("compose 100,000 leaves", times["large"], "10,000 leaves", times["small"], 15)
+
+
 def with_300_flags(folder: Path) -> Iterator[Result]:
     groups = programs.service_groups(flags=300, modules=20)
     ours = programs.write_glowcfg_application(folder / "ours", flags=300, modules=20)
@@ -136,17 +184,27 @@ def growth() -> Iterator[Result]:
 
 
 def shown(seconds: float) -> str:
-    return f"{seconds * 1e3:.1f} ms" if seconds > 1e-4 else f"{seconds * 1e9:.0f} ns"
+    if seconds > 1e-3:
+        return f"{seconds * 1e3:.1f} ms"
+    return f"{seconds * 1e6:.0f} us" if seconds > 1e-5 else f"{seconds * 1e9:.0f} ns"
 
 
 def main() -> int:
     with tempfile.TemporaryDirectory() as folder:
-        results = [*with_glows_flags(Path(folder)), reading(), *with_300_flags(Path(folder)), *growth()]
+        results = [
+            *with_glows_flags(Path(folder)),
+            reading(),
+            reading_a_holder(),
+            setting_again(),
+            *with_300_flags(Path(folder)),
+            *growth(),
+            many_leaves(Path(folder)),
+        ]
     drawn = table("", "glowcfg", "beside", "time", "ratio", "target", right=("glowcfg", "time", "ratio"))
     missed = False
     for what, ours, peer, theirs, target in results:
         misses = target is not None and ours / theirs > target
-        verdict = "" if target is None else f"{target:g} {'MISSED' if misses else 'met'}"
+        verdict = "" if target is None else f"{target:.3g} {'MISSED' if misses else 'met'}"
         drawn.add_row(what, shown(ours), peer, shown(theirs), f"{ours / theirs:.3f}", verdict)
         missed |= misses
     console().print(drawn)
