@@ -46,7 +46,9 @@ def race_starts() -> bool:
     }
     with tempfile.TemporaryDirectory() as folder:
         write_project(Path(folder))
-        times = medians({name: partial(seconds_of, it, folder) for name, it in commands.items()}, START_ROUNDS)
+        times = medians(
+            {name: partial(seconds_of, it, folder) for name, it in commands.items()}, START_ROUNDS
+        )
     print_heading("A run on 600 leaves in 30 files", "ms", "Over Hydra's")
     for name, seconds in zip(commands, times, strict=True):
         print_row([f"`{name}`", f"{seconds * 1e3:.0f}", f"{seconds / times[0]:.2f}"])

@@ -9,11 +9,11 @@ from enum import Enum
 from typing import Any
 
 from hydra.core.config_store import ConfigStore
-from omegaconf import OmegaConf
 
+from glowcfg.apps.nodes import class_of, content_of, name_of
 from glowcfg.apps.paths import shown
 from glowcfg.origin import Origin
-from glowcfg.schema.node import Node, Style, key_text
+from glowcfg.schema.node import Node, Style
 from glowcfg.sources.document import Document
 
 
@@ -49,7 +49,7 @@ def _names_in(group: dict[str, Any], prefix: str = "") -> Iterator[str]:
 def _document(name: str) -> Document:
     """A document has one file, so a field that another file defines gets the line of what holds it."""
     stored = ConfigStore.instance().load(f"{name}.yaml")
-    place = _class_place(OmegaConf.get_type(stored.node))
+    place = _class_place(class_of(stored.node))
     place = place or Node(None, Style.VALUE, Origin("file", f"ConfigStore {name}"))
     root = node_for(stored.node, place)
     _keep_within_file(root, place)
@@ -64,32 +64,31 @@ def _keep_within_file(node: Node, holder: Node) -> None:
 
 
 def node_for(config: Any, place: Node, without: str | None = None) -> Node:
-    """The node for a DictConfig or a ListConfig, unresolved. What no dataclass defines is at `place`."""
-    data = OmegaConf.to_container(config, enum_to_str=True)
-    if isinstance(data, dict) and without:
-        data.pop(without, None)
-    return _node(data, config, place)
-
-
-def _node(data: object, config: Any, place: Node) -> Node:
-    if not isinstance(data, dict | list | tuple):
-        value = data if isinstance(data, str | int | float | None) else str(data)  # a path, or bytes
+    """Ours for one of OmegaConf's, unresolved. What no dataclass defines is at `place`."""
+    content = content_of(config)
+    if isinstance(content, list | tuple):
+        return Node([node_for(item, place) for item in content], Style.VALUE, place.source, place.line)
+    if not isinstance(content, dict):
+        value = _plain(content)
         return Node(value, Style.QUOTED if isinstance(value, str) else Style.VALUE, place.source, place.line)
-    kind, members = OmegaConf.get_type(config), {}
-    for key in config if isinstance(data, dict) else range(len(data)):
-        name: Any = key.name if isinstance(key, Enum) else key
-        if isinstance(data, dict) and name not in data:
+    kind, members = class_of(config), {}
+    for key, member in content.items():
+        if without and key == without:
             continue
-        inner = config[key] if isinstance(data[name], dict | list | tuple) else None
-        child = members[key_text(name)] = _node(data[name], inner, _field_place(kind, name) or place)
-        if isinstance(data, dict) and not isinstance(name, str):
-            child.key = Node(name, Style.VALUE, place.source)
-    content = members if isinstance(data, dict) else list(members.values())
-    return Node(content, Style.VALUE, place.source, place.line)
+        child = members[name_of(key)] = node_for(member, _field_place(kind, key) or place)
+        if not isinstance(_plain(key), str):
+            child.key = Node(key, Style.VALUE, place.source)
+    return Node(members, Style.VALUE, place.source, place.line)
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, Enum):
+        return value.name
+    return value if isinstance(value, str | int | float | None) else str(value)  # a path, or bytes
 
 
 def _field_place(kind: type | None, name: object) -> Node | None:
-    owners = kind.__mro__ if kind else ()
+    owners = kind.__mro__ if kind and kind is not dict else ()
     return next(filter(None, (_class_place(owner, name) for owner in owners)), None)
 
 

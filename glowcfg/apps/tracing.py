@@ -6,9 +6,9 @@ from pathlib import Path
 
 from omegaconf import DictConfig
 
+from glowcfg.apps.nodes import resolver_names
 from glowcfg.apps.paths import SearchEntry, folder_of_package, folders_of
 from glowcfg.apps.store import StoredConfigs, node_for
-from glowcfg.apps.tracking import resolver_names, untracked
 from glowcfg.composition.config import Config, config_of
 from glowcfg.composition.project import Project
 from glowcfg.composition.resolvers import Outside
@@ -56,8 +56,7 @@ def trace_of_job(config: DictConfig, overrides: Iterable[str]) -> Version:
 def traced(project: Project, request: Request, config: DictConfig) -> Tree:
     """The values are those of `config`, which Hydra composed for the request, as they are written."""
     ours = _own_tree(project, request)
-    with untracked():
-        theirs = node_for(config, Node(None, Style.VALUE, UNTRACED), without="hydra")
+    theirs = node_for(config, Node(None, Style.VALUE, UNTRACED), without="hydra")
     root = _conformed(ours.root, theirs, 1)
     if own := ours.root.child("hydra"):
         root.content["hydra"] = own

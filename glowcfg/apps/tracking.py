@@ -2,17 +2,14 @@
 
 OmegaConf has many ways to a value, but each ends at the node's `_val`, so that is what is watched. A way
 that nobody thought of then counts as a read. Only the exceptions are listed: printing, and copying out.
-This is the one place that uses OmegaConf's private names.
+This file and `nodes` hold all that we use of OmegaConf's private names.
 """
 
-import copyreg
 import functools
-import os
 import sys
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from enum import Enum, auto
 from multiprocessing.reduction import ForkingPickler
 from typing import Any
 from weakref import WeakSet
@@ -21,61 +18,22 @@ import yaml
 from omegaconf import Container, DictConfig, Node, OmegaConf, UnionNode, ValueNode
 from omegaconf.basecontainer import BaseContainer
 
+from glowcfg.apps.nodes import members_of
+from glowcfg.apps.tags import TAG, Tag, Use, tag_config
 from glowcfg.reads.ledger import ReadLedger
 from glowcfg.schema.node import key_text
 
-_TAG = "_glowcfg_tag"
 #: Hydra 1.4's `instantiate` goes through the whole config in this function, only to set a flag.
 _FLAG_SETTING = ("_read_only_config_tree",)
 #: OmegaConf 2.4 lists a mapping's keys in these, only to suggest one in an error.
 _SUGGESTING = ("_validate_get", "_get_node")
 
 
-class _Use(Enum):
-    """What it means, at present, that a value is looked at."""
-
-    READ = auto()
-    COPY = auto()
-    NONE = auto()
-    RESOLVE = auto()  # OmegaConf.resolve, which uses only what an interpolation names
-
-
-_use: ContextVar[_Use] = ContextVar("glowcfg.use", default=_Use.READ)
-#: By their tokens, so that a config that comes back from a worker finds its ledger again.
-_LEDGERS: dict[bytes, ReadLedger] = {}
+_use: ContextVar[Use] = ContextVar("glowcfg.use", default=Use.READ)
 #: The tags that are touched on the way, while `OmegaConf.resolve` works out one interpolation.
-_touched: ContextVar[list["Tag"] | None] = ContextVar("glowcfg.touched", default=None)
-#: The token and key of each mapping that was written as YAML, by its names. A program may load that again.
-_PRINTED: dict[frozenset[str], set[tuple[bytes, str]]] = {}
-
-
-class Tag:
-    """Marks a node, and each copy of it. Once it is gone, nothing can read that key any more."""
-
-    def __init__(self, token: bytes, keys: tuple[str, ...], use: _Use, added: tuple[str, ...] = ()) -> None:
-        #: Its own key, and those that went into its value if that was resolved in place.
-        self.token, self.keys = token, keys
-        #: What getting hold of the node amounts to. For most mappings it is nothing.
-        self.use = use
-        #: The keys within it that are only there because of the user's settings.
-        self.added = added
-
-    def note_read(self) -> None:
-        for key in self.keys:
-            _LEDGERS[self.token].note(key)
-
-    def note_copied(self, keys: tuple[str, ...] | None = None) -> None:
-        for key in self.keys if keys is None else keys:
-            _LEDGERS[self.token].note_whole(key)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _arrived, (_LEDGERS[self.token], self.token, self.keys, self.use, self.added)
-
-
-def _arrived(ledger: ReadLedger, token: bytes, *fields: Any) -> Tag:
-    _install()
-    _LEDGERS.setdefault(token, ledger)
-    return Tag(token, *fields)
+_touched: ContextVar[list[Tag] | None] = ContextVar("glowcfg.touched", default=None)
+#: Each mapping that was written as YAML, by its names. A program may load that again.
+_PRINTED: dict[frozenset[str], set[Tag]] = {}
 
 
 def track(config: DictConfig, ledger: ReadLedger, added: Collection[str] = ()) -> WeakSet[Tag]:
@@ -85,47 +43,13 @@ def track(config: DictConfig, ledger: ReadLedger, added: Collection[str] = ()) -
     alone, as in `for name in config.loggers`. A list counts as one value.
     """
     _install()
-    token = os.urandom(8)
-    _LEDGERS[token] = ledger
-    tags = WeakSet(_tag_mapping(config, "", token, added))
+    tags = tag_config(config, ledger, added)
     _note_printed(config)  # Hydra writes it into the run folder
     return tags
 
 
-def _tag_mapping(mapping: DictConfig, key: str, token: bytes, added: Collection[str]) -> Iterator[Tag]:
-    inner_keys = []
-    for name, child in _members(mapping).items():
-        inner = f"{key}.{name}" if key else name
-        if inner == "hydra":
-            continue
-        inner_keys.append(inner)
-        if isinstance(child, DictConfig) and _members(child):
-            yield from _tag_mapping(child, inner, token, added)
-            continue
-        tag = Tag(token, (inner,), _Use.READ)
-        for node in _walk(child):
-            vars(node)[_TAG] = tag
-        yield tag
-    use = _Use.COPY if key in added else _Use.NONE
-    vars(mapping)[_TAG] = Tag(token, (key,), use, tuple(it for it in inner_keys if it in added))
-
-
-def _members(node: Node) -> dict[str, Node]:
-    content = vars(node).get("_content")
-    if isinstance(content, dict):
-        return {key.name if isinstance(key, Enum) else key_text(key): it for key, it in content.items()}
-    items = [content] if isinstance(content, Node) else content if isinstance(content, list | tuple) else []
-    return {str(position): item for position, item in enumerate(items)}
-
-
-def _walk(node: Node) -> Iterator[Node]:
-    yield node
-    for child in _members(node).values():
-        yield from _walk(child)
-
-
 @contextmanager
-def _using(use: _Use) -> Iterator[None]:
+def _using(use: Use) -> Iterator[None]:
     token = _use.set(use)
     try:
         yield
@@ -135,30 +59,29 @@ def _using(use: _Use) -> Iterator[None]:
 
 def untracked() -> Any:
     """A context in which looking at a config counts for nothing."""
-    return _using(_Use.NONE)
+    return _using(Use.NONE)
 
 
-def resolver_names() -> list[str]:
-    """Of all that are registered with OmegaConf."""
-    return list(BaseContainer._resolvers)
+def _is_counted() -> bool:
+    return _use.get() in (Use.READ, Use.COPY)
 
 
 def _touch(state: dict[str, Any], tag: Tag) -> None:
     use = _use.get()
-    if use is _Use.READ and tag.use is _Use.READ:
+    if use is Use.READ and tag.use is Use.READ:
         tag.note_read()
-        state[_TAG] = None  # so that further reads cost next to nothing
-    elif use is _Use.READ or use is _Use.COPY:
+        state[TAG] = None  # so that further reads cost next to nothing
+    elif use is Use.READ or use is Use.COPY:
         tag.note_copied()
-        if use is _Use.READ:  # an added mapping, of which there is no more to learn by holding it again
-            state[_TAG] = Tag(tag.token, tag.keys, _Use.NONE, tag.added)
-        if (touched := _touched.get()) is not None and tag.use is _Use.READ:
+        if use is Use.READ:  # an added mapping, of which there is no more to learn by holding it again
+            state[TAG] = Tag(tag.token, tag.keys, Use.NONE, tag.added)
+        if (touched := _touched.get()) is not None and tag.use is Use.READ:
             touched.append(tag)
 
 
 def _get_value(node: ValueNode) -> object:
     state = node.__dict__
-    if tag := state.get(_TAG):
+    if tag := state.get(TAG):
         _touch(state, tag)
     try:
         return state["_val"]
@@ -172,15 +95,15 @@ def _set_value(node: ValueNode, value: object) -> None:
 
 def _content_of(node: Node) -> object:
     state = node.__dict__
-    if (tag := state.get(_TAG)) and tag.use is not _Use.NONE and not _is_within(_FLAG_SETTING):
+    tag = state.get(TAG)
+    if tag and tag.use is not Use.NONE and _is_counted() and not _is_within(_FLAG_SETTING):
         _touch(state, tag)
     return state["_content"]
 
 
 def _listing(usual: Any, mapping: Any) -> Any:
-    tag = vars(mapping).get(_TAG)
-    is_seen = tag and tag.added and _use.get() in (_Use.READ, _Use.COPY)
-    if tag and is_seen and not _is_within(_FLAG_SETTING + _SUGGESTING):
+    tag = vars(mapping).get(TAG)
+    if tag and tag.added and _is_counted() and not _is_within(_FLAG_SETTING + _SUGGESTING):
         tag.note_copied(tag.added)
     return usual(mapping)
 
@@ -199,92 +122,95 @@ def _masking(usual: Any, conf: Any, keys: Any) -> Any:
     """It looks at every value, but copies only some. Hydra gets its own node so."""
     with untracked():
         copy = usual(conf, keys)
-    for name in _members(copy) if _use.get() is not _Use.NONE else ():
-        if tag := vars(_members(conf)[name]).get(_TAG):
+    for name in members_of(copy) if _use.get() is not Use.NONE else ():
+        if tag := vars(members_of(conf)[name]).get(TAG):
             tag.note_copied()
     return copy
 
 
 def _has_members(mapping: DictConfig) -> bool:
     """`if config.trainer:` would otherwise count the keys, and an added one might then have acted."""
-    tag, content = vars(mapping).get(_TAG), vars(mapping)["_content"]
+    tag, content = vars(mapping).get(TAG), vars(mapping)["_content"]
     has_others = tag and isinstance(content, dict) and len(content) > len(tag.added)
     return bool(has_others or len(mapping))
 
 
-def _counting_as(use: _Use, usual: Any, *arguments: Any, **named: Any) -> Any:
+def _counting_as(use: Use, usual: Any, *arguments: Any, **named: Any) -> Any:
     """Within printing or copying, the outer purpose stands."""
-    with _using(use if _use.get() is _Use.READ else _use.get()):
+    with _using(use if _use.get() is Use.READ else _use.get()):
         return usual(*arguments, **named)
 
 
 def _printing(usual: Any, cfg: Any, *arguments: Any, **named: Any) -> Any:
     if isinstance(cfg, Container):
         _note_printed(cfg)
-    return _counting_as(_Use.NONE, usual, cfg, *arguments, **named)
+    return _counting_as(Use.NONE, usual, cfg, *arguments, **named)
 
 
 def _note_printed(config: Container) -> None:
-    if tag := vars(config).get(_TAG):
-        _PRINTED.setdefault(frozenset(_members(config)) - {"hydra"}, set()).add((tag.token, tag.keys[0]))
+    if tag := vars(config).get(TAG):
+        _PRINTED.setdefault(frozenset(members_of(config)) - {"hydra"}, set()).add(tag)
 
 
 def _loading(usual: Any, *arguments: Any, **named: Any) -> Any:
     """YAML that has the keys of a printed mapping is taken for a copy of it."""
     loaded = usual(*arguments, **named)
-    if isinstance(loaded, dict | list) and _use.get() is not _Use.NONE:
+    if isinstance(loaded, dict | list) and _use.get() is not Use.NONE:
         names = loaded if isinstance(loaded, dict) else range(len(loaded))
-        for token, key in _PRINTED.get(frozenset(map(key_text, names)), ()):
-            _LEDGERS[token].note_whole(key)
+        for tag in _PRINTED.get(frozenset(map(key_text, names)), ()):
+            tag.note_copied()
     return loaded
 
 
 def _interpolating(usual: Any, container: Container, *, value: Node, **named: Any) -> Any:
     """`OmegaConf.resolve` puts the result in the node, which then stands for all that went into it."""
-    if _use.get() is not _Use.RESOLVE:
+    if _use.get() is not Use.RESOLVE:
         return usual(container, value=value, **named)
-    touched = [tag] if (tag := vars(value).get(_TAG)) else []
+    touched = [tag] if (tag := vars(value).get(TAG)) else []
     outer = _touched.set(touched)
     try:
-        with _using(_Use.COPY):
+        with _using(Use.COPY):
             result = usual(container, value=value, **named)
     finally:
         _touched.reset(outer)
-    if isinstance(result, Container) and (whole := vars(result).get(_TAG)):
+    if isinstance(result, Container) and (whole := vars(result).get(TAG)):
         whole.note_copied()
     if touched:
         keys = tuple(dict.fromkeys(key for it in touched for key in it.keys))
-        vars(value)[_TAG] = joint = Tag(touched[0].token, keys, _Use.READ)
+        vars(value)[TAG] = joint = Tag(touched[0].token, keys, Use.READ)
         joint.note_copied()  # OmegaConf may put another node in its place
     return result
 
 
 def _calling_resolver(usual: Any, *arguments: Any, **named: Any) -> Any:
     """A resolver that is called for printing may keep its answer, and not look again for the program."""
-    with _using(_Use.COPY if _use.get() is _Use.NONE else _use.get()):
+    with _using(Use.COPY if _use.get() is Use.NONE else _use.get()):
         return usual(*arguments, **named)
 
 
 def _copying_value(usual: Any, node: ValueNode, res: ValueNode, memo: Any) -> None:
-    """Keeps the tag out of the way, as the value is only handed on."""
-    with untracked():
+    """The value is only handed on, so the copy gets the tag."""
+    if _use.get() is Use.NONE:  # as it mostly is, within a container's copy
         usual(node, res, memo)
-    if tag := vars(node).get(_TAG):
-        vars(res)[_TAG] = tag
+    else:
+        with untracked():
+            usual(node, res, memo)
+    if tag := vars(node).get(TAG):
+        vars(res)[TAG] = tag
 
 
 def _copying_container(usual: Any, node: Node, memo: Any) -> Any:
     with untracked():
         copy = usual(node, memo)
-    if tag := vars(node).get(_TAG):
-        vars(copy)[_TAG] = tag
+    if tag := vars(node).get(TAG):
+        vars(copy)[TAG] = tag
     return copy
 
 
 def _pickling(usual: Any, node: Node) -> Any:
     """A pickle may go anywhere, so it holds nothing of ours, and its reads are not seen."""
     state = usual(node)
-    if (tag := state.pop(_TAG, None)) and _use.get() is not _Use.NONE:
+    if (tag := state.pop(TAG, None)) and _use.get() is not Use.NONE:
         tag.note_copied()
     return state
 
@@ -292,8 +218,13 @@ def _pickling(usual: Any, node: Node) -> Any:
 def _for_worker(node: Node) -> tuple[Any, ...]:
     """multiprocessing pickles only for a live process on this machine, in which tracking can go on."""
     with untracked():
-        state = node.__getstate__() | {_TAG: vars(node).get(_TAG)}
-    return copyreg.__newobj__, (type(node),), state  # type: ignore[attr-defined]
+        state = node.__getstate__() | {TAG: vars(node).get(TAG)}
+    return _in_worker, (type(node),), state
+
+
+def _in_worker(kind: type[Node]) -> Node:
+    _install()
+    return kind.__new__(kind)
 
 
 def _kinds(kind: type) -> Iterator[type]:
@@ -316,15 +247,16 @@ def _wrap(owner: Any, name: str, hook: Callable[..., Any]) -> None:
 def _install() -> None:
     """The hooks stay, and do nothing to a config that has no tags."""
     ValueNode._val = property(_get_value, _set_value)
+    ValueNode._value = _get_value  # type: ignore[method-assign, assignment]  # spares most reads the property
     BaseContainer._value = _content_of  # type: ignore[method-assign, assignment]
     DictConfig.__bool__ = _has_members  # type: ignore[attr-defined]
-    copying = functools.partial(_counting_as, _Use.COPY)
+    copying = functools.partial(_counting_as, Use.COPY)
     for name in ("to_container", "to_object", "save", "create", "merge", "unsafe_merge"):
         _wrap(OmegaConf, name, copying)
     _wrap(BaseContainer, "merge_with", copying)
     _wrap(BaseContainer, "__repr__", copying)
-    _wrap(OmegaConf, "resolve", functools.partial(_counting_as, _Use.RESOLVE))
-    _wrap(OmegaConf, "missing_keys", functools.partial(_counting_as, _Use.NONE))
+    _wrap(OmegaConf, "resolve", functools.partial(_counting_as, Use.RESOLVE))
+    _wrap(OmegaConf, "missing_keys", functools.partial(_counting_as, Use.NONE))
     _wrap(OmegaConf, "to_yaml", _printing)
     _wrap(OmegaConf, "masked_copy", _masking)
     _wrap(yaml, "load", _loading)
