@@ -1,14 +1,16 @@
 """One job of a Hydra program: where its values came from, and which of them it reads."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig, OmegaConf, flag_override
 
 from glowcfg.apps.run_record import RunResult
 from glowcfg.apps.slips import added_keys
+from glowcfg.apps.tags import Tag, tag_as_whole
 from glowcfg.apps.tracing import as_written, origins_in, trace_of_job
 from glowcfg.apps.tracking import track, untracked
 from glowcfg.errors import SettingsError
@@ -30,12 +32,19 @@ class HydraJob:
         #: The leaves that the command line set. What an option or an experiment brings is the project's.
         self.given = {key: origin for key, origin in self.origins.items() if origin.kind == "argument"}
         self.ledger: ReadLedger | None = None
+        #: Those of the leaves that the program can still get at.
+        self.tags: Iterable[Tag] = ()
         self.returned: object = None
 
     def watch(self, config: DictConfig) -> None:
         self.ledger = ReadLedger()
         self.tags = track(config, self.ledger, set(added_keys(self.root)))
         OmegaConf.to_container(config.hydra.hydra_logging, resolve=True)  # Hydra has read these already
+
+    def watch_overrides(self) -> None:
+        """A program that looks at its overrides may hand them on, to a subprocess or to `hydra.compose`."""
+        if self.ledger:
+            tag_as_whole(HydraConfig.get().overrides.task, self.ledger)
 
     def verdict(self) -> Verdict | None:
         return judge(self.given, self.ledger, {}) if self.ledger else None

@@ -36,8 +36,8 @@ def prepare_record(folder: Path, script: Script) -> None:
         raise Error(f"--out cannot make the folder {folder}: {error.strerror}.") from None
 
 
-def write_record(folder: Path, program: str, result: RunResult) -> None:
+def write_record(folder: Path, script: Script, result: RunResult) -> None:
     from glowcfg.experiments.records import keep_record, new_record
 
-    record = new_record(program, "run", result.config, result.arguments, result.config_name)
+    record = new_record(script.name, "run", result.config, result.arguments, result.config_name)
     keep_record(folder, record, result.status, result.returned, result.verdict)

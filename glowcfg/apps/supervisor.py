@@ -11,6 +11,7 @@ from omegaconf import DictConfig
 from glowcfg.apps.hydra_hooks import Halt, MainObserver
 from glowcfg.apps.job import HydraJob, apply_edits
 from glowcfg.apps.run_record import RunResult, write_record
+from glowcfg.apps.script import Script
 from glowcfg.apps.slips import slips_in
 from glowcfg.apps.tracing import as_written, trace_of_job
 from glowcfg.apps.tracking import track, untracked
@@ -18,7 +19,7 @@ from glowcfg.errors import SettingsError
 from glowcfg.experiments.jobs import Job, own_job
 from glowcfg.problems import Mistakes
 from glowcfg.reads.ledger import ReadLedger
-from glowcfg.reads.verdict import Verdict, is_under, work_goes_on
+from glowcfg.reads.verdict import Verdict, is_under, judge, work_goes_on
 
 
 class JobEnding(NamedTuple):
@@ -47,8 +48,8 @@ def _deliver(token: bytes, ending: JobEnding) -> None:
 
 
 class Supervisor(MainObserver):
-    def __init__(self, program: str, out: Path | None) -> None:
-        self.program, self.out = program, out
+    def __init__(self, script: Script, out: Path | None) -> None:
+        self.script, self.out = script._replace(entry=None), out
         self.has_entered = self.has_failed = self.is_sweep = False
         #: What a replay, a bisection or a sweep of ours wants of this process.
         self.trial: Job | None = None
@@ -88,6 +89,7 @@ class Supervisor(MainObserver):
         with untracked():
             if self._latest is None or self._latest[0] is not config:  # the launcher sent a copy of it
                 self._latest = config, HydraJob(config)
+            self._latest[1].watch_overrides()
             self._latest[1].write_origins(config)
 
     def on_job_end(self, config: DictConfig, job_return: JobReturn, **details: Any) -> None:
@@ -98,7 +100,8 @@ class Supervisor(MainObserver):
         job.returned = job_return.return_value if has_completed else None
         if not self.is_sweep:
             return
-        verdict = job.verdict() if has_completed and not work_goes_on() else None
+        verdict = job.verdict()
+        verdict = verdict if has_completed and not work_goes_on() else None
         ending = JobEnding(job.overrides, list(job.given), verdict)
         if os.getpid() == self._process:
             _deliver(self._token, ending)
@@ -106,7 +109,7 @@ class Supervisor(MainObserver):
             vars(job_return)["glowcfg_parcel"] = _Parcel(self._token, ending)
         if self.out:
             result = job.result(int(not has_completed), verdict)
-            write_record(self.out / str(config.hydra.job.num), self.program, result)
+            write_record(self.out / str(config.hydra.job.num), self.script, result)
 
     def failed(self) -> None:
         self.has_failed = True
@@ -120,7 +123,8 @@ class Supervisor(MainObserver):
         ]
         if not endings:
             return None
-        read_by_sweep = self._sweep[1].read if self._sweep else set()
+        # Hydra saves and sends a sweep's config, so that it was copied says nothing.
+        read_by_sweep = set(judge({}, self._sweep[1], {}).read) if self._sweep else set()
         verdict = None if status or self.has_failed else _joint_verdict(endings, read_by_sweep)
         if self._sweep is None:
             return self.jobs[-1].result(status, verdict)

@@ -56,9 +56,20 @@ def _arrived(ledger: ReadLedger, token: bytes, *fields: Any) -> Tag:
 
 def tag_config(config: DictConfig, ledger: ReadLedger, added: Collection[str]) -> WeakSet[Tag]:
     """Gives the tags of the leaves."""
+    return WeakSet(_tag_mapping(config, "", _token_for(ledger), added))
+
+
+def tag_as_whole(config: Any, ledger: ReadLedger) -> None:
+    """Looking at any of its values then counts as copying out all the settings."""
+    tag = Tag(_token_for(ledger), ("",), Use.COPY)
+    for node in members_of(config).values():
+        vars(node)[TAG] = tag
+
+
+def _token_for(ledger: ReadLedger) -> bytes:
     token = os.urandom(8)
     _LEDGERS[token] = ledger
-    return WeakSet(_tag_mapping(config, "", token, added))
+    return token
 
 
 def _tag_mapping(mapping: DictConfig, key: str, token: bytes, added: Collection[str]) -> Iterator[Tag]:

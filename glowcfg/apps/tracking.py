@@ -227,7 +227,7 @@ def _in_worker(kind: type[Node]) -> Node:
     return kind.__new__(kind)
 
 
-def _kinds(kind: type) -> Iterator[type]:
+def _kinds(kind: type[Node]) -> Iterator[type[Node]]:
     yield kind
     for inner in kind.__subclasses__():
         yield from _kinds(inner)

@@ -71,7 +71,7 @@ def read_run_line(arguments: Sequence[str]) -> RunLine:
 def _run(script: Script, line: RunLine) -> int:
     if line.out:
         prepare_record(line.out, script)
-    supervisor, process, stderr = Supervisor(script.name, line.out), os.getpid(), sys.stderr
+    supervisor, process = Supervisor(script, line.out), os.getpid()
     with hosting(stops=False, strict=line.strict) as hosted, observing_main(supervisor):
         try:
             status = status_of_script(script, line.arguments)
@@ -82,13 +82,15 @@ def _run(script: Script, line: RunLine) -> int:
             raise halt.args[0] from None
     if os.getpid() != process:  # a child that the program forked has come to the end too
         return status
-    sys.stderr = stderr
+    sys.stderr = os.fdopen(
+        2, "w", 1, errors="backslashreplace", closefd=False
+    )  # its own may be closed by now
     if supervisor.has_entered:
         conclude(supervisor, line, status)
     elif hosted.composer is None and not status:
         raise no_entry_point(script)
     elif line.out and (result := _result_of(hosted, status)):
-        write_record(line.out, script.name, result)
+        write_record(line.out, script, result)
     return status
 
 
@@ -104,12 +106,13 @@ def _result_of(hosted: Hosted, status: int) -> RunResult | None:
 def conclude(supervisor: Supervisor, line: RunLine, status: int) -> None:
     """Leaves the record of a Hydra program, and names the settings that did nothing. Strict mode raises."""
     result = supervisor.result(status)
-    if result is None:
+    # Of a distributed run's processes the first speaks, since the others skip such work as logging.
+    if result is None or any(os.environ.get(name, "0") != "0" for name in ("RANK", "LOCAL_RANK")):
         return
     if line.strict and result.verdict and result.verdict.inert:
         result = result._replace(status=REFUSED)
     if line.out:
-        write_record(line.out, supervisor.program, result)
+        write_record(line.out, supervisor.script, result)
     if supervisor.trial:
         supervisor.trial.report(_outcome_of(result))
     if result.verdict and (line.strict or not supervisor.trial):

@@ -60,7 +60,7 @@ def _start(script: Script, arguments: list[str]) -> None:
         line = read_run_line(arguments[1:] if command else arguments)
         if line.out:
             prepare_record(line.out, script)
-    with _supervising(Supervisor(script.name, line.out), line):
+    with _supervising(Supervisor(script, line.out), line):
         run_script(script, line.arguments)
 
 

@@ -41,7 +41,7 @@ def forked(work):
             try:
                 os.dup2(out.fileno(), 1)
                 os.dup2(err.fileno(), 2)
-                sys.stdout, sys.stderr = os.fdopen(1, "w"), os.fdopen(2, "w")
+                sys.stdout, sys.stderr = (os.fdopen(it, "w", closefd=False) for it in (1, 2))
                 atexit._clear()
                 Singleton._instances.pop(Plugins, None)  # the project may bring its own
                 warnings.resetwarnings()

@@ -137,7 +137,7 @@ def test_a_failed_run_keeps_its_status_and_blames_nothing(project, body, after, 
         {"body": "global kept\nkept = cfg", "after": "main()\nprint(kept.lr)"},
         {"body": "atexit.register(lambda: print(cfg.lr))"},
         {"body": "threading.Timer(0.1, lambda: print(cfg.lr)).start()"},
-        {"body": "print(cfg.lr)\nwarnings.simplefilter('ignore')\nsys.exit(0)"},
+        {"body": "print(cfg.lr)\nwarnings.simplefilter('ignore')\nsys.stderr.close()\nsys.exit(0)"},
         {"body": "print(cfg.lr)\nreturn 5", "after": "sys.exit(main())"},
         {"body": "print(cfg.lr)", "config": CONFIG + "  job:\n    chdir: true\n"},
         {"body": "print(1)", "config": CONFIG.replace("dir: out", "dir: out/${lr}")},
@@ -158,10 +158,24 @@ def test_a_read_counts_wherever_it_happens(project, program):
     assert project.record("kept")["report"]["inert_flags"] == ["trainer.layer1"]
 
 
-def test_a_copy_is_undecided_even_in_strict_mode(project):
-    write_program(project, "OmegaConf.to_container(cfg.trainer)")
+@pytest.mark.parametrize(
+    "body",
+    [
+        "OmegaConf.to_container(cfg.trainer)",
+        "OmegaConf.load('out/.hydra/config.yaml')",
+        "list(hydra.core.hydra_config.HydraConfig.get().overrides.task)",
+    ],
+)
+def test_a_copy_is_undecided_even_in_strict_mode(project, body):
+    write_program(project, body)
     done = run(project, "trainer.layer1=2", "--strict")
     assert done.status == 0 and "cannot tell whether the program read trainer.layer1" in done.err
+
+
+def test_only_the_first_process_of_a_distributed_run_speaks(project, monkeypatch):
+    write_program(project, "pass")
+    monkeypatch.setenv("RANK", "1")
+    assert run(project, "lr=1", "--strict") == (0, "", "")
 
 
 def test_a_module_with_relative_imports(project):
