@@ -11,9 +11,10 @@ from omegaconf import DictConfig, OmegaConf, flag_override
 from glowcfg.apps.run_record import RunResult
 from glowcfg.apps.slips import added_keys
 from glowcfg.apps.tags import Tag, tag_as_whole
-from glowcfg.apps.tracing import as_written, origins_in, trace_of_job
+from glowcfg.apps.tracing import as_written, trace_of_job
 from glowcfg.apps.tracking import track, untracked
 from glowcfg.errors import SettingsError
+from glowcfg.experiments.changes import dotted, origins_in
 from glowcfg.experiments.jobs import Edit
 from glowcfg.files import replacing
 from glowcfg.reads.ledger import ReadLedger
@@ -28,7 +29,7 @@ class HydraJob:
         self.overrides = overrides_of(config)
         self.config_name: str | None = config.hydra.job.config_name
         self.root = trace_of_job(config, self.overrides)
-        self.origins = dict(origins_in(self.root))
+        self.origins = {dotted(steps): origin for steps, origin in origins_in(self.root).items()}
         #: The leaves that the command line set. What an option or an experiment brings is the project's.
         self.given = {key: origin for key, origin in self.origins.items() if origin.kind == "argument"}
         self.ledger: ReadLedger | None = None

@@ -39,5 +39,5 @@ def prepare_record(folder: Path, script: Script) -> None:
 def write_record(folder: Path, script: Script, result: RunResult) -> None:
     from glowcfg.experiments.records import keep_record, new_record
 
-    record = new_record(script.name, "run", result.config, result.arguments, result.config_name)
+    record = new_record(script.name, "run", result.config, result.arguments, result.config_name, script.path)
     keep_record(folder, record, result.status, result.returned, result.verdict)

@@ -1,7 +1,7 @@
 """Joins what Hydra composed, which is the truth about values, with our tree, which knows their origins."""
 
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from omegaconf import DictConfig
@@ -102,16 +102,6 @@ def _corresponds(ours: Version, theirs: Node) -> bool:
         return True
     is_converted = theirs.source != UNTRACED  # by the type of a dataclass's field
     return is_converted and ours.content is not None and not (ours.is_missing or ours.is_template)
-
-
-def origins_in(mapping: Version, prefix: str = "") -> Iterator[tuple[str, Origin]]:
-    """The key and the origin of each leaf. A list is one leaf."""
-    for name in mapping.content:
-        child = mapping.child(name)
-        if child and type(child.content) is dict and child.children():
-            yield from origins_in(child, f"{prefix}{name}.")
-        elif child:
-            yield prefix + name, last_write(child).origin
 
 
 def as_written(root: Version) -> Config:

@@ -7,6 +7,11 @@ from glowcfg.cli.catalog import APPLICATION_COMMANDS
 from glowcfg.cli.program import Program, run
 from glowcfg.cli.tree_program import tree_program
 
+DESCRIPTION = (
+    "Shows a program's settings, and where each value comes from. To start it, there are also the commands "
+    "`run [--out DIR] [--strict]`, `replay`, `bisect`, `sweep` and `tune`."
+)
+
 
 def run_line(script: Script, arguments: list[str]) -> int:
     composer = open_app(script, arguments)
@@ -15,4 +20,5 @@ def run_line(script: Script, arguments: list[str]) -> int:
         arguments = search_options(arguments)[1]  # the program's Hydra has taken them
     else:
         program = Program(composer, APPLICATION_COMMANDS)
+    program = program._replace(description=DESCRIPTION)
     return run(program, program.read(arguments))

@@ -12,9 +12,7 @@ from glowcfg.apps.hydra_hooks import Halt, observing_main
 from glowcfg.apps.run_record import RunResult, prepare_record, write_record
 from glowcfg.apps.script import Script, no_entry_point, script_named, status_of_script, wind_down
 from glowcfg.apps.supervisor import Supervisor
-from glowcfg.apps.tracing import origins_in
 from glowcfg.cli.guard import INTERRUPTED, REFUSED, plain_warnings
-from glowcfg.composition.config import snapshot_of
 from glowcfg.errors import SettingsError
 from glowcfg.experiments.hosting import Hosted, hosting
 from glowcfg.experiments.jobs import Outcome
@@ -114,14 +112,15 @@ def conclude(supervisor: Supervisor, line: RunLine, status: int) -> None:
     if line.out:
         write_record(line.out, supervisor.script, result)
     if supervisor.trial:
-        supervisor.trial.report(_outcome_of(result))
+        supervisor.trial.report(_outcome_of(supervisor.script, result))
     if result.verdict and (line.strict or not supervisor.trial):
         # Many programs silence all warnings, or send them to a log.
         with warnings.catch_warnings(action="always", category=SettingsWarning), plain_warnings():
             announce(result.verdict, line.strict)
 
 
-def _outcome_of(result: RunResult) -> Outcome:
-    origins = {key: str(origin) for key, origin in origins_in(snapshot_of(result.config).root)}
-    report = result.verdict.to_report() if result.verdict else None
-    return Outcome(metrics_of(result.returned), report, result.config.to_dict(), origins)
+def _outcome_of(script: Script, result: RunResult) -> Outcome:
+    from glowcfg.experiments.records import record_of, report_of  # late, since most runs are no trials
+
+    record = record_of(script.name, "run", result.config)
+    return Outcome(metrics_of(result.returned), report_of(result.verdict), record.config, record.origins)
