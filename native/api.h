@@ -8,6 +8,7 @@
 #define GC_MAX_SLOTS 32
 #define GC_WINDOW_CHANNELS 1024
 #define GC_ATTENTION_SCORES 40960
+#define GC_ROW_BLOCK 512
 #define GC_ATTENTION_ROWS 48
 
 typedef enum { GC_ISA_GENERIC, GC_ISA_AVX2, GC_ISA_AVX512 } gc_isa;
@@ -146,13 +147,15 @@ typedef gc_block_gemm gc_vnni_block_gemm;
 /* softmax(queries * keys * scale + mask) * values, with an optional mask whose lines are contiguous.
  * The kernel holds the scores of `rows` queries itself: the result of the first product and the left factor
  * of the second. A unit is one such block of one batch. Each product must be one unit for each batch.
- * Where more than GC_ATTENTION_SCORES are needed, each `grain` of units has `spilled_scores` in `spill`. */
+ * Where more than GC_ATTENTION_SCORES are needed, each `grain` of units has `spilled_scores` in `spill`.
+ * With `zeroes_nans`, weights that would be NaN are 0. */
 typedef struct {
     gc_gemm scoring, mixing;
     gc_ref mask, spill;
     const int64_t *mask_batches, *mask_rows;
     int64_t rows, grain, spilled_scores;
     float scale;
+    bool zeroes_nans;
 } gc_attention;
 
 /* The same for one query in each batch, as when a decoder makes a token. The keys and values are read where
@@ -162,7 +165,19 @@ typedef struct {
     const int64_t *query_batches, *key_batches, *value_batches, *mask_batches;
     int64_t key_count, depth, width, key_stride, value_stride;
     float scale;
+    bool zeroes_nans;
 } gc_single_attention;
+
+/* activation(row * matrix + bias + residual) for each batch, with the matrix read where it lies: its rows, or
+ * if it `is_turned` its columns, are contiguous lines `stride` apart. The output and the residual are dense.
+ * A unit is GC_ROW_BLOCK columns of one batch. */
+typedef struct {
+    gc_ref row, matrix, bias, residual, output;
+    const int64_t *row_batches, *matrix_batches;
+    int64_t k, n, stride;
+    bool is_turned;
+    gc_instruction activation;
+} gc_row_product;
 
 /* Pools, depthwise convolutions and reductions over outer axes. A row folds `input[rows[row] + taps[t] + c]`
  * over the taps `t` of its set, which starts at `set_starts[sets[row]]` and ends where the next set starts.
@@ -284,7 +299,7 @@ typedef struct {
 typedef enum {
     GC_MAP, GC_PACK, GC_GEMM, GC_INTEGER_GEMM, GC_WINDOW, GC_REDUCE, GC_CUMULATIVE_SUM, GC_SOFTMAX,
     GC_LAYER_NORM, GC_TOP_K, GC_GATHER, GC_SCATTER, GC_BAG_EDGES, GC_BAGS, GC_RANGE_CHECK, GC_RANDOM,
-    GC_WINOGRAD, GC_ATTENTION, GC_SINGLE_ATTENTION, GC_TRANSPOSE, GC_SEVEN_BIT_GEMM,
+    GC_WINOGRAD, GC_ATTENTION, GC_SINGLE_ATTENTION, GC_ROW_PRODUCT, GC_TRANSPOSE, GC_SEVEN_BIT_GEMM,
     GC_BLOCK_GEMM, GC_ROUND_BLOCKS, GC_ROUNDED_BLOCK_GEMM,
     GC_VNNI_GEMM, GC_VNNI_BLOCK_GEMM, GC_BF16_GEMM, /* these need extensions of AVX-512 */
     GC_KERNEL_COUNT

@@ -6,7 +6,7 @@ from typing import Any
 
 from onnx import AttributeProto, FunctionProto, ModelProto, TypeProto, defs, helper
 
-from glowcfg.engine import ir
+from glowcfg.engine import ir, symbolic
 from glowcfg.engine.onnx.tensors import element_code
 
 
@@ -41,13 +41,16 @@ def has_body(schema: Any) -> bool:
 def function_body(schema: Any, node: bytes, types: Sequence[ir.Type | None]) -> FunctionProto:
     """What the operator stands for, at this node. It is empty if onnx has no body for these operands."""
     if schema.has_context_dependent_function:
-        protos = [
-            helper.make_tensor_type_proto(element_code(each.kind), each.dims) if each else TypeProto()
-            for each in types
-        ]
+        protos = [_declared(each) if each else TypeProto() for each in types]
         version = max(schema.context_dependent_function_opset_versions)
         serialized = [each.SerializeToString() for each in protos]
         body = schema.get_context_dependent_function_with_opset_version(version, node, serialized)
     else:
         body = schema.get_function_with_opset_version(max(schema.function_opset_versions))
     return FunctionProto.FromString(body)
+
+
+def _declared(of_type: ir.Type) -> TypeProto:
+    """A size that varies is left unknown, so that the body suits any."""
+    dims = [None if symbolic.varies(size) else int(size) for size in of_type.dims]
+    return helper.make_tensor_type_proto(element_code(of_type.kind), dims)

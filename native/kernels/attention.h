@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lines.h"
+#include "row_product.h"
 
 static void gemm_kernel(const void *arguments, run_state *run, int64_t begin, int64_t end);
 
@@ -54,6 +55,9 @@ static void attention_kernel(const void *arguments, run_state *run, int64_t begi
         for (int64_t i = 0; i < scoring.m; i++) { /* a loop apart, so that no line waits for its largest */
             float *line = scores + scoring.c_rows[i];
             totals[i] = fold_terms(GC_OP_ADD, STORED_WEIGHTS, line, scoring.n, largest[i], line);
+            if (!attention->zeroes_nans || totals[i] > 0) continue;
+            memset(line, 0, scoring.n * sizeof(float));
+            totals[i] = 1;
         }
         gemm_kernel(&mixing, run, batch, batch + 1);
         float *output = (float *)resolve(run, mixing.c) + mixing.c_batches[batch];
@@ -68,45 +72,10 @@ static void attention_kernel(const void *arguments, run_state *run, int64_t begi
     }
 }
 
-#define KEYS_PER_BLOCK 512
-#define MIXED_VECTORS 8
-
-/* The products of a query with `count` keys. A vector's worth of sums is added up across, by transposing. */
-INLINE void score_keys(float *scores, const float *query, const float *keys, int64_t stride, int64_t depth,
-                       int64_t count) {
-    for (int64_t first = 0; first < count; first += LANES) {
-        vec sums[LANES] = {0};
-        const float *rows[LANES];
-        unrolled_for (int i = 0; i < LANES; i++) rows[i] = keys + smaller(first + i, count - 1) * stride;
-        for (int64_t at = 0, left = depth; left > 0; at += LANES, left -= LANES) {
-            vec x = load_up_to(query + at, left);
-            unrolled_for (int i = 0; i < LANES; i++)
-                sums[i] = multiply_add(x, load_up_to(rows[i] + at, left), sums[i]);
-        }
-        unrolled_for (int half = LANES / 2; half > 0; half /= 2)
-            unrolled_for (int i = 0; i < half; i++)
-                sums[i] = interleave(sums[i], sums[i + half], 0) + interleave(sums[i], sums[i + half], 1);
-        store(scores + first, sums[0]);
-    }
-}
-
-/* output = output * kept + weights * values, for `vectors` vectors of which the last may be partial. */
-INLINE void mix_columns(int vectors, float *output, float kept, bool is_first, const float *weights,
-                        const float *values, int64_t stride, int64_t count, int64_t left) {
-    vec sums[MIXED_VECTORS] = {0};
-    for (int64_t key = 0; key < count; key++, values += stride)
-        unrolled_for (int j = 0; j < vectors; j++)
-            sums[j] = multiply_add(splat(weights[key]), load_up_to(values + j * LANES, left), sums[j]);
-    unrolled_for (int j = 0; j < vectors; j++) {
-        if (!is_first) sums[j] += load_up_to(output + j * LANES, left) * kept;
-        store_up_to(output + j * LANES, sums[j], left);
-    }
-}
-
 /* The output is at all times the weighted mean over the keys so far, so it overflows only if a value has. */
 static void single_attention_kernel(const void *arguments, run_state *run, int64_t begin, int64_t end) {
     const gc_single_attention job = *(const gc_single_attention *)arguments;
-    _Alignas(64) float scores[KEYS_PER_BLOCK];
+    _Alignas(64) float scores[GC_ROW_BLOCK];
     for (int64_t batch = begin; batch < end; batch++) {
         const float *query = (float *)resolve(run, job.queries) + job.query_batches[batch];
         const float *keys = (float *)resolve(run, job.keys) + job.key_batches[batch];
@@ -114,9 +83,9 @@ static void single_attention_kernel(const void *arguments, run_state *run, int64
         const float *mask = job.mask_batches ? (float *)resolve(run, job.mask) + job.mask_batches[batch] : NULL;
         float *output = (float *)resolve(run, job.output) + batch * job.width;
         float largest = -INFINITY, total = 0;
-        for (int64_t first = 0; first < job.key_count; first += KEYS_PER_BLOCK) {
-            int64_t count = smaller(KEYS_PER_BLOCK, job.key_count - first);
-            score_keys(scores, query, keys + first * job.key_stride, job.key_stride, job.depth, count);
+        for (int64_t first = 0; first < job.key_count; first += GC_ROW_BLOCK) {
+            int64_t count = smaller(GC_ROW_BLOCK, job.key_count - first);
+            dot_lines(scores, query, keys + first * job.key_stride, job.key_stride, job.depth, count);
             float peak = adjust(scores, count, job.scale, mask ? mask + first : NULL);
             if (peak < largest) peak = largest;
             float shift = peak == -INFINITY ? 0 : peak; /* the keys so far may all be masked out */
@@ -125,15 +94,12 @@ static void single_attention_kernel(const void *arguments, run_state *run, int64
             largest = peak;
             float share = total == 0 && first + count < job.key_count ? 0 : 1 / total;
             rescale(scores, count, share);
-
-            const float *block = values + first * job.value_stride;
-            int64_t at = 0;
-            for (; at + MIXED_VECTORS * LANES <= job.width; at += MIXED_VECTORS * LANES)
-                mix_columns(MIXED_VECTORS, output + at, earlier * share, !first, scores, block + at,
-                            job.value_stride, count, LANES);
-            for (; at < job.width; at += LANES)
-                mix_columns(1, output + at, earlier * share, !first, scores, block + at, job.value_stride, count,
-                            job.width - at);
+            combine_lines(output, earlier * share, !first, scores, values + first * job.value_stride,
+                          job.value_stride, count, job.width);
         }
+        if (!job.zeroes_nans || total > 0) continue;
+        scores[0] = 0; /* the values are mixed all the same, as one that is not finite must still show */
+        for (int64_t key = 0; key < job.key_count; key++)
+            combine_lines(output, 1, !key, scores, values + key * job.value_stride, 0, 1, job.width);
     }
 }

@@ -9,6 +9,7 @@
 #include "map.h"
 #include "pack.h"
 #include "row_gemm.h"
+#include "row_product.h"
 #include "random.h"
 #include "window.h"
 #include "winograd.h"
@@ -67,6 +68,7 @@ const kernel_table KERNEL_TABLE = {
                 [GC_WINOGRAD] = winograd_kernel,
                 [GC_ATTENTION] = attention_kernel,
                 [GC_SINGLE_ATTENTION] = single_attention_kernel,
+                [GC_ROW_PRODUCT] = row_product_kernel,
                 [GC_TRANSPOSE] = transpose_kernel,
                 EXTENSION_KERNELS},
 };

@@ -6,12 +6,15 @@ from glowcfg.engine.backends.cpu.fused import Fused
 from glowcfg.engine.backends.cpu.native import lib
 from glowcfg.engine.backends.cpu.recognition import is_float32
 from glowcfg.engine.backends.cpu.steps.factors import Factors, describe, flipped, pieces
+from glowcfg.engine.backends.cpu.steps.products import has_lines
 from glowcfg.engine.backends.cpu.views import View, offsets
 from glowcfg.engine.ir import Node
+from glowcfg.engine.passes.building import broadcast, reshaped
 from glowcfg.engine.passes.driver import Context, rewrite
-from glowcfg.engine.passes.matching import either_way, uniform_value
-from glowcfg.engine.symbolic import per_size, same
+from glowcfg.engine.passes.matching import compact, either_way, uniform_value
+from glowcfg.engine.symbolic import per_size, same, surely_less
 
+_LEAST_MOVED_SCALE = 2**-10  # a smaller one could make a query vanish
 _LINE = 16  # floats in a cache line
 _SPILLED_ROWS = 24  # of scores that are too long for the kernel's own block
 
@@ -21,6 +24,7 @@ class FusedAttention(Fused):
     """`softmax(queries @ keys * scale + mask) @ values`. The scale and the mask are optional."""
 
     scale: float = 1
+    zeroes_nans: bool = False  # among the weights, as PyTorch does for a query that may see no key
 
 
 @per_size
@@ -62,23 +66,75 @@ def _scores(node: Node) -> tuple[list[Node], float] | None:
 
 
 @rewrite("FuseAttention")
+def scale_queries_instead(node: ir.BatchMatMul, context: Context) -> Node | None:
+    """A scale on the keys moves to the queries, so that a decoder's cache need not be copied to take it."""
+    views, scaled = [], node.rhs
+    while isinstance(scaled, ir.Reshape | ir.Transpose | ir.Broadcast):
+        views.append(scaled)
+        scaled = scaled.input
+    if not (isinstance(scaled, ir.Mul) and _is_plain(node, context) and context.has_one_use(scaled, *views)):
+        return None
+    if surely_less(node.dims[2], node.dims[1]):  # there are more queries than keys
+        return None
+    for keys, factor in either_way(scaled):
+        scale = uniform_value(factor)
+        if scale is not None and _LEAST_MOVED_SCALE <= abs(scale) <= 1:
+            for view in reversed(views):
+                keys = view.with_operands(keys)
+            return node.with_operands(ir.Mul(node.lhs, ir.Splat(node.lhs.type, scale)), keys)
+    return None
+
+
+@rewrite("FuseAttention")
+def zero_rows_afterwards(node: ir.BatchMatMul, context: Context) -> Node | None:
+    """ONNX's Attention zeroes whole rows of weights. Zeroing those rows of the result lets the rest fuse."""
+    chain: list[Node] = []
+    choice = _beneath_reshapes(node.lhs, chain)
+    if not isinstance(choice, ir.Select) or not isinstance(choice.rhs, ir.SoftMax):
+        return None
+    if uniform_value(choice.lhs) != 0 or not (_is_plain(node, context) and context.has_one_use(*chain)):
+        return None
+    rows = compact(choice.condition)
+    if not same((rows.dims[-1], choice.dims[-1]), (1, node.lhs.dims[2])):
+        return None
+    dims = (*choice.dims[:-1], node.dims[2])
+    mixed = reshaped(node.with_operands(reshaped(choice.rhs, node.lhs.dims), node.rhs), dims)
+    return reshaped(ir.Select(broadcast(rows, dims), ir.Splat(mixed.type, 0), mixed), node.dims)
+
+
+def _is_plain(product: Node, context: Context) -> bool:
+    return is_float32(product) and context.config.cpu.matmul_precision == "fp32"
+
+
+def _beneath_nan_guard(node: Node, context: Context) -> tuple[Node, list[Node]]:
+    """The `x` of `where(x != x, 0, x)`, and the nodes beneath the `where`. Or else `node`, and none."""
+    match node:
+        case ir.Select(ir.CmpNEQ() as test, zero, x) if test.operands == (x, x) and uniform_value(zero) == 0:
+            if context.has_one_use(test) and set(context.users(x)) == {node, test}:
+                return x, [test, x]
+    return node, []
+
+
+@rewrite("FuseAttention")
 def fuse_attention(node: ir.BatchMatMul, context: Context) -> Node | None:
     """The scores of a block of queries are made, weighed and used while they are still in the cache."""
     chain: list[Node] = [node]
-    softmax, keys = _beneath_reshapes(node.lhs, chain), node.lhs.dims[2]
+    softmax, guarded = _beneath_nan_guard(_beneath_reshapes(node.lhs, chain), context)
+    chain, keys = chain + guarded, node.lhs.dims[2]
     if not isinstance(softmax, ir.SoftMax) or softmax.dims[softmax.axis :] != (keys,):
         return None
     logits = _beneath_reshapes(softmax.input, chain)
     summands = logits.operands if isinstance(logits, ir.Add) else [chain.pop()]
     rest, scale = next(filter(None, map(_scores, summands)), ([], 1.0))
-    if not rest or rest[-1].dims != node.lhs.dims or not context.has_one_use(*chain[1:], *rest):
+    inner = (each for each in (*chain[1:], *rest) if each not in guarded)
+    if not rest or rest[-1].dims != node.lhs.dims or not context.has_one_use(*inner):
         return None
     if not 1e-30 < abs(scale) < 1e30 or not all(map(is_float32, (node, *rest[-1].operands))):
         return None
     if context.config.cpu.matmul_precision != "fp32":
         return None
     fused = FusedAttention.of([*reversed(rest), *reversed(chain)])
-    return FusedAttention(fused.inputs, fused.body, scale)
+    return FusedAttention(fused.inputs, fused.body, scale, bool(guarded))
 
 
 @emit.register
@@ -90,14 +146,14 @@ def _attention(node: FusedAttention, plan: Builder, *operands: View) -> View:
         views[each] for part in between if isinstance(part, ir.Add) for each in part.operands if each in views
     )
     mask = next((plan.reshaped(each, scoring.dims) for each in masks), None)
-    if mask and not _is_contiguous(mask):
+    if mask and not has_lines(mask.grouped([], [2])):
         mask = plan.dense(mask)
 
     result = View.fresh(node.type.dtype, node.dims)
     lhs, rhs, values = (views[each] for each in (*scoring.operands, mixing.operands[1]))
-    if queries == 1 and _has_lines(flipped(rhs)) and _has_lines(values):
+    if queries == 1 and has_lines(flipped(rhs)) and has_lines(values):
         _single_query(
-            plan, lhs if _has_lines(lhs) else plan.dense(lhs), flipped(rhs), values, mask, node.scale, result
+            plan, lhs if has_lines(lhs) else plan.dense(lhs), flipped(rhs), values, mask, node, result
         )
         return result
 
@@ -125,6 +181,7 @@ def _attention(node: FusedAttention, plan: Builder, *operands: View) -> View:
         spilled_scores=spilled,
         spill=View.fresh(result.dtype, (pieces(units, grain) * spilled + _LINE,)),
         scale=node.scale,
+        zeroes_nans=node.zeroes_nans,
         mask=mask,
         mask_batches=offsets(mask.axes[0]) if mask else None,
         mask_rows=offsets(mask.axes[1]) if mask else None,
@@ -132,18 +189,14 @@ def _attention(node: FusedAttention, plan: Builder, *operands: View) -> View:
     return result
 
 
-def _is_contiguous(view: View) -> bool:
-    """Along its last axis."""
-    return not view.axes[-1] or same(view.axes[-1], ((view.dims[-1], 1),))
-
-
-def _has_lines(matrices: View) -> bool:
-    """Whether their rows are contiguous, and evenly spaced."""
-    return _is_contiguous(matrices) and len(matrices.axes[1]) < 2
-
-
 def _single_query(
-    plan: Builder, query: View, keys: View, values: View, mask: View | None, scale: float, result: View
+    plan: Builder,
+    query: View,
+    keys: View,
+    values: View,
+    mask: View | None,
+    node: FusedAttention,
+    result: View,
 ) -> None:
     """Each key is read just once, so packing it would cost more than it saves."""
     (batches, count, depth), width = keys.dims, values.dims[2]
@@ -166,5 +219,6 @@ def _single_query(
         width=width,
         key_stride=keys.strides[1],
         value_stride=values.strides[1],
-        scale=scale,
+        scale=node.scale,
+        zeroes_nans=node.zeroes_nans,
     )

@@ -13,7 +13,7 @@ from glowcfg.engine.onnx.tensors import element_kind
 
 
 def _hardmax(x: Node, axis: int) -> Node:
-    positions = along(ir.Constant.of(build.arange(x.dims[axis])), axis, x.type.rank)
+    positions = along(build.positions(x.dims[axis]), axis, x.type.rank)
     return cast(build.equal(build.unsqueeze(ir.ArgMax(x, axis), axis), positions), x.type.kind)
 
 

@@ -104,9 +104,8 @@ def _diagonal(x: Node, labels: str) -> tuple[Node, str]:
         require(size == x.dims[pair[1]], f"the axes labelled '{repeated}' must have one size")
         others = [axis for axis in range(len(labels)) if axis not in pair]
         moved = build.transpose(x, *others, *pair)
-        x = build.gather(
-            reshape(moved, *moved.dims[:-2], size * size), build.arange(size) * (size + 1), len(others)
-        )
+        flat = reshape(moved, *moved.dims[:-2], size * size)
+        x = ir.Gather(flat, build.mul(build.positions(size), size + 1), len(others))
         labels = "".join(labels[axis] for axis in others) + repeated
     return x, labels
 

@@ -188,13 +188,16 @@ def _resample(
         y = _nearest(x, shape, axes, transformation, nearest_mode)
     if transformation != "tf_crop_and_resize":
         return y
-    for axis in symbolic.fixed(tuple(axes)):
-        at = axis.positions(transformation)
-        if (outside := (at < 0) | (at > axis.size - 1)).any():
-            y = build.where(
-                build.along(ir.Constant.of(outside), axis.index, len(shape)), extrapolation_value, y
-            )
+    for axis in axes:
+        outside = ir.tabulated(ir.Type(ir.ElemKind.BOOL, (axis.resized,)), _outside, axis)
+        if not isinstance(outside, ir.Constant) or outside.array.any():
+            y = build.where(build.along(outside, axis.index, len(shape)), extrapolation_value, y)
     return y
+
+
+def _outside(axis: _Axis) -> Array:
+    at = axis.positions("tf_crop_and_resize")
+    return (at < 0) | (at > axis.size - 1)
 
 
 def _picks(axis: _Axis, transformation: str, nearest_mode: str) -> Array:

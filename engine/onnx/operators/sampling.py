@@ -5,7 +5,7 @@ from math import prod
 import numpy as np
 
 from glowcfg.engine import ir
-from glowcfg.engine.ir import Dims, ElemKind, Node
+from glowcfg.engine.ir import Array, Dims, ElemKind, Node
 from glowcfg.engine.onnx.operators import build
 from glowcfg.engine.onnx.operators.build import add, cast, mul, reshape, sub, where
 from glowcfg.engine.onnx.operators.registry import Call, choose, converts, require
@@ -26,9 +26,13 @@ def affine_grid(call: Call, theta: Node, size: Node, *, align_corners: int) -> N
         for column in range(len(sizes) + 1)
     )
     for axis, (count, factor) in enumerate(zip(sizes, reversed(factors), strict=True), 1):  # x comes first
-        centres = (2 * build.arange(count) + 1 - count) / max(count - align_corners, 1)
-        grid = add(grid, mul(factor, build.along(build.constant(centres, grid), axis, grid.type.rank)))
+        centres = ir.tabulated(grid.type.with_dims(count), _centres, count, align_corners)
+        grid = add(grid, mul(factor, build.along(centres, axis, grid.type.rank)))
     return cast(grid, theta.type.kind)
+
+
+def _centres(count: int, align_corners: int) -> Array:
+    return (2 * build.arange(count) + 1 - count) / max(count - align_corners, 1)
 
 
 @converts("GridSample")
@@ -42,9 +46,8 @@ def grid_sample(call: Call, x: Node, grid: Node, *, mode: str, padding_mode: str
     positions = []
     for axis, size in enumerate(sizes):
         from_zero = add(build.take_range(points, 2, rank - 1 - axis, 1), 1)  # the grid lists x first
-        positions.append(
-            mul(from_zero, (size - 1) / 2) if align_corners else sub(mul(from_zero, size / 2), 0.5)
-        )
+        half = mul(from_zero, 0.5)
+        positions.append(mul(half, size - 1) if align_corners else sub(mul(half, size), 0.5))
     samples = _sample(image, positions, choose("mode", mode, _TAP_COUNTS), padding_mode, bool(align_corners))
     return cast(reshape(ir.Transpose(samples, (0, 2, 1)), batch, channels, *grid.dims[1:-1]), x.type.kind)
 
@@ -56,7 +59,7 @@ def _sample(x: Node, positions: list[Node], taps: int, padding: str = "zeros", a
     if border:
         image = ir.Pad(image, (0, *(1,) * len(positions), 0) * 2)
     batch, points, _ = positions[0].dims
-    rows: Node = ir.Constant.of(build.arange(batch).reshape(-1, 1, 1))
+    rows = build.along(build.positions(batch), 0, 3)
     weights: Node = build.full(x, 1, (1, 1, 1))
     for at, size in zip(positions, image.dims[1:-1], strict=True):
         pixels = (
@@ -117,15 +120,10 @@ def deformable_convolution(
     )
     images, places = batch * offset_group, prod(counts)
     shifts = reshape(build.widened(offsets), images, window.taps, window.rank, places)
-    taps, corners = (np.indices(each).reshape(window.rank, -1) for each in (window.kernels, counts))
     positions = []
     for axis in range(window.rank):
-        usual = (
-            taps[axis][:, None] * window.dilations[axis]
-            + corners[axis] * window.strides[axis]
-            - window.pads[axis]
-        )
-        at = add(build.take_one(shifts, 2, axis), build.constant(usual, shifts))
+        usual = ir.tabulated(shifts.type.with_dims(window.taps, places), _unshifted, window, counts, axis)
+        at = add(build.take_one(shifts, 2, axis), usual)
         positions.append(reshape(at, images, window.taps * places, 1))
     samples = cast(
         _sample(reshape(build.widened(x), images, channels // offset_group, *sizes), positions, 2),
@@ -138,6 +136,13 @@ def deformable_convolution(
     product = build.matmul(reshape(weights, group, weights.dims[0] // group, depth), columns)
     y = reshape(product, batch, weights.dims[0], *counts)
     return y if bias is None else add(y, build.along(bias, 1, y.type.rank))
+
+
+def _unshifted(window: ir.Window, counts: Dims, axis: int) -> Array:
+    """As [taps, places]: where along one axis a plain convolution would read."""
+    taps, corners = (np.indices(each)[axis].ravel() for each in (window.kernels, counts))
+    starts = corners * window.strides[axis] - window.pads[axis]
+    return np.asarray(taps[:, None] * window.dilations[axis] + starts)
 
 
 @converts("RoiAlign")

@@ -210,8 +210,13 @@ def _wrap_around(x: Node, befores: list[int], afters: list[int]) -> Node:
         before, after, size = max(before, 0), max(after, 0), x.dims[axis]
         if before or after:
             require(size, "an empty axis has nothing to repeat")
-            x = build.gather(x, (build.arange(before + size + after) - before) % size, axis)
+            table = ir.Type(ir.ElemKind.INT64, (before + size + after,))
+            x = ir.Gather(x, ir.tabulated(table, _wrapped, before, size, after), axis)
     return x
+
+
+def _wrapped(before: int, size: int, after: int) -> Array:
+    return (build.arange(before + size + after) - before) % size
 
 
 @converts("DepthToSpace")

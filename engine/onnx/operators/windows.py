@@ -141,16 +141,25 @@ def max_pool(call: Call, x: Node, *, storage_order: int = 0, **geometry: Any) ->
     if not call.wants(1):
         return [y]
     spatial, planes = x.dims[2:], prod(x.dims[:2])
-    positions, inside = _tap_positions(spatial, window, y.dims[2:])
-    # A tap on the padding looks at the window's first real element instead, which changes no winner.
-    positions = np.where(inside, positions, np.take_along_axis(positions, inside.argmax(1)[:, None], 1))
-    winners = ir.ArgMax(build.gather(build.flatten(x, 2), positions, 1), 2)
-    if storage_order:
-        positions = np.ravel_multi_index(np.unravel_index(positions, spatial), spatial, order="F")
-    rows = ir.Constant.of(build.arange(len(positions)) * window.taps)
-    found = ir.Gather(ir.Constant.of(positions.ravel(), np.int64), build.add(winners, rows))
-    starts = ir.Constant.of(build.arange(planes)[:, None] * prod(spatial))
+    windows = prod(counts := y.dims[2:])
+    table = ir.Type(ir.ElemKind.INT64, (windows, window.taps))
+    read, reported = (
+        ir.tabulated(table, _pooled_positions, spatial, window, counts, order) for order in (0, storage_order)
+    )
+    winners = ir.ArgMax(ir.Gather(build.flatten(x, 2), read, 1), 2)
+    rows = build.mul(build.positions(windows), window.taps)
+    found = ir.Gather(reshape(reported, table.size), build.add(winners, rows))
+    starts = build.along(build.mul(build.positions(planes), prod(spatial)), 0, 2)
     return [y, reshape(build.add(found, starts), *y.dims)]
+
+
+def _pooled_positions(spatial: Dims, window: Window, counts: Dims, by_columns: int) -> Array:
+    """A tap on the padding looks at the window's first real element instead, which changes no winner."""
+    positions, inside = _tap_positions(spatial, window, counts)
+    positions = np.where(inside, positions, np.take_along_axis(positions, inside.argmax(1)[:, None], 1))
+    if by_columns:
+        return np.asarray(np.ravel_multi_index(np.unravel_index(positions, spatial), spatial, order="F"))
+    return positions
 
 
 def _tap_positions(spatial: Dims, window: Window, counts: Dims) -> tuple[Array, Array]:
@@ -227,11 +236,16 @@ def columns_to_image(call: Call, x: Node, image_shape: Node, block_shape: Node, 
     require(
         x.dims[1:] == (channels * window.taps, prod(counts)), "the columns do not suit the image and block"
     )
-    positions, inside = _tap_positions(spatial, window, counts)
-    targets = np.where(inside, positions, prod(spatial)).T.reshape(-1, 1)  # padding goes to a spare row
-    slices = build.transpose(reshape(x, batch * channels, len(targets)), 1, 0)
+    table = ir.Type(ir.ElemKind.INT64, (window.taps * prod(counts), 1))
+    targets = ir.tabulated(table, _column_targets, spatial, window, counts)
+    slices = build.transpose(reshape(x, batch * channels, table.size), 1, 0)
     blank = build.full(x, 0, (prod(spatial) + 1, batch * channels))
-    summed = ir.ScatterData(blank, ir.Constant.of(targets, np.int64), slices, ir.ScatterMode.ADD)
+    summed = ir.ScatterData(blank, targets, slices, ir.ScatterMode.ADD)
     return reshape(
         build.transpose(build.take_range(summed, 0, 0, prod(spatial)), 1, 0), batch, channels, *spatial
     )
+
+
+def _column_targets(spatial: Dims, window: Window, counts: Dims) -> Array:
+    positions, inside = _tap_positions(spatial, window, counts)
+    return np.where(inside, positions, prod(spatial)).T  # padding goes to a spare row

@@ -294,6 +294,39 @@ def test_attention(graph, processor, queries, keys, scale):
     assert (counts["FusedAttention"], counts["SoftMax"], counts["BatchMatMul"]) == (4, 0, 0)
 
 
+def as_torch_writes_it(graph, queries, scale=0.5, guard=lambda x: (ir.CmpNEQ(x, x), 0)):
+    """Both factors are scaled. Of the 3 heads, the second sees no key, and the third has a NaN among them."""
+    keys, hidden = graph.array((3, 600, 9), np.float32), np.zeros((3, 1, 600))
+    hidden[1], keys[2, 550, 4] = -np.inf, np.nan
+    keys = graph.given(keys)
+    turned = ir.Transpose(ir.Mul(keys, number(keys, scale)), (0, 2, 1))
+    scores = ir.BatchMatMul(graph.input(3, queries, 9), turned)
+    weights = ir.SoftMax(ir.Add(scores, ir.Broadcast(graph.given(hidden, np.float32), scores.dims)), 2)
+    condition, value = guard(weights)
+    values = graph.array((3, 600, 21), np.float32)
+    values[2, 7, 3] = np.inf
+    return ir.BatchMatMul(ir.Select(condition, number(weights, value), weights), graph.given(values))
+
+
+@pytest.mark.parametrize("queries", [1, 13])
+def test_attention_with_scaled_keys_and_weights_that_are_zeroed(graph, processor, queries):
+    def second_head(weights):
+        return ir.Broadcast(graph.given(np.array([False, True, False]).reshape(3, 1, 1)), weights.dims), 0
+
+    roots = as_torch_writes_it(graph, queries), as_torch_writes_it(graph, queries, guard=second_head)
+    function = specialized(graph, processor, "FuseAttention", *roots)
+    assert kinds(function)["FusedAttention"] == 2
+    assert [node.dims for node in function.of_kind(ir.Mul)] == [(3, queries, 9)] * 2
+
+
+def test_near_misses_of_attention_as_torch_writes_it(graph, processor):
+    guards = lambda x: (ir.CmpNEQ(x, x), 1), lambda x: (ir.CmpLT(x, number(x, 1e-30)), 0)
+    roots = [as_torch_writes_it(graph, 4, *each) for each in zip((2, 1e-9), guards, strict=True)]
+    function = specialized(graph, processor, "FuseAttention", *roots)
+    assert "FusedAttention" not in kinds(function)
+    assert [node.dims for node in function.of_kind(ir.Mul)] == [(3, 600, 9)] * 2
+
+
 def test_near_misses_of_attention(graph, processor):
     others = attention(graph, 8, 8, axis=2), attention(graph, 8, 8, ir.Pow)
     roots = [*attention(graph, 8, 8), *(result for result, _ in others)]

@@ -130,3 +130,19 @@ def test_padding_costs_a_pool_no_memory(graph, processor):
     )
     np.testing.assert_allclose(result.ravel(), mean.ravel(), atol=1e-6)
     np.testing.assert_allclose(graph.expected(pool)[0].ravel(), mean.ravel(), atol=1e-6)
+
+
+@pytest.mark.parametrize(("k", "n"), [(1, 1), (7, 3), (64, 100), (100, 64), (513, 1030), (1100, 47)])
+def test_one_row_reads_a_matrix_that_is_an_input_in_place(graph, processor, k, n):
+    def turned(*batch):
+        return ir.Transpose(graph.input(*batch, n, k), (0, 2, 1) if batch else (1, 0))
+
+    roots = [
+        ir.BatchMatMul(graph.input(3, 1, k), graph.input(3, k, n)),
+        ir.BatchMatMul(ir.Broadcast(graph.input(3, 1, 1), (3, 1, k)), turned(3)),
+        ir.BatchMatMul(graph.input(3, 1, k), ir.Broadcast(graph.input(1, k, n), (3, k, n))),
+        ir.FullyConnected(graph.input(1, k), turned(), graph.input(n)),
+    ]
+    graph.check(processor, *roots)
+    kernels = [step.kernel for step in build_plan(graph.function(*roots), processor).steps]
+    assert kernels.count("row_product") == 4 and "pack" not in kernels

@@ -194,6 +194,39 @@ def test_images_of_any_size_share_a_few_plans():
     assert compiles(assert_like_onnxruntime(source, batches)) <= 3
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        'y = Pad <mode = "wrap"> (x, pads)',
+        "y = Hardmax (x)",
+        "t = Transpose <perm = [0, 2, 3, 1]> (x)  y = GridSample (x, t)",
+        'n = Shape (x)  grid = AffineGrid (theta, n)  y = GridSample <padding_mode = "border"> (x, grid)',
+        "z, at = MaxPool <kernel_shape = [2, 2], pads = [1, 0, 1, 0]> (x)  y = Cast <to = 1> (at)",
+        "y = DeformConv (x, filter, x)",
+        'y = Resize <coordinate_transformation_mode = "tf_crop_and_resize"> (x, region, scales)',
+        "size = Shape <start = 2> (x)  c = Reshape (x, columns)  y = Col2Im (c, size, ones)",
+        't = Transpose <perm = [0, 1, 3, 2]> (x)  s = MatMul (x, t)  d = Einsum <equation = "abii->abi"> (s)'
+        "  y = Unsqueeze (d, zero)",
+        "y = Attention <is_causal = 1> (x, x, x)",
+    ],
+)
+def test_an_operator_takes_any_size(body):
+    constants = {
+        "pads": np.array([0, 0, 2, 1, 0, 0, 1, 3]),
+        "theta": normal(1, 2, 3),
+        "filter": normal(3, 2, 1, 1),
+        "region": np.float32([0, 0, -0.21, 0.13, 1, 1, 0.77, 1.19]),
+        "scales": np.float32([1, 1, 2, 3]),
+        "columns": np.array([1, 2, -1]),
+        "ones": np.array([1, 1]),
+        "zero": ZERO,
+    }
+    source = model(f"m (float[1, 2, H, W] x) => (float[A, B, C, D] y) {{ {body} }}", **constants)
+    source.opset_import[0].version = 23
+    batches = [{"x": normal(1, 2, size, size + 3)} for size in range(5, 10)]
+    assert compiles(assert_like_onnxruntime(source, batches)) == 1
+
+
 def test_bags_take_any_number_of_indices():
     text = "m (int64[B, L] i) => (float[B, 4] y) { g = Gather (t, i)  y = ReduceSum <keepdims = 0> (g, one) }"
     batches = [{"i": np.arange(b * n).reshape(b, n) % 10} for b in (2, 5) for n in (2, 3, 9)]
@@ -257,16 +290,18 @@ def test_memory_is_enforced_at_each_size_beside_other_networks():
 
 
 def test_a_node_that_needs_a_fixed_size_is_named_and_warned_of_once():
-    text = 'm (float[B, N] x) => (float[B, M] y) { [round] y = Pad <mode = "wrap"> (x, pads) }'
-    network = glowcfg.compile(model(text, pads=np.array([0, 1, 0, 1])), config())
+    text = """m (float[B, N] x) => (float[B, N] y) {
+        [apart] columns = SplitToSequence <axis = 1> (x)  y = ConcatFromSequence <axis = 1> (columns)
+    }"""
+    network = glowcfg.compile(model(text), config())
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         for length in range(2, 20):
             for batch in (2, 3):
                 x = normal(batch, length)
-                np.testing.assert_array_equal(network.run({"x": x})["y"], np.pad(x, [(0, 0), (1, 1)], "wrap"))
+                np.testing.assert_array_equal(network.run({"x": x})["y"], x)
     [warning] = caught
-    assert "round" in str(warning.message) and "round" in network.report["why_fixed"][0]
+    assert "apart" in str(warning.message) and "apart" in network.report["why_fixed"][0]
     assert compiles(network) == 18 and sum(network.report["recompiles"].values()) == 17
 
 

@@ -8,10 +8,10 @@ from glowcfg.engine.backends.cpu.builder import Builder, emit
 from glowcfg.engine.backends.cpu.fused import FusedProduct
 from glowcfg.engine.backends.cpu.instructions import Instruction, conversion, float_instruction, on_each
 from glowcfg.engine.backends.cpu.native import lib
-from glowcfg.engine.backends.cpu.steps.factors import WORD, Factors, as_words, describe, flipped
-from glowcfg.engine.backends.cpu.views import View
+from glowcfg.engine.backends.cpu.steps.factors import WORD, Factors, as_words, describe, flipped, pieces
+from glowcfg.engine.backends.cpu.views import View, Weight, offsets
 from glowcfg.engine.ir import ElemKind
-from glowcfg.engine.symbolic import same
+from glowcfg.engine.symbolic import same, smaller
 
 _TO_BFLOAT16 = conversion(ir.Type(ElemKind.FLOAT, ()), ir.Type(ElemKind.BFLOAT16, ()))
 
@@ -67,8 +67,50 @@ def _product(
 ) -> View:
     result = View.fresh(node.type.dtype, node.dims)
     lhs, rhs = at_precision(plan, lhs), flipped(at_precision(plan, flipped(rhs)))
-    multiply(plan, Factors.of_matrices(plan, lhs, rhs, result), bias, epilogue)
+    factors = Factors.of_matrices(plan, lhs, rhs, result)
+    if _is_read_once(factors):
+        _multiply_in_place(plan, factors, bias, epilogue)
+    else:
+        multiply(plan, factors, bias, epilogue)
     return result
+
+
+def has_lines(matrices: View) -> bool:
+    """Whether their rows are contiguous, and evenly spaced."""
+    *_, rows, columns = matrices.axes
+    return len(rows) < 2 and (not columns or same(columns, ((matrices.dims[-1], 1),)))
+
+
+def _is_read_once(factors: Factors) -> bool:
+    """Whether one row meets a matrix that is new in each run, so that packing it would not pay."""
+    a, b, _ = factors
+    if isinstance(b.buffer, Weight) or a.dtype == WORD or not same(a.dims[1], 1):
+        return False
+    return has_lines(b) or has_lines(flipped(b))
+
+
+def _multiply_in_place(plan: Builder, factors: Factors, bias: View | None, epilogue: Epilogue) -> None:
+    a, b, c = factors
+    row = a if has_lines(a) else plan.dense(a)
+    (batches, k, n), is_turned = b.dims, not has_lines(b)
+    plan.call(
+        "row_product",
+        batches * pieces(n, lib.GC_ROW_BLOCK),
+        k * smaller(n, lib.GC_ROW_BLOCK),
+        2 * batches * k * n,
+        row=row,
+        matrix=b,
+        bias=bias and plan.dense(bias),
+        residual=epilogue.residual,
+        output=c,
+        row_batches=offsets(row.axes[0]),
+        matrix_batches=offsets(b.axes[0]),
+        k=k,
+        n=n,
+        stride=b.strides[2 if is_turned else 1],
+        is_turned=is_turned,
+        activation=epilogue.activation,
+    )
 
 
 def at_precision(plan: Builder, factor: View, groups: int = 1, *, in_words: bool = True) -> View:
