@@ -13,7 +13,7 @@ IN_PARALLEL := --numprocesses=auto --maxprocesses=4 --dist=worksteal --quiet
 SOURCES := pyproject.toml $(wildcard native/*.* native/*/*.c native/*/*.h)
 
 .PHONY: demo docs test lint coverage test-large test-browser test-sanitizers test-aarch64 test-slurm fuzz-graphs
-.PHONY: test-clang fuzz-trees
+.PHONY: test-clang test-hydra fuzz-trees
 .PHONY: fuzz-parsers test-load test-faults test-limits test-lowest conformance bench models clean
 
 demo: $(VENV)/.has-hub
@@ -43,6 +43,16 @@ test-lowest: $(VENV)/.has-test
 		$(addprefix --extra=,hub joblib submitit tune) > $(VENV)/lowest.txt
 	PIP_CONSTRAINT=$(VENV)/lowest.txt $(MAKE) VENV=$(VENV)-lowest $(VENV)-lowest/.has-test
 	$(VENV)-lowest/bin/pytest $(IN_PARALLEL)
+
+# The framework's tests under the oldest and the newest Hydra and OmegaConf that we allow.
+FRAMEWORK_TESTS := $(addprefix tests/,apps composition trees cli/test_applications.py cli/test_inspection.py)
+
+test-hydra: $(VENV)/.has-test
+	$(call under_hydra,oldest,hydra-core==1.3.2 omegaconf==2.3.0)
+	$(call under_hydra,newest,'hydra-core>=1.4.0rc3' 'omegaconf>=2.4.0')
+
+under_hydra = $(BIN)/pip install --quiet --upgrade --no-warn-conflicts --target $(VENV)/hydra-$(1) $(2) && \
+	PYTHONPATH=$(abspath $(VENV))/hydra-$(1) $(BIN)/pytest $(IN_PARALLEL) $(FRAMEWORK_TESTS)
 
 test-large: models
 	$(BIN)/pytest -m large
@@ -93,7 +103,7 @@ conformance: $(VENV)/.has-test
 
 # One that misses its target fails, but does not stop the others.
 bench: models
-	status=0; for name in inference precision serving flags scaling growth diagnosis mending; do \
+	status=0; for name in inference precision serving flags trees scaling growth diagnosis mending; do \
 		$(BIN)/python -m benchmarks.$$name || status=1; \
 	done; exit $$status
 

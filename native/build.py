@@ -8,6 +8,7 @@ from pathlib import Path
 import cffi
 from setuptools import Extension
 from setuptools.command.build_ext import build_ext
+from setuptools.errors import CompileError, PlatformError
 
 NATIVE = Path("native")
 
@@ -32,6 +33,25 @@ class BuildNative(build_ext):
     def get_source_files(self) -> list[str]:
         """What the sdist needs."""
         return [str(path) for path in sorted(NATIVE.rglob("*")) if path.suffix in (".c", ".h", ".py")]
+
+    def build_extensions(self) -> None:
+        """Without a compiler the rest is installed. With one, a failure is a fault and stops the build."""
+        if self._can_compile():
+            super().build_extensions()
+            return
+        self.warn("no C compiler with Python's headers was found, so glowcfg is built without its kernels")
+        for extension in self.extensions:
+            extension.optional = True  # an editable install then does not look for the file
+
+    def _can_compile(self) -> bool:
+        probe = Path(self.build_temp, "probe.c")
+        probe.parent.mkdir(parents=True, exist_ok=True)
+        probe.write_text("#include <Python.h>\n", encoding="utf-8")
+        try:
+            self.compiler.compile([str(probe)], self.build_temp)
+        except (CompileError, PlatformError):
+            return False
+        return True
 
     def build_extension(self, extension: Extension) -> None:
         sources = SOURCES | (X86_SOURCES if platform.machine() == "x86_64" else {})

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from glowcfg.composition.interpolation import Resolver
+from glowcfg.composition.interpolation import Resolver, Unresolved
 from glowcfg.composition.resolvers import Outside
 from glowcfg.composition.tree import REMOVED, Version, node_at
 from glowcfg.errors import did_you_mean
@@ -266,11 +266,8 @@ class Editor:
             known = dict(siblings[1].children()) if siblings else {}
             raise _Refused(f"there is no {abridge(key)} to remove.{did_you_mean(steps[-1][:100], known)}")
         member, old = found
-        is_absent = old.is_missing or resolver.value(member, old) is None
-        if self.registry.is_open and (
-            is_absent or isinstance(member.path[-1], int) or resolver.problems.messages
-        ):
-            _refuse_if_hydra_does(key, resolver.problems.messages)
+        if self.registry.is_open:
+            _refuse_if_hydra_does(key, resolver, member, old)
         if node.content is not None and resolver.value(member, old) != resolver.value(member, node):
             raise _Refused(f"cannot remove {key}, since it has another value than the one given.")
         holder = self.registry.holder_of(member.key)
@@ -426,10 +423,15 @@ def _is_other_record(flag: Definition, old: Version, node: Node) -> bool:
     return any(before and after and before.content != after.content for before, after in given)
 
 
-def _refuse_if_hydra_does(key: str, failures: list[str]) -> None:
-    from importlib.metadata import version
+def _refuse_if_hydra_does(key: str, resolver: Resolver, flag: Definition, node: Node) -> None:
+    """Hydra resolves what it is to remove, though not what is within that. A program may have resolvers."""
+    from hydra import __version__
 
-    if failures:
-        raise _Refused(failures[0])
-    if version("hydra-core").startswith("1.3"):
+    resolver.is_lenient = True
+    value = {} if node.is_container else resolver.value(flag, node)
+    if resolver.problems.messages:
+        raise _Refused(resolver.problems.messages[0])
+    if isinstance(value, Unresolved) and node.is_template and value.cause.lack not in ("resolver", "job"):
+        raise _Refused(f"cannot remove {key}, since Hydra first resolves it: {value.cause}")
+    if __version__.startswith("1.3") and (node.is_missing or value is None or isinstance(flag.path[-1], int)):
         raise _Refused(f"Hydra 1.3 cannot remove {key}: it is null, {MISSING} or an item of a list.")

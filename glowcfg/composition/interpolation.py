@@ -312,7 +312,10 @@ class _Expansion:
         return text
 
     def select(self, key: str, default: object) -> object:
-        found = self.look_up(key)
+        from omegaconf import __version__
+
+        is_above_top = len(key) - len(key.lstrip(".")) > len(self.flag.path)
+        found = None if is_above_top and not __version__.startswith("2.3") else self.look_up(key)
         return default if found is None or found[1].is_missing else self.value_of(key, *found)
 
     def reference(self, name: str) -> object:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, Protocol
 
 from glowcfg.composition.templates import Unresolvable
-from glowcfg.errors import did_you_mean
+from glowcfg.errors import did_you_mean, near_misses
 from glowcfg.origin import DEFAULT
 from glowcfg.problems import warn
 from glowcfg.schema import words
@@ -81,7 +81,7 @@ def call_resolver(name: str, arguments: list[Any], texts: tuple[str, ...], calle
     if name not in _BUILT_IN:
         known = [*_BUILT_IN, *caller.outside.resolvers]
         which = "its resolver" if caller.is_secret else f"the resolver {name}"
-        if caller.outside.lacks_resolvers and not name.startswith("oc."):
+        if caller.outside.lacks_resolvers and not (name.startswith("oc.") and near_misses([name], _BUILT_IN)):
             raise Unresolvable(f"it needs {which}, which only the program has.", "resolver")
         raise Unresolvable(
             f"{which} is not known.{'' if caller.is_secret else did_you_mean(name, known)} An interpolation "

@@ -1,5 +1,6 @@
 """Composes a Hydra project, which declares nothing."""
 
+import functools
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -165,7 +166,12 @@ class TreeComposer(Composer[Config]):
     def resolve(self, tree: Tree, outside: Outside, *, with_hydra: bool = False) -> Config:
         """A value that cannot be resolved is an Unresolved in it."""
         own = outside.fresh()
-        own.resolvers = {**outside.resolvers, "hydra": _hydra_resolver(tree, own)}
+        look_up = _hydra_resolver(tree, own)
+        own.resolvers = {
+            **outside.resolvers,
+            "hydra": look_up,
+            "hydra_override_dirname": functools.partial(_override_dirname, look_up),
+        }
         root = Version(tree.root, dict(tree.root.content), tree.root.source, tree.root.time, None)
         if not with_hydra:
             root.content.pop("hydra", None)
@@ -309,6 +315,12 @@ def _lenient_resolver(root: Version, outside: Outside) -> Resolver:
     resolver = Resolver(Registry.open(), root, outside, Problems())
     resolver.is_lenient = True
     return resolver
+
+
+def _override_dirname(look_up: Callable[[str], object], options: object = None) -> object:
+    if options:
+        raise Unresolvable("only a running job applies the options of hydra_override_dirname.", "job")
+    return look_up("job.override_dirname")
 
 
 def _hydra_resolver(tree: Tree, outside: Outside) -> Callable[[str], object]:

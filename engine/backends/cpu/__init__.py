@@ -6,6 +6,7 @@ from glowcfg.engine import ir
 from glowcfg.engine.backends.backend import NO_HINTS, Backend, DeviceKind, Hints
 from glowcfg.engine.backends.cpu import attention, fusion, recognition, recurrence, steps, winograd  # noqa: F401
 from glowcfg.engine.backends.cpu.fused import FusedProduct
+from glowcfg.engine.backends.cpu.native import require_kernels
 from glowcfg.engine.backends.cpu.plan import Plan
 from glowcfg.engine.backends.cpu.target import TARGET
 from glowcfg.engine.backends.cpu.translation import build_template
@@ -28,6 +29,7 @@ class CpuBackend(Backend):
         return self.compile_varying(function, hints)(NO_SIZES)
 
     def compile_varying(self, function: ir.Function, hints: Hints = NO_HINTS) -> Callable[[Valuation], Plan]:
+        require_kernels()
         processor, journal = self.processor, self.journal
         journal.acted("cpu.isa", f"ran the {processor.isa_name} kernels")
         journal.acted("cpu.threads", f"ran kernels on {counted(processor.threads, 'thread')}")
