@@ -59,7 +59,7 @@ test-large: models
 
 # Needs chromium and chromedriver on the PATH. Debian has them as chromium and chromium-driver.
 test-browser: $(VENV)/.has-browser
-	$(BIN)/pytest -m browser tests/workflows
+	$(BIN)/pytest -m browser tests/workflows tests/trees
 
 KERNEL_TESTS := $(addprefix tests/engine/backends/test_,\
 	elementwise.py embeddings.py fusion.py indexing.py plans.py precisions.py products.py reductions.py)
@@ -90,7 +90,7 @@ fuzz-parsers: $(VENV)/.has-test
 	$(BIN)/pytest --numprocesses=auto tests/fuzz/parsers
 
 test-load: $(VENV)/.has-test
-	$(BIN)/pytest --capture=no tests/stress/test_load.py tests/engine/runtime/test_interrupts.py
+	$(BIN)/pytest --capture=no tests/stress/test_load.py tests/live/test_reloading.py tests/engine/runtime/test_interrupts.py
 
 test-faults: $(VENV)/.has-test
 	$(BIN)/pytest tests/stress/test_faults.py tests/stress/test_downloads.py
@@ -103,7 +103,7 @@ conformance: $(VENV)/.has-test
 
 # One that misses its target fails, but does not stop the others.
 bench: models
-	status=0; for name in inference precision serving flags trees scaling growth diagnosis mending; do \
+	status=0; for name in inference precision serving flags trees apps services weights published scaling growth diagnosis mending; do \
 		$(BIN)/python -m benchmarks.$$name || status=1; \
 	done; exit $$status
 

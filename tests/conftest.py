@@ -65,3 +65,21 @@ def installed(tmp_path_factory, worker_id):
 def models():
     """The folder of the benchmark models."""
     return Path(os.environ.get("GLOWCFG_MODELS", ROOT / "benchmarks/models"))
+
+
+@pytest.fixture
+def browser(tmp_path):
+    from selenium import webdriver
+
+    paths = [shutil.which(name) for name in ("chromium", "chromedriver")]
+    assert all(paths), "install chromium and chromedriver, and put them on the PATH"
+    options = webdriver.ChromeOptions()
+    options.binary_location = paths[0]
+    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
+    switches = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-sync"
+    is_root = hasattr(os, "geteuid") and os.geteuid() == 0  # whom Chromium's sandbox refuses
+    for switch in *switches.split(), "disable-component-update", *["no-sandbox"] * is_root:
+        options.add_argument(f"--{switch}")
+    options.add_argument(f"--user-data-dir={tmp_path / 'profile'}")
+    with webdriver.Chrome(options, webdriver.ChromeService(paths[1])) as driver:
+        yield driver

@@ -149,7 +149,7 @@ def _explanation(subject: Subject, row: Row) -> dict[str, Any]:
     config, names = subject.holder_of(definition.key), [definition.key]
     snapshot = snapshot_of(config)
     if definition.path and definition.key in snapshot.registry.flags:
-        names += [f"--{definition.name}", f"FLAGS_{definition.name}", *definition.aliases]
+        names += [f"--{definition.name}", snapshot.registry.variable_of(definition), *definition.aliases]
     history = []
     for origin, value in snapshot.history(definition, row.value):
         step = {"origin": str(origin), "value": definition.plain(value)}

@@ -2,7 +2,7 @@
 
 import json
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from rich.console import Console
@@ -14,7 +14,7 @@ from glowcfg.composition.layers import Layer
 from glowcfg.composition.search_path import SearchPath
 from glowcfg.output.export import yaml_lines, yaml_value
 from glowcfg.output.table import Row
-from glowcfg.phrases import abridge
+from glowcfg.phrases import abridge, printable
 from glowcfg.schema.containers import OPEN
 from glowcfg.schema.definition import REQUIRED
 
@@ -94,29 +94,36 @@ def draw_groups(out: Console, groups: Sequence[dict[str, Any]]) -> None:
 
 def draw_config(out: Console, rows: Sequence[Row], package: str | None = None) -> None:
     """YAML, in which a terminal also shows the changed values and their origins."""
-    lines = [text(f"# @package {package}", "dim")] if package else []
+    lines = _config_lines(rows, package)
+    if out.is_terminal:
+        _print_lines(out, [_coloured(*line) for line in lines])
+    else:
+        out.file.writelines(f"{printable(line)}\n" for line, _, _ in lines)
+
+
+def _config_lines(rows: Sequence[Row], package: str | None) -> Iterator[tuple[str, Row | None, bool]]:
+    """Each with the row that it is a part of, and whether it is that row's first."""
+    if package:
+        yield f"# @package {package}", None, False
     skipped, opened = len(package.split(".")) if package else 0, tuple[str | int, ...]()
     for row in rows:
         path = row.definition.path[skipped:] or row.definition.path[-1:]
         for depth, group in enumerate(path[:-1]):
             if opened[: depth + 1] != path[: depth + 1]:
-                lines.append(text(f"{'  ' * depth}{yaml_value(group)}:", "bold"))
+                yield f"{'  ' * depth}{yaml_value(group)}:", None, False
         opened = path[:-1]
         value: Any = "???" if row.value is REQUIRED else row.definition.plain(row.value)
-        written = list(yaml_lines({path[-1]: value} if path else value, "  " * len(opened)))
-        first = len(lines)
-        lines += [
-            _coloured(line.replace("'???'", "???") if row.value is REQUIRED else line, row)
-            for line in written
-        ]
-        if row.origin != "default" and out.is_terminal and path:
-            lines[first].append(text(f"  # {row.origin}", "dim"))
-    _print_lines(out, lines)
+        for number, line in enumerate(yaml_lines({path[-1]: value} if path else value, "  " * len(opened))):
+            yield line.replace("'???'", "???") if row.value is REQUIRED else line, row, not number
 
 
-def _coloured(line: str, row: Row) -> Text:
+def _coloured(line: str, row: Row | None, is_first: bool) -> Text:
+    if row is None:
+        return text(line, "dim" if line.startswith("#") else "bold")
     key, colon, value = line.partition(": ")
-    return Text.assemble(text(key + colon, "cyan"), text(value, CHANGED if row.is_changed else ""))
+    origin = f"  # {row.origin}" if is_first and row.origin != "default" and row.definition.path else ""
+    style = CHANGED if row.is_changed else ""
+    return Text.assemble(text(key + colon, "cyan"), text(value, style), text(origin, "dim"))
 
 
 def draw_info(out: Console, topic: str, layers: Sequence[Layer], search: SearchPath) -> None:

@@ -41,7 +41,7 @@ def _errors(survey: Survey, variant: Variant) -> Iterator[tuple[object, Finding]
     errors = [error for error in variant.errors if variant is base or error not in base.errors]
     working = [it for it in _others_with_file(survey, variant) if not it.errors] if errors else []
     is_guess = variant.way in ("nested", "added")
-    if working and (is_guess or any(it.name != variant.name for it in working)):
+    if working and (is_guess or any(it.includes(variant.name) for it in working)):
         return
     if variant.way == "added" and not _is_experiment(variant) and variant.tree.order.unplaced:
         return  # it was never meant to be added, and `_unreached` says so
@@ -69,13 +69,13 @@ def _excuse(survey: Survey, variant: Variant, failure: Unresolvable) -> str | No
         return None
     is_tentative = variant.way in ("nested", "added") or variant.tree.unchosen
     working = [it for it in _others_with_file(survey, variant) if _supplies(it, failure)]
-    if working and (is_tentative or any(it.name != variant.name for it in working)):
+    if working and (is_tentative or any(it.includes(variant.name) for it in working)):
         return None
     if not working and failure.lack == "key":
         working = [it for it in survey.variants if _would_add(survey, it, variant, failure.keys[0])]
     if not working and not _stands_in(failure, survey, variant):  # it may go with another file's choices
         others = _others_with_file(survey, variant)
-        working = [it for it in others if it.name != variant.name and not (it.errors or it.failures)]
+        working = [it for it in others if it.includes(variant.name) and not (it.errors or it.failures)]
     if working and variant.tree.unchosen:
         return None
     return f" It works with {working[0].line}." if working else ""
@@ -87,9 +87,11 @@ def _stands_in(failure: Unresolvable, survey: Survey, variant: Variant) -> bool:
 
 
 def _others_with_file(survey: Survey, variant: Variant) -> Iterator[Variant]:
-    """A primary config is in all its own compositions, which says nothing for it."""
-    if variant.way != "primary":
-        yield from (it for it in survey.variants if it is not variant and it.has_file(variant.name))
+    """Those in which another file includes it, or in which it is chosen for another primary config."""
+    for other in survey.variants if variant.way != "primary" else ():
+        is_same_use = other.primary == variant.primary and not other.includes(variant.name)
+        if other.has_file(variant.name) and not is_same_use:
+            yield other
 
 
 def _supplies(variant: Variant, failure: Unresolvable) -> bool:
@@ -180,8 +182,10 @@ def _earlier_keys(mapping: Version, name: str) -> list[str]:
 def _nearest(name: str, known: Sequence[str]) -> str | None:
     """A slip of a finger. `layer3` beside `layer2`, or `min_epochs` beside `max_epochs`, is none."""
     known = [it for it in known if re.sub(r"\d", "", it) != re.sub(r"\d", "", name)]
-    undoubled = "".join(letter for letter, _ in itertools.groupby(name))
-    meant = undoubled if undoubled in known else near_misses([name], known).get(name)
+    # `near_misses` leaves short names alone, where only a doubled letter or two swapped ones are telling.
+    mended = ["".join(letter for letter, _ in itertools.groupby(name))]
+    mended += [name[:at] + name[at + 1] + name[at] + name[at + 2 :] for at in range(len(name) - 1)]
+    meant = next((it for it in mended if it in known), None) or near_misses([name], known).get(name)
     if meant is None or abs(len(meant) - len(name)) > 1:
         return None
     others = set(name.split("_")) ^ set(meant.split("_"))

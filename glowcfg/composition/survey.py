@@ -44,6 +44,11 @@ class Variant(NamedTuple):
     def has_file(self, name: str) -> bool:
         return any(config_name(it.name) == name for it in self.tree.order.inclusions)
 
+    def includes(self, name: str) -> bool:
+        """Whether it has a file because another file asks for it."""
+        typed = (f"{key.lstrip('+').partition('@')[0]}/{option}" for key, option in self.choices.items())
+        return self.has_file(name) and name not in map(config_name, typed)
+
 
 def config_name(name: str) -> str:
     """A file's one name, however a defaults list spells it."""

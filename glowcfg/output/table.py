@@ -162,7 +162,7 @@ def _is_single(definition: Definition, value: object) -> bool:
 def _row(snapshot: Snapshot, flag: Definition, value: object) -> Row:
     if flag.key in snapshot.registry.flags and flag.key not in snapshot.given:
         return Row(flag, value, value, "default")
-    default = snapshot.replaced_default(flag)
+    default = REMOVED if snapshot.registry.is_open else snapshot.replaced_default(flag)
     return Row(
         flag,
         value,

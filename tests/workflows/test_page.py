@@ -1,6 +1,4 @@
-import os
 import re
-import shutil
 from html.parser import HTMLParser
 
 import pytest
@@ -57,24 +55,6 @@ def test_every_point_lies_within_its_chart(levels, log):
     assert 2 <= len(chart.y.ticks) <= 8
     for point in chart.points:
         assert 0 < chart.x.place(point.x) < chart.width and 0 < chart.y.place(point.y) < chart.height
-
-
-@pytest.fixture
-def browser(tmp_path):
-    from selenium import webdriver
-
-    paths = [shutil.which(name) for name in ("chromium", "chromedriver")]
-    assert all(paths), "install chromium and chromedriver, and put them on the PATH"
-    options = webdriver.ChromeOptions()
-    options.binary_location = paths[0]
-    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
-    switches = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-sync"
-    is_root = hasattr(os, "geteuid") and os.geteuid() == 0  # whom Chromium's sandbox refuses
-    for switch in *switches.split(), "disable-component-update", *["no-sandbox"] * is_root:
-        options.add_argument(f"--{switch}")
-    options.add_argument(f"--user-data-dir={tmp_path / 'profile'}")
-    with webdriver.Chrome(options, webdriver.ChromeService(paths[1])) as driver:
-        yield driver
 
 
 @pytest.mark.browser

@@ -6,7 +6,7 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from glowcfg.engine.backends.cpu.native import ffi, lib
+from glowcfg.engine.backends.cpu.native import HAS_KERNELS, ffi, lib
 from glowcfg.engine.backends.cpu.views import Weight
 from glowcfg.engine.forks import ForkSafe
 from glowcfg.engine.ir import Array
@@ -19,7 +19,7 @@ _ISAS = {"avx512": lib.GC_ISA_AVX512, "avx2": lib.GC_ISA_AVX2, "generic": lib.GC
 
 def supported_isas() -> list[str]:
     """The instruction sets that this machine can run, widest first."""
-    return [name for name, isa in _ISAS.items() if lib.gc_isa_supported(isa)]
+    return [name for name, isa in _ISAS.items() if HAS_KERNELS and lib.gc_isa_supported(isa)]
 
 
 class Workspace:
@@ -35,6 +35,15 @@ class Processor(ForkSafe):
     """Its plans share its threads, its workspaces, and the weights that they have in common."""
 
     def __init__(self, isa: str = "auto", threads: int = 0, matmul_precision: str = "fp32") -> None:
+        self.multiplies_in_bf16 = matmul_precision == "bf16"
+        self.threads = threads or usable_cores()
+        self.idle: list[Workspace] = []
+        self._weights: WeakValueDictionary[Hashable, Array] = WeakValueDictionary()
+        if HAS_KERNELS:  # the Interpreter needs only the rest
+            self._open_kernels(isa)
+        super().__init__()
+
+    def _open_kernels(self, isa: str) -> None:
         supported = supported_isas()
         if isa not in ("auto", *supported):
             raise SettingsError(
@@ -46,15 +55,10 @@ class Processor(ForkSafe):
         self.tile = lib.gc_isa_tile(self.isa)
         self.has_vnni = lib.gc_kernel_supported(self.isa, lib.GC_VNNI_GEMM)
         self.has_bf16 = lib.gc_kernel_supported(self.isa, lib.GC_BF16_GEMM)
-        self.multiplies_in_bf16 = matmul_precision == "bf16"
-        self.threads = threads or usable_cores()
         pool = lib.gc_pool_create(self.threads)
         if not pool:
             raise MemoryError
         self.pool = ffi.gc(pool, lib.gc_pool_destroy)
-        self.idle: list[Workspace] = []
-        self._weights: WeakValueDictionary[Hashable, Array] = WeakValueDictionary()
-        super().__init__()
 
     def _renew(self) -> None:
         self.lock = threading.Lock()  # for a device that runs one thing at a time
