@@ -75,11 +75,13 @@ def given_by_user(config: Config, own_folders: Sequence[Path]) -> dict[str, Orig
     theirs |= set(filter(snapshot.registry.is_idle, snapshot.given))
     own = tuple(f"{folder}/" for folder in own_folders)
     for key in (key for key in snapshot.given if key not in theirs and key in snapshot.values):
-        row = row_of(config, key)
-        for leaf in leaves_of(config, row) if isinstance(row.value, dict) else [row]:
-            origin = snapshot.origin(leaf.definition)
+        flags = [snapshot.registry.flags[key]]
+        if isinstance(snapshot.values[key], dict):
+            flags = [leaf.definition for leaf in leaves_of(config, row_of(config, key))]
+        for flag in flags:
+            origin = snapshot.origin(flag)
             if origin.kind in _USERS_KINDS and not origin.source.startswith(own):
-                given[leaf.definition.key] = origin
+                given[flag.key] = origin
     return given
 
 

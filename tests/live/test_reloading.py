@@ -1,5 +1,6 @@
 """reload, on_change, and reloading whenever a file changes."""
 
+import gc
 import os
 import sys
 import threading
@@ -259,3 +260,18 @@ def test_it_follows_a_file_that_an_edit_brings_in(watched):
     eventually(lambda: names == ["b"])
     write("conf/preset/more.yaml", "name: c")
     eventually(lambda: names == ["b", "c"])
+
+
+def test_changing_flags_again_and_again_takes_no_more_memory():
+    shop = started("name = 'a'")
+    shop.on_change(lambda config: None)
+
+    def objects_after(count):
+        for number in range(count):
+            shop.set_flags({"pool.most": 10 + number, "labels.team": str(number)})
+            shop.reload()
+        gc.collect()
+        return len(gc.get_objects())
+
+    before = objects_after(5)
+    assert objects_after(100) - before < 50
