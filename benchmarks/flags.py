@@ -1,4 +1,4 @@
-"""Times glowcfg's settings beside Hydra and absl, in turns: `python -m benchmarks.flags`."""
+"""Times glowcfg's settings beside Hydra, absl and pydantic-settings, in turns: `python -m benchmarks.flags`."""
 
 import contextlib
 import io
@@ -19,6 +19,7 @@ from absl import flags as absl_flags
 
 import glowcfg
 from benchmarks import flags_programs as programs
+from benchmarks import service_programs
 from glowcfg.cli.output import console, table
 
 ROUNDS = 9
@@ -153,6 +154,16 @@ def with_300_flags(folder: Path) -> Iterator[Result]:
     yield Result("the same with an option", times["option"], "Hydra", times["hydra"], 1)
 
 
+def deployed(folder: Path) -> Iterator[Result]:
+    lines = service_programs.write_programs(folder)
+    for name, line in lines.items():
+        printed = subprocess.check_output([sys.executable, *line], cwd=folder, text=True)
+        assert printed.strip() == " ".join(service_programs.SHOWN.values()), (name, printed)
+    times = in_turns({name: process(folder, *line) for name, line in lines.items()})
+    for peer, target in (("pydantic-settings", 1), ("absl", 1.3)):
+        yield Result("start with a prefix, dotenv and TOML", times["glowcfg"], peer, times[peer], target)
+
+
 def stages(count: int) -> dict[str, Callable[[], object]]:
     keys = [f"part{number // 50}.flag{number % 50}" for number in range(count)]
     settings = [f"{key}=1" for key in keys[::10]]
@@ -197,6 +208,7 @@ def main() -> int:
             reading_a_holder(),
             setting_again(),
             *with_300_flags(Path(folder)),
+            *deployed(Path(folder, "deployed")),
             *growth(),
             many_leaves(Path(folder)),
         ]

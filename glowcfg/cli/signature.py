@@ -21,6 +21,7 @@ class _Parameter:
     def __init__(self, parameter: inspect.Parameter, function: Callable[..., object]) -> None:
         self.name = parameter.name.upper()
         stated = parameter.default if isinstance(parameter.default, Statement) else None
+        self.is_stated = stated is not None
         self.default = stated.default if stated else parameter.default
         self.is_required = self.default is parameter.empty or self.default is REQUIRED
         self.definition: Definition | None = None
@@ -49,7 +50,7 @@ def _annotation_of(parameter: inspect.Parameter, function: Callable[..., object]
     try:
         names = getattr(inspect.unwrap(function), "__globals__", {})
         return get_type_hints(holder, names, include_extras=True)["it"]
-    except NameError:
+    except (NameError, AttributeError, TypeError, SyntaxError):
         return None
 
 
@@ -108,7 +109,8 @@ class Positionals:
         for unfilled in self._named[len(texts) :]:
             if unfilled.is_required:
                 problems.add(None, f"the argument {unfilled.name} is missing.")
-            values.append(unfilled.default)
+            if any(it.is_stated for it in self._named):  # Python would pass the call of `flag` itself
+                values.append(unfilled.default)
         return values + [rest.converted(text, problems) for rest in self._rest for text in texts[count:]]
 
 

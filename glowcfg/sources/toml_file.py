@@ -54,6 +54,8 @@ def _refusal(message: str, text: str, source: Origin) -> SettingsError:
         hint = " There are curly quotes on this line; type straight ones."
     elif "\r" in line.removesuffix("\r"):
         hint = " Save it with LF or CRLF at the end of each line."
+    elif line.startswith("```"):
+        hint = " This line is a Markdown code fence; remove it."
     elif reason == "Invalid value":
         hint = " Text needs quotes, and true and false are in lower case."
     elif reason.startswith("Cannot overwrite"):

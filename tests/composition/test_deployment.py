@@ -152,6 +152,7 @@ def test_dotenv_has_quotes_comments_and_references_and_stays_out_of_the_environm
     ("name", "text", "reason"),
     [
         ("a.toml", "port = 1\nversion = abc", "a.toml:2: not valid TOML: Invalid value. Text needs quotes"),
+        ("a.toml", "```toml\nport = 1\n```", "Markdown code fence"),
         ("a.toml", "\n[db]\npool.size = 'x'", "a.toml:3: db.pool.size cannot be 'x'"),
         (".env", "\nSHOP_PORT=x", ".env:2 (SHOP_PORT): port cannot be 'x'"),
         (".env", "SHOP_PROT=1", ".env:1: the variable SHOP_PROT names no flag"),

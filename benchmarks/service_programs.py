@@ -1,23 +1,13 @@
-"""Times a deployed service's start and its flags' use: `python -m benchmarks.services`.
+"""Writes one deployed service on glowcfg, on pydantic-settings and on absl.
 
-The service has 300 flags in 20 modules. A TOML file sets 40 of them, a dotenv file 20 and the command line one.
+It has 300 flags in 20 modules. A TOML file sets 40 of them, a dotenv file 20 and the command line one.
 absl reads neither kind of file, so it gets the same values from a flagfile.
 """
 
 import json
-import os
-import subprocess
-import sys
-import tempfile
-import timeit
-from collections.abc import Iterator
 from pathlib import Path
 
-from absl import flags as absl_flags
-
-import glowcfg
 from benchmarks import flags_programs as programs
-from benchmarks.flags import READS, Result, in_turns, process, report
 
 GROUPS = programs.service_groups(flags=300, modules=20)
 IN_TOML, IN_DOTENV = {"flag0": 7, "flag2": "from a file"}, {"flag3": 0.25}
@@ -62,6 +52,7 @@ def write_programs(folder: Path) -> dict[str, list[str | Path]]:
     toml = [f"{group}.{name} = {json.dumps(it)}" for group in GROUPS for name, it in IN_TOML.items()]
     dotenv = [f"SHOP_{group}_{name}={it}".upper() for group in GROUPS for name, it in IN_DOTENV.items()]
     flagfile = [f"--{group}_{name}={it}" for group in GROUPS for name, it in (IN_TOML | IN_DOTENV).items()]
+    folder.mkdir()
     for name, lines in (("shop.toml", toml), (".env", dotenv), ("shop.flags", flagfile)):
         (folder / name).write_text("\n".join(lines))
 
@@ -90,44 +81,3 @@ def _write_modules(folder: Path, package: str, base: str, statement: str) -> Non
         lines = [f"from {package} import {base}, {statement.partition('(')[0]}", f"class Flags({base}):"]
         lines += [f"    {name}: {type(it).__name__} = {statement.format(it)}" for name, it in members.items()]
         (folder / f"{group}.py").write_text("\n".join(lines))
-
-
-def starting(folder: Path) -> Iterator[Result]:
-    lines = write_programs(folder)
-    for name, line in lines.items():
-        printed = subprocess.check_output([sys.executable, *line], cwd=folder, text=True)
-        assert printed == " ".join(SHOWN.values()) + os.linesep, (name, printed)
-    times = in_turns({name: process(folder, *line) for name, line in lines.items()})
-    for peer, target in (("pydantic-settings", 1), ("absl", 1.3)):
-        yield Result("start a deployed service", times["glowcfg"], peer, times[peer], target)
-
-
-def running() -> Iterator[Result]:
-    application, values = glowcfg.Application(), absl_flags.FlagValues()
-    ours = application.define("rate", 1, "A flag.")
-    theirs = absl_flags.DEFINE_integer("rate", 1, "A flag.", flag_values=values)
-    application.parse([])
-    values(["benchmark"])
-    reads = [timeit.Timer("flag.value", globals={"flag": flag}) for flag in (ours, theirs)]
-    times = in_turns({"ours": lambda: reads[0].timeit(READS), "absl": lambda: reads[1].timeit(READS)})
-    yield Result("read Flag.value", times["ours"] / READS, "absl", times["absl"] / READS, 1 / 12)
-
-    def change(changed: glowcfg.Application[glowcfg.Config], count: int = 100) -> None:
-        for number in range(count):
-            changed.set_flags({"rate": number})
-
-    fresh = glowcfg.Application()
-    fresh.define("rate", 1, "A flag.")
-    fresh.parse([])
-    change(application, 10_000)
-    times = in_turns({"old": lambda: change(application), "new": lambda: change(fresh)})
-    yield Result("set_flags, after 10,000 calls", times["old"] / 100, "at first", times["new"] / 100, 1.3)
-
-
-def main() -> int:
-    with tempfile.TemporaryDirectory() as folder:
-        return report([*starting(Path(folder)), *running()])
-
-
-if __name__ == "__main__":
-    raise SystemExit(main())
