@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import chdir, contextmanager, redirect_stdout
+from contextlib import chdir, contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ from hydra.core.config_loader import ConfigLoader
 
 from glowcfg.apps.composer import HydraComposer
 from glowcfg.apps.hydra_hooks import MainObserver, observing_main
-from glowcfg.apps.script import Script, failure_of, no_entry_point, run_script, status_of
+from glowcfg.apps.script import Script, failure_of, new_stderr, no_entry_point, run_script, status_of
 from glowcfg.composition.composer import Composer
 from glowcfg.errors import SettingsError
 from glowcfg.experiments.hosting import Stopped, hosting
@@ -68,12 +68,15 @@ def search_options(arguments: Sequence[str]) -> tuple[list[str], list[str]]:
 
 @contextmanager
 def _output_to_stderr() -> Iterator[None]:
-    """Standard output is for the command's result, whatever the program's imports print, even from C."""
+    """Standard output is for the command's result, whatever the program's imports print, even from C.
+
+    The program gets streams of its own, since some rewrap or close them.
+    """
     sys.stdout.flush()
     saved = os.dup(1)
     os.dup2(2, 1)
     try:
-        with redirect_stdout(sys.stderr):
+        with redirect_stdout(new_stderr()), redirect_stderr(new_stderr()):
             yield
     finally:
         sys.stdout.flush()

@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 from importlib.machinery import PathFinder, SourceFileLoader
 from pathlib import Path
 from types import ModuleType, TracebackType
-from typing import NamedTuple
+from typing import NamedTuple, TextIO
 
 from glowcfg.errors import SettingsError
 from glowcfg.files import user_path
@@ -107,6 +107,11 @@ def wind_down() -> None:
     """Waits for threads and calls the exit handlers, as Python is about to. They may still read settings."""
     threading._shutdown()  # type: ignore[attr-defined]
     atexit._run_exitfuncs()
+
+
+def new_stderr() -> TextIO:
+    """A stream that works whatever the program has done to `sys.stderr`."""
+    return os.fdopen(2, "w", buffering=1, errors="backslashreplace", closefd=False)
 
 
 def status_of(ending: SystemExit) -> int:

@@ -7,10 +7,10 @@ This file and `nodes` hold all that we use of OmegaConf's private names.
 
 import functools
 import sys
+import traceback
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from multiprocessing.reduction import ForkingPickler
 from typing import Any
 from weakref import WeakSet
 
@@ -27,6 +27,7 @@ from glowcfg.schema.node import key_text
 _FLAG_SETTING = ("_read_only_config_tree",)
 #: OmegaConf 2.4 lists a mapping's keys in these, only to suggest one in an error.
 _SUGGESTING = ("_validate_get", "_get_node")
+_PICKLING_FOR_WORKERS = ("multiprocessing.reduction", "joblib.externals.loky.backend.reduction")
 
 
 _use: ContextVar[Use] = ContextVar("glowcfg.use", default=Use.READ)
@@ -208,23 +209,38 @@ def _copying_container(usual: Any, node: Node, memo: Any) -> Any:
 
 
 def _pickling(usual: Any, node: Node) -> Any:
-    """A pickle may go anywhere, so it holds nothing of ours, and its reads are not seen."""
+    """A pickle may go anywhere, so it holds nothing of ours, unless it is for a worker on this machine."""
     state = usual(node)
-    if (tag := state.pop(TAG, None)) and _use.get() is not Use.NONE:
-        tag.note_copied()
+    if tag := state.pop(TAG, None):
+        if _pickler() in _PICKLING_FOR_WORKERS:
+            state[TAG] = _TravellingTag(tag)
+        elif _use.get() is not Use.NONE:
+            tag.note_copied()
     return state
 
 
-def _for_worker(node: Node) -> tuple[Any, ...]:
-    """multiprocessing pickles only for a live process on this machine, in which tracking can go on."""
-    with untracked():
-        state = node.__getstate__() | {TAG: vars(node).get(TAG)}
-    return _in_worker, (type(node),), state
+def _pickler() -> str:
+    """The module that has asked for the pickle."""
+    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+    modules = (frame.f_globals.get("__name__", "") for frame in frames)
+    return next(
+        (it for it in modules if not it.startswith((__name__, "omegaconf.")) and "cloudpickle" not in it), ""
+    )
 
 
-def _in_worker(kind: type[Node]) -> Node:
+class _TravellingTag:
+    """Becomes the tag again in a worker, and has that process track reads too."""
+
+    def __init__(self, tag: Tag) -> None:
+        self.tag = tag
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _in_worker, (self.tag,)
+
+
+def _in_worker(tag: Tag) -> Tag:
     _install()
-    return kind.__new__(kind)
+    return tag
 
 
 def _kinds(kind: type[Node]) -> Iterator[type[Node]]:
@@ -266,7 +282,6 @@ def _install() -> None:
     _wrap(DictConfig, "__len__", _listing)
     _wrap(ValueNode, "_deepcopy_impl", _copying_value)
     for kind in _kinds(Node):
-        ForkingPickler.register(kind, _for_worker)
         if "__getstate__" in vars(kind):
             _wrap(kind, "__getstate__", _pickling)
         if "__deepcopy__" in vars(kind) and issubclass(kind, Container | UnionNode):

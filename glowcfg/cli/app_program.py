@@ -10,10 +10,11 @@ from typing import NamedTuple
 
 from glowcfg.apps.hydra_hooks import Halt, observing_main
 from glowcfg.apps.run_record import RunResult, prepare_record, write_record
-from glowcfg.apps.script import Script, no_entry_point, script_named, status_of_script, wind_down
+from glowcfg.apps.script import Script, new_stderr, no_entry_point, script_named, status_of_script, wind_down
 from glowcfg.apps.supervisor import Supervisor
 from glowcfg.cli.guard import INTERRUPTED, REFUSED, plain_warnings
-from glowcfg.errors import SettingsError
+from glowcfg.cli.output import note
+from glowcfg.errors import SettingsError, did_you_mean
 from glowcfg.experiments.hosting import Hosted, hosting
 from glowcfg.experiments.jobs import Outcome
 from glowcfg.experiments.metrics import metrics_of
@@ -42,6 +43,9 @@ def run_command(script: Script, arguments: list[str]) -> int:
     if command == "run":
         at = arguments.index("run")
         return _run(script, read_run_line(arguments[:at] + arguments[at + 1 :]))
+    first = arguments[0] if arguments and command is None else ""
+    if first.isalpha() and (hint := did_you_mean(first, COMMAND_NAMES)):
+        raise SettingsError(f"there is no command {first}.{hint}")
     # Late, since a run needs none of them.
     module = "app_experiments" if command in EXPERIMENTS else "app_inspection"
     status: int = import_module(f"glowcfg.cli.{module}").run_line(script, arguments)
@@ -80,13 +84,13 @@ def _run(script: Script, line: RunLine) -> int:
             raise halt.args[0] from None
     if os.getpid() != process:  # a child that the program forked has come to the end too
         return status
-    sys.stderr = os.fdopen(
-        2, "w", 1, errors="backslashreplace", closefd=False
-    )  # its own may be closed by now
+    sys.stderr = new_stderr()
     if supervisor.has_entered:
         conclude(supervisor, line, status)
     elif hosted.composer is None and not status:
         raise no_entry_point(script)
+    elif hosted.composer is None and status != INTERRUPTED:
+        note(f"{script.name} fails on import, before its entry point.", "error")
     elif line.out and (result := _result_of(hosted, status)):
         write_record(line.out, script, result)
     return status

@@ -101,12 +101,13 @@ ConfigStore.instance().store(group="cache", name="big", node={"size": 5})
 
 def test_the_search_path_of_a_project_in_folders(project, monkeypatch):
     """Its root is set on import, a plugin and a package add folders, and `main` has another decorator."""
-    source = f"""{HEAD}import functools
+    source = f"""{HEAD}import io
 root = os.path.dirname(os.path.dirname(__file__))
 sys.path.insert(0, root)
 os.environ["PROJECT_ROOT"] = root
 os.chdir(root)
 os.write(1, b"noise")
+sys.stdout = io.TextIOWrapper(sys.stdout.buffer)
 from sibling import timed
 @hydra.main(version_base=None, config_path="../configs", config_name="train.yaml")
 @timed
@@ -192,9 +193,14 @@ def test_what_is_no_script(training, name, message):
     assert done.status == 2 and message in done.err
 
 
+def test_a_misspelt_command(training):
+    assert "Did you mean run?" in training.glowcfg("runn", "--app", "train.py").err
+
+
 def test_running_a_script_without_an_entry_point(project):
     project.write({"plain.py": "print(1)", "broken.py": "import absent_module"})
     done = project.glowcfg("run", "--app", "plain.py")
     assert done.status == 2 and "no Hydra or glowcfg entry point" in done.err
     done = project.glowcfg("run", "--app", "broken.py")
     assert done.status == 1 and "ModuleNotFoundError" in done.err and "glowcfg/apps" not in done.err
+    assert "broken.py fails on import" in done.err

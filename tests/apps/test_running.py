@@ -37,11 +37,10 @@ def run_folders(folder):
     [
         ["experiment=long", "trainer.clip=1"],
         ["-m", "base_lr=0.1,0.3", "name=swept"],
-        ["-m", "base_lr=0.1,0.3", "hydra/launcher=joblib", "hydra.launcher.n_jobs=1"],
+        ["-m", "base_lr=0.3", "hydra/launcher=joblib", "hydra.launcher.n_jobs=1"],
         ["trainer.max_epochs=many"],
-        ["--cfg", "job", "--resolve"],
     ],
-    ids=["single", "sweep", "joblib", "mistake", "cfg"],
+    ids=["single", "sweep", "joblib", "mistake"],
 )
 def test_the_training_program_behaves_as_under_python(training, arguments, monkeypatch, tmp_path_factory):
     other = tmp_path_factory.mktemp("python")

@@ -14,6 +14,7 @@ from multiprocessing.reduction import ForkingPickler
 import pytest
 import yaml
 from hydra.utils import instantiate
+from joblib.externals.loky.backend.reduction import dumps as loky_dumps
 from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 
@@ -223,6 +224,7 @@ def rewritten(config):
         rewritten,
         in_worker("fork"),
         in_worker("spawn"),
+        lambda config: dict(pickle.loads(loky_dumps(config.model))),
     ],
 )
 def test_these_are_reads_and_no_mere_copies(program):
