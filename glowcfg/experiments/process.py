@@ -79,6 +79,8 @@ class Process(NamedTuple):
     held: Sequence[int] = ()
     #: Without logs, it shares our standard streams.
     has_logs: bool = True
+    #: Without logs, a descriptor for its standard output in place of ours.
+    output: int | None = None
     #: Is asked now and then. The trial is ended once it says no.
     is_wanted: Callable[[], bool] = lambda: True
 
@@ -130,7 +132,7 @@ class Process(NamedTuple):
                 cwd=self.directory,
                 env=environ,
                 stdin=subprocess.DEVNULL if self.has_logs else None,
-                stdout=output,
+                stdout=output or self.output,
                 stderr=output,
                 pass_fds=passed,
                 start_new_session=True,

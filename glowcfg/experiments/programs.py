@@ -54,6 +54,8 @@ class App:
     wanted: Wanted | None = None
     #: The command's own options, to suggest in place of an unknown flag.
     options: Sequence[str] = ()
+    #: The options that told a Hydra program where its configs are.
+    search: Sequence[str] = ()
     #: Its files, as far as it has imported them before it parses.
     code: Sequence[str] = field(default_factory=imported_files)
 
@@ -73,7 +75,7 @@ class App:
 
     def can_compose(self, request: Request) -> bool:
         try:
-            self.compose(request, complete=False)
+            self.compose(request, read_variables=False, complete=False)
         except SettingsError:
             return False
         return True
@@ -84,11 +86,14 @@ class App:
             return overrides_in(request.words)
         return composition.rest if self.known_only else request.positionals
 
-    def order(self, config: Config, arguments: Sequence[str], edits: Sequence[Edit] = ()) -> Order:
-        """A Hydra program composes for itself, and makes the edits. Any other is handed the configuration."""
+    def order(self, config: Config, arguments: Sequence[str]) -> Order:
         if self.is_hydra:
-            return Order([*self.command, *arguments], Job(edits=edits))
+            return self.hydra_order(arguments)
         return Order.of([*self.command, *arguments], config, arguments=arguments)
+
+    def hydra_order(self, overrides: Sequence[str], edits: Sequence[Edit] = ()) -> Order:
+        """Such a program is not handed its configuration. It composes for itself, and makes the edits."""
+        return Order([*self.command, *overrides], Job(edits=edits))
 
     def numbered(self, arguments: Sequence[str], number: int) -> list[str]:
         """Those of one run among many, which Hydra must keep apart even if they start in the same second."""

@@ -70,7 +70,13 @@ def names_record(name: str) -> bool:
 
 
 def compose_recorded(
-    composer: Composer[C], request: Request, record: Record, path: Path, *, to_run: bool = False
+    composer: Composer[C],
+    request: Request,
+    record: Record,
+    path: Path,
+    *,
+    to_run: bool = False,
+    known_only: bool = False,
 ) -> C:
     """The recorded values under the request's settings. No variable or default of today's has a say.
 
@@ -93,7 +99,7 @@ def compose_recorded(
             kept.append(given)
     config = (
         composer._replace(replacements=tuple(kept))
-        .compose(request, read_variables=False, complete=False)
+        .compose(request, read_variables=False, complete=False, known_only=known_only)
         .config
     )
     snapshot = snapshot_of(config)

@@ -27,8 +27,7 @@ from glowcfg.engine.tools.fixes.trials import Trials
 from glowcfg.engine.tools.model_records import Recorder, memory_bytes, write_record
 from glowcfg.engine.tools.spelling import settings
 from glowcfg.engine.tools.tuning.measuring import MARGINS, SLICE_SECONDS, Duel, cost, duel
-from glowcfg.engine.tools.tuning.preset import preset_path, write_preset
-from glowcfg.engine.tools.tuning.search import Choice, require_optuna, search
+from glowcfg.engine.tools.tuning.search import Choice, search
 from glowcfg.engine.tools.tuning.space import (
     LOSSY_FLAGS,
     PROFILE_FLAG,
@@ -41,7 +40,11 @@ from glowcfg.engine.tools.workload import Workload
 from glowcfg.errors import Error, SettingsError
 from glowcfg.experiments.folders import default_folder
 from glowcfg.experiments.records import will_record
+from glowcfg.experiments.tuning.preset import preset_path, write_preset
+from glowcfg.experiments.tuning.study import require_optuna
 from glowcfg.files import guarding, user_path
+from glowcfg.output.export import export
+from glowcfg.output.table import rows_of
 
 #: The rest of the budget goes to measuring again.
 _SEARCH_SHARE = 0.65
@@ -331,7 +334,8 @@ class Tuner:
         config = self._config.replace(tuning.settings)
         comments = [f"The {_AIMS[self._objective]} found for {Path(source).name}, {self._bounds}."]
         comments += [f"It was tuned beside: {shlex.join(fixed)}"] if fixed else []
-        write_preset(tuning.preset, config, tuning.settings, comments)
+        rows = [row for row in rows_of(config) if row.definition.key in tuning.settings]
+        write_preset(tuning.preset, export(rows, "yaml"), comments)
         self._recorder.outputs.clear()
         with self._workload.trial(config) as network:
             record = self._recorder.completed(config, network)

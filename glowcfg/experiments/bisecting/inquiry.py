@@ -137,10 +137,11 @@ class Inquiry:
         """The suspects fail together, and none of them is taken to pass.
 
         `attempt` gives None for suspects that make no sense without another. The `likeliest` are tried first.
+        `is_particular` is for mixtures that nobody could have typed, which may well break in other ways.
         """
         assert self._failing
-        self._is_particular |= is_particular
-        self._fault = self._failing[1] if is_particular else self._fault
+        if is_particular:
+            self._is_particular, self._fault = True, self._failing[1]
         failures = {frozenset(suspects): self._failing}
         tried = {frozenset(suspects): True, frozenset[T](): False}
 

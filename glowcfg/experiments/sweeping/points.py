@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from functools import partial
 from itertools import product
 from math import prod
 from typing import Any, Generic, NamedTuple
@@ -39,7 +40,7 @@ class Point(NamedTuple, Generic[C]):
         return self.composition.config
 
 
-class _Axis(NamedTuple):
+class Axis(NamedTuple):
     position: int  # among the line's words
     name: str
     definition: Definition | None  # None for a group
@@ -56,33 +57,27 @@ def points_of(
     checked: Checked = lambda done, total: None,
 ) -> list[Point[C]]:
     """Every combination, with the last setting varying fastest. `check` may refuse a configuration."""
-    axes = list(_axes(composer, request))
+    axes = list(axes_of(composer, request))
     if (count := prod(axis.values.size for axis in axes)) > MAX_POINTS:
         sizes = " x ".join(f"{axis.values.size} of {axis.name}" for axis in axes)
         raise SettingsError(f"the sweep has {count} points ({sizes}), over the limit of {MAX_POINTS:,}.")
     problems, points, labels = Problems(), [], []
+    compose = partial(composer.compose, known_only=known_only, options=options)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", SettingsWarning)
         for texts in product(*(axis.values.texts for axis in axes)):
-            words = list(request.words)
-            for axis, text in zip(axes, texts, strict=True):
-                words[axis.position] = hydra_word(
-                    words[axis.position].name, text, words[axis.position].prefix
-                )
             try:
-                composition = composer.compose(
-                    request.with_words(words), known_only=known_only, options=options
-                )
-                check(config := composition.config)
+                point = point_at(request, axes, texts, compose)
+                check(point.config)
             except Error as error:
                 problems.add(None, error)
                 if len(problems.messages) >= _MAX_MISTAKES:
                     break
                 continue
-            chosen = list(zip(axes, texts, strict=True))
-            settings = {axis.name: _plain(axis, text, config) for axis, text in chosen}
-            points.append(Point(settings, request.with_words(words), composition))
-            labels.append(" ".join(f"{axis.name}={_shown(axis, text)}" for axis, text in chosen))
+            points.append(point)
+            labels.append(
+                " ".join(f"{it.name}={_shown(it, text)}" for it, text in zip(axes, texts, strict=True))
+            )
             checked(len(points), count)
     problems.refuse()
     _refuse_twins(points, labels)
@@ -91,10 +86,22 @@ def points_of(
     return points
 
 
+def point_at(
+    request: Request, axes: Sequence[Axis], texts: Sequence[str], compose: Callable[[Request], Composition[C]]
+) -> Point[C]:
+    """That with one value for each axis."""
+    words, chosen = list(request.words), list(zip(axes, texts, strict=True))
+    for axis, text in chosen:
+        words[axis.position] = hydra_word(words[axis.position].name, text, words[axis.position].prefix)
+    composition = compose(request.with_words(words))
+    settings = {axis.name: _plain(axis, text, composition.config) for axis, text in chosen}
+    return Point(settings, request.with_words(words), composition)
+
+
 def would_sweep(composer: Composer[Any], request: Request) -> bool:
     """Whether a line that was refused gives several values to something that takes one."""
     try:
-        axes = _axes(composer, request)
+        axes = axes_of(composer, request)
         return any(
             it.values.size > 1 and not (it.definition and type(it.definition.type) is String) for it in axes
         )
@@ -102,7 +109,7 @@ def would_sweep(composer: Composer[Any], request: Request) -> bool:
         return False
 
 
-def _axes(composer: Composer[Any], request: Request) -> Iterator[_Axis]:
+def axes_of(composer: Composer[Any], request: Request) -> Iterator[Axis]:
     search, seen = composer.search_path(request), set()
     for position, word in enumerate(request.words):
         group = word.name.partition("@")[0]
@@ -129,7 +136,7 @@ def _axes(composer: Composer[Any], request: Request) -> Iterator[_Axis]:
             raise SettingsError(f"{name} is swept twice. List all of its values in one setting.")
         if values:
             seen.add(name)
-            yield _Axis(position, name, definition, values)
+            yield Axis(position, name, definition, values)
 
 
 def _holds_list(definition: Definition | None, text: str) -> bool:
@@ -139,7 +146,7 @@ def _holds_list(definition: Definition | None, text: str) -> bool:
     return isinstance(definition.type, Listing) or "parser" in definition.options
 
 
-def _plain(axis: _Axis, text: str, config: Config) -> object:
+def _plain(axis: Axis, text: str, config: Config) -> object:
     if axis.definition is None:
         return unquote(text)
     snapshot = snapshot_of(config)
@@ -150,7 +157,7 @@ def _plain(axis: _Axis, text: str, config: Config) -> object:
     return definition.plain(value)
 
 
-def _shown(axis: _Axis, text: str) -> str:
+def _shown(axis: Axis, text: str) -> str:
     return MASK if axis.definition and axis.definition.holds_secrets else abridge(text)
 
 

@@ -1,0 +1,138 @@
+"""Bisecting a Hydra program: first its overrides, and then the values that the guilty ones bring in."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from glowcfg.composition.config import snapshot_of
+from glowcfg.composition.tree import REMOVED, Version
+from glowcfg.errors import SettingsError
+from glowcfg.experiments.bisecting.inquiry import Attempt, Culprit, Findings, Inquiry
+from glowcfg.experiments.bisecting.lines import LinePair, Swap, Term, settings_of, words_of
+from glowcfg.experiments.bisecting.search import smallest
+from glowcfg.experiments.changes import changes_between, origins_in, with_changes
+from glowcfg.experiments.jobs import Edit
+from glowcfg.experiments.programs import App, overrides_in
+from glowcfg.experiments.record_file import Record
+from glowcfg.experiments.recorded_tree import RecordedTree, tree_of
+from glowcfg.output.export import yaml_value
+from glowcfg.phrases import abridge
+from glowcfg.schema.node import MISSING
+from glowcfg.sources.command_line import Request, Word, read_command_line
+
+
+class _Lines:
+    """Composes and runs lines of overrides."""
+
+    def __init__(self, app: App, request: Request) -> None:
+        self._app, self._request = app, request
+        self.whole = overrides_in(request.words)
+        self._roots: dict[tuple[str, ...], Version | None] = {}
+        self._roots[tuple(self.whole)] = snapshot_of(app.compose(request).config).root
+
+    def root(self, line: Sequence[str]) -> Version | None:
+        """None if Hydra would not accept the line."""
+        if tuple(line) not in self._roots:
+            request = self._request.with_words(read_command_line(line, self._app.composer.registry).words)
+            try:
+                self._roots[tuple(line)] = snapshot_of(self._app.compose(request).config).root
+            except SettingsError:
+                self._roots[tuple(line)] = None
+        return self._roots[tuple(line)]
+
+    def is_whole(self, line: Sequence[str]) -> bool:
+        """Whether Hydra accepts it, and it leaves no `???` that an override of the whole line fills."""
+        root, typed = self.root(line), {word.name for word in self._request.words}
+        changes = changes_between(tree_of(root), tree_of(self.root(self.whole)))
+        return bool(root) and not any(it.before == MISSING and it.key in typed for it in changes)
+
+    def is_option(self, swap: Swap) -> bool:
+        composer = self._app.composer
+        [word] = read_command_line(swap.term.words, composer.registry).words
+        return composer.is_choice(word, composer.search_path(self._request))
+
+    def attempt(self, line: Sequence[str], settings: Sequence[str], edits: Sequence[Edit] = ()) -> Attempt:
+        return Attempt(settings, self._app.hydra_order(self._app.numbered(line, 0), edits).process)
+
+
+class _Values:
+    """The values in which a line differs from a good tree. A trial runs the line, and undoes some of them."""
+
+    def __init__(self, lines: _Lines, line: Sequence[str], good: dict[Any, Any]) -> None:
+        root = lines.root(line)
+        assert root
+        self._lines, self._line, self._bad, self._origins = lines, line, tree_of(root), origins_in(root)
+        changes = list(changes_between(good, self._bad, by_leaf=True))
+        self._good = with_changes(good, (it for it in changes if it.before == MISSING))
+        self._changes = {it.key: it for it in changes if it.before != MISSING}
+        self.keys = list(self._changes)
+
+    def attempt(self, keys: Sequence[str]) -> Attempt:
+        wanted = with_changes(self._good, (self._changes[key] for key in keys))
+        edits = [change.edit for change in changes_between(self._bad, wanted)]
+        return self._lines.attempt(self._line, [self.culprit(key).setting for key in keys], edits)
+
+    def culprit(self, key: str) -> Culprit:
+        change = self._changes[key]
+        if change.after is REMOVED:
+            return Culprit([key], f"~{key}", "these settings lack the key")
+        inner = (it for steps, it in self._origins.items() if steps[: len(change.steps)] == change.steps)
+        return Culprit([key], f"{key}={abridge(yaml_value(change.after))}", str(next(inner, "")))
+
+
+def bisect_overrides(inquiry: Inquiry, app: App, request: Request, good: Sequence[Word]) -> Findings:
+    lines = _Lines(app, request)
+    pair = LinePair(_terms(good), _terms(request.words))
+
+    def line_of(swaps: Sequence[Swap]) -> list[str]:
+        own, more = pair.terms(swaps)
+        return words_of([*more, *own])
+
+    required = smallest(pair.swaps, lambda swaps: lines.is_whole(line_of(swaps)))
+    suspects = [swap for swap in pair.swaps if swap not in required]
+    options = [swap for swap in suspects if lines.is_option(swap)]
+    if required:
+        needed = " ".join(settings_of(required))
+        inquiry.remarks.append(f"Every run had the required {needed}. --good can give other values.")
+
+    def attempt(swaps: Sequence[Swap]) -> Attempt | None:
+        line = line_of([*required, *swaps])
+        return lines.attempt(line, settings_of(swaps)) if lines.root(line) else None
+
+    def search() -> list[Culprit]:
+        inquiry.begin(lines.attempt(lines.whole, settings_of(suspects)), attempt([]))
+        found = inquiry.narrow(suspects, attempt, likeliest=options)
+        overrides = [Culprit([it.term.name], it.culprit.setting, it.culprit.origin) for it in found]
+        values = _Values(lines, line_of([*required, *found]), tree_of(lines.root(line_of(required))))
+        holds_several = len(values.keys) > len(found) or any(swap in options for swap in found)
+        # The fault may lie in what is no value: in Hydra's own settings, or in a dataclass.
+        if not (holds_several and values.keys) or inquiry.shows_fault(values.attempt([]), exactly=True):
+            return overrides
+        hydras = [it for it in overrides if it.names[0].startswith(("hydra.", "hydra/"))]
+        return [
+            *hydras,
+            *map(values.culprit, inquiry.narrow(values.keys, values.attempt, is_particular=True)),
+        ]
+
+    return inquiry.conduct(search)
+
+
+def bisect_since_record(inquiry: Inquiry, app: App, request: Request, record: Record, path: Path) -> Findings:
+    """The files may have changed since the record, so it is the values that are compared."""
+    lines, recorded = _Lines(app, request), RecordedTree(app, request, record, path)
+    now = tree_of(lines.root(lines.whole))
+    good = recorded.values_like(now)
+    recorded.refuse_code(good, now)
+    values = _Values(lines, lines.whole, good)
+
+    def search() -> list[Culprit]:
+        inquiry.begin(values.attempt(values.keys), values.attempt([]))
+        return [
+            values.culprit(key) for key in inquiry.narrow(values.keys, values.attempt, is_particular=True)
+        ]
+
+    return inquiry.conduct(search)
+
+
+def _terms(words: Sequence[Word]) -> list[Term]:
+    return [Term(word.name, word.typed) for word in words if word.style == "hydra"]

@@ -1,0 +1,109 @@
+"""The record of a Hydra program, beside what that program composes today."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from glowcfg.composition.config import snapshot_of
+from glowcfg.composition.tree import Version
+from glowcfg.errors import SettingsError
+from glowcfg.experiments.changes import Steps, dotted
+from glowcfg.experiments.programs import App
+from glowcfg.experiments.record_file import Record
+from glowcfg.phrases import abridge
+from glowcfg.schema.node import key_text
+from glowcfg.sources.command_line import Request, Word, read_command_line
+
+#: A call of a resolver that only the program knows, such as `eval`, or of one whose name is computed.
+_OWN_RESOLVER = re.compile(
+    r"\$\{\s*+(?!(?:oc\.(?:env|select|dict\.\w+)|now|hydra)\s*:)(?:[^:{}]|\$\{[^{}]*\})*:"
+)
+_NOT_FINITE = ("inf", "-inf", "nan")
+
+
+def tree_of(root: Version | None) -> dict[Any, Any]:
+    tree: Any = root.written() if root else {}
+    return dict(tree)
+
+
+class RecordedTree:
+    def __init__(self, app: App, request: Request, record: Record, path: Path) -> None:
+        self._app, self._record, self._path = app, record, path
+        is_named = any(option.startswith(("--config-name=", "-cn=")) for option in app.search)
+        self.config_name = app.config_name(request) if is_named else record.config_name
+        if not is_named and re.match(r"/|.*\.\.", self.config_name or ""):
+            raise SettingsError(f"{path}: config_name leads out of the program's config folder.")
+        self._request = request._replace(config_name=self.config_name)
+
+    def composed(self, more: Sequence[Word] = ()) -> tuple[list[Word], Version]:
+        """With the recorded options that are still there. They bring their dataclasses and Hydra's settings."""
+        typed = {word.name for word in more}
+        options = [word for word in self._options() if word.name not in typed]
+        if not self._app.can_compose(self._request.with_words(options)):
+            options = self._still_there(options)
+        words = [*options, *more]
+        return words, snapshot_of(self._app.compose(self._request.with_words(words)).config).root
+
+    def values_like(self, tree: Mapping[Any, Any]) -> dict[Any, Any]:
+        """The recorded values, with those keys and numbers of `tree` that JSON could only hold as text."""
+        if tree and self._record.config and not {*map(key_text, tree)} & self._record.config.keys():
+            raise SettingsError(
+                f"{self._path} was left by {self._record.program}, whose keys are not this program's."
+            )
+        values: dict[Any, Any] = _retyped(self._record.config, tree)
+        return values
+
+    def refuse_code(self, values: Mapping[Any, Any], tree: Mapping[Any, Any]) -> None:
+        """Records travel, so the values may name only code that `tree` or the recorded options name too."""
+        named = {text for _, text in _code_in(tree)}
+        strange = [(steps, text) for steps, text in _code_in(values) if text not in named]
+        if strange:
+            with suppress(SettingsError):
+                named |= {text for _, text in _code_in(tree_of(self.composed()[1]))}
+        for steps, text in (it for it in strange if it[1] not in named):
+            raise SettingsError(
+                f"{self._path} cannot be run by itself: {dotted(steps)} names code, {abridge(text)}, that the "
+                f"program's files do not. To go on, give ++{dotted(steps)}=VALUE on the command line yourself."
+            )
+
+    def _options(self) -> Iterator[Word]:
+        """Of Hydra's own settings, only one changes what a job does and cannot name code."""
+        composer = self._app.composer
+        search = composer.search_path(self._request)
+        for word in read_command_line(self._record.arguments, composer.registry).words:
+            is_plain = re.fullmatch(r"[\w\[\],./-]*", word.value or "") and ".." not in word.typed[0]
+            is_option = composer.is_choice(word, search) and not word.name.startswith("hydra/")
+            if is_plain and (is_option or word.name == "hydra.job.chdir"):
+                yield word
+
+    def _still_there(self, options: Sequence[Word]) -> list[Word]:
+        kept: list[Word] = []
+        for word in options:
+            if self._app.can_compose(self._request.with_words([*kept, word])):
+                kept.append(word)
+        return kept
+
+
+def _retyped(stored: Any, like: Any) -> Any:
+    if isinstance(stored, dict):
+        known = like if isinstance(like, Mapping) else {}
+        keys = {key_text(key): key for key in known}
+        are_numbers = bool(known) and all(type(key) is int for key in known)
+        keys |= {name: int(name) for name in stored if are_numbers and re.fullmatch(r"-?[0-9]{1,18}", name)}
+        return {
+            keys.get(name, name): _retyped(it, known.get(keys.get(name, name))) for name, it in stored.items()
+        }
+    if isinstance(stored, list):
+        items = like if isinstance(like, list) else []
+        return [_retyped(it, items[at] if at < len(items) else None) for at, it in enumerate(stored)]
+    return float(stored) if stored in _NOT_FINITE and not isinstance(like, str) else stored
+
+
+def _code_in(value: object, steps: Steps = ()) -> Iterator[tuple[Steps, str]]:
+    if isinstance(value, Mapping | list):
+        for key, member in value.items() if isinstance(value, Mapping) else enumerate(value):
+            yield from _code_in(member, (*steps, key))
+    elif isinstance(value, str) and (steps[-1] == "_target_" or _OWN_RESOLVER.search(value)):
+        yield steps, value

@@ -1,0 +1,164 @@
+"""Running a program again, with the values that a record holds."""
+
+import os
+import tempfile
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from glowcfg.composition.tree import REMOVED
+from glowcfg.experiments.changes import Change, as_stored, changes_between, origins_in, with_changes
+from glowcfg.experiments.jobs import take_outcome
+from glowcfg.experiments.metrics import flattened
+from glowcfg.experiments.process import ending_on_signals
+from glowcfg.experiments.programs import App, Order, overrides_in
+from glowcfg.experiments.record_file import RECORD, RECORD_FILE, Record, compose_recorded
+from glowcfg.experiments.recorded_tree import RecordedTree, tree_of
+from glowcfg.experiments.records import report_of, will_record
+from glowcfg.experiments.variables import READ, variables_read_by
+from glowcfg.problems import warn
+from glowcfg.schema.definition import MASK
+from glowcfg.sources.command_line import Request
+
+#: The program gets a recorded variable under another name, so that a record can set none that matters.
+_RECORDED = "GLOWCFG_RECORDED_"
+
+
+@dataclass(frozen=True)
+class Rerun:
+    status: int
+    metrics: dict[str, Any]
+    #: How its status and metrics are unlike the record's.
+    differences: list[str]
+    #: What was not as it had been, and so may explain a difference.
+    changes: list[str]
+
+    def to_json(self) -> dict[str, Any]:
+        return {"identical": not self.differences, **vars(self)}
+
+
+class _Replica(NamedTuple):
+    order: Order
+    record: Record
+    variables: Mapping[str, str]
+
+
+def replay_program(app: App, request: Request, path: Path, out: Path | None, output: int | None) -> Rerun:
+    """The request's settings beat the record. The program's standard output goes to `output`, or to ours."""
+    then = RECORD.read(path)
+    if out:
+        will_record(out)
+    replica = (_of_hydra if app.is_hydra else _of_declared)(app, request, then, path)
+    with ExitStack() as stack:
+        stack.enter_context(ending_on_signals())
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="glowcfg-")))
+        if out:
+            out.mkdir(parents=True, exist_ok=True)
+        folder = out or scratch
+        process = replica.order.process(folder)
+        ending = process._replace(
+            has_logs=False, output=output, environ={**os.environ, **replica.variables}
+        ).run()
+        outcome = take_outcome(folder)
+    status = 128 - ending.status if ending.status < 0 else ending.status
+    result = {"status": status, "metrics": outcome.metrics or {}, "replay_of": str(path.absolute())}
+    now = replace(replica.record, report=(not status and outcome.report) or report_of(None), result=result)
+    if out:
+        RECORD.write(out / RECORD_FILE, now)
+    differences = _unlike(_results(then), _results(now), only_shared=False)
+    return Rerun(
+        status, outcome.metrics or {}, differences, _unlike(_facts(then), _facts(now), only_shared=True)
+    )
+
+
+def _of_declared(app: App, request: Request, record: Record, path: Path) -> _Replica:
+    """Arguments on the line replace the recorded ones."""
+    theirs = app.compose(request, complete=False).rest if app.known_only else request.positionals
+    arguments = list(theirs or record.arguments)
+    request = request.with_mistakes(app.wanted.lacking(arguments) if app.wanted else ())
+    request = request.with_mistakes(
+        app.composer.strays(request, app.wanted.surplus(arguments) if app.wanted else ())
+    )
+    config = compose_recorded(app.composer, request, record, path, to_run=True, known_only=app.known_only)
+    return _Replica(app.order(config, arguments), app.record("replay", config, arguments, request), {})
+
+
+def _of_hydra(app: App, request: Request, record: Record, path: Path) -> _Replica:
+    request = app.checked(request)
+    recorded = RecordedTree(app, request, record, path)
+    words, root = recorded.composed(request.words)
+    composed = tree_of(root)
+    # The line's own settings stand, also where they only say what the files do.
+    own = list(changes_between(tree_of(recorded.composed()[1]), composed)) if request.words else []
+    typed = [steps for steps, origin in origins_in(root).items() if origin.kind == "argument"]
+    own += [Change(steps, REMOVED, _at(composed, steps)) for steps in typed]
+    values = with_changes(recorded.values_like(composed), own)
+    recorded.refuse_code(values, composed)
+
+    known = {name: value for name, value in record.environment.items() if _is_usable(name, value)}
+    for name in variables_read_by(as_stored(values)).keys() - known.keys():
+        if name in record.environment:
+            warn(
+                f"the record does not hold the variable {name}, which may be a secret. It has today's value."
+            )
+    edits = [change.edit for change in changes_between(composed, _reading_recorded(values, known))]
+    naming = [f"--config-name={recorded.config_name}"] if recorded.config_name else []
+    again = app.record("replay", app.composer.defaults(), overrides_in(words), request)
+    origins = record.origins | {".".join(map(str, it.steps)): "the replay's command line" for it in own}
+    again = replace(
+        again,
+        config=as_stored(values),
+        origins=origins,
+        config_name=recorded.config_name,
+        environment=variables_read_by(as_stored(values)) | known,
+    )
+    variables = {_RECORDED + name: value for name, value in known.items() if value is not None}
+    return _Replica(app.hydra_order([*naming, *overrides_in(words)], edits), again, variables)
+
+
+def _is_usable(name: str, value: str | None) -> bool:
+    return name.isidentifier() and value != MASK and (value or "").isprintable()
+
+
+def _at(tree: Any, steps: tuple[Any, ...]) -> object:
+    for step in steps:
+        tree = tree[step]
+    return tree
+
+
+def _reading_recorded(value: Any, names: Mapping[str, object]) -> Any:
+    if isinstance(value, dict):
+        return {key: _reading_recorded(member, names) for key, member in value.items()}
+    if isinstance(value, list):
+        return [_reading_recorded(item, names) for item in value]
+    if isinstance(value, str):
+        return READ.sub(lambda it: f"oc.env:{_RECORDED}{it[1]}" if it[1] in names else it[0], value)
+    return value
+
+
+def _results(record: Record) -> dict[str, object]:
+    """A sweep's point says only whether it went well."""
+    result = record.result or {}
+    metrics = result.get("metrics")
+    has_failed = bool(result["status"]) if "status" in result else not result.get("ok")
+    ending = {"the run": "a failure" if has_failed else "a success"}
+    return {**ending, **dict(flattened(metrics if isinstance(metrics, Mapping) else {}))}
+
+
+def _facts(record: Record) -> dict[str, object]:
+    git = record.git and f"{record.git.commit[:12]}{' with changes' if record.git.dirty else ''}"
+    return {
+        **({"the code": git} if git else {}),
+        **{f"the version of {name}": version for name, version in record.versions.items()},
+        **{f"the processor's {name}": fact for name, fact in record.processor.items()},
+    }
+
+
+def _unlike(then: Mapping[str, object], now: Mapping[str, object], *, only_shared: bool) -> list[str]:
+    names = [name for name in {**then, **now} if not only_shared or (name in then and name in now)]
+    pairs = {name: (then.get(name, "absent"), now.get(name, "absent")) for name in names}
+    return [
+        f"{name} was {before}, and is {after}" for name, (before, after) in pairs.items() if before != after
+    ]

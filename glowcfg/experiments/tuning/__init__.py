@@ -1,0 +1,1 @@
+"""Searching for the best settings, and saving them as a preset."""
