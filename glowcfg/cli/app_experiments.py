@@ -1,5 +1,6 @@
 """`bisect`, `replay`, `sweep` and `tune` on the program that `--app` names."""
 
+import itertools
 import shlex
 import sys
 from argparse import ArgumentTypeError
@@ -9,18 +10,19 @@ from math import inf
 from typing import Any
 
 from glowcfg.apps.loading import open_app, search_options
-from glowcfg.apps.script import Script
+from glowcfg.apps.script import Script, run_script
 from glowcfg.cli import bisect_command
 from glowcfg.cli.command import Argument, Call, Command
 from glowcfg.cli.experiment_arguments import ARGUMENTS, FOLDER, GOALS, TIMEOUT, duration
 from glowcfg.cli.output import note, print_json
 from glowcfg.cli.program import Program, options_of, run
+from glowcfg.cli.signature import CommandChoice
 from glowcfg.cli.sweep_command import sweep_command
 from glowcfg.errors import SettingsError
 from glowcfg.experiments.bisecting.apps import bisect_app
 from glowcfg.experiments.hosting import hosting
 from glowcfg.experiments.programs import App
-from glowcfg.experiments.record_file import names_record, record_path
+from glowcfg.experiments.record_file import RECORD, names_record, record_path
 from glowcfg.experiments.replay import replay_program
 from glowcfg.experiments.sweeping.program_sweep import Terms
 from glowcfg.experiments.sweeping.results import SweepRow, as_figure
@@ -32,15 +34,32 @@ _TRIALS = 20
 
 
 def run_line(script: Script, arguments: list[str]) -> int:
-    with hosting(stops=False) as hosted:
-        composer = open_app(script, arguments)
-    app = App(script.name, script.path, composer, script.command, hosted.known_only, hosted.wanted)
+    app = _opened(script, arguments)
+    if word := _subcommand_in(app, arguments):  # it decides which flags and arguments there are
+        app = _opened(script._replace(entry=partial(run_script, script, [word])), arguments)
     if app.is_hydra:
         search, arguments = search_options(arguments)  # the program's Hydra has taken them
         command = [sys.executable, "-m", "glowcfg", "run", "--app", script.name, *search]
         app = replace(app, command=command, search=search)
-    program = Program(composer, [*(_bound(it, app) for it in _COMMANDS), sweep_command(app)])
+    program = Program(app.composer, [*(_bound(it, app) for it in _COMMANDS), sweep_command(app)])
     return run(program, program.read(arguments))
+
+
+def _opened(script: Script, arguments: list[str]) -> App:
+    with hosting(stops=False) as hosted:
+        composer = open_app(script, arguments)
+    return App(script.name, script.path, composer, script.command, hosted.known_only, hosted.wanted)
+
+
+def _subcommand_in(app: App, arguments: list[str]) -> str | None:
+    """The program's own, which a record on the line may name too."""
+    if not isinstance(app.wanted, CommandChoice):
+        return None
+    typed = list(arguments)
+    typed.remove(next(it for it in arguments if it in ("sweep", *(command.name for command in _COMMANDS))))
+    records = (RECORD.read(record_path(it)) for it in typed if "replay" in arguments and names_record(it))
+    words = itertools.chain(typed, (word for record in records for word in record.arguments[:1]))
+    return next((word for word in words if word in app.wanted.summaries), None)
 
 
 def _bound(command: Command, app: App) -> Command:

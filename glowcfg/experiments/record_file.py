@@ -2,13 +2,15 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from glowcfg.composition.composer import Composer
+from glowcfg.composition.composer import Composer, Composition
 from glowcfg.composition.config import C, config_of, snapshot_of
+from glowcfg.composition.snapshot import Snapshot
 from glowcfg.errors import SettingsError
 from glowcfg.experiments.formats import Format
 from glowcfg.experiments.source import Checkout
@@ -78,47 +80,86 @@ def compose_recorded(
     to_run: bool = False,
     known_only: bool = False,
 ) -> C:
-    """The recorded values under the request's settings. No variable or default of today's has a say.
+    """The recorded values under the request's settings. No variable, file or default of today's has a say.
 
-    A record holds no secret, and is not trusted to name code. `to_run` demands both from the request.
+    A record holds no secret, and is not trusted to name code. `to_run` demands code from the request, and
+    secrets from any of today's sources.
     """
     chosen = tuple(f"{word.name.replace('/', '.')}." for word in request.words if word.style == "hydra")
-    kept: list[Given] = []
+    kept = _newer_flags(composer, record)
     withheld: dict[str, Given] = {}
     for definition, stored in _values(composer.registry, record, path):
         was = record.origins.get(definition.key, "")
         was_chosen = re.match(r"[\w/]+=", was)  # what an option brought along is not blamed for being idle
         origin = Origin("preset" if was_chosen else "file", str(path), f"from {was}" if was else "")
+        is_withheld = definition.options.get("runs_code") or _is_masked(definition, stored)
         given = Given(definition.key, node_of(stored, origin), Action.ASSIGN)
-        # A group's option says only how it differs from the defaults, so it must start from them.
-        if definition.key.startswith(chosen):
-            continue
-        if definition.options.get("runs_code") or _is_masked(definition, stored):
-            withheld[definition.key] = given
-        else:
-            kept.append(given)
-    config = (
-        composer._replace(replacements=tuple(kept))
-        .compose(request, read_variables=False, complete=False, known_only=known_only)
-        .config
+        (withheld if is_withheld else kept)[definition.key] = given
+    # A group's option says only how it differs from the defaults, so it must start from them.
+    kept, withheld = ({key: it[key] for key in it if not key.startswith(chosen)} for it in (kept, withheld))
+    # As a --config-dir, the program's folder offers its options, and its config.yaml is not read.
+    composition = composer._replace(folders=(), replacements=tuple(kept.values())).compose(
+        request._replace(folders=(*request.folders, *composer.folders)),
+        read_variables=False,
+        complete=False,
+        known_only=known_only,
     )
-    snapshot = snapshot_of(config)
-    for key, given in withheld.items():
-        flag = composer.registry.flags[key]
-        if key in snapshot.given:
-            continue
-        if to_run:
-            cause = "is a secret that it masks" if flag.holds_secrets else "names code to load"
-            raise SettingsError(
-                f"{path} cannot be run by itself: {key} {cause}. To go on, give {key}=VALUE on the "
-                "command line yourself."
-            )
-        snapshot = (
-            snapshot.updated([given], Problems(), runs_checks=False)
-            if given.node.content != MASK
-            else snapshot
-        )
+    snapshot = _without_default_options(composition, kept, chosen)
+    for recorded in [given for key, given in withheld.items() if key not in snapshot.given]:
+        given = _as_given_today(composer, request, recorded, path, known_only) if to_run else recorded
+        if given.node.content != MASK:
+            snapshot = snapshot.updated([given], Problems(), runs_checks=False)
     return config_of(composer.kind, snapshot)
+
+
+def _given(snapshot: Snapshot, key: str) -> Given:
+    flag = snapshot.registry.flags[key]
+    value = flag.plain(snapshot.values[key], masks=False)
+    return Given(key, node_of(value, snapshot.origin(flag)), Action.ASSIGN)
+
+
+def _newer_flags(composer: Composer[Any], record: Record) -> dict[str, Given]:
+    """What the program's own files give to the flags that it did not have at the time."""
+    registry = composer.registry
+    named = (registry.find(key) for key, _ in _flattened(record.config, registry))
+    newer = registry.flags.keys() - {flag.key for flag in named if flag}
+    if newer:
+        with suppress(SettingsError):  # a group may have no default option
+            today = snapshot_of(composer.compose(Request(), read_variables=False, complete=False).config)
+            return {key: _given(today, key) for key in today.given if key in newer and key in today.values}
+    return {}
+
+
+def _without_default_options(
+    composition: Composition[Any], kept: Mapping[str, Given], chosen: tuple[str, ...]
+) -> Snapshot:
+    """Undoes each group's default.yaml, which applies though nothing chose it."""
+    snapshot = snapshot_of(composition.config)
+    unchosen = {it.choice for it in composition.layers if it.choice.endswith("=default") and not it.chain[1:]}
+    undone = []
+    for key in (key for key in snapshot.given if unchosen and not key.startswith(chosen)):
+        flag = snapshot.registry.flags[key]
+        if snapshot.origin(flag).source in unchosen and (key in kept or flag.default is not REQUIRED):
+            default = node_of(flag.plain(flag.default, masks=False), DEFAULT)
+            undone.append(kept.get(key) or Given(key, default, Action.ASSIGN))
+    return snapshot.updated(undone, Problems(), runs_checks=False) if undone else snapshot
+
+
+def _as_given_today(
+    composer: Composer[Any], request: Request, recorded: Given, path: Path, known_only: bool
+) -> Given:
+    """A secret, if today's value is the recorded one in all that the record shows of it."""
+    key, flag = recorded.key, composer.registry.flags[recorded.key]
+    if flag.holds_secrets and not flag.options.get("runs_code"):
+        with suppress(SettingsError):
+            today = snapshot_of(composer.compose(request, complete=False, known_only=known_only).config)
+            if key in today.given and flag.plain(today.values.get(key)) == recorded.node.written():
+                return _given(today, key)
+    cause = "is a secret that it masks" if flag.holds_secrets else "names code to load"
+    raise SettingsError(
+        f"{path} cannot be run by itself: {key} {cause}. To go on, give {key}=VALUE on the command line "
+        "yourself."
+    )
 
 
 def _is_masked(definition: Definition, stored: object) -> bool:
@@ -131,6 +172,8 @@ def _values(registry: Registry, record: Record, path: Path) -> list[tuple[Defini
     for key, stored in _flattened(record.config, registry):
         definition, _ = registry.target(key, origin, problems) or (None, None)
         if definition is None or (stored is None and definition.plain(definition.default) is None):
+            continue
+        if _is_masked(definition, stored) and record.origins.get(key) == str(DEFAULT):
             continue
         if (
             _is_masked(definition, stored)

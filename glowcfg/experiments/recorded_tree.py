@@ -38,7 +38,7 @@ class RecordedTree:
         self._request = request._replace(config_name=self.config_name)
 
     def composed(self, more: Sequence[Word] = ()) -> tuple[list[Word], Version]:
-        """With the recorded options that are still there. They bring their dataclasses and Hydra's settings."""
+        """With the recorded options that are still there, for their dataclasses and Hydra settings."""
         typed = {word.name for word in more}
         options = [word for word in self._options() if word.name not in typed]
         if not self._app.can_compose(self._request.with_words(options)):
@@ -63,9 +63,10 @@ class RecordedTree:
             with suppress(SettingsError):
                 named |= {text for _, text in _code_in(tree_of(self.composed()[1]))}
         for steps, text in (it for it in strange if it[1] not in named):
+            key = dotted(steps)
             raise SettingsError(
-                f"{self._path} cannot be run by itself: {dotted(steps)} names code, {abridge(text)}, that the "
-                f"program's files do not. To go on, give ++{dotted(steps)}=VALUE on the command line yourself."
+                f"{self._path} cannot be run by itself: {key} names code, {abridge(text)}, that the "
+                f"program's files do not. To go on, give ++{key}=VALUE on the command line yourself."
             )
 
     def _options(self) -> Iterator[Word]:

@@ -1,0 +1,97 @@
+"""Records of any program, `replay --app`, and the settings that no run has read."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from glowcfg.engine.tools.model_records import MODEL_RECORD
+from glowcfg.experiments.formats import write_json
+from glowcfg.experiments.record_file import RECORD
+from glowcfg.experiments.source import source_state
+from glowcfg.experiments.sweeping.results import result_in
+from glowcfg.experiments.sweeping.running import MANIFEST
+from tests.conftest import ROOT, call, uses_hydra_main
+from tests.experiments.programs import write_program
+from tests.workflows.experiments import edit, read
+
+SAMPLES = ROOT / "tests/workflows/samples"
+
+
+def commit():
+    call("git", "init", "-q")
+    call("git", "add", "-A")
+    call("git", "-c", "user.name=t", "-c", "user.email=t@example.com", "commit", "-qm", "first")
+    return call("git", "rev-parse", "HEAD").strip()
+
+
+def test_a_tree_is_dirty_through_its_code_and_not_through_what_runs_wrote(declared):
+    def state():
+        return source_state.__wrapped__(Path("train.py"))
+
+    assert state() is None
+    head = commit()
+    Path("loss.csv").touch()
+    assert vars(state()) == {"commit": head, "dirty": False}
+    Path("new.py").touch()
+    assert state().dirty
+    Path("new.py").unlink()
+    Path("conf/model/deep.yaml").write_text("")
+    assert state().dirty
+
+
+def test_a_glowcfg_program_replays_whatever_its_files_and_variables_say_today(app, declared):
+    head = commit()
+    assert (
+        app("run", "--out", "first", "model.depth=3", "word", FLAGS_lr="0.5", FLAGS_token="hunter2").status
+        == 0
+    )
+    record = read("first/record.json")
+    assert (record["git"], record["arguments"]) == ({"commit": head, "dirty": False}, ["word"])
+    Path("conf/config.yaml").write_text("lr: 9\nhalf: true\n")
+    Path("conf/model/default.yaml").write_text("width: 7\ndepth: 7\n")
+    assert "token is a secret" in app("replay", "first").err
+    again = app("replay", "first", "--out", "again", "--format=json", FLAGS_lr="8", FLAGS_token="x").json
+    assert again["identical"] and again["metrics"] == record["result"]["metrics"]
+    assert "with changes" in again["changes"][0]
+    assert read("again/record.json")["config"] == record["config"]
+    failed = app("replay", "first", "token=x", "act=status")
+    assert failed.status == 3 and "the run was a success, and is a failure" in failed.err
+
+
+@uses_hydra_main
+def test_a_hydra_program_replays_without_its_option_and_with_its_variables(app):
+    write_program("hydra")
+    settings = "model=deep", "lr=${oc.decode:${oc.env:LR}}", "+extra.token=${oc.env:API_TOKEN}", "~dead"
+    first = app("run", "--out", "first", *settings, LR="0.5", API_TOKEN="hunter2")
+    assert "hunter2" not in Path("first/record.json").read_text()
+    Path("conf/model/deep.yaml").unlink()
+    again = app("replay", "first", "model.width=8", "--out", "again", LR="7")
+    assert (again.status, again.out) == (0, first.out) and "variable API_TOKEN" in again.err
+    [difference] = app("diff", "first", "again", "--format=json").json
+    assert (difference["key"], difference["a"], difference["b"]) == ("model.width", 16, 8)
+
+    for code in {"_target_": "os.system"}, "${eval:1}", "${oc.decode:'\\${eval:1}'}":
+        edit("first/record.json", lambda record, code=code: record["config"].update(seed=code))
+        refused = app("replay", "first")
+        assert refused.status == 2 and "names code" in refused.err
+
+
+def test_the_settings_that_no_run_has_read(app, declared):
+    assert "none says what this program read" in app("flags", "--unread", ".").err
+    app("sweep", "act=crash,bare", "seed=1", "--out", "runs_so_far")
+    found = app("flags", "--unread", "runs_so_far", "--format=json").json
+    assert [row["key"] for row in found] == ["seed", "dead", "token", "pin", "extra"]
+
+
+@pytest.mark.parametrize("name", ["model_sweep", "program_sweep"])
+def test_the_sweeps_of_the_first_release_open_whole(tmp_path, name):
+    folder = shutil.copytree(SAMPLES / name, tmp_path / name)
+    manifest, [row] = MANIFEST.read(folder / "sweep.json"), read(folder / "results.json")
+    path = folder / "0/record.json"
+    assert manifest.points == [row["settings"]] and result_in(path).ok
+    assert RECORD.read(path).result["latency_ms"] == row["latency_ms"]
+    write_json(tmp_path / "again.json", MODEL_RECORD.read(path))
+    stored, again = read(path), json.loads((tmp_path / "again.json").read_text())
+    assert {key for key in stored if stored[key] != again.get(key)} == {"format", "version"}
