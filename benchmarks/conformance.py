@@ -108,7 +108,7 @@ def page(cases, ours, theirs, runtime_version):
     rows = []
     for domain, name in sorted({(each.domain, each.name) for each in onnx.defs.get_all_schemas()}):
         count = counts[domain, name]
-        route = import_route(onnx.defs.get_schema(name, domain)) or "refused"
+        route = import_route(onnx.defs.get_schema(name, domain)) or "not supported"
         label = f"{domain}.{name}" if domain else name
         rows.append(f"| {label} | {route} | {count['cases']} | {count['ours']} | {count['theirs']} |")
     our, their = Counter(ours), Counter(theirs)
@@ -116,22 +116,26 @@ def page(cases, ours, theirs, runtime_version):
         [
             "# Operators",
             "",
-            f"`make conformance` writes this page. It runs the {len(cases):,} node cases",
+            "To learn whether glowcfg runs an ONNX operator, find it in the long table below.",
+            "",
+            f"`make conformance` writes this page. It runs the {len(cases):,} operator test cases",
             f"of onnx {onnx.__version__} through `glowcfg.backend` and ONNX Runtime {runtime_version},",
             "on the CPU with default settings, and judges both with onnx's own comparison.",
             "",
-            "| | Passed | Refused | Random | Wrong answer | Crashed |",
+            "| | Passed | Not supported | Random | Wrong answer | Crashed |",
             "|---|--:|--:|--:|--:|--:|",
             f"| glowcfg | {' | '.join(f'{our[each]:,}' for each in Verdict)} |",
             f"| ONNX Runtime | {' | '.join(f'{their[each]:,}' for each in Verdict)} |",
             "",
-            "For ONNX Runtime, any exception counts as a refusal. That includes opsets newer than it knows,",
-            "and element types that its Python interface cannot take. A *random* case expects one",
-            "particular draw, which ONNX does not specify, so only its types and shapes are compared.",
+            "A case is *not supported* if glowcfg says so in an error, or if ONNX Runtime raises any",
+            "exception. For ONNX Runtime, that includes opsets newer than it knows, and element types that",
+            "its Python interface cannot take. A *random* case expects one particular draw, which ONNX does",
+            "not specify, so only its types and shapes are compared.",
             "",
-            "A *converter* builds an operator from the typed graph's nodes. A *function body* is ONNX's own",
-            "definition in simpler operators. Where a supported operator misses cases, they use types or",
-            "features that [ONNX models](onnx.md#what-is-refused) lists as refused.",
+            "The last two columns below count the cases that pass. A *converter* is glowcfg's own code for",
+            "an operator. A *function body* is ONNX's definition of it in simpler operators. Where a",
+            "supported operator misses cases, they use types or features that are",
+            "[not supported](onnx.md#what-is-not-supported).",
             "",
             "| Operator | Imported by | Cases | glowcfg | ONNX Runtime |",
             "|---|---|--:|--:|--:|",

@@ -72,9 +72,15 @@ def _reference(groups: dict[str, list[Row]]) -> str:
         f"<!-- {NOTICE} -->",
         "# Flags",
         "",
-        "A flag answers to its key, to its name as `--name` or `FLAGS_name`, and to its other names.",
-        "Any source can set a start-up only flag, but `set_flags` cannot."
-        " See [Settings](../framework/settings.md).",
+        "This page lists the engine's flags by group. Each section starts with the group's options,",
+        "which are ready-made sets of values such as `fp16=clip`. The [tutorial](tutorial.md) uses both.",
+        "",
+        "The first column gives a flag's key, then its name, then any other names. Set it by its key, as",
+        "in `cpu.threads=2`, or by a name, as in `--cpu_threads=2` or the variable `FLAGS_cpu_threads=2`.",
+        "The names that start with `glow_` are those of the Glow compiler.",
+        "",
+        "A *start-up only* flag can come from any file, variable or argument, but `set_flags` cannot",
+        "change it later. [Settings](../framework/settings.md) has the rules.",
     ]
     for name in search.standing_groups:
         doc = (
