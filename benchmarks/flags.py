@@ -1,4 +1,4 @@
-"""Times glowcfg's settings beside Hydra, absl and pydantic-settings, in turns: `python -m benchmarks.flags`."""
+"""Times glowcfg's settings beside its peers, in turns: `python -m benchmarks.flags`."""
 
 import contextlib
 import io
