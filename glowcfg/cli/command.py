@@ -34,6 +34,8 @@ class Call(NamedTuple, Generic[C]):
     composer: Composer[C]
     request: Request
     commands: "Sequence[Command]"
+    #: The words of the application's own commands.
+    subcommands: Sequence[str] = ()
 
     @property
     def wants_json(self) -> bool:

@@ -227,7 +227,7 @@ def script(shell: str, call: Call[Any], subject: Subject) -> str:
         names=_words(names),
         values=_words(values),
         keys=_words(flag.key for flag in (*flags, *inner) if flag.path),
-        commands=_words(command.name for command in commands),
+        commands=_words([*call.subcommands, *(command.name for command in commands)]),
         following=_words(following),
         options=_words(options),
         paths=_words(paths),

@@ -13,7 +13,9 @@ from glowcfg.sources.command_line import Options, Request, read_command_line
 
 STRICT = "--strict"
 #: The options of a sweep, and whether each takes a value.
-SWEEP_OPTIONS = {"--multirun": False, "-m": False, "--out": True, "--format": True}
+SWEEP_OPTIONS = {"--multirun": False, "-m": False} | dict.fromkeys(
+    ("--out", "--format", "--timeout", "--minimize", "--maximize", "--minimise", "--maximise"), True
+)
 INFO_TOPICS = ("all", "config", "defaults", "defaults-tree", "plugins", "searchpath")
 HELP = Argument("--help", "-h", "-help", "--helpfull", "--helpshort", action="store_true")
 GENERAL = (
@@ -131,7 +133,7 @@ def _run_command(program: Program, command: Command, request: Request) -> int:
         config = composer.defaults()
     if extra:
         raise Error(composer.not_a_setting(request, extra[0]))
-    return command.run(Call(options, config, composer, request, program.commands)) or 0
+    return command.run(Call(options, config, composer, request, program.commands, tuple(program.subcommands))) or 0
 
 
 def _refuse_command(program: Program, request: Request) -> NoReturn:

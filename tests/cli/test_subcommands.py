@@ -90,6 +90,7 @@ def test_each_has_its_own_help(run, tool):
         part in own for part in ("tool serve [SETTING...] [SECONDS]", "--port=", "--status", "How long.")
     )
     assert "target" not in own
+    assert "commands=(serve copy-all validate flags" in run("completion", "bash", program=tool).out
 
 
 def test_an_annotation_that_no_flag_could_have_leaves_the_text(run):
