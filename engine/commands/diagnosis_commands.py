@@ -24,7 +24,8 @@ from glowcfg.engine.flags import GlowConfig
 from glowcfg.files import user_path
 
 if TYPE_CHECKING:
-    from glowcfg.engine.tools.accuracy import Criterion
+    from glowcfg.engine.tools.spelling import shell_line
+from glowcfg.engine.tools.accuracy import Criterion
     from glowcfg.engine.tools.workload import Workload
 
 
@@ -78,14 +79,13 @@ def _bisect(call: Call[GlowConfig]) -> None:
 
 
 def _command_showing(settings: list[str], is_refusal: bool, options: Namespace) -> str:
-    import shlex
-
+    
     words = ["glowcfg", "run" if is_refusal else "check", *workload_words(options)]
     if not is_refusal:
         given = {"--expect": options.expect, "--tolerance": options.tolerance, "--atol": options.atol or None}
         given |= {"--min-cosine": options.min_cosine, "--mask": options.mask}
         words += [str(word) for pair in given.items() if pair[1] is not None for word in pair]
-    return shlex.join([*words, *settings])
+    return shell_line([*words, *settings])
 
 
 def _profile(job: Job) -> Outcome:

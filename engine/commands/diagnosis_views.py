@@ -1,6 +1,5 @@
 """How checks, bisections, profiles and comparisons are drawn."""
 
-import shlex
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from math import copysign
@@ -19,6 +18,7 @@ from glowcfg.engine.tools.comparing import Comparison, Explanation, Side
 from glowcfg.engine.tools.exporting import Export
 from glowcfg.engine.tools.fixes.ranking import Harm
 from glowcfg.engine.tools.profiling import Profile, Step
+from glowcfg.engine.tools.spelling import shell_line
 from glowcfg.phrases import counted, size
 
 _GOOD, _BAD = "bold green", "bold red"
@@ -50,7 +50,7 @@ def draw_check(out: Console, check: Check) -> None:
         _indented(out, f"The first that fails is {check.failing_batches[0]}.")
     if (mask := check.suggested_mask) is not None:
         _indented(out, f"It fails only where {mask} is 0. If that is padding, leave it out with:")
-        _to_type(out, shlex.join(["--mask", mask]))
+        _to_type(out, shell_line(["--mask", mask]))
     out.print()
     if check.first_bad_node is not None:
         node, how = text(check.first_bad_node, "bold"), text(check.cause, _BAD)
@@ -109,7 +109,7 @@ def _draw_fix(out: Console, check: Check) -> None:
     if check.was_cut_short:
         out.print("The search ran out of time, so a smaller fix may exist.")
     out.print("\nTried, and it passes with:")
-    _to_type(out, shlex.join(check.fix))
+    _to_type(out, shell_line(check.fix))
 
 
 def _cost(narrow: Shares) -> str:

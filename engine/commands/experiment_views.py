@@ -1,13 +1,12 @@
 """How a replay and a tuning are drawn."""
 
-import shlex
 from collections.abc import Sequence
 
 from rich.console import Console
 
 from glowcfg.cli.output import table, text
 from glowcfg.engine.tools.replaying import Replay
-from glowcfg.engine.tools.spelling import settings
+from glowcfg.engine.tools.spelling import settings, shell_line
 from glowcfg.engine.tools.tuning.tuner import Trial, Tuning
 from glowcfg.phrases import size
 
@@ -48,7 +47,7 @@ def draw_tuning(out: Console, tuning: Tuning, workload: Sequence[str]) -> None:
     for setting in settings(tuning.settings):
         out.print(text(f"  {setting}", "cyan"), soft_wrap=True)
     out.print("", "To use it:", sep="\n")
-    out.print(text("  " + shlex.join(["glowcfg", "run", *workload, *tuning.usage])), soft_wrap=True)
+    out.print(text("  " + shell_line(["glowcfg", "run", *workload, *tuning.usage])), soft_wrap=True)
 
 
 def _verdict(tuning: Tuning) -> str:

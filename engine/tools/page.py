@@ -1,7 +1,6 @@
 """One HTML page about a model under a configuration."""
 
 import os
-import shlex
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,6 +10,7 @@ from glowcfg.engine.precision.fp16 import FLOAT16_MAX
 from glowcfg.engine.tools.accuracy import Criterion
 from glowcfg.engine.tools.checking import Check, examine
 from glowcfg.engine.tools.profiling import Profile, profile_of
+from glowcfg.engine.tools.spelling import shell_line
 from glowcfg.engine.tools.workload import Inputs, Workload
 from glowcfg.output.pages import render
 from glowcfg.output.pages.charts import Bar, Point, Scatter, bars, scatter
@@ -66,7 +66,7 @@ def page(
         passes=bars([Bar(each["name"], each["rewrites"], _pass_text(each)) for each in fired]),
         memory=[bar for each in report["devices"] for bar in _memory(each)],
         check=check,
-        fix=check and shlex.join(check.fix),
+        fix=check and shell_line(check.fix),
         errors=check and _errors(check),
         ranges=check and _ranges(check),
         profile=profile,

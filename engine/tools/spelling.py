@@ -1,7 +1,8 @@
 """Settings, as a user would type them."""
 
 import re
-from collections.abc import Mapping
+import shlex
+from collections.abc import Iterable, Mapping
 
 from glowcfg.schema.words import quote, spell
 
@@ -20,6 +21,16 @@ def setting(key: str, value: object) -> str:
 
 def settings(values: Mapping[str, object]) -> list[str]:
     return [setting(key, value) for key, value in values.items()]
+
+
+def shell_line(words: Iterable[str]) -> str:
+    """As `shlex.join`, but a list of quoted globs stays readable."""
+    return " ".join(map(_shell_word, words))
+
+
+def _shell_word(word: str) -> str:
+    suits_double_quotes = "'" in word and not re.search(r'["$`!\\]', word)
+    return f'"{word}"' if suits_double_quotes else shlex.quote(word)
 
 
 def _needs_quotes(text: str) -> bool:

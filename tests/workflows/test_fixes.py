@@ -2,6 +2,7 @@
 
 import fnmatch
 import random
+import subprocess
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ import glowcfg
 from glowcfg.engine.tools import checking
 from glowcfg.engine.tools.fixes.globs import abbreviate
 from glowcfg.engine.tools.fixes.ranking import rank
+from glowcfg.engine.tools.spelling import shell_line
 from tests.effects.table import mlp, model, normal
 from tests.workflows.models import MASKED, floats, masked, renamed, rms
 
@@ -191,3 +193,11 @@ def test_among_very_many_nodes_the_worst_is_still_singled_out():
     ranking = rank(names, harm_of, seconds=600)
     assert ranking[0].nodes == ["617"] and len(asked) <= 130
     assert sorted(name for each in ranking for name in each.nodes) == sorted(names)
+
+
+def test_a_fix_is_printed_so_that_a_shell_gives_it_back():
+    words = ["keep=['*/layer.[0-5]/Add','b c']", "it's $HOME", "'`id`'", "a'\\", "'!!", "'\"", "plain"]
+    line = shell_line(words)
+    assert line.startswith(f'"{words[0]}" ')
+    printed = subprocess.run(["sh", "-c", f"printf '%s\\n' {line}"], capture_output=True, text=True)
+    assert printed.stdout.splitlines() == words
