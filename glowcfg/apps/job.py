@@ -7,9 +7,11 @@ from typing import Any
 
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig, OmegaConf, flag_override
+from omegaconf.errors import OmegaConfBaseException
 
+from glowcfg.apps.nodes import content_of, members_of, name_of
 from glowcfg.apps.run_record import RunResult
-from glowcfg.apps.slips import added_keys
+from glowcfg.apps.slips import added_keys, slips_in
 from glowcfg.apps.tags import Tag, tag_as_whole
 from glowcfg.apps.tracing import as_written, trace_of_job
 from glowcfg.apps.tracking import track, untracked
@@ -32,14 +34,19 @@ class HydraJob:
         self.origins = {dotted(steps): origin for steps, origin in origins_in(self.root).items()}
         #: The leaves that the command line set. What an option or an experiment brings is the project's.
         self.given = {key: origin for key, origin in self.origins.items() if origin.kind == "argument"}
+        self.added = set(added_keys(self.root))
         self.ledger: ReadLedger | None = None
         #: Those of the leaves that the program can still get at.
         self.tags: Iterable[Tag] = ()
         self.returned: object = None
 
+    def slips(self, config: DictConfig) -> list[str]:
+        groups = [key.partition("@")[0].replace("/", ".") for key in config.hydra.runtime.choices]
+        return list(slips_in(self.root, groups)) if self.added else []
+
     def watch(self, config: DictConfig) -> None:
         self.ledger = ReadLedger()
-        self.tags = track(config, self.ledger, set(added_keys(self.root)))
+        self.tags = track(config, self.ledger, self.added)
         OmegaConf.to_container(config.hydra.hydra_logging, resolve=True)  # Hydra has read these already
 
     def watch_overrides(self) -> None:
@@ -79,22 +86,27 @@ def overrides_of(config: DictConfig) -> list[str]:
 
 
 def apply_edits(config: DictConfig, edits: Sequence[Edit]) -> None:
+    """By force, though a dataclass still converts and checks a field's value."""
     for edit in edits:
-        holder: Any = config
-        *outer, last = edit.path
         try:
-            for step in outer:
-                with flag_override(holder, ["struct", "readonly"], False):
-                    if isinstance(holder, DictConfig) and not OmegaConf.is_config(holder.get(step)):
-                        holder[step] = {}
-                holder = holder[step]
-            with flag_override(holder, ["struct", "readonly"], False):
-                if not edit.removes:
-                    holder[last] = edit.value
-                elif last in (holder.keys() if isinstance(holder, DictConfig) else range(len(holder))):
-                    del holder[last]
-        except Exception as error:
-            reason = str(error).partition("\n")[0]
-            raise SettingsError(
-                f"the program's config cannot take {'.'.join(map(str, edit.path))}: {reason}"
-            ) from None
+            _apply(config, edit.path, edit)
+        except (OmegaConfBaseException, LookupError, TypeError) as error:
+            key, reason = ".".join(map(str, edit.path)), str(error).partition("\n")[0]
+            raise SettingsError(f"the program's config cannot take {key}: {reason}") from None
+
+
+def _apply(holder: Any, path: Sequence[str | int], edit: Edit) -> None:
+    step, member = path[0], members_of(holder).get(name_of(path[0]))
+    with flag_override(holder, ["struct", "readonly"], False):
+        if len(path) == 1 and not edit.removes:
+            holder[step] = edit.value
+        elif len(path) == 1 and member is not None:
+            del holder[step]
+        elif member is not None and isinstance(content_of(member), dict | list):
+            _apply(member, path[1:], edit)
+        elif not edit.removes:
+            if isinstance(member, DictConfig):  # a dataclass's field that is null, and gets its defaults
+                holder.merge_with({step: {}})
+            else:
+                holder[step] = {}
+            _apply(holder[step], path[1:], edit)

@@ -20,15 +20,18 @@ def slips_in(mapping: Version, groups: Sequence[str], prefix: str = "") -> Itera
     """A message for each key that a single `+` adds, and that is nearly the name of one beside it."""
     members = dict(_members(mapping))
     added = [name for name, child in members.items() if _is_added(child)]
-    beside = [it.removeprefix(prefix) for it in groups if it.rpartition(".")[0] == prefix.removesuffix(".")]
-    known = [name for name in members if name not in added] + beside
-    for name, meant in near_misses([it for it in added if it not in known], known).items():
-        typed = members[name].lineage()[0].source.source
-        if not typed.startswith("++") and not _is_kin(name, meant):
-            yield (
-                f"{abridge(typed)} adds the new key {prefix}{name}, but there is already {prefix}{meant}. "
-                f"Did you mean that? To add it all the same, write +{abridge(typed)}."
-            )
+    if added:
+        beside = [
+            it.removeprefix(prefix) for it in groups if it.rpartition(".")[0] == prefix.removesuffix(".")
+        ]
+        known = [name for name in members if name not in added] + beside
+        for name, meant in near_misses([it for it in added if it not in known], known).items():
+            typed = abridge(members[name].lineage()[0].source.source)
+            if not typed.startswith("++") and not _is_kin(name, meant):
+                yield (
+                    f"{typed} adds the new key {prefix}{name}, but there is already {prefix}{meant}. "
+                    f"Did you mean that? To add it all the same, write +{typed}."
+                )
     for name, child in members.items():
         if name not in added:
             yield from slips_in(child, groups, f"{prefix}{name}.")

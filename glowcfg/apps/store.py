@@ -2,6 +2,7 @@
 
 import ast
 import functools
+import inspect
 import linecache
 import sys
 from collections.abc import Iterator, Mapping
@@ -89,7 +90,8 @@ def _plain(value: object) -> object:
 
 def _field_place(kind: type | None, name: object) -> Node | None:
     owners = kind.__mro__ if kind and kind is not dict else ()
-    return next(filter(None, (_class_place(owner, name) for owner in owners)), None)
+    owner = next((it for it in owners if name in inspect.get_annotations(it)), None)
+    return _class_place(owner, name)
 
 
 def _class_place(kind: type | None, field: object = None) -> Node | None:

@@ -12,7 +12,6 @@ from glowcfg.apps.hydra_hooks import Halt, MainObserver
 from glowcfg.apps.job import HydraJob, apply_edits
 from glowcfg.apps.run_record import RunResult, write_record
 from glowcfg.apps.script import Script
-from glowcfg.apps.slips import slips_in
 from glowcfg.apps.tracing import as_written, trace_of_job
 from glowcfg.apps.tracking import track, untracked
 from glowcfg.errors import SettingsError
@@ -77,8 +76,7 @@ class Supervisor(MainObserver):
         except SettingsError as error:
             raise Halt(error) from None
         job = HydraJob(config)
-        groups = [key.partition("@")[0].replace("/", ".") for key in config.hydra.runtime.choices]
-        if not self.trial and (slips := list(slips_in(job.root, groups))):
+        if not self.trial and (slips := job.slips(config)):
             raise Halt(Mistakes(slips))
         job.watch(config)
         self._latest = config, job

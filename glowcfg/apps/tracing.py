@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from omegaconf import DictConfig
@@ -15,6 +16,7 @@ from glowcfg.composition.resolvers import Outside
 from glowcfg.composition.snapshot import Snapshot
 from glowcfg.composition.tree import REMOVED, Version, last_write
 from glowcfg.composition.tree_composer import Tree, TreeComposer
+from glowcfg.errors import SettingsError
 from glowcfg.origin import Origin
 from glowcfg.output.table import is_same
 from glowcfg.problems import Problems
@@ -69,10 +71,11 @@ def _own_tree(project: Project, request: Request) -> Tree:
     search = composer.search_path(request)
     choices = {word for word in request.words if composer.is_choice(word, search)}
     words = [it if it.prefix == "~" or it in choices else it._replace(prefix="++") for it in request.words]
-    tree = composer.merge(request.with_words(words), Problems(), needs_choices=False)
-    if tree.root.content:
-        return tree
-    # Some file is beyond us, but the command line is not.
+    with suppress(SettingsError):
+        tree = composer.merge(request.with_words(words), Problems(), needs_choices=False)
+        if tree.root.content:
+            return tree
+    # Some file is beyond us, by its kind of source or its size, but the command line is not.
     without_files = TreeComposer(Project((), None), "glowcfg")
     return without_files.merge(Request(tuple(it for it in words if it not in choices)), Problems())
 

@@ -6,7 +6,12 @@ import sys
 
 import pytest
 import yaml
+from omegaconf import OmegaConf
 
+from glowcfg import SettingsError
+from glowcfg.apps.job import apply_edits
+from glowcfg.experiments.jobs import Edit
+from tests.apps.test_tracking import Typed
 from tests.conftest import uses_hydra_main
 
 pytestmark = uses_hydra_main
@@ -197,6 +202,31 @@ def test_a_program_with_no_config_and_no_version_base(project):
     arguments = ["+a.b=1", "+c=2", "hydra.run.dir=here"]
     done = run(project, *arguments)
     assert done.out == project.start("app.py", *arguments).out and "c did nothing" in done.err
+
+
+def test_a_tree_that_is_over_our_limits_still_runs(project, monkeypatch):
+    monkeypatch.setattr("glowcfg.composition.hydra_private.MAX_FILES", 1)
+    write_program(project, "print(cfg.trainer.layer1)")
+    done = run(project, "lr=1")
+    assert (done.status, done.out) == (0, "4\n") and "lr did nothing" in done.err
+    origins = yaml.safe_load((project.path / "out/.hydra/origins.yaml").read_text())
+    assert (origins["lr"], origins["trainer.layer1"]) == ("command line lr=1", "Hydra's config")
+
+
+def test_a_trial_gets_its_edits_by_force():
+    config = OmegaConf.structured(Typed)
+    config.either = "${sizes}"
+    OmegaConf.set_readonly(config, True)
+    edits = [Edit(["inner", "new"], "${x}"), Edit(["a", "b.c"], 1), Edit(["absent", "size"], 2)]
+    apply_edits(config, [*edits, Edit(["sizes"], removes=True), Edit(["gone", "too"], removes=True)])
+    assert OmegaConf.to_container(config) == {
+        "absent": {"size": 2},
+        "either": "${sizes}",
+        "inner": {"size": 1, "new": "${x}"},
+        "a": {"b.c": 1},
+    }
+    with pytest.raises(SettingsError, match=r"cannot take inner\.size"):
+        apply_edits(config, [Edit(["inner", "size"], "many")])
 
 
 def test_a_record_that_cannot_be_written_is_an_error_before_the_run(project):
