@@ -11,6 +11,7 @@ from glowcfg.apps.nodes import resolver_names
 from glowcfg.apps.paths import SearchEntry, folder_of_package, folders_of
 from glowcfg.apps.store import StoredConfigs, node_for
 from glowcfg.composition.config import Config, config_of
+from glowcfg.composition.hydra_private import Order
 from glowcfg.composition.project import Project
 from glowcfg.composition.resolvers import Outside
 from glowcfg.composition.snapshot import Snapshot
@@ -23,6 +24,7 @@ from glowcfg.problems import Problems
 from glowcfg.schema.node import Node, Style
 from glowcfg.schema.registry import Registry
 from glowcfg.sources.command_line import Request, read_command_line
+from glowcfg.sources.overrides import given_by
 
 #: The origin of a value that came by a way that we cannot follow, such as a plugin's own kind of source.
 UNTRACED = Origin("file", "Hydra's config")
@@ -76,8 +78,11 @@ def _own_tree(project: Project, request: Request) -> Tree:
         if tree.root.content:
             return tree
     # Some file is beyond us, by its kind of source or its size, but the command line is not.
-    without_files = TreeComposer(Project((), None), "glowcfg")
-    return without_files.merge(Request(tuple(it for it in words if it not in choices)), Problems())
+    editor = Snapshot.of_defaults(composer.registry).editor(Problems())
+    for word in (word for word in words if word not in choices):
+        with suppress(SettingsError):
+            editor.apply(given_by(word, composer.registry))
+    return Tree(editor.root, [], Order([], {}, {}, []))
 
 
 def _conformed(ours: Version | None, theirs: Node, time: int) -> Version:
