@@ -24,8 +24,7 @@ from glowcfg.engine.flags import GlowConfig
 from glowcfg.files import user_path
 
 if TYPE_CHECKING:
-    from glowcfg.engine.tools.spelling import shell_line
-from glowcfg.engine.tools.accuracy import Criterion
+    from glowcfg.engine.tools.accuracy import Criterion
     from glowcfg.engine.tools.workload import Workload
 
 
@@ -79,7 +78,8 @@ def _bisect(call: Call[GlowConfig]) -> None:
 
 
 def _command_showing(settings: list[str], is_refusal: bool, options: Namespace) -> str:
-    
+    from glowcfg.engine.tools.spelling import shell_line
+
     words = ["glowcfg", "run" if is_refusal else "check", *workload_words(options)]
     if not is_refusal:
         given = {"--expect": options.expect, "--tolerance": options.tolerance, "--atol": options.atol or None}
