@@ -7,7 +7,7 @@ import argparse
 import sys
 import time
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from statistics import mean
 
 import numpy as np
@@ -53,19 +53,25 @@ def piper(threads: int, rounds: int) -> dict[str, float]:
     return {name: mean(each[1:]) for name, each in seconds.items()}  # the first round compiles
 
 
-def through_torch(name: str, auto_class: str, repo: str, threads: int, rounds: int) -> dict[str, float]:
+@cache
+def _torch_modules(auto_class: str, repo: str) -> dict[str, Callable[..., object]]:
     import torch
     import transformers
 
-    torch.set_num_threads(threads)
-    torch.compiler.reset()
     module = getattr(transformers, auto_class).from_pretrained(repo).eval()
-    inputs = {key: torch.from_numpy(array) for key, array in inputs_of(name).items()}
-    modules = {
-        OURS: torch.compile(module, backend="glowcfg"),
+    return {
+        OURS: torch.compile(module, backend="glowcfg", dynamic=False),
         EAGER: module,
-        INDUCTOR: torch.compile(module, options={"freezing": True}),  # its weights are constants too
+        INDUCTOR: torch.compile(module, dynamic=False, options={"freezing": True}),  # with constant weights
     }
+
+
+def through_torch(name: str, auto_class: str, repo: str, threads: int, rounds: int) -> dict[str, float]:
+    import torch
+
+    torch.set_num_threads(threads)
+    modules = _torch_modules(auto_class, repo)
+    inputs = {key: torch.from_numpy(array) for key, array in inputs_of(name).items()}
     with torch.no_grad(), glowcfg.override({"cpu.threads": threads}):
         return interleaved({key: partial(each, **inputs) for key, each in modules.items()}, rounds)
 

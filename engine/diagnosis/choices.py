@@ -1,6 +1,6 @@
 """What the precision settings make of a model: which nodes become narrow, and how much work that is."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from math import isnan
 from typing import NamedTuple
@@ -83,7 +83,7 @@ class Choices:
     def narrow(self) -> list[Narrow]:
         """In the graph's order. What only follows a quantized product, and the model's own, are left out."""
         own = {model_name(node) for node in self._before if _reads_integers(node)}
-        own -= {model_name(node) for node in self._working if getattr(node, "rounds_input", False)}
+        own -= _rounding_inputs(self._working) - _rounding_inputs(self._before)
         found: dict[str, Narrow] = {}
         for node in filter(self._rounds, _varying(self.function)):
             name, is_quantized = self._chief(node), _reads_integers(node)
@@ -206,6 +206,11 @@ def _varying(function: ir.Function) -> list[Node]:
         if any(operand in varying for operand in node.operands):
             varying[node] = None
     return list(varying)
+
+
+def _rounding_inputs(nodes: Iterable[Node]) -> set[str]:
+    products = (node for node in nodes if isinstance(node, ir.BlockQuantizedMatMul))
+    return {model_name(node) for node in products if node.rounds_input}
 
 
 def _is_half(node: Node) -> bool:

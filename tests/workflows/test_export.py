@@ -271,6 +271,19 @@ def test_quantization_inside_another_operator_is_an_error_whose_advice_works():
     assert stored(exported(made, "quantization=int8", "quantization.keep_float=Einsum")) == ["FLOAT", "UINT8"]
 
 
+@pytest.mark.parametrize("settings", [(), ("fp16=convert",), ("quantization=weights_int8",)])
+def test_a_model_that_comes_in_four_bits_keeps_them(settings):
+    text = """m (float[n, 64] x) => (float[n, 64] y) {
+        a = com.microsoft.MatMulNBits <K = 64, N = 64, block_size = 32, accuracy_level = 4> (x, steps, scales)
+        y = MatMul (a, w)
+    }"""
+    steps = np.random.default_rng(0).integers(0, 256, (64, 2, 16), np.uint8)
+    made = model(text, steps=steps, scales=normal(64, 2) / 16, w=normal(64, 64))
+    made.opset_import.add(domain="com.microsoft", version=1)
+    assert "UINT8" in stored(exported(made, *settings))
+    assert_agrees(made, {"x": normal(3, 64)}, *settings, within=0.01)
+
+
 def test_a_flag_that_leaves_no_trace_in_the_file_is_warned_of():
     with pytest.warns(glowcfg.SettingsWarning, match="cpu.threads did nothing: an exported model holds only"):
         exported(mlp(), "cpu.threads=1")
