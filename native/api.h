@@ -6,6 +6,7 @@
 
 #define GC_MAX_RANK 32
 #define GC_MAX_SLOTS 32
+#define GC_ORDER_WORDS 3
 #define GC_WINDOW_CHANNELS 1024
 #define GC_ATTENTION_SCORES 40960
 #define GC_ROW_BLOCK 512
@@ -37,7 +38,6 @@ typedef enum {
     GC_OP_ROUND_FLOAT16, GC_OP_ROUND_BFLOAT16, /* the nearest value of that type, still as a float32 */
     GC_OP_QUANTIZE, GC_OP_DEQUANTIZE,          /* to and from whole steps, still as a float32 */
     GC_OP_FLIP_SIGN,                           /* between signed and unsigned bytes, 128 apart */
-    GC_OP_EVEN_BYTES, GC_OP_ODD_BYTES,         /* two of a word's four bytes, each widened to 16 bits */
 } gc_op;
 
 /* One element-wise operation. `type` is that of the operands; those of a selection follow its condition. */
@@ -99,22 +99,41 @@ typedef struct {
 
 typedef gc_gemm gc_bf16_gemm;
 
+/* Reads packed signed bytes, and writes the int32 sum of each column. The optional `orders` get what
+ * `gc_integer_gemm` must know of each panel: GC_ORDER_WORDS int32, and as many for each word of its depth.
+ * A unit is one panel. */
+typedef struct {
+    gc_ref packed, sums, orders;
+    int64_t n;
+    int32_t taps, depth;
+} gc_survey;
+
 /* Unsigned bytes times signed bytes, exactly, in one block of the depth:
  * sum = a * b - a_offset * b_sums[column] - b_offsets[column] * (a_sums[row] - terms * a_offset).
- * All of those are int32, and each pair of an offset and its sums is optional.
+ * `a_offset` is a byte and the rest are int32. Each pair of an offset and its sums is optional.
  * Without scales, c holds the sums. With them it holds bytes: round(clip(sum * scales + bias)) + c_offset.
- * If it `is_real`, it holds float32: activation(sum * scales + bias + residual).
- * `a` holds the even bytes of the left factor, widened, and `odd_a` the odd ones in the same layout. */
+ * If it `is_real`, it holds float32: activation(sum * scales + bias + residual). */
 typedef struct {
     gc_gemm gemm;
-    gc_ref odd_a, a_offset, b_sums, b_offsets, a_sums, scales;
+    gc_ref orders, a_offset, b_sums, b_offsets, a_sums, scales;
     int32_t terms, c_offset;
     bool is_real;
 } gc_integer_gemm;
 
-/* In these two, `a` holds all four bytes of each word. The second needs each of b's to lie in -64 to 64. */
-typedef gc_integer_gemm gc_vnni_gemm;
-typedef gc_integer_gemm gc_seven_bit_gemm;
+typedef gc_integer_gemm gc_vnni_gemm; /* which needs no `orders` */
+
+/* Writes the least and the greatest of each part of `size` floats, and of 0. A unit is one part. */
+typedef struct {
+    gc_ref input, ranges;
+    int64_t size, part_size;
+} gc_find_range;
+
+/* Then makes bytes of those floats, with the float `scale` and the byte `zero` that span all the ranges.
+ * A unit is one part. */
+typedef struct {
+    gc_find_range range;
+    gc_ref output, scale, zero;
+} gc_quantize;
 
 typedef enum { GC_ONE_OFFSET, GC_BYTE_OFFSETS, GC_FLOAT_OFFSETS } gc_offset_form;
 
@@ -299,7 +318,8 @@ typedef struct {
 typedef enum {
     GC_MAP, GC_PACK, GC_GEMM, GC_INTEGER_GEMM, GC_WINDOW, GC_REDUCE, GC_CUMULATIVE_SUM, GC_SOFTMAX,
     GC_LAYER_NORM, GC_TOP_K, GC_GATHER, GC_SCATTER, GC_BAG_EDGES, GC_BAGS, GC_RANGE_CHECK, GC_RANDOM,
-    GC_WINOGRAD, GC_ATTENTION, GC_SINGLE_ATTENTION, GC_ROW_PRODUCT, GC_TRANSPOSE, GC_SEVEN_BIT_GEMM,
+    GC_WINOGRAD, GC_ATTENTION, GC_SINGLE_ATTENTION, GC_ROW_PRODUCT, GC_TRANSPOSE,
+    GC_SURVEY, GC_FIND_RANGE, GC_QUANTIZE,
     GC_BLOCK_GEMM, GC_ROUND_BLOCKS, GC_ROUNDED_BLOCK_GEMM,
     GC_VNNI_GEMM, GC_VNNI_BLOCK_GEMM, GC_BF16_GEMM, /* these need extensions of AVX-512 */
     GC_KERNEL_COUNT

@@ -13,7 +13,7 @@ INLINE void sum_bytes(int rows, int vectors, sweep *s, int64_t row, vec sums[TIL
     accumulate(add_byte_products, rows, vectors, s, row, sums);
 }
 
-PRODUCT_KERNEL(kernel, integer_tile, sum_bytes)
+PRODUCT_KERNEL(kernel, TILE_ROWS, integer_tile, sum_bytes)
 
 void vnni_gemm_kernel(const void *arguments, run_state *run, int64_t begin, int64_t end) {
     kernel(arguments, run, begin, end);

@@ -7,10 +7,34 @@
 
 #define COUNT(array) ((int)(sizeof(array) / sizeof(*(array))))
 
+/* A curve is one long chain of operations, each of which waits for the last, and the processor cannot look
+ * far enough ahead to overlap many. So the long curves take several vectors, and do each stage for all. */
+#define CHAINS 4
+#define BUNDLE_VALUES (CHAINS * LANES)
+#define each_chain(i) unrolled_for (int i = 0; i < CHAINS; i++)
+typedef struct {
+    vec chain[CHAINS];
+} bundle;
+
+/* A whole bundle, or the `left` values that remain of a line. */
+INLINE bundle load_bundle(const float *from, int64_t left) {
+    bundle x = {0};
+    each_chain (i)
+        if (left > i * LANES) x.chain[i] = load_up_to(from + i * LANES, left - i * LANES);
+    return x;
+}
+
+INLINE void store_bundle(float *to, bundle x, int64_t left) {
+    each_chain (i)
+        if (left > i * LANES) store_up_to(to + i * LANES, x.chain[i], left - i * LANES);
+}
+
 /* The coefficients run from the highest power down. */
-INLINE vec polynomial(vec x, const float *coefficients, int count) {
-    vec sum = splat(coefficients[0]);
-    unrolled_for (int i = 1; i < count; i++) sum = multiply_add(sum, x, splat(coefficients[i]));
+INLINE bundle polynomial(bundle x, const float *coefficients, int count) {
+    bundle sum;
+    each_chain (i) sum.chain[i] = splat(coefficients[0]);
+    unrolled_for (int term = 1; term < count; term++)
+        each_chain (i) sum.chain[i] = multiply_add(sum.chain[i], x.chain[i], splat(coefficients[term]));
     return sum;
 }
 
@@ -38,61 +62,129 @@ INLINE vec round_down(vec x) {
     return choose(nearest > x, nearest - 1, nearest);
 }
 
-/* e^x * 2^doublings. e^x = 2^n * e^r, where r = x - n * ln 2 is small. It is 0 where float32's e^x is. */
-INLINE vec scaled_exponential(vec x, int doublings) {
+/* A sum with this has no fraction, and the whole number that was added is in its lowest bits. */
+#define ROUNDER 0x1.8p23f
+
+/* 2^n, given ROUNDER + 127 + n, for an n that gives a normal float. */
+INLINE vec power_of_two(vec rounded) { return (vec)((uvec)rounded << 23); }
+
+/* e^x / 2^n, for the n that brings it closest to 1. */
+INLINE bundle reduced_exponential(bundle x, bundle n) {
     static const float series[] = {
         0.00138145604f, 0.00836873613f, 0.041668389f, 0.166665211f, 0.49999994f, 1, 1};
-    ivec vanishes = x < -104; /* set aside, as each would take the processor's slow path for denormals */
-    x = choose(vanishes, splat(0), at_most(x, splat(89)));
-    vec n = round_even(x * (float)M_LOG2E);
-    vec r = multiply_add(n, splat(-0.693145752f), x); /* ln 2 in two parts; the first multiplies exactly */
-    r = multiply_add(n, splat(-1.42860677e-06f), r);
-    if (doublings) n += (float)doublings;
-    return choose(vanishes, splat(0), times_two_to(polynomial(r, series, COUNT(series)), n));
+    /* ln 2 is in two parts, and the first multiplies exactly. */
+    each_chain (i) x.chain[i] = multiply_add(n.chain[i], splat(-0.693145752f), x.chain[i]);
+    each_chain (i) x.chain[i] = multiply_add(n.chain[i], splat(-1.42860677e-06f), x.chain[i]);
+    return polynomial(x, series, COUNT(series));
 }
 
-INLINE vec exponential(vec x) { return scaled_exponential(x, 0); }
+#define LEAST_EXPONENT -104 /* below it, float32's e^x is 0 */
+
+INLINE bundle exponentials(bundle x) {
+    bundle bounded, n;
+    each_chain (
+        i) { /* what vanishes is set aside, as it would take the processor's slow path for denormals */
+        bounded.chain[i] = choose(x.chain[i] < LEAST_EXPONENT, splat(0), at_most(x.chain[i], splat(89)));
+        n.chain[i] = round_even(bounded.chain[i] * (float)M_LOG2E);
+    }
+    bundle y = reduced_exponential(bounded, n);
+    each_chain (i)
+        y.chain[i] = choose(x.chain[i] < LEAST_EXPONENT, splat(0), times_two_to(y.chain[i], n.chain[i]));
+    return y;
+}
+
+INLINE vec exponential(vec x) { return exponentials((bundle){{x}}).chain[0]; }
+
+/* e^x * 2^48 for an x that is not positive. That is far from the denormals, which make a product 20 times as
+ * slow. It is 0 where float32's e^x is. */
+INLINE bundle raised_exponentials(bundle x) {
+    const float shift = ROUNDER + 127 + 48;
+    bundle n, power;
+    each_chain (i) {
+        ivec vanishes = x.chain[i] < LEAST_EXPONENT;
+        x.chain[i] = at_least(x.chain[i], splat(LEAST_EXPONENT));
+        vec rounded = multiply_add(x.chain[i], splat((float)M_LOG2E), splat(shift));
+        n.chain[i] = rounded - shift;
+        power.chain[i] = (vec)(~vanishes & (ivec)power_of_two(rounded));
+    }
+    bundle y = reduced_exponential(x, n);
+    each_chain (i) y.chain[i] *= power.chain[i];
+    return y;
+}
 
 /* An odd function that rises to 1: x * p(x^2) / q(x^2) up to `limit`, and exactly 1 beyond. */
-INLINE vec saturating_ratio(vec x, float limit, const float *p, const float *q, int count) {
-    vec size = absolute(x), square = x * x;
-    vec ratio = at_most(size * polynomial(square, p, count) / polynomial(square, q, count), splat(1));
-    return with_sign_of(choose(size > limit, splat(1), ratio), x);
+INLINE bundle saturating_ratios(bundle x, float limit, const float *p, const float *q, int count) {
+    bundle square;
+    each_chain (i) square.chain[i] = x.chain[i] * x.chain[i];
+    bundle above = polynomial(square, p, count), below = polynomial(square, q, count);
+    each_chain (i) {
+        vec size = absolute(x.chain[i]), ratio = at_most(size * above.chain[i] / below.chain[i], splat(1));
+        x.chain[i] = with_sign_of(choose(size > limit, splat(1), ratio), x.chain[i]);
+    }
+    return x;
 }
 
-INLINE vec error_function(vec x) {
+INLINE bundle error_functions(bundle x) {
     static const float p[] = {2.0500861e-06f, 0.000284883456f, 0.00376563962f,
                               0.0527487919f,  0.190406963f,    1.12837911f};
     static const float q[] = {3.80917409e-05f, 0.00116254133f, 0.0149692614f, 0.114109322f, 0.502076507f, 1};
-    return saturating_ratio(x, 3.92f, p, q, COUNT(p));
+    return saturating_ratios(x, 3.92f, p, q, COUNT(p));
 }
 
-INLINE vec hyperbolic_tangent(vec x) {
+INLINE bundle hyperbolic_tangents(bundle x) {
     static const float p[] = {1.33546916e-08f, 2.06091063e-05f, 0.0034955896f, 0.133810267f, 1};
     static const float q[] = {7.77657135e-07f, 0.000328563736f, 0.0258769877f, 0.467143416f, 1};
-    return saturating_ratio(x, 9, p, q, COUNT(p));
+    return saturating_ratios(x, 9, p, q, COUNT(p));
 }
 
-INLINE vec sigmoid(vec x) { return 1 / (1 + exponential(-x)); }
+INLINE bundle sigmoids(bundle x) {
+    each_chain (i) x.chain[i] = -x.chain[i];
+    bundle y = exponentials(x);
+    each_chain (i) y.chain[i] = 1 / (1 + y.chain[i]);
+    return y;
+}
+
+INLINE bundle swishes(bundle x) {
+    bundle y = sigmoids(x);
+    each_chain (i) y.chain[i] *= x.chain[i];
+    return y;
+}
+
 INLINE vec hard_swish(vec x) { return x * clip(multiply_add(x, splat(1.0f / 6), splat(0.5f)), 0, 1); }
 
 /* From the logarithm of the normal distribution's tail, since 1 + erf would cancel there.
  * The relative error is 1e-6 down to -2, and 2e-5 at -4. */
-INLINE vec gelu(vec x) {
+INLINE bundle gelus(bundle x) {
     static const float log2_tail[] = {
         2.64159699e-08f, -8.45272666e-07f, 9.2890732e-06f, -1.56386668e-05f, -0.000626502209f,
         0.0078257136f,   -0.0531248078f,   -0.458964407f,  -1.15113699f,     -1};
     static const float power[] = {0.00132647506f, 0.00967152044f, 0.0555073358f,
                                   0.240222424f,   0.693147004f,   1};
-    vec exponent = polynomial(at_most(absolute(x), splat(10)), log2_tail, COUNT(log2_tail));
-    vec whole = round_even(exponent),
-        tail = times_two_to(polynomial(exponent - whole, power, COUNT(power)), whole);
-    return x * choose(x > 0, 1 - tail, choose(x > -10, tail, splat(0)));
+    const float shift = ROUNDER + 127;
+    bundle size, rounded;
+    each_chain (i) size.chain[i] = at_most(absolute(x.chain[i]), splat(10));
+    bundle exponent = polynomial(size, log2_tail, COUNT(log2_tail));
+    each_chain (i) {
+        rounded.chain[i] = exponent.chain[i] + shift;
+        exponent.chain[i] -= rounded.chain[i] - shift;
+    }
+    bundle fraction = polynomial(exponent, power, COUNT(power));
+    each_chain (i) {
+        vec tail = fraction.chain[i] * power_of_two(rounded.chain[i]);
+        x.chain[i] *= choose(x.chain[i] > 0, 1 - tail, choose(x.chain[i] > -10, tail, splat(0)));
+    }
+    return x;
 }
 
-INLINE vec gelu_tanh(vec x) {
-    vec cubic = x * multiply_add(x * x, splat(0.044715f), splat(1));
-    return 0.5f * x * (1 + hyperbolic_tangent(cubic * (float)(M_2_SQRTPI * M_SQRT1_2)));
+INLINE bundle tanh_gelus(bundle x) {
+    bundle y;
+    each_chain (i) {
+        vec cubic = x.chain[i] * multiply_add(x.chain[i] * x.chain[i], splat(0.044715f), splat(1));
+        y.chain[i] = cubic * (float)(M_2_SQRTPI * M_SQRT1_2);
+    }
+    y = hyperbolic_tangents(y);
+    each_chain (i) y.chain[i] = 0.5f * x.chain[i] * (1 + y.chain[i]);
+    return y;
 }
 
 /* The four ways to fold many values into one. Callers pass a constant `fold`, so the choice costs nothing. */

@@ -4,7 +4,7 @@
 #include "instructions.h"
 #include "tiles.h"
 
-/* A curve is one long chain of operations. Over a whole tile at once, the processor can overlap several. */
+/* A whole tile at once fills the bundles that curves work on. */
 SHARED void activate_and_store(const gc_instruction *activation, float *staged, int rows, int64_t columns,
                                float *c, const int64_t *c_rows) {
     activate(activation, staged, rows * columns);
@@ -13,39 +13,87 @@ SHARED void activate_and_store(const gc_instruction *activation, float *staged, 
             store_up_to(c + c_rows[i] + at, load_up_to(staged + i * columns + at, left), left);
 }
 
-INLINE void float_tile(word_product *add_product, int rows, int vectors, sweep *s, int64_t row) {
-    const gc_gemm *gemm = s->gemm;
-    const int64_t *c_rows = gemm->c_rows + row;
-    int64_t corner = gemm->c_batches[s->batch] + s->column;
-    const float *residual = s->is_last ? resolve(s->run, gemm->residual) : NULL;
-    float *c = resolve(s->run, gemm->c);
-    unrolled_for (int i = 0; i < rows; i++) {
-        unrolled_for (int j = 0; j < vectors; j++) {
-            __builtin_prefetch(c + corner + c_rows[i] + j * LANES, 1);
-            if (residual) __builtin_prefetch(residual + corner + c_rows[i] + j * LANES);
+/* How many of a tile's columns lie in its vector `j`. */
+INLINE int64_t columns_in(int j, int vectors, int64_t columns) {
+    return j + 1 < vectors ? LANES : columns - j * LANES;
+}
+
+/* Where a tile's columns start in the result, or in a residual, before the offset of a row is added. */
+INLINE int64_t corner_of(const sweep *s) { return s->gemm->c_batches[s->batch] + s->column; }
+
+/* Its stores would otherwise wait for their cache lines. */
+INLINE void fetch_tile(int rows, int vectors, const float *corner, const int64_t *c_rows) {
+    each_sum (i, j)
+        if (j * sizeof(vec) % CACHE_LINE == 0) __builtin_prefetch(corner + c_rows[i] + j * LANES, 1);
+}
+
+INLINE void fetch_result_and_residual(int rows, int vectors, const sweep *s, int64_t row) {
+    const float *c = resolve(s->run, s->gemm->c), *residual = resolve(s->run, s->gemm->residual);
+    fetch_tile(rows, vectors, c + corner_of(s), s->gemm->c_rows + row);
+    if (residual && residual != c) fetch_tile(rows, vectors, residual + corner_of(s), s->gemm->c_rows + row);
+}
+
+INLINE void add_tile(int rows, int vectors, int64_t columns, vec sums[TILE_ROWS][TILE_VECTORS],
+                     const float *corner, const int64_t *c_rows) {
+    each_sum (i, j) sums[i][j] += load_up_to(corner + c_rows[i] + j * LANES, columns_in(j, vectors, columns));
+}
+
+INLINE void add_bias(int rows, int vectors, int64_t columns, const sweep *s,
+                     vec sums[TILE_ROWS][TILE_VECTORS]) {
+    const float *bias = resolve(s->run, s->gemm->bias);
+    if (!bias) return;
+    bias += s->batch * s->gemm->n + s->column;
+    each_sum (i, j) sums[i][j] += load_up_to(bias + j * LANES, columns_in(j, vectors, columns));
+}
+
+/* After the last block of the depth, this first adds the residual and applies the activation.
+ * Each choice is made once for the whole tile, since a shallow product spends much of its time here. */
+INLINE void store_tile(int rows, int vectors, int64_t columns, const sweep *s, int64_t row,
+                       vec sums[TILE_ROWS][TILE_VECTORS]) {
+    const gc_instruction *activation = &s->gemm->activation;
+    const int64_t *c_rows = s->gemm->c_rows + row;
+    float *c = (float *)resolve(s->run, s->gemm->c) + corner_of(s);
+    if (s->is_last) {
+        const float *residual = resolve(s->run, s->gemm->residual);
+        if (residual) add_tile(rows, vectors, columns, sums, residual + corner_of(s), c_rows);
+        if (activation->op == GC_OP_CLIP) {
+            each_sum (i, j) sums[i][j] = clip(sums[i][j], activation->arguments[0], activation->arguments[1]);
+        } else if (activation->op != GC_OP_NONE) {
+            float staged[TILE_ROWS * TILE_COLUMNS];
+            each_sum (i, j) store(staged + i * columns + j * LANES, sums[i][j]);
+            activate_and_store(activation, staged, rows, columns, c, c_rows);
+            return;
         }
     }
+    float *lines[TILE_ROWS] = {0};
+    unrolled_for (int i = 0; i < TILE_ROWS; i++)
+        if (i < rows) lines[i] = c + c_rows[i];
+    each_sum (i, j) store_up_to(lines[i] + j * LANES, sums[i][j], columns_in(j, vectors, columns));
+}
 
+INLINE void finish_floats(int rows, int vectors, int64_t columns, const sweep *s, int64_t row,
+                          vec sums[TILE_ROWS][TILE_VECTORS]) {
+    const float *c = resolve(s->run, s->gemm->c);
+    if (s->is_first) add_bias(rows, vectors, columns, s, sums);
+    else add_tile(rows, vectors, columns, sums, c + corner_of(s), s->gemm->c_rows + row);
+    store_tile(rows, vectors, columns, s, row, sums);
+}
+
+/* For the rare tile whose last vector is not whole. One copy serves all sizes. */
+SHARED void finish_ragged_floats(int rows, int vectors, const sweep *s, int64_t row,
+                                 vec sums[TILE_ROWS][TILE_VECTORS]) {
+    finish_floats(rows, vectors, s->columns, s, row, sums);
+}
+
+INLINE void float_tile(word_product *add_product, int rows, int vectors, sweep *s, int64_t row) {
+    fetch_result_and_residual(rows, vectors, s, row);
     vec sums[TILE_ROWS][TILE_VECTORS] = {0};
     accumulate(add_product, rows, vectors, s, row, sums);
-
-    const gc_instruction *activation = &gemm->activation;
-    bool clips = s->is_last && activation->op == GC_OP_CLIP, is_first = s->is_first;
-    bool is_staged = s->is_last && !clips && activation->op != GC_OP_NONE;
-    float low = activation->arguments[0], high = activation->arguments[1], staged[TILE_ROWS * TILE_COLUMNS];
-    const float *bias = resolve(s->run, gemm->bias);
-    int64_t columns = s->columns, channel = s->batch * gemm->n + s->column;
-    unrolled_for (int i = 0; i < rows; i++) {
-        int64_t start = corner + c_rows[i];
-        float *line = is_staged ? staged + i * columns : c + start;
-        unrolled_for (int j = 0; j < vectors; j++) {
-            int64_t at = j * LANES, left = j + 1 < vectors ? LANES : columns - at;
-            vec sum = sums[i][j];
-            if (!is_first) sum += load_up_to(c + start + at, left);
-            else if (bias) sum += load_up_to(bias + channel + at, left);
-            if (residual) sum += load_up_to(residual + start + at, left);
-            store_up_to(line + at, clips ? clip(sum, low, high) : sum, left);
-        }
+    if (s->columns == vectors * LANES) {
+        finish_floats(rows, vectors, vectors * LANES, s, row, sums);
+        return;
     }
-    if (is_staged) activate_and_store(activation, staged, rows, columns, c + corner, c_rows);
+    vec in_memory[TILE_ROWS][TILE_VECTORS]; /* a copy, so that `sums` can stay in registers */
+    each_sum (i, j) in_memory[i][j] = sums[i][j];
+    finish_ragged_floats(rows, vectors, s, row, in_memory);
 }

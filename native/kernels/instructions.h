@@ -12,6 +12,12 @@
     }                                                                       \
     return
 
+#define EACH_BUNDLE(curve)                                                                     \
+    for (; n >= BUNDLE_VALUES; n -= BUNDLE_VALUES, lhs += BUNDLE_VALUES, out += BUNDLE_VALUES) \
+        store_bundle(out, curve(load_bundle(lhs, BUNDLE_VALUES)), BUNDLE_VALUES);              \
+    if (n) store_bundle(out, curve(load_bundle(lhs, n)), n);                                   \
+    return
+
 #define EACH(result_type, expression)                        \
     for (int64_t i = 0; i < n; i++) {                        \
         __auto_type a = lhs[i];                              \
@@ -53,16 +59,16 @@ SHARED void float_instruction(const gc_instruction *instruction, float *out, con
     case GC_OP_ROUND: EACH_VECTOR(round_even(a));
     case GC_OP_SQRT: EACH_VECTOR(square_root(a));
     case GC_OP_RECIPROCAL: EACH_VECTOR(1 / a);
-    case GC_OP_EXP: EACH_VECTOR(exponential(a));
-    case GC_OP_ERF: EACH_VECTOR(error_function(a));
-    case GC_OP_TANH: EACH_VECTOR(hyperbolic_tangent(a));
-    case GC_OP_SIGMOID: EACH_VECTOR(sigmoid(a));
+    case GC_OP_EXP: EACH_BUNDLE(exponentials);
+    case GC_OP_ERF: EACH_BUNDLE(error_functions);
+    case GC_OP_TANH: EACH_BUNDLE(hyperbolic_tangents);
+    case GC_OP_SIGMOID: EACH_BUNDLE(sigmoids);
     case GC_OP_CLIP: EACH_VECTOR(clip(a, first, second));
     case GC_OP_LEAKY_RELU: EACH_VECTOR(leaky_relu(a, splat(first)));
-    case GC_OP_SWISH: EACH_VECTOR(a * sigmoid(a));
+    case GC_OP_SWISH: EACH_BUNDLE(swishes);
     case GC_OP_HARD_SWISH: EACH_VECTOR(hard_swish(a));
-    case GC_OP_GELU: EACH_VECTOR(gelu(a));
-    case GC_OP_GELU_TANH: EACH_VECTOR(gelu_tanh(a));
+    case GC_OP_GELU: EACH_BUNDLE(gelus);
+    case GC_OP_GELU_TANH: EACH_BUNDLE(tanh_gelus);
     case GC_OP_ROUND_FLOAT16: EACH_VECTOR(from_float16(to_float16(a)));
     case GC_OP_ROUND_BFLOAT16: EACH_VECTOR(round_bfloat16(a));
     case GC_OP_QUANTIZE: EACH_VECTOR(quantize(a, first, second));
@@ -143,14 +149,6 @@ static void byte_instruction(gc_op op, void *out, const uint8_t *lhs, const uint
     case GC_OP_XOR: EACH(uint8_t, (a != 0) ^ (b != 0));
     case GC_OP_NOT: EACH(uint8_t, a == 0);
     case GC_OP_FLIP_SIGN: EACH(uint8_t, a ^ 0x80);
-    default: return;
-    }
-}
-
-static void word_instruction(gc_op op, void *out, const uint32_t *lhs, const uint32_t *rhs, int64_t n) {
-    switch (op) {
-    case GC_OP_EVEN_BYTES: EACH(uint32_t, a & 0x00ff00ff);
-    case GC_OP_ODD_BYTES: EACH(uint32_t, a >> 8 & 0x00ff00ff);
     default: return;
     }
 }
@@ -241,6 +239,5 @@ SHARED void execute(const gc_instruction *instruction, void *out, const void *co
     else if (op == GC_OP_SELECT) select_integers(out, first, second, third, n);
     else if (type == GC_FLOAT32) float_instruction(instruction, out, first, second, n);
     else if (type == GC_INT64) integer_instruction(instruction, out, first, second, n, run);
-    else if (type == GC_UINT32) word_instruction(op, out, first, second, n);
     else byte_instruction(op, out, first, second, n);
 }

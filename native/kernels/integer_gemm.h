@@ -7,55 +7,85 @@ INLINE ivec load_integers(const int32_t *from, int64_t left) {
     return (ivec)load_up_to((const float *)from, left);
 }
 
-SHARED void finish_tile(const sweep *s, int64_t row, int rows, vec sums[TILE_VECTORS][TILE_ROWS]) {
+INLINE void take_offsets_off(int rows, int vectors, int64_t columns, const sweep *s, int64_t row,
+                             vec sums[TILE_ROWS][TILE_VECTORS]) {
     const gc_integer_gemm *product = (const gc_integer_gemm *)s->gemm;
-    const gc_gemm *gemm = s->gemm;
-    const int32_t *a_offset = resolve(s->run, product->a_offset), *b_sums = resolve(s->run, product->b_sums);
-    const int32_t *b_offsets = resolve(s->run, product->b_offsets),
-                  *a_sums = resolve(s->run, product->a_sums);
-    const float *scales = resolve(s->run, product->scales), *bias = resolve(s->run, gemm->bias);
-    const float *residual = resolve(s->run, gemm->residual);
-    const int64_t *c_rows = gemm->c_rows + row, first_row = s->batch * gemm->m + row;
-    int64_t channel = s->batch * gemm->n + s->column, corner = gemm->c_batches[s->batch] + s->column;
-    bool is_real = product->is_real, is_staged = is_real && gemm->activation.op != GC_OP_NONE;
-    float low = gemm->activation.arguments[0], high = gemm->activation.arguments[1];
-    float staged[TILE_ROWS * TILE_COLUMNS];
-    void *c = resolve(s->run, gemm->c);
-
-    for (int64_t j = 0, columns = s->columns, left = columns; left > 0;
-         j++, left -= LANES, channel += LANES) {
-        ivec offsets = b_offsets ? load_integers(b_offsets + channel, left) : (ivec){0}, excess = {0};
-        if (a_offset) excess = (load_integers(b_sums + channel, left) - product->terms * offsets) * *a_offset;
-        vec scale = scales ? load_up_to(scales + channel, left) : splat(0);
-        vec shift = bias ? load_up_to(bias + channel, left) : splat(0);
-        for (int i = 0; i < rows; i++) {
-            int64_t at = corner + c_rows[i] + j * LANES;
-            ivec sum = (ivec)sums[j][i] - excess;
-            if (b_offsets) sum -= offsets * a_sums[first_row + i];
-            if (is_real) { /* rounded after each operation, as the separate nodes are */
-                vec real = to_floats(sum) * scale;
-                if (bias) real += shift;
-                if (residual) real += load_up_to(residual + at, left);
-                store_up_to(is_staged ? staged + i * columns + j * LANES : (float *)c + at, real, left);
-            } else if (scales) {
-                vec steps = round_even(clip(multiply_add(to_floats(sum), scale, shift), low, high));
-                store_bytes((uint8_t *)c + at,
-                            low_bytes(__builtin_convertvector(steps, ivec) + product->c_offset), left);
-            } else {
-                store_up_to((float *)c + at, (vec)sum, left);
-            }
+    const uint8_t *a_offset = resolve(s->run, product->a_offset);
+    const int32_t *b_offsets = resolve(s->run, product->b_offsets);
+    int64_t channel = s->batch * s->gemm->n + s->column;
+    int32_t zero = a_offset ? *a_offset : 0;
+    if (a_offset) {
+        const int32_t *b_sums = (const int32_t *)resolve(s->run, product->b_sums) + channel;
+        each_sum (i, j) {
+            ivec totals = load_integers(b_sums + j * LANES, columns_in(j, vectors, columns));
+            sums[i][j] = (vec)((ivec)sums[i][j] - totals * zero);
         }
     }
-    if (is_staged)
-        activate_and_store(&gemm->activation, staged, rows, s->columns, (float *)c + corner, c_rows);
+    if (b_offsets) {
+        const int32_t *a_sums = (int32_t *)resolve(s->run, product->a_sums) + s->batch * s->gemm->m + row;
+        each_sum (i, j) {
+            ivec offsets = load_integers(b_offsets + channel + j * LANES, columns_in(j, vectors, columns));
+            sums[i][j] = (vec)((ivec)sums[i][j] - offsets * (a_sums[i] - product->terms * zero));
+        }
+    }
+}
+
+INLINE void store_steps(int rows, int vectors, int64_t columns, const sweep *s, int64_t row,
+                        vec sums[TILE_ROWS][TILE_VECTORS]) {
+    const gc_integer_gemm *product = (const gc_integer_gemm *)s->gemm;
+    const gc_gemm *gemm = s->gemm;
+    int64_t channel = s->batch * gemm->n + s->column;
+    const float *scales = (const float *)resolve(s->run, product->scales) + channel;
+    const float *bias = (const float *)resolve(s->run, gemm->bias) + channel;
+    float low = gemm->activation.arguments[0], high = gemm->activation.arguments[1];
+    each_sum (i, j) {
+        int64_t left = columns_in(j, vectors, columns);
+        vec steps = multiply_add(to_floats((ivec)sums[i][j]), load_up_to(scales + j * LANES, left),
+                                 load_up_to(bias + j * LANES, left));
+        sums[i][j] =
+            (vec)(__builtin_convertvector(round_even(clip(steps, low, high)), ivec) + product->c_offset);
+    }
+    uint8_t *c = (uint8_t *)resolve(s->run, gemm->c) + corner_of(s);
+    const int64_t *c_rows = gemm->c_rows + row;
+    each_sum (i, j)
+        store_bytes(c + c_rows[i] + j * LANES, low_bytes((ivec)sums[i][j]), columns_in(j, vectors, columns));
+}
+
+INLINE void finish_integers(int rows, int vectors, int64_t columns, const sweep *s, int64_t row,
+                            vec sums[TILE_ROWS][TILE_VECTORS]) {
+    const gc_integer_gemm *product = (const gc_integer_gemm *)s->gemm;
+    const float *scales = resolve(s->run, product->scales);
+    take_offsets_off(rows, vectors, columns, s, row, sums);
+    if (product->is_real) { /* rounded after each operation, as the separate nodes are */
+        scales += s->batch * s->gemm->n + s->column;
+        each_sum (i, j) {
+            vec scale = load_up_to(scales + j * LANES, columns_in(j, vectors, columns));
+            sums[i][j] = to_floats((ivec)sums[i][j]) * scale;
+        }
+        add_bias(rows, vectors, columns, s, sums);
+    } else if (scales) {
+        store_steps(rows, vectors, columns, s, row, sums);
+        return;
+    }
+    store_tile(rows, vectors, columns, s, row, sums);
+}
+
+SHARED void finish_ragged_integers(int rows, int vectors, const sweep *s, int64_t row,
+                                   vec sums[TILE_ROWS][TILE_VECTORS]) {
+    finish_integers(rows, vectors, s->columns, s, row, sums);
 }
 
 typedef void byte_sums(int rows, int vectors, sweep *s, int64_t row, vec sums[TILE_ROWS][TILE_VECTORS]);
 
 INLINE void integer_tile(byte_sums *sum_bytes, int rows, int vectors, sweep *s, int64_t row) {
-    vec sums[TILE_ROWS][TILE_VECTORS] = {0}, columns[TILE_VECTORS][TILE_ROWS];
+    if (((const gc_integer_gemm *)s->gemm)->is_real) fetch_result_and_residual(rows, vectors, s, row);
+    vec sums[TILE_ROWS][TILE_VECTORS] = {0};
     sum_bytes(rows, vectors, s, row, sums);
-    unrolled_for (int j = 0; j < vectors; j++)
-        unrolled_for (int i = 0; i < rows; i++) columns[j][i] = sums[i][j];
-    finish_tile(s, row, rows, columns);
+    if (s->columns == vectors * LANES) {
+        finish_integers(rows, vectors, vectors * LANES, s, row, sums);
+        return;
+    }
+    vec in_memory[TILE_ROWS][TILE_VECTORS];
+    each_sum (i, j) in_memory[i][j] = sums[i][j];
+    finish_ragged_integers(rows, vectors, s, row, in_memory);
 }

@@ -4,18 +4,22 @@
 #include "functions.h"
 
 #define VALUES_PER_PART (128 * LANES) /* long sums are taken in parts, so that small terms are not lost */
-#define CHAINS 4                      /* of operations, each of which hides the latency of the others */
 
-/* Weights are exponentials times 2^48, far from the denormals, which make a product 20 times as slow. */
+/* Weights are `raised_exponentials`. */
 typedef enum { THE_VALUES, SQUARED_DEVIATIONS, STORED_EXPONENTIALS, STORED_WEIGHTS } term_kind;
 
-INLINE vec term_at(term_kind kind, const float *line, int64_t at, int64_t left, float shift, float *stored) {
-    vec x = load_up_to(line + at, left);
+/* The terms of `count` values from `at` on. */
+INLINE bundle terms_at(term_kind kind, const float *line, int64_t at, int64_t count, float shift,
+                       float *stored) {
+    bundle x = load_bundle(line + at, count);
     if (kind == THE_VALUES) return x;
-    x -= shift;
-    if (kind == SQUARED_DEVIATIONS) return x * x;
-    x = kind == STORED_WEIGHTS ? scaled_exponential(x, 48) : exponential(x);
-    store_up_to(stored + at, x, left);
+    each_chain (i) x.chain[i] -= shift;
+    if (kind == SQUARED_DEVIATIONS) {
+        each_chain (i) x.chain[i] *= x.chain[i];
+        return x;
+    }
+    x = kind == STORED_WEIGHTS ? raised_exponentials(x) : exponentials(x);
+    store_bundle(stored + at, x, count);
     return x;
 }
 
@@ -25,13 +29,14 @@ INLINE float fold_terms(gc_op fold, term_kind kind, const float *line, int64_t n
     vec identity = identity_of(fold), total = identity;
     for (int64_t at = 0; at < n;) {
         vec chains[CHAINS];
-        unrolled_for (int i = 0; i < CHAINS; i++) chains[i] = identity;
+        each_chain (i) chains[i] = identity;
         int64_t end = smaller(at + VALUES_PER_PART, n);
-        while (at + CHAINS * LANES <= end)
-            unrolled_for (int i = 0; i < CHAINS; i++, at += LANES)
-                chains[i] = combine(fold, chains[i], term_at(kind, line, at, LANES, shift, stored));
+        for (; at + BUNDLE_VALUES <= end; at += BUNDLE_VALUES) {
+            bundle terms = terms_at(kind, line, at, BUNDLE_VALUES, shift, stored);
+            each_chain (i) chains[i] = combine(fold, chains[i], terms.chain[i]);
+        }
         for (; at < end; at += LANES) {
-            vec term = term_at(kind, line, at, end - at, shift, stored);
+            vec term = terms_at(kind, line, at, smaller(end - at, LANES), shift, stored).chain[0];
             chains[0] = combine(fold, chains[0], fill_beyond(term, end - at, identity));
         }
         unrolled_for (int i = 1; i < CHAINS; i++) chains[0] = combine(fold, chains[0], chains[i]);
@@ -45,9 +50,8 @@ INLINE float fold_terms(gc_op fold, term_kind kind, const float *line, int64_t n
 static double wide_sum(const float *line, int64_t n) {
     wide_vec chains[CHAINS] = {0};
     int64_t at = 0;
-    while (at + CHAINS * LANES <= n)
-        unrolled_for (int i = 0; i < CHAINS; i++, at += LANES)
-            chains[i] = add_wide(chains[i], widen(load(line + at)));
+    for (; at + BUNDLE_VALUES <= n; at += BUNDLE_VALUES)
+        each_chain (i) chains[i] = add_wide(chains[i], widen(load(line + at + i * LANES)));
     for (; at < n; at += LANES) chains[0] = add_wide(chains[0], widen(load_up_to(line + at, n - at)));
     unrolled_for (int i = 1; i < CHAINS; i++) chains[0] = add_wide(chains[0], chains[i]);
     return add_wide_lanes(chains[0]);

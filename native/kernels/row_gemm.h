@@ -34,7 +34,7 @@ static void multiply_row(const gc_gemm *gemm, const run_state *run, int64_t batc
     memcpy((float *)resolve(run, gemm->c) + start, totals, columns * sizeof(float));
 }
 
-PRODUCT_KERNEL(tiled_gemm_kernel, float_tile, multiply_add)
+PRODUCT_KERNEL(tiled_gemm_kernel, TILE_ROWS, float_tile, multiply_add)
 
 static void gemm_kernel(const void *arguments, run_state *run, int64_t begin, int64_t end) {
     const gc_gemm *gemm = arguments;

@@ -46,6 +46,12 @@ typedef struct {
     lookahead ahead;
 } sweep;
 
+/* Visits a tile's sums. The loops unroll even where `rows` and `vectors` are not constants. */
+#define each_sum(i, j)                                  \
+    unrolled_for (int i = 0; i < TILE_ROWS; i++)        \
+        unrolled_for (int j = 0; j < TILE_VECTORS; j++) \
+            if (i < rows && j < vectors)
+
 typedef vec word_product(vec a, vec b, vec sum);
 typedef void tile_function(sweep *s, int64_t row);
 
@@ -74,10 +80,11 @@ INLINE void accumulate(word_product *add_product, int rows, int vectors, sweep *
     s->ahead = ahead;
 }
 
-INLINE void multiply_panel(tile_function *const tiles[6][4], sweep *s, int64_t row_begin, int64_t row_end) {
+INLINE void multiply_panel(tile_function *const tiles[6][4], int most_rows, sweep *s, int64_t row_begin,
+                           int64_t row_end) {
     const gc_gemm *gemm = s->gemm;
     int64_t k = gemm->taps * gemm->depth, width = panel_width(gemm->n, s->column);
-    int64_t tile_count = divide_up(row_end - row_begin, TILE_ROWS);
+    int64_t tile_count = divide_up(row_end - row_begin, most_rows);
     s->b = (const float *)resolve(s->run, gemm->b) + panel_start(k, gemm->n, s->batch, s->column);
     s->columns = smaller(width, gemm->n - s->column);
     s->ahead.step = smaller(CACHE_LINE, divide_up(width * (int64_t)sizeof(float), tile_count));
@@ -92,14 +99,14 @@ INLINE void multiply_panel(tile_function *const tiles[6][4], sweep *s, int64_t r
         for (int64_t row = row_begin, rows; row < row_end; row += rows) {
             /* The last two tiles share their rows evenly, since a thin tile is slow. */
             int64_t left = row_end - row;
-            rows = left <= TILE_ROWS ? left : smaller(TILE_ROWS, divide_up(left, 2));
+            rows = left <= most_rows ? left : smaller(most_rows, divide_up(left, 2));
             tiles[rows - 1][width / LANES - 1](s, row);
         }
     }
 }
 
-INLINE void multiply_blocks(tile_function *const tiles[6][4], const gc_gemm *gemm, const run_state *run,
-                            int64_t begin, int64_t end) {
+INLINE void multiply_blocks(tile_function *const tiles[6][4], int most_rows, const gc_gemm *gemm,
+                            const run_state *run, int64_t begin, int64_t end) {
     int64_t down = divide_up(gemm->m, gemm->block_rows), across = divide_up(gemm->n, gemm->block_columns);
     for (int64_t unit = begin; unit < end; unit++) {
         int64_t batch = unit / (down * across), block = unit % (down * across);
@@ -109,29 +116,29 @@ INLINE void multiply_blocks(tile_function *const tiles[6][4], const gc_gemm *gem
         s.a = (const float *)resolve(run, gemm->a) + gemm->a_batches[batch];
         for (s.column = column; s.column < smaller(column + gemm->block_columns, gemm->n);
              s.column += TILE_COLUMNS)
-            multiply_panel(tiles, &s, row, smaller(row + gemm->block_rows, gemm->m));
+            multiply_panel(tiles, most_rows, &s, row, smaller(row + gemm->block_rows, gemm->m));
     }
 }
 
 /* Defines the kernel `name`, with a function for each size of tile up to 6 rows by 4 vectors.
- * Sizes beyond the instruction set's are empty, and never called. */
-#define PRODUCT_KERNEL(name, tile, product)                                               \
-    TILES(name, tile, product, 1)                                                         \
-    TILES(name, tile, product, 2)                                                         \
-    TILES(name, tile, product, 3)                                                         \
-    TILES(name, tile, product, 4)                                                         \
-    TILES(name, tile, product, 5)                                                         \
-    TILES(name, tile, product, 6)                                                         \
+ * Sizes beyond `most_rows` or the instruction set's width are empty, and never called. */
+#define PRODUCT_KERNEL(name, most_rows, tile, product)                                    \
+    TILES(name, most_rows, tile, product, 1)                                              \
+    TILES(name, most_rows, tile, product, 2)                                              \
+    TILES(name, most_rows, tile, product, 3)                                              \
+    TILES(name, most_rows, tile, product, 4)                                              \
+    TILES(name, most_rows, tile, product, 5)                                              \
+    TILES(name, most_rows, tile, product, 6)                                              \
     static void name(const void *arguments, run_state *run, int64_t begin, int64_t end) { \
         static tile_function *const tiles[6][4] = {                                       \
             TILE_NAMES(name, 1), TILE_NAMES(name, 2), TILE_NAMES(name, 3),                \
             TILE_NAMES(name, 4), TILE_NAMES(name, 5), TILE_NAMES(name, 6),                \
         };                                                                                \
-        multiply_blocks(tiles, arguments, run, begin, end);                               \
+        multiply_blocks(tiles, most_rows, arguments, run, begin, end);                    \
     }
 #define TILE_NAMES(name, rows) {name##_##rows##_1, name##_##rows##_2, name##_##rows##_3, name##_##rows##_4}
 #define TILES(...) TILE(__VA_ARGS__, 1) TILE(__VA_ARGS__, 2) TILE(__VA_ARGS__, 3) TILE(__VA_ARGS__, 4)
-#define TILE(name, tile, product, rows, vectors)                                                \
+#define TILE(name, most_rows, tile, product, rows, vectors)                                     \
     static void name##_##rows##_##vectors(sweep *s, int64_t row) {                              \
-        if (rows <= TILE_ROWS && vectors <= TILE_VECTORS) tile(product, rows, vectors, s, row); \
+        if (rows <= most_rows && vectors <= TILE_VECTORS) tile(product, rows, vectors, s, row); \
     }

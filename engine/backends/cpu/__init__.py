@@ -4,7 +4,15 @@ from collections.abc import Callable
 
 from glowcfg.engine import ir
 from glowcfg.engine.backends.backend import NO_HINTS, Backend, DeviceKind, Hints
-from glowcfg.engine.backends.cpu import attention, fusion, recognition, recurrence, steps, winograd  # noqa: F401
+from glowcfg.engine.backends.cpu import (  # noqa: F401
+    attention,
+    fusion,
+    quantizing,
+    recognition,
+    recurrence,
+    steps,
+    winograd,
+)
 from glowcfg.engine.backends.cpu.fused import FusedProduct
 from glowcfg.engine.backends.cpu.native import require_kernels
 from glowcfg.engine.backends.cpu.plan import Plan

@@ -9,6 +9,7 @@ OWN_PASSES = (
     "FuseGelu",
     "FuseSwish",
     "FuseAttention",
+    "FuseDynamicQuantization",
     "ExpandPowers",
     "UseWinograd",
     "FuseEpilogue",

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 from glowcfg.engine import ir
-from glowcfg.engine.backends.cpu.translation import build_plan
 from glowcfg.engine.ir import ElemKind, Quantization
 from tests.engine.backends.harness import Graph, assert_close
 from tests.engine.backends.test_products import ACTIVATIONS, CHANNELS, random_image, random_window
@@ -113,21 +112,29 @@ def test_integer_products_are_exact(graph, extended, left, right, dims):
             graph.check(extended, ir.IntegerMatMul(lhs, rhs, offset, make(rhs_offset)))
 
 
-@pytest.mark.parametrize("right", [np.int8, np.uint8])
-@pytest.mark.parametrize(
-    ("bounds", "kernel"),
-    [((-64, 64), "seven_bit_gemm"), ((-65, 64), "integer_gemm"), ((-64, 65), "integer_gemm")],
-)
-def test_only_weights_that_cannot_saturate_are_multiplied_as_bytes(graph, processor, right, bounds, kernel):
-    processor = copy.copy(processor)
-    processor.has_vnni = False
-    middle = 128 * (right is np.uint8)
-    lhs = graph.given(graph.random.choice([255, 255, 0], (13, 50)).astype(np.uint8))
-    rhs = ir.Constant.of(graph.random.choice(bounds, (50, 70)) + middle, right)
-    product = ir.IntegerMatMul(lhs, rhs, ir.Constant.of(0, np.uint8), ir.Constant.of(middle, right))
-    graph.check(processor, product)
-    plan = build_plan(graph.function(product), processor)
-    assert [step.kernel for step in plan.steps if "gemm" in step.kernel] == [kernel]
+def worst_bytes_for(weights):
+    """For each column, the rows that give its greatest and its least sums."""
+    return (255 * np.concatenate([weights.T > 0, weights.T < 0])).astype(np.uint8)
+
+
+def without_offsets(lhs, rhs):
+    return ir.IntegerMatMul(lhs, rhs, ir.Constant.of(0, np.uint8), ir.Constant.of(0, np.int8))
+
+
+@pytest.mark.parametrize("spread", [5, 22, 40, 90])
+@pytest.mark.parametrize("depth", [4, 61, 200])
+def test_no_mix_of_small_and_large_weights_overflows_16_bits(graph, extended, spread, depth):
+    weights = graph.random.normal(0, spread, (depth, 70)).clip(-128, 127).astype(np.int8)
+    lhs = graph.given(worst_bytes_for(weights))
+    graph.check(extended, *(without_offsets(lhs, make(weights)) for make in (graph.given, ir.Constant.of)))
+
+
+@pytest.mark.parametrize("total", [128, 129, -128, -129])
+@pytest.mark.parametrize("sharers", [(0, 1), (2, 3), (0, 4), (0, 1, 4, 5), (2, 3, 6, 7), (6, 7, 10, 11)])
+def test_weights_at_the_very_limit_of_16_bits(graph, extended, total, sharers):
+    weights = np.zeros((12, 70), np.int8)
+    weights[sharers, 69] = np.diff(np.linspace(0, total, len(sharers) + 1).round())
+    graph.check(extended, without_offsets(graph.given(worst_bytes_for(weights)), ir.Constant.of(weights)))
 
 
 def channel_parameters(graph, count, symmetric):

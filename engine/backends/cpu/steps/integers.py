@@ -1,7 +1,6 @@
 """Products of 8-bit integers. The kernel multiplies unsigned bytes by signed ones, and sums exactly."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from math import inf, prod
 from typing import Any, NamedTuple
 
@@ -11,7 +10,6 @@ from glowcfg.engine import ir, symbolic
 from glowcfg.engine.backends.cpu.builder import Builder, emit, literal
 from glowcfg.engine.backends.cpu.fused import FusedIntegerProduct
 from glowcfg.engine.backends.cpu.instructions import (
-    Instruction,
     float_instruction,
     on_each,
     own_activation,
@@ -19,7 +17,7 @@ from glowcfg.engine.backends.cpu.instructions import (
 )
 from glowcfg.engine.backends.cpu.native import lib
 from glowcfg.engine.backends.cpu.steps.elementwise import as_real, converted, stand_in, through_float32
-from glowcfg.engine.backends.cpu.steps.factors import WORD, Factors, as_words, describe, flipped
+from glowcfg.engine.backends.cpu.steps.factors import WORD, Factors, as_words, describe, flipped, pieces
 from glowcfg.engine.backends.cpu.steps.products import emit_integer_product
 from glowcfg.engine.backends.cpu.steps.windows import convolution_factors, is_depthwise
 from glowcfg.engine.backends.cpu.views import View, Weight
@@ -29,10 +27,8 @@ from glowcfg.engine.reference.quantization import quantize, real
 
 _UNSIGNED, _SIGNED, _INT32, _FLOAT = map(np.dtype, ("uint8", "int8", "int32", "float32"))
 _FLIP_SIGN = on_each(lib.GC_OP_FLIP_SIGN, ElemKind.BOOL)
-_HALVES = [on_each(op, ElemKind.UINT32) for op in (lib.GC_OP_EVEN_BYTES, lib.GC_OP_ODD_BYTES)]
 _EACH_BYTE = 0x01010101
 _MAX_TERMS = 2**31 // 255**2  # that int32 holds, whatever they are
-_SEVEN_BITS = 64  # 2 * 255 * 64 fits int16. ONNX Runtime's reduce_range makes such weights.
 _CLIPS = (lib.GC_OP_NONE, lib.GC_OP_CLIP)
 
 
@@ -45,21 +41,31 @@ def _shift(source: np.dtype[Any], target: np.dtype[Any]) -> int:
     return int(np.iinfo(target).min - np.iinfo(source).min)
 
 
-def _kernel(plan: Builder, packed: View) -> str:
-    """Without VNNI, bytes can be multiplied directly only where no sum of two products would saturate."""
-    if plan.processor.has_vnni:
-        return "vnni_gemm"
-    if isinstance(packed.buffer, Weight):
-        weights = plan.contents(packed.buffer).view(_SIGNED)
-        if weights.min() >= -_SEVEN_BITS and weights.max() <= _SEVEN_BITS:
-            return "seven_bit_gemm"
-    return "integer_gemm"
+def _surveyed(plan: Builder, packed: View, n: int, depth: int) -> tuple[View, View]:
+    """The sum of each column, and the order in which a kernel without VNNI takes each panel's words."""
+    batches, k, _ = packed.dims
+    panels = batches * pieces(n, plan.processor.tile.columns)
+    sums, orders = batches * n, 0 if plan.processor.has_vnni else panels * (1 + k) * lib.GC_ORDER_WORDS
+    findings = View.fresh(_INT32, (sums + orders,))
 
+    def parts(view: View) -> tuple[View, View]:
+        return view.sliced([0], [sums]), view.sliced([sums], [orders])
 
-def _widened(plan: Builder, words: View, half: Sequence[Instruction]) -> View:
-    """Maps the whole buffer, so that windows that overlap in it still do."""
-    everything = View.whole(words.buffer, WORD, (words.buffer.nbytes // WORD.itemsize,))
-    return replace(words, buffer=plan.mapped(everything, half, WORD).buffer)
+    def survey(plan: Builder) -> None:
+        column_sums, word_orders = parts(findings)
+        plan.call(
+            "survey",
+            panels,
+            k * plan.processor.tile.columns,
+            packed=packed,
+            sums=column_sums,
+            orders=None if plan.processor.has_vnni else word_orders,
+            n=n,
+            taps=k // depth,
+            depth=depth,
+        )
+
+    return parts(plan.derive(packed, f"survey of {n} by {depth}, {orders}", findings, survey))
 
 
 def _multiply(
@@ -71,11 +77,12 @@ def _multiply(
     **extras: Any,
 ) -> View:
     units, unit_work, operations, gemm = describe(plan, factors, in_blocks=False)
-    kernel = _kernel(plan, gemm["b"])
-    if kernel == "integer_gemm":
-        gemm["a"], extras["odd_a"] = (_widened(plan, factors.a, half) for half in _HALVES)
+    has_vnni = plan.processor.has_vnni
+    if extras.get("a_offset") or not has_vnni:
+        extras["b_sums"], orders = _surveyed(plan, gemm["b"], gemm["n"], gemm["depth"])
+        extras["orders"] = None if has_vnni else orders
     plan.call(
-        kernel,
+        "vnni_gemm" if has_vnni else "integer_gemm",
         units,
         unit_work,
         operations * WORD.itemsize,
@@ -89,18 +96,14 @@ def _corrections(
     plan: Builder, factors: Factors, depth: int, a_offset: View | None, b_offsets: View | None
 ) -> dict[str, Any]:
     """What takes the offsets off the sums. Each run of `depth` bytes has been padded to words."""
-    a, b, c = factors
+    a, _, c = factors
     (batches, m, k), n = a.dims, c.dims[2]
-    ones = literal(1 if symbolic.varies(depth) else np.ones(depth), _SIGNED).broadcast((1, depth))
-    run = _words(plan, ones, _SIGNED)
-    ones = run.tiled(k // run.size, 1).broadcast((batches, 1, k))
-    corrections = {"a_offset": a_offset, "terms": depth * (k // run.size)}
-    if a_offset:
-        sums = View.fresh(_INT32, (batches, 1, n))
-        corrections["b_sums"] = plan.derive(
-            b, "column sums", sums, lambda plan: _multiply(plan, Factors(plan.dense(ones), b, sums))
-        )
+    corrections: dict[str, Any] = {"a_offset": a_offset}
     if b_offsets:
+        ones = literal(1 if symbolic.varies(depth) else np.ones(depth), _SIGNED).broadcast((1, depth))
+        run = _words(plan, ones, _SIGNED)
+        ones = run.tiled(k // run.size, 1).broadcast((batches, 1, k))
+        corrections["terms"] = depth * (k // run.size)
         corrections["b_offsets"] = plan.dense(b_offsets.broadcast((batches, n)))
         corrections["a_sums"] = _multiply(
             plan, Factors(a, flipped(ones), View.fresh(_INT32, (batches, m, 1)))
@@ -114,30 +117,34 @@ def _matrix_factors(plan: Builder, lhs: View, rhs: View, result: View) -> Factor
 
 
 def _centred_product(
-    node: ir.Node, plan: Builder, operands: Sequence[View], dtype: np.dtype[Any], **epilogue: Any
+    plan: Builder, operands: Sequence[tuple[ir.Node, View]], result: View, **epilogue: Any
 ) -> View:
+    """Each operand comes with the node that gives it, which may show that an offset does nothing."""
+
     def offset(operand: ir.Node, view: View, dtype: np.dtype[Any]) -> View | None:
         if uniform_value(operand) == -_shift(view.dtype, dtype):
             return None
-        return converted(
-            plan, plan.mapped(view, [] if view.dtype == dtype else _FLIP_SIGN, dtype), ElemKind.INT32
-        )
+        return view if view.dtype == dtype else plan.mapped(view, _FLIP_SIGN, dtype)
 
-    (lhs, rhs, *offsets), result = operands, View.fresh(dtype, node.dims)
+    (_, lhs), (_, rhs), lhs_offset, rhs_offset = operands
     factors = _matrix_factors(plan, lhs, rhs, result)
-    a_offset, b_offsets = map(offset, node.operands[2:], offsets, (_UNSIGNED, _SIGNED))
+    a_offset, b_offsets = offset(*lhs_offset, _UNSIGNED), offset(*rhs_offset, _SIGNED)
+    b_offsets = b_offsets and converted(plan, b_offsets, ElemKind.INT32)
     _multiply(plan, factors, **epilogue, **_corrections(plan, factors, lhs.dims[-1], a_offset, b_offsets))
     return result
 
 
 @emit.register
 def _integer_product(node: ir.IntegerMatMul, plan: Builder, *operands: View) -> View:
-    return _centred_product(node, plan, operands, _INT32)
+    return _centred_product(
+        plan, list(zip(node.operands, operands, strict=True)), View.fresh(_INT32, node.dims)
+    )
 
 
 @emit.register
 def _scaled_product(node: FusedIntegerProduct, plan: Builder, *operands: View) -> View:
     views = dict(zip(node.body.parameters, operands, strict=True))
+    sources = dict(zip(node.body.parameters, node.inputs, strict=True))
     product, *rest = node.body.nodes
     scales, *addends = (views[each] for part in rest for each in part.operands if each in views)
 
@@ -146,10 +153,9 @@ def _scaled_product(node: FusedIntegerProduct, plan: Builder, *operands: View) -
         return plan.dense(matrices.with_axes([(prod(product.dims[:-2]), 0)], columns))
 
     result = _centred_product(
-        product,
         plan,
-        [views[each] for each in product.operands],
-        _FLOAT,
+        [(sources[each], views[each]) for each in product.operands],
+        View.fresh(_FLOAT, product.dims),
         is_real=True,
         scales=per_column(scales),
         bias=per_column(addends.pop(0)) if node.has_bias else None,
@@ -220,7 +226,7 @@ def _requantize(
             plan,
             factors,
             depth,
-            literal(a_offset, _INT32) if a_offset else None,
+            literal(a_offset, _UNSIGNED) if a_offset else None,
             per_channel(b_offsets, _INT32) if b_offsets.any() else None,
         ),
     )
