@@ -43,25 +43,27 @@ INLINE vec row_parameter(const gc_bags *bags, const char *first, int64_t row) {
     return from_float16(half + (hvec){0});
 }
 
-/* `count` columns of one bag. `bits` and, for a whole block, `count` are constants at each call. */
-INLINE void sum_columns(int bits, int64_t count, const gc_bags *bags, run_state *run, int64_t bag,
-                        int64_t column) {
+/* A processor awaits only the rows whose instructions it holds at once, so this loop is kept short.
+ * `bits`, `weighted` and, for a whole block, `count` are constants at each call. */
+INLINE void sum_columns(int bits, bool weighted, int64_t count, const gc_bags *bags, run_state *run,
+                        int64_t bag, int64_t column) {
     const int64_t *indices = resolve(run, bags->indices), *edges = resolve(run, bags->edges);
     const char *table = resolve(run, bags->table);
     const char *scales = resolve(run, bags->scales), *offsets = resolve(run, bags->offsets);
     const float *weights = resolve(run, bags->weights);
+    int64_t fetch_end = column == 0 ? bags->index_count - ROWS_AHEAD : 0;
     vec sums[BAG_VECTORS] = {0};
     for (int64_t at = edges[bag]; at < edges[bag + 1]; at++) {
-        int64_t ahead = indices[smaller(at + ROWS_AHEAD, bags->index_count - 1)];
-        if (column == 0) prefetch_row(table, ahead, bags->row_bytes);
+        if (at < fetch_end) prefetch_row(table, indices[at + ROWS_AHEAD], bags->row_bytes);
         int64_t row = checked_index(run, indices[at], bags->rows);
         if (row < 0) return;
-        vec weight = splat(weights ? weights[at] : 1), scale = {0}, offset = {0};
+        vec weight = splat(weighted && weights ? weights[at] : 1), scale = {0}, offset = {0};
         if (bits <= 8) scale = row_parameter(bags, scales, row), offset = row_parameter(bags, offsets, row);
         unrolled_for (int j = 0; j < BAG_VECTORS; j++) {
             if (count <= j * LANES) break;
             vec x = row_values(bits, table + row * bags->row_bytes, column + j * LANES, count - j * LANES);
-            sums[j] += (bits <= 8 ? x * scale + offset : x) * weight;
+            if (bits <= 8) x = x * scale + offset;
+            sums[j] += weighted ? x * weight : x;
             if (bits <= 8 && bags->half_sums) sums[j] = from_float16(to_float16(sums[j]));
         }
     }
@@ -74,22 +76,27 @@ INLINE void sum_columns(int bits, int64_t count, const gc_bags *bags, run_state 
     }
 }
 
-INLINE void sum_bags(int bits, const gc_bags *bags, run_state *run, int64_t begin, int64_t end) {
+INLINE void sum_bags(int bits, bool weighted, const gc_bags *bags, run_state *run, int64_t begin,
+                     int64_t end) {
     for (int64_t bag = begin; bag < end; bag++) {
         int64_t column = 0;
         for (; column + BAG_COLUMNS <= bags->width; column += BAG_COLUMNS)
-            sum_columns(bits, BAG_COLUMNS, bags, run, bag, column);
-        if (column < bags->width) sum_columns(bits, bags->width - column, bags, run, bag, column);
+            sum_columns(bits, weighted, BAG_COLUMNS, bags, run, bag, column);
+        if (column < bags->width) sum_columns(bits, weighted, bags->width - column, bags, run, bag, column);
     }
 }
 
 static void bags_kernel(const void *arguments, run_state *run, int64_t begin, int64_t end) {
     const gc_bags *bags = arguments;
+    const int64_t *indices = resolve(run, bags->indices), *edges = resolve(run, bags->edges);
+    for (int64_t at = edges[begin]; at < smaller(edges[begin] + ROWS_AHEAD, edges[end]); at++)
+        prefetch_row(resolve(run, bags->table), indices[at], bags->row_bytes);
+    if (bags->bits == 32 && !resolve(run, bags->weights)) return sum_bags(32, false, bags, run, begin, end);
     switch (bags->bits) {
-    case 32: return sum_bags(32, bags, run, begin, end);
-    case 16: return sum_bags(16, bags, run, begin, end);
-    case 8: return sum_bags(8, bags, run, begin, end);
-    case 4: return sum_bags(4, bags, run, begin, end);
-    default: return sum_bags(2, bags, run, begin, end);
+    case 32: return sum_bags(32, true, bags, run, begin, end);
+    case 16: return sum_bags(16, true, bags, run, begin, end);
+    case 8: return sum_bags(8, true, bags, run, begin, end);
+    case 4: return sum_bags(4, true, bags, run, begin, end);
+    default: return sum_bags(2, true, bags, run, begin, end);
     }
 }

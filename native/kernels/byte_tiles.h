@@ -151,7 +151,7 @@ INLINE void sum_in_order(int rows, int vectors, sweep *s, int64_t row, vec sums[
     const word_place *doubles = (const word_place *)(counts + WAYS), *singles = doubles + counts[TWO_WORDS];
     const word_place *large = singles + counts[ONE_WORD], *end = large + counts[WIDENED];
     const float *a[TILE_ROWS];
-    unrolled_for (int i = 0; i < rows; i++) a[i] = s->a + s->gemm->a_rows[row + i];
+    unrolled_for (int i = 0; i < rows; i++) a[i] = s->a + s->a_rows[row + i];
     fetch_share(s);
     ivec totals[TILE_ROWS][TILE_VECTORS] = {0};
     sum_words(two_words, rows, vectors, s, a, doubles, singles, totals);

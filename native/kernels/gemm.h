@@ -18,9 +18,6 @@ INLINE int64_t columns_in(int j, int vectors, int64_t columns) {
     return j + 1 < vectors ? LANES : columns - j * LANES;
 }
 
-/* Where a tile's columns start in the result, or in a residual, before the offset of a row is added. */
-INLINE int64_t corner_of(const sweep *s) { return s->gemm->c_batches[s->batch] + s->column; }
-
 /* Its stores would otherwise wait for their cache lines. */
 INLINE void fetch_tile(int rows, int vectors, const float *corner, const int64_t *c_rows) {
     each_sum (i, j)
@@ -28,9 +25,8 @@ INLINE void fetch_tile(int rows, int vectors, const float *corner, const int64_t
 }
 
 INLINE void fetch_result_and_residual(int rows, int vectors, const sweep *s, int64_t row) {
-    const float *c = resolve(s->run, s->gemm->c), *residual = resolve(s->run, s->gemm->residual);
-    fetch_tile(rows, vectors, c + corner_of(s), s->gemm->c_rows + row);
-    if (residual && residual != c) fetch_tile(rows, vectors, residual + corner_of(s), s->gemm->c_rows + row);
+    fetch_tile(rows, vectors, s->c, s->c_rows + row);
+    if (s->residual && s->residual != s->c) fetch_tile(rows, vectors, s->residual, s->c_rows + row);
 }
 
 INLINE void add_tile(int rows, int vectors, int64_t columns, vec sums[TILE_ROWS][TILE_VECTORS],
@@ -40,42 +36,34 @@ INLINE void add_tile(int rows, int vectors, int64_t columns, vec sums[TILE_ROWS]
 
 INLINE void add_bias(int rows, int vectors, int64_t columns, const sweep *s,
                      vec sums[TILE_ROWS][TILE_VECTORS]) {
-    const float *bias = resolve(s->run, s->gemm->bias);
-    if (!bias) return;
-    bias += s->batch * s->gemm->n + s->column;
-    each_sum (i, j) sums[i][j] += load_up_to(bias + j * LANES, columns_in(j, vectors, columns));
+    if (s->bias)
+        each_sum (i, j) sums[i][j] += load_up_to(s->bias + j * LANES, columns_in(j, vectors, columns));
 }
 
 /* After the last block of the depth, this first adds the residual and applies the activation.
  * Each choice is made once for the whole tile, since a shallow product spends much of its time here. */
 INLINE void store_tile(int rows, int vectors, int64_t columns, const sweep *s, int64_t row,
                        vec sums[TILE_ROWS][TILE_VECTORS]) {
-    const gc_instruction *activation = &s->gemm->activation;
-    const int64_t *c_rows = s->gemm->c_rows + row;
-    float *c = (float *)resolve(s->run, s->gemm->c) + corner_of(s);
-    if (s->is_last) {
-        const float *residual = resolve(s->run, s->gemm->residual);
-        if (residual) add_tile(rows, vectors, columns, sums, residual + corner_of(s), c_rows);
-        if (activation->op == GC_OP_CLIP) {
-            each_sum (i, j) sums[i][j] = clip(sums[i][j], activation->arguments[0], activation->arguments[1]);
-        } else if (activation->op != GC_OP_NONE) {
-            float staged[TILE_ROWS * TILE_COLUMNS];
-            each_sum (i, j) store(staged + i * columns + j * LANES, sums[i][j]);
-            activate_and_store(activation, staged, rows, columns, c, c_rows);
-            return;
-        }
+    const int64_t *c_rows = s->c_rows + row;
+    if (s->residual) add_tile(rows, vectors, columns, sums, s->residual, c_rows);
+    if (s->activation == GC_OP_CLIP) {
+        each_sum (i, j) sums[i][j] = clip(sums[i][j], s->low, s->high);
+    } else if (s->activation != GC_OP_NONE) {
+        float staged[TILE_ROWS * TILE_COLUMNS];
+        each_sum (i, j) store(staged + i * columns + j * LANES, sums[i][j]);
+        activate_and_store(&s->gemm->activation, staged, rows, columns, s->c, c_rows);
+        return;
     }
     float *lines[TILE_ROWS] = {0};
     unrolled_for (int i = 0; i < TILE_ROWS; i++)
-        if (i < rows) lines[i] = c + c_rows[i];
+        if (i < rows) lines[i] = s->c + c_rows[i];
     each_sum (i, j) store_up_to(lines[i] + j * LANES, sums[i][j], columns_in(j, vectors, columns));
 }
 
 INLINE void finish_floats(int rows, int vectors, int64_t columns, const sweep *s, int64_t row,
                           vec sums[TILE_ROWS][TILE_VECTORS]) {
-    const float *c = resolve(s->run, s->gemm->c);
     if (s->is_first) add_bias(rows, vectors, columns, s, sums);
-    else add_tile(rows, vectors, columns, sums, c + corner_of(s), s->gemm->c_rows + row);
+    else add_tile(rows, vectors, columns, sums, s->c, s->c_rows + row);
     store_tile(rows, vectors, columns, s, row, sums);
 }
 

@@ -9,13 +9,18 @@
 /* A prefetch never faults, so the index need not have been checked. */
 INLINE void prefetch_row(const char *table, int64_t index, int64_t row_bytes) {
     uintptr_t start = (uintptr_t)table + (uintptr_t)(index * row_bytes);
-    for (uintptr_t line = start & -64; line < start + smaller(row_bytes, BYTES_AHEAD); line += 64)
-        __builtin_prefetch((const void *)line, 0, 2); /* the second level can await more lines at once */
+    uintptr_t lines = (start % CACHE_LINE + smaller(row_bytes, BYTES_AHEAD) + CACHE_LINE - 1) / CACHE_LINE;
+    unrolled_for (uintptr_t line = 0; line <= BYTES_AHEAD / CACHE_LINE; line++) {
+        if (line == lines) break;
+        /* The second level can await more lines at once. */
+        __builtin_prefetch((const void *)(start + line * CACHE_LINE), 0, 2);
+    }
 }
 
 /* The position that an index names, or -1 after reporting a bad one. */
 INLINE int64_t checked_index(run_state *run, int64_t index, int64_t size) {
-    if (index >= -size && index < size) return index < 0 ? index + size : index;
+    if (__builtin_expect((uint64_t)index < (uint64_t)size, 1)) return index;
+    if (index < 0 && index >= -size) return index + size;
     fail(run, GC_INDEX_OUT_OF_RANGE, index, -size, size - 1);
     return -1;
 }
@@ -31,9 +36,28 @@ INLINE int64_t locate(const gc_lookup *lookup, const int64_t *indices, int64_t e
     return slice * lookup->slice_bytes;
 }
 
+/* Single words from one axis, for which the general loop would do several times the work. */
+static void gather_words(const gc_gather *gather, run_state *run, int64_t unit, int64_t end) {
+    const int64_t *indices = resolve(run, gather->lookup.indices);
+    int64_t count = gather->lookup.count, size = gather->lookup.sizes[0];
+    char *output = resolve(run, gather->output);
+    while (unit < end) {
+        const char *block = (const char *)resolve(run, gather->data) + unit / count * size * sizeof(uint32_t);
+        for (int64_t entry = unit % count; entry < count && unit < end; entry++, unit++) {
+            int64_t position = checked_index(run, indices[entry], size);
+            if (position < 0) return;
+            memcpy(output + unit * sizeof(uint32_t), block + position * sizeof(uint32_t), sizeof(uint32_t));
+        }
+    }
+}
+
 static void gather_kernel(const void *arguments, run_state *run, int64_t begin, int64_t end) {
     const gc_gather *gather = arguments;
     const gc_lookup *lookup = &gather->lookup;
+    if (lookup->depth == 1 && lookup->slice_bytes == sizeof(uint32_t)) {
+        gather_words(gather, run, begin, end);
+        return;
+    }
     const int64_t *indices = resolve(run, lookup->indices);
     int64_t bytes = lookup->slice_bytes, block_bytes = bytes, entry = begin % lookup->count;
     for (int64_t axis = 0; axis < lookup->depth; axis++) block_bytes *= lookup->sizes[axis];

@@ -12,10 +12,9 @@ INLINE void take_offsets_off(int rows, int vectors, int64_t columns, const sweep
     const gc_integer_gemm *product = (const gc_integer_gemm *)s->gemm;
     const uint8_t *a_offset = resolve(s->run, product->a_offset);
     const int32_t *b_offsets = resolve(s->run, product->b_offsets);
-    int64_t channel = s->batch * s->gemm->n + s->column;
     int32_t zero = a_offset ? *a_offset : 0;
     if (a_offset) {
-        const int32_t *b_sums = (const int32_t *)resolve(s->run, product->b_sums) + channel;
+        const int32_t *b_sums = (const int32_t *)resolve(s->run, product->b_sums) + s->channel;
         each_sum (i, j) {
             ivec totals = load_integers(b_sums + j * LANES, columns_in(j, vectors, columns));
             sums[i][j] = (vec)((ivec)sums[i][j] - totals * zero);
@@ -24,7 +23,7 @@ INLINE void take_offsets_off(int rows, int vectors, int64_t columns, const sweep
     if (b_offsets) {
         const int32_t *a_sums = (int32_t *)resolve(s->run, product->a_sums) + s->batch * s->gemm->m + row;
         each_sum (i, j) {
-            ivec offsets = load_integers(b_offsets + channel + j * LANES, columns_in(j, vectors, columns));
+            ivec offsets = load_integers(b_offsets + s->channel + j * LANES, columns_in(j, vectors, columns));
             sums[i][j] = (vec)((ivec)sums[i][j] - offsets * (a_sums[i] - product->terms * zero));
         }
     }
@@ -33,20 +32,16 @@ INLINE void take_offsets_off(int rows, int vectors, int64_t columns, const sweep
 INLINE void store_steps(int rows, int vectors, int64_t columns, const sweep *s, int64_t row,
                         vec sums[TILE_ROWS][TILE_VECTORS]) {
     const gc_integer_gemm *product = (const gc_integer_gemm *)s->gemm;
-    const gc_gemm *gemm = s->gemm;
-    int64_t channel = s->batch * gemm->n + s->column;
-    const float *scales = (const float *)resolve(s->run, product->scales) + channel;
-    const float *bias = (const float *)resolve(s->run, gemm->bias) + channel;
-    float low = gemm->activation.arguments[0], high = gemm->activation.arguments[1];
+    const float *scales = (const float *)resolve(s->run, product->scales) + s->channel;
     each_sum (i, j) {
         int64_t left = columns_in(j, vectors, columns);
         vec steps = multiply_add(to_floats((ivec)sums[i][j]), load_up_to(scales + j * LANES, left),
-                                 load_up_to(bias + j * LANES, left));
-        sums[i][j] =
-            (vec)(__builtin_convertvector(round_even(clip(steps, low, high)), ivec) + product->c_offset);
+                                 load_up_to(s->bias + j * LANES, left));
+        sums[i][j] = (vec)(__builtin_convertvector(round_even(clip(steps, s->low, s->high)), ivec) +
+                           product->c_offset);
     }
-    uint8_t *c = (uint8_t *)resolve(s->run, gemm->c) + corner_of(s);
-    const int64_t *c_rows = gemm->c_rows + row;
+    uint8_t *c = (uint8_t *)resolve(s->run, s->gemm->c) + s->corner;
+    const int64_t *c_rows = s->c_rows + row;
     each_sum (i, j)
         store_bytes(c + c_rows[i] + j * LANES, low_bytes((ivec)sums[i][j]), columns_in(j, vectors, columns));
 }
@@ -57,7 +52,7 @@ INLINE void finish_integers(int rows, int vectors, int64_t columns, const sweep 
     const float *scales = resolve(s->run, product->scales);
     take_offsets_off(rows, vectors, columns, s, row, sums);
     if (product->is_real) { /* rounded after each operation, as the separate nodes are */
-        scales += s->batch * s->gemm->n + s->column;
+        scales += s->channel;
         each_sum (i, j) {
             vec scale = load_up_to(scales + j * LANES, columns_in(j, vectors, columns));
             sums[i][j] = to_floats((ivec)sums[i][j]) * scale;

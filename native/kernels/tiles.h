@@ -40,11 +40,25 @@ typedef struct {
     const gc_gemm *gemm;
     const run_state *run;
     const float *a, *b;
+    const int64_t *a_rows, *c_rows;
     int64_t batch, column, columns, depth;
-    int64_t first_tap, first_offset; /* where the block starts in each row of a */
-    bool is_first, is_last;
+    int64_t first_tap, first_word, first_length; /* the block's first run, in each row of a */
+    bool is_first;
     lookahead ahead;
+
+    /* These start at the panel's first column. The bias is only set in the first block of the depth,
+     * and the residual and the activation in the last. */
+    int64_t corner, channel;
+    float *c;
+    const float *bias, *residual;
+    gc_op activation;
+    float low, high;
 } sweep;
+
+/* The last two tiles share their rows evenly, since a thin tile is slow. */
+INLINE int next_tile_rows(int64_t left, int most) {
+    return left <= most ? left : smaller(most, divide_up(left, 2));
+}
 
 /* Visits a tile's sums. The loops unroll even where `rows` and `vectors` are not constants. */
 #define each_sum(i, j)                                  \
@@ -53,19 +67,17 @@ typedef struct {
             if (i < rows && j < vectors)
 
 typedef vec word_product(vec a, vec b, vec sum);
-typedef void tile_function(sweep *s, int64_t row);
+typedef void tile_function(sweep *s, int64_t row, int64_t end); /* for all the tiles of one size */
 
 /* The first three arguments are constants at each call, so that the loops unroll and `sums` is registers. */
 INLINE void accumulate(word_product *add_product, int rows, int vectors, sweep *s, int64_t row,
                        vec sums[TILE_ROWS][TILE_VECTORS]) {
-    const gc_gemm *gemm = s->gemm;
     const float *a[TILE_ROWS], *b = s->b;
-    unrolled_for (int i = 0; i < rows; i++) a[i] = s->a + gemm->a_rows[row + i];
+    unrolled_for (int i = 0; i < rows; i++) a[i] = s->a + s->a_rows[row + i];
     lookahead ahead = s->ahead;
-    int64_t tap = s->first_tap, offset = s->first_offset;
-    for (int64_t left = s->depth, length; left > 0; left -= length, tap++, offset = 0) {
-        length = smaller(left, gemm->depth - offset);
-        int64_t k = gemm->a_taps[tap] + offset, end = k + length;
+    int64_t tap = s->first_tap, k = s->first_word, length = s->first_length, left = s->depth;
+    for (;;) {
+        int64_t end = k + length;
         UNROLL(4) for (; k != end; k++, b += vectors * LANES) {
             unrolled_for (int line = 0; line < prefetches(rows, vectors); line++) fetch_next(&ahead);
             vec weights[TILE_VECTORS];
@@ -76,8 +88,26 @@ INLINE void accumulate(word_product *add_product, int rows, int vectors, sweep *
                     sums[i][j] = add_product(word, weights[j], sums[i][j]);
             }
         }
+        if ((left -= length) == 0) break;
+        k = s->gemm->a_taps[++tap];
+        length = smaller(left, s->gemm->depth);
     }
     s->ahead = ahead;
+}
+
+INLINE void begin_block(sweep *s, int64_t done) {
+    const gc_gemm *gemm = s->gemm;
+    int64_t left = gemm->taps * gemm->depth - done, offset = done % gemm->depth;
+    s->depth = smaller(gemm->block_depth, left);
+    s->first_tap = done / gemm->depth;
+    s->first_word = gemm->a_taps[s->first_tap] + offset;
+    s->first_length = smaller(s->depth, gemm->depth - offset);
+    s->is_first = done == 0;
+    bool is_last = s->depth == left;
+    const float *bias = resolve(s->run, gemm->bias), *residual = resolve(s->run, gemm->residual);
+    s->bias = bias && s->is_first ? bias + s->channel : NULL;
+    s->residual = residual && is_last ? residual + s->corner : NULL;
+    s->activation = is_last ? gemm->activation.op : GC_OP_NONE;
 }
 
 INLINE void multiply_panel(tile_function *const tiles[6][4], int most_rows, sweep *s, int64_t row_begin,
@@ -87,20 +117,18 @@ INLINE void multiply_panel(tile_function *const tiles[6][4], int most_rows, swee
     int64_t tile_count = divide_up(row_end - row_begin, most_rows);
     s->b = (const float *)resolve(s->run, gemm->b) + panel_start(k, gemm->n, s->batch, s->column);
     s->columns = smaller(width, gemm->n - s->column);
+    s->corner = gemm->c_batches[s->batch] + s->column;
+    s->channel = s->batch * gemm->n + s->column;
+    s->c = (float *)resolve(s->run, gemm->c) + s->corner;
     s->ahead.step = smaller(CACHE_LINE, divide_up(width * (int64_t)sizeof(float), tile_count));
     for (int64_t done = 0; done < k; done += s->depth, s->b += s->depth * width) {
-        s->depth = smaller(gemm->block_depth, k - done);
-        s->first_tap = done / gemm->depth;
-        s->first_offset = done % gemm->depth;
-        s->is_first = done == 0;
-        s->is_last = done + s->depth == k;
+        begin_block(s, done);
         int64_t bytes = s->depth * width * (int64_t)sizeof(float);
         for (int i = 0; i < STREAMS; i++) s->ahead.places[i] = (uintptr_t)s->b + bytes + bytes / STREAMS * i;
-        for (int64_t row = row_begin, rows; row < row_end; row += rows) {
-            /* The last two tiles share their rows evenly, since a thin tile is slow. */
-            int64_t left = row_end - row;
-            rows = left <= most_rows ? left : smaller(most_rows, divide_up(left, 2));
-            tiles[rows - 1][width / LANES - 1](s, row);
+        for (int64_t row = row_begin, end; row < row_end; row = end) {
+            int64_t left = row_end - row, rows = next_tile_rows(left, most_rows);
+            end = row + (left > 2 * most_rows ? (left / most_rows - 1) * most_rows : rows);
+            tiles[rows - 1][width / LANES - 1](s, row, end);
         }
     }
 }
@@ -112,7 +140,9 @@ INLINE void multiply_blocks(tile_function *const tiles[6][4], int most_rows, con
         int64_t batch = unit / (down * across), block = unit % (down * across);
         int64_t row = (gemm->columns_first ? block % down : block / across) * gemm->block_rows;
         int64_t column = (gemm->columns_first ? block / down : block % across) * gemm->block_columns;
-        sweep s = {.gemm = gemm, .run = run, .batch = batch};
+        sweep s = {.gemm = gemm, .run = run, .batch = batch, .a_rows = gemm->a_rows, .c_rows = gemm->c_rows};
+        s.low = gemm->activation.arguments[0];
+        s.high = gemm->activation.arguments[1];
         s.a = (const float *)resolve(run, gemm->a) + gemm->a_batches[batch];
         for (s.column = column; s.column < smaller(column + gemm->block_columns, gemm->n);
              s.column += TILE_COLUMNS)
@@ -138,7 +168,8 @@ INLINE void multiply_blocks(tile_function *const tiles[6][4], int most_rows, con
     }
 #define TILE_NAMES(name, rows) {name##_##rows##_1, name##_##rows##_2, name##_##rows##_3, name##_##rows##_4}
 #define TILES(...) TILE(__VA_ARGS__, 1) TILE(__VA_ARGS__, 2) TILE(__VA_ARGS__, 3) TILE(__VA_ARGS__, 4)
-#define TILE(name, most_rows, tile, product, rows, vectors)                                     \
-    static void name##_##rows##_##vectors(sweep *s, int64_t row) {                              \
-        if (rows <= most_rows && vectors <= TILE_VECTORS) tile(product, rows, vectors, s, row); \
+#define TILE(name, most_rows, tile, product, rows, vectors)                     \
+    static void name##_##rows##_##vectors(sweep *s, int64_t row, int64_t end) { \
+        if (rows > most_rows || vectors > TILE_VECTORS) return;                 \
+        for (; row < end; row += rows) tile(product, rows, vectors, s, row);    \
     }

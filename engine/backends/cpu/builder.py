@@ -20,6 +20,8 @@ from glowcfg.engine.passes.building import inverse, permuted
 
 _TASK_WORK = 8192  # elements; with fewer, handing a task to another thread costs more than it saves
 _TASKS_PER_THREAD = 8  # enough for the threads to finish together when one is held up
+_LONG_TASK_WORK = 65536  # a longer task is cut further, as the others may have to wait for its end
+_MOST_TASKS_PER_THREAD = 32
 _SHORT_LINE = 8
 
 Emitted: TypeAlias = View | tuple[View, ...] | None
@@ -192,8 +194,9 @@ def _fill_once(
 
 @symbolic.per_size
 def _grain(units: int, unit_work: int, threads: int) -> int:
-    fair_share = -(-units // (threads * _TASKS_PER_THREAD))
-    return max(fair_share, -(-_TASK_WORK // unit_work))
+    coarse, fine = (-(-units // (threads * tasks)) for tasks in (_TASKS_PER_THREAD, _MOST_TASKS_PER_THREAD))
+    wanted = min(coarse, max(fine, _LONG_TASK_WORK // unit_work))
+    return max(wanted, -(-_TASK_WORK // unit_work))
 
 
 def _is_long(count: int) -> bool:

@@ -16,7 +16,8 @@ WORD = np.dtype(np.uint32)
 _PANEL_WORDS = 32 * 1024  # in one block of the depth, which then stays in the second-level cache
 _BLOCK_WORDS = 64 * 1024  # of the left factor's rows, which stay there beside it
 _FEW_ROWS_PER_COLUMN = 4  # of a tile; with fewer, a second pass over the weights costs more than it saves
-_UNITS_PER_THREAD = 4
+_UNITS_PER_THREAD = 4  # for which even the rows are cut, though each block of them reads the weights again
+_FINE_UNITS_PER_THREAD = 32  # a thread that finishes first waits for half a unit, on average
 _ROW_PANELS = 6  # a lone row reads up to this many at once
 _ROWS, _COLUMNS = range(2)
 _COST_OF_SHARING = 4  # moving a value to another core, beside that of reading a weight on both
@@ -113,9 +114,11 @@ def _block(
         return pieces(panels // across, _ROW_PANELS) * _ROW_PANELS * tile_columns
     if batches * down * across < wanted:
         down = max(down, min(pieces(wanted, batches * across), m // (4 * tile_rows)))
-    return (
-        pieces(pieces(m, down), tile_rows) * tile_rows if side == _ROWS else panels // across * tile_columns
-    )
+    if side == _ROWS:
+        return pieces(pieces(m, down), tile_rows) * tile_rows
+    if threads > 1:
+        across = min(panels, pieces(threads * _FINE_UNITS_PER_THREAD, batches * down))
+    return panels // across * tile_columns
 
 
 def packed_in_panels(plan: Builder, b: View) -> View:
