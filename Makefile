@@ -13,7 +13,7 @@ IN_PARALLEL := --numprocesses=auto --maxprocesses=4 --dist=worksteal --quiet
 SOURCES := pyproject.toml $(wildcard native/*.* native/*/*.c native/*/*.h)
 
 .PHONY: demo docs test lint coverage test-large test-browser test-sanitizers test-aarch64 test-slurm fuzz-graphs
-.PHONY: test-clang test-hydra fuzz-trees
+.PHONY: test-clang test-hydra fuzz-trees fuzz-reads
 .PHONY: fuzz-parsers test-load test-faults test-limits test-lowest conformance bench models clean
 
 demo: $(VENV)/.has-hub
@@ -84,10 +84,13 @@ fuzz-trees: $(VENV)/.has-test
 	$(BIN)/python -m tests.fuzz.trees.search 0 20000
 
 # `make test` runs a short form of each of these.
-fuzz-parsers test-load test-faults test-limits: export GLOWCFG_LONG := 1
+fuzz-parsers fuzz-reads test-load test-faults test-limits: export GLOWCFG_LONG := 1
 
 fuzz-parsers: $(VENV)/.has-test
 	$(BIN)/pytest --numprocesses=auto tests/fuzz/parsers
+
+fuzz-reads: $(VENV)/.has-test
+	$(BIN)/pytest tests/apps/test_tracking.py
 
 test-load: $(VENV)/.has-test
 	$(BIN)/pytest --capture=no tests/stress/test_load.py tests/live/test_reloading.py tests/engine/runtime/test_interrupts.py
