@@ -51,6 +51,7 @@ def test_a_glowcfg_program_replays_whatever_its_files_and_variables_say_today(ap
     assert (record["git"], record["arguments"]) == ({"commit": head, "dirty": False}, ["word"])
     Path("conf/config.yaml").write_text("lr: 9\nhalf: true\n")
     Path("conf/model/default.yaml").write_text("width: 7\ndepth: 7\n")
+    Path("conf/model/deep.yaml").unlink()
     assert "token is a secret" in app("replay", "first").err
     again = app("replay", "first", "--out", "again", "--format=json", FLAGS_lr="8", FLAGS_token="x").json
     assert again["identical"] and again["metrics"] == record["result"]["metrics"]
@@ -63,7 +64,7 @@ def test_a_glowcfg_program_replays_whatever_its_files_and_variables_say_today(ap
 @uses_hydra_main
 def test_a_hydra_program_replays_without_its_option_and_with_its_variables(app):
     write_program("hydra")
-    settings = "model=deep", "lr=${oc.decode:${oc.env:LR}}", "+extra.token=${oc.env:API_TOKEN}", "~dead"
+    settings = "model=deep", "lr='${oc.decode:${oc.env:LR}}'", "+extra.token=${oc.env:API_TOKEN}", "~dead"
     first = app("run", "--out", "first", *settings, LR="0.5", API_TOKEN="hunter2")
     assert "hunter2" not in Path("first/record.json").read_text()
     Path("conf/model/deep.yaml").unlink()
