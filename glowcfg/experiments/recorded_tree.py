@@ -16,10 +16,11 @@ from glowcfg.phrases import abridge
 from glowcfg.schema.node import key_text
 from glowcfg.sources.command_line import Request, Word, read_command_line
 
-#: A call of a resolver that only the program knows, such as `eval`, or of one whose name is computed.
-_OWN_RESOLVER = re.compile(
-    r"\$\{\s*+(?!(?:oc\.(?:env|select|dict\.\w+)|now|hydra)\s*:)(?:[^:{}]|\$\{[^{}]*\})*:"
-)
+#: The calls that run no code of a record's choosing. `oc.decode` reads its text again, so that must be known.
+_HARMLESS = r"(?:oc\.(?:env|select|dict\.\w+)|now|hydra)\s*:|oc\.decode:\s*\$\{oc\.env:\w+(?:,[\w .+-]*)?\}\}"
+#: A call of any other resolver, such as a program's `eval`, or of one whose name is computed.
+_OWN_RESOLVER = re.compile(rf"\$\{{\s*+(?!{_HARMLESS})(?:[^:{{}}]|\$\{{[^{{}}]*\}})*:")
+_NAME_READ = re.compile(r"(\w+)\s*\}")
 _NOT_FINITE = ("inf", "-inf", "nan")
 
 
@@ -102,9 +103,18 @@ def _retyped(stored: Any, like: Any) -> Any:
     return float(stored) if stored in _NOT_FINITE and not isinstance(like, str) else stored
 
 
-def _code_in(value: object, steps: Steps = ()) -> Iterator[tuple[Steps, str]]:
+def _code_in(tree: Mapping[Any, Any]) -> list[tuple[Steps, str]]:
+    """A `_target_` may be put together from other keys, which then name code too."""
+    texts, names, count = list(_texts_in(tree)), {"_target_"}, 0
+    while count < len(names):
+        count = len(names)
+        names |= {it for steps, text in texts if steps[-1] in names for it in _NAME_READ.findall(text)}
+    return [(steps, text) for steps, text in texts if steps[-1] in names or _OWN_RESOLVER.search(text)]
+
+
+def _texts_in(value: object, steps: Steps = ()) -> Iterator[tuple[Steps, str]]:
     if isinstance(value, Mapping | list):
         for key, member in value.items() if isinstance(value, Mapping) else enumerate(value):
-            yield from _code_in(member, (*steps, key))
-    elif isinstance(value, str) and (steps[-1] == "_target_" or _OWN_RESOLVER.search(value)):
+            yield from _texts_in(member, (*steps, key))
+    elif isinstance(value, str):
         yield steps, value

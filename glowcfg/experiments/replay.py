@@ -119,7 +119,7 @@ def _of_hydra(app: App, request: Request, record: Record, path: Path) -> _Replic
 
 
 def _is_usable(name: str, value: str | None) -> bool:
-    return name.isidentifier() and value != MASK and (value or "").isprintable()
+    return name.isidentifier() and value != MASK and (value or "").isprintable() and "${" not in (value or "")
 
 
 def _at(tree: Any, steps: tuple[Any, ...]) -> object:

@@ -62,7 +62,7 @@ def test_what_counts_as_a_metric():
 
 def test_only_the_settings_that_were_given_and_not_read_are_blamed(declared):
     Path("conf/config.yaml").write_text("lr: ${seed}\nextra: {own: 1}\n")
-    [row] = rows_of(declared, "seed=1", "extra.mine=2", "--strict")
+    [row] = rows_of(declared, "seed=1", "+extra.mine=2", "--strict")
     assert row["inert_flags"] == ["extra.mine"] and row["reason"].startswith("extra.mine did nothing")
 
 

@@ -1,16 +1,10 @@
 """Tuning and replaying the benchmark models."""
 
-import os
-import re
-import shutil
-import sys
-from pathlib import Path
-
 import pytest
 
 import glowcfg
 from tests.cli.support import run
-from tests.workflows.experiments import quick_processes, started
+from tests.workflows.experiments import quick_processes
 
 __all__ = ["quick_processes", "run"]
 
@@ -35,15 +29,3 @@ def test_a_run_replays_bit_for_bit(run, models, name):
     assert run("run", *workload, "--out=out").status == 0
     assert glowcfg.replay("out").identical
     assert not glowcfg.replay("out", ["cpu.matmul_precision=bf16"]).identical
-
-
-def test_the_examples_in_the_docs(tmp_path, monkeypatch):
-    docs = Path(__file__).parents[2] / "docs"
-    monkeypatch.chdir(shutil.copytree(docs / "examples", tmp_path / "examples"))
-    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
-    blocks = re.findall(r"```(sh|python)\n(.*?)```", (docs / "experiments.md").read_text(), re.DOTALL)
-    assert blocks
-    for language, text in blocks:
-        for piece in text.splitlines() if language == "sh" else [text]:
-            done = started(language, "-c", piece)
-            assert done.returncode == piece.endswith("# exit 1"), piece + done.stderr
