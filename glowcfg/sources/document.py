@@ -42,7 +42,10 @@ def empty_document(path: Path) -> Document:
 def read_document(path: Path) -> Document:
     """What a file holds, whatever its shape. An empty one holds an empty mapping."""
     text = read_text(path)
-    return (_cached if len(text) < _CACHED_BYTES else _parse)(path, text)
+    outcome = (_many_small if len(text) < _CACHED_BYTES else _one_large)(path, text)
+    if isinstance(outcome, str):
+        raise SettingsError(outcome)
+    return outcome
 
 
 def read_mapping(path: Path) -> Document:
@@ -85,5 +88,14 @@ def _parse(path: Path, text: str) -> Document:
     return document
 
 
-#: By content, so an edit is seen whatever the file's timestamp says.
-_cached = functools.lru_cache(maxsize=256)(_parse)
+def _document_or_error(path: Path, text: str) -> Document | str:
+    """Composing asks for a file several times, and a bad one takes as long to read as a good one."""
+    try:
+        return _parse(path, text)
+    except SettingsError as error:
+        return str(error)
+
+
+# By content, so an edit is seen whatever the file's timestamp says.
+_many_small = functools.lru_cache(maxsize=256)(_document_or_error)
+_one_large = functools.lru_cache(maxsize=1)(_document_or_error)

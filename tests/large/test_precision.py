@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import glowcfg
-from benchmarks.precision import calibration_batches, cosine, quantize_with_onnxruntime, relative_error
+from benchmarks.precision import calibration_batches, cosine, l2_error, quantize_with_onnxruntime
 from benchmarks.runtimes import open_onnxruntime
 
 pytestmark = pytest.mark.large
@@ -87,4 +87,4 @@ def test_resnet_quantized_here(resnet, tmp_path):
     profile = glowcfg.calibrate(path, batches, tmp_path / "profile.yaml")
     y, _ = ours(path, inputs, "quantization=int8", f"quantization.load_profile={profile}")
     exact = theirs(path, inputs)
-    assert relative_error(y, exact) <= 2 * relative_error(theirs(qdq, inputs), exact)
+    assert l2_error(y, exact) <= 2 * l2_error(theirs(qdq, inputs), exact)

@@ -25,7 +25,6 @@ def growing(first, later):
 
 SETTINGS = {
     "aliases": (growing("a0: &a0 [x]\n", lambda a, b: f"{b}: &{b} [{f'*{a},' * 9}]\n"), "1,000,000 values"),
-    "interpolations": (growing("a0: x\n", lambda a, b: f"{b}: {f'${{{a}}}' * 9}\n"), "1,000,000 values"),
     "values": ("fp16: {keep_fp32: [" + "a," * 4_000_000 + "]}", "1,000,000 values"),
     "values after an escape": ("fp16: {keep_fp32: [C:\\udata," + "a," * 4_000_000 + "]}", "1,000,000 values"),
     "brackets": ("a: " + "[" * 500_000, "32 levels"),
@@ -33,16 +32,22 @@ SETTINGS = {
     "indentation": ("".join(" " * n + "a:\n" for n in range(1000)), "32 levels"),
     "dashes": ("- " * 400_000, "32 levels"),
     "merges": (growing("a0: &a0 {x: 1}\n", lambda a, b: f"{b}: &{b} {{<<: [{f'*{a},' * 9}]}}\n"), "limit"),
-    "references": ("debug:\n  dump_graph_path: " + "${cpu.isa}" * 1_000_001, "1,000,000 values"),
+    "references": ("debug:\n  dump_graph_path: " + "${cpu.isa}" * 1_000_001, "150,000 interpolations"),
     "unknown keys": ("".join(f"key{n}: 1\n" for n in range(80_000)), "key0"),
 }
 
 
-@pytest.mark.parametrize("name", SETTINGS if IS_LONG else ["aliases", "interpolations", "brackets"])
+@pytest.mark.parametrize("name", SETTINGS if IS_LONG else ["aliases", "brackets"])
 def test_config_files(name):
     content, limit = SETTINGS[name]
     Path("a.yaml").write_text(content)
     assert limit in refusal("config", "--config=a.yaml")
+
+
+@pytest.mark.parametrize("value", ["{0}{0}{0}{0}", "['{0}', '{0}', '{0}', '{0}']"])
+def test_interpolations_that_multiply(value):
+    Path("config.yaml").write_text(growing("a0: x\n", lambda a, b: f"{b}: {value.format(f'${{{a}}}')}\n"))
+    assert "limit of" in refusal("config", "--tree=.", "--resolve")
 
 
 @pytest.mark.parametrize(

@@ -75,7 +75,7 @@ def test_quantized_embedding(dtype, has_segments):
     assert_matches(*vendor_node("QEmbedLayerNormalization", *operands, outputs=2, epsilon=0.1))
 
 
-@pytest.mark.parametrize("flips", product((0, 1), repeat=4))
+@pytest.mark.parametrize("flips", list(product((0, 1), repeat=4)))
 def test_fused_matmul_transposes(flips):
     attributes = dict(zip(("transA", "transB", "transBatchA", "transBatchB"), flips, strict=True))
     a, b = normal(2, 3, 4, 5), normal(2, 3, 5, 6)
@@ -132,7 +132,7 @@ def test_fused_convolution(activation, parameters, has_residual):
 
 
 @pytest.mark.parametrize(
-    ("dtype", "columns", "is_whole"), product((np.int8, np.uint8), ((), (6,)), (False, True))
+    ("dtype", "columns", "is_whole"), list(product((np.int8, np.uint8), ((), (6,)), (False, True)))
 )
 def test_integer_products(dtype, columns, is_whole):
     b, scale = steps(dtype, 8, 6), np.abs(normal(*columns)) + np.float32(0.1)

@@ -138,6 +138,7 @@ def test_an_interrupt_while_threads_are_started_leaves_the_host_usable():
 def test_a_request_that_waits_behind_an_interrupted_one_still_runs():
     host = glowcfg.Host(config(ALONE, INTERPRETER))
     host.add("m", negation(), dims={"N": 1})
+    host.run("m", number(1))  # a first run takes more steps, so the count would pass the end of the next
     waiting = []
 
     def send_another(roots, bound):

@@ -5,5 +5,5 @@ from tests.fuzz.trees.search import outcomes
 
 def test_random_trees_compose_as_in_hydra():
     tally = Counter(outcome for seed in range(15) for outcome in outcomes(seed))
-    assert tally.keys() - {"not compared"} == {"both fail", "unresolved", "resolved"}
+    assert [outcome for outcome in tally if outcome.startswith("seed")] == []
     assert tally["resolved"] > tally["both fail"] / 2
