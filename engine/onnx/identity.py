@@ -15,6 +15,7 @@ from glowcfg.engine.onnx.model import Model, StandardModel
 #: Stored profiles hold a model's hash, so it must not change when an operator that was imported through its
 #: function body, whose attributes are not hashed, gains a converter.
 _HASHED_WITHOUT_ATTRIBUTES = ("MeanVarianceNormalization", "RMSNormalization")
+_REORDERING = ("Expand", "Flatten", "Identity", "Reshape", "Squeeze", "Tile", "Transpose", "Unsqueeze")
 
 
 def is_standard_operator(op_type: str) -> bool:
@@ -35,6 +36,23 @@ def _operator_types(graph: Graph, prefix: str) -> Iterator[tuple[str, str]]:
         for value in operator.attributes.values():
             if isinstance(value, Graph):
                 yield from _operator_types(value, prefix)
+
+
+def storage_names(model: Model) -> list[str]:
+    """Those of its inputs and weights."""
+    return [*model.inputs, *(model.graph.weights if isinstance(model, StandardModel) else ())]
+
+
+def value_makers(model: Model) -> dict[str, str]:
+    """For tensors of the main graph, the node or input whose one result has all of their values."""
+    makers = {name: name for name in model.inputs}
+    for operator in model.graph.operators if isinstance(model, StandardModel) else ():
+        if operator.op_type not in _REORDERING:
+            if len(operator.outputs) == 1 or operator.op_type == "Split":
+                makers |= dict.fromkeys(operator.outputs, operator.name)
+        elif operator.inputs[0] in makers:
+            makers[operator.outputs[0]] = makers[operator.inputs[0]]
+    return makers
 
 
 def model_hash(model: Model) -> int:

@@ -6,31 +6,25 @@ input, whose sizes may vary, and so may its elements if they give a shape. Few m
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
 
 from glowcfg.engine.ir import RANDOM_KEY, TensorSpec
+from glowcfg.engine.onnx.dependence import (
+    Dependence,
+    is_standard,
+    reads_of,
+    shaping_operands,
+    with_dependents,
+)
 from glowcfg.engine.onnx.graph import Graph, Operator
 from glowcfg.engine.onnx.model import Model, StandardModel
-from glowcfg.engine.onnx.operators.selection import SELECTIONS
+from glowcfg.engine.onnx.operators.sequences import ON_ARRAYS
 from glowcfg.engine.onnx.weights import Weight
 
-#: The operands whose values an operator's converter reads. One that is missing here costs a compile for
-#: each new value, and nothing worse.
-_SHAPING: dict[str, Sequence[int]] = {
-    **dict.fromkeys(("ConstantOfShape", "If"), (0,)),
-    **dict.fromkeys(("Expand", "OneHot", "Reshape", "Split", "Squeeze", "Tile", "TopK", "Trilu"), (1,)),
-    **dict.fromkeys(("Unsqueeze", "Upsample", "CenterCropPad"), (1,)),
-    "GroupQueryAttention": (6,),
-    "Loop": (0, 1),
-    "Pad": (1, 3),
-    "Range": (0, 1, 2),
-    "Resize": (2, 3),
-    "Slice": (1, 2, 3, 4),
-}
-_READING_SEQUENCES = ("ConcatFromSequence", "SequenceAt", "SequenceLength")
 _ANY_TYPE = np.dtype(np.void)
 
 
@@ -40,8 +34,8 @@ class Segment:
 
 
 @dataclass(frozen=True, eq=False)
-class Selection:
-    """An operator that picks out a varying number of elements, on the host."""
+class HostStep:
+    """An operator that the host runs: it picks out a varying number of elements, or works on a sequence."""
 
     operator: Operator
 
@@ -60,7 +54,7 @@ class Repetition:
     unrolled: Segment  # the loop as one node, which alone knows the types that no trips give
 
 
-Step: TypeAlias = Segment | Selection | Branch | Repetition
+Step: TypeAlias = Segment | HostStep | Branch | Repetition
 
 
 @dataclass(frozen=True)
@@ -69,15 +63,15 @@ class Script:
     steps: Sequence[Step]
     outputs: Sequence[str]
 
-    def segments(self) -> Iterator[Segment]:
+    def all_steps(self) -> Iterator[Step]:
+        """With those of its branches and loops."""
         for step in self.steps:
+            yield step
             match step:
-                case Segment():
-                    yield step
                 case Branch(_, if_true, if_false):
-                    yield from (*if_true.segments(), *if_false.segments())
+                    yield from (*if_true.all_steps(), *if_false.all_steps())
                 case Repetition(_, body, unrolled):
-                    yield from (*body.segments(), unrolled)
+                    yield from (*body.all_steps(), unrolled)
 
 
 class _Uncuttable(Exception):
@@ -85,95 +79,28 @@ class _Uncuttable(Exception):
 
 
 def script_for(model: Model, static: Collection[str]) -> Script | None:
-    """None if the model needs no cut, or if one would go through a sequence."""
+    """None if the model needs no cut, or cannot be cut where it would need to be."""
     if not isinstance(model, StandardModel):
         return None
     given = [name for name, spec in model.inputs.items() if not spec.optional and name not in static]
     if RANDOM_KEY in model.inputs:  # every run has one
         given.append(RANDOM_KEY)
-    if not _needs_cut(model.graph, set(given), at_hand=given):
+    dependence = Dependence(model.graph, [name for name in given if _is_open(model.inputs[name])])
+    if not dependence.needs_cut(model.graph, given, at_hand=given):
+        return None
+    if not dependence.sequences.isdisjoint(model.graph.outputs):  # importing gives the error for that
         return None
     weights = {name: each for name, each in model.graph.weights.items() if name not in given}
     graph = replace(model.graph, inputs=tuple(given), weights=weights)
-    try:
-        return _Cutter(model).script(graph, dict.fromkeys(model.inputs.keys() - given), set(given))
-    except _Uncuttable:
-        return None
+    for holds_sequences in (False, True):  # a sequence costs nothing as long as it stays within a segment
+        with suppress(_Uncuttable):
+            cutter = _Cutter(model, dependence, holds_sequences=holds_sequences)
+            return cutter.script(graph, dict.fromkeys(model.inputs.keys() - given), set(given))
+    return None
 
 
-def _subgraphs(operator: Operator) -> list[Graph]:
-    return [each for each in operator.attributes.values() if isinstance(each, Graph)]
-
-
-def _reads(operator: Operator) -> list[str]:
-    """Its operands, and what its subgraphs take from around them."""
-    names = [name for name in operator.inputs if name]
-    for graph in _subgraphs(operator):
-        own = {*graph.inputs, *graph.weights, *(name for each in graph.operators for name in each.outputs)}
-        read = (*(name for each in graph.operators for name in _reads(each)), *graph.outputs)
-        names += (name for name in read if name not in own)
-    return list(dict.fromkeys(names))
-
-
-def _op_types(operator: Operator) -> set[str]:
-    graphs = [*_subgraphs(operator), *([operator.meaning] if isinstance(operator.meaning, Graph) else [])]
-    return {operator.op_type}.union(*(_op_types(each) for graph in graphs for each in graph.operators))
-
-
-def _is_standard(operator: Operator) -> bool:
-    return not isinstance(operator.meaning, Graph)  # a local function may have any name
-
-
-def _shaping(operator: Operator) -> list[str]:
-    positions = _SHAPING.get(operator.op_type, ()) if _is_standard(operator) else ()
-    return [operator.inputs[at] for at in positions if at < len(operator.inputs)]
-
-
-def _with_dependents(graph: Graph, data: set[str]) -> set[str]:
-    """All that depends on the values of `data`, as opposed to their shapes."""
-    data = set(data)
-    for operator in graph.operators:
-        if operator.op_type not in ("Shape", "Size") and not data.isdisjoint(_reads(operator)):
-            data.update(filter(None, operator.outputs))
-    return data
-
-
-def _needs_cut(graph: Graph, data: set[str], at_hand: Collection[str] = ()) -> bool:
-    data = _with_dependents(graph, data)
-    return any(
-        _is_run_by_host(each, data, at_hand)
-        or any(name in data and name not in at_hand for name in _shaping(each))
-        for each in graph.operators
-    )
-
-
-def _is_run_by_host(operator: Operator, data: set[str], at_hand: Collection[str]) -> bool:
-    if not _is_standard(operator):
-        return False
-    if operator.op_type == "If":
-        is_computed = operator.inputs[0] in data and operator.inputs[0] not in at_hand
-        return is_computed or any(_needs_cut(graph, data, at_hand) for graph in _subgraphs(operator))
-    if operator.op_type == "Loop":
-        return _is_repeated_by_values(operator, data)
-    return operator.op_type in SELECTIONS and not data.isdisjoint(operator.inputs)
-
-
-def _is_repeated_by_values(loop: Operator, data: set[str]) -> bool:
-    if not data.isdisjoint(loop.inputs[:2]):
-        return True
-    body: Graph = loop.attributes["body"]
-    inside = data | {
-        name for name, first in zip(body.inputs[2:], loop.inputs[2:], strict=False) if first in data
-    }
-    while True:  # a value that is carried round may take several trips to reach the condition
-        inside = _with_dependents(body, inside)
-        carried = {name for name, last in zip(body.inputs[1:], body.outputs, strict=False) if last in inside}
-        if carried <= inside:
-            break
-        inside |= carried
-    kinds = _op_types(loop)
-    may_be_bags = "Slice" in kinds and not kinds.isdisjoint(("ReduceSum", "ReduceMean"))  # which are one node
-    return body.outputs[0] in inside or (_needs_cut(body, inside) and not may_be_bags)
+def _is_open(spec: TensorSpec) -> bool:
+    return spec.dims is None or not all(isinstance(size, int) for size in spec.dims)
 
 
 #: What makes a tensor that depends on no input: a weight, an operator, or for a static input, nothing.
@@ -181,9 +108,9 @@ _Constants: TypeAlias = Mapping[str, Weight | Operator | None]
 
 
 class _Cutter:
-    def __init__(self, model: StandardModel) -> None:
-        self._model, self._count = model, 0
-        self._sequences: set[str] = set()
+    def __init__(self, model: StandardModel, dependence: Dependence, *, holds_sequences: bool) -> None:
+        self._model, self._dependence, self._count = model, dependence, 0
+        self._sequences, self._holds_sequences = dependence.sequences, holds_sequences
 
     def script(self, graph: Graph, outer: _Constants, data: set[str]) -> Script:
         """Each operator goes into the earliest segment that it can, so that there are few."""
@@ -191,23 +118,23 @@ class _Cutter:
             (*graph.inputs, *graph.weights)
         ):
             raise _Uncuttable  # one name would have two meanings
-        constants, data = {**outer, **graph.weights}, _with_dependents(graph, data)
+        constants, data = {**outer, **graph.weights}, with_dependents(graph, data)
         rounds: dict[str, int] = {}  # in which each tensor is first there to be read
         computed: set[str] = set()  # within a segment, so that their values are at hand only a round later
         compiled: defaultdict[int, list[Operator]] = defaultdict(list)
         hosted: defaultdict[int, list[Operator]] = defaultdict(list)
         for operator in graph.operators:
-            reads, outputs = _reads(operator), [name for name in operator.outputs if name]
-            self._note_sequences(operator, reads)
-            if all(name in constants for name in reads):
+            reads, outputs = reads_of(operator), [name for name in operator.outputs if name]
+            is_held = self._holds_sequences and not self._sequences.isdisjoint((*reads, *outputs))
+            if not is_held and all(name in constants for name in reads):
                 constants |= dict.fromkeys(outputs, operator)
                 continue
             number = max((rounds.get(name, 0) for name in reads), default=0)
-            if _is_run_by_host(operator, data, self._model.inputs):
+            if is_held or self._dependence.is_run_by_host(operator, data, self._model.inputs):
                 hosted[number].append(operator)
                 rounds |= dict.fromkeys(outputs, number + 1)
                 continue
-            awaited = (name for name in _shaping(operator) if name in data and name in computed)
+            awaited = (name for name in shaping_operands(operator) if name in data and name in computed)
             number = max([number, *(rounds[name] + 1 for name in awaited)])
             compiled[number].append(operator)
             rounds |= dict.fromkeys(outputs, number)
@@ -218,7 +145,7 @@ class _Cutter:
         last = max([0, *compiled, *hosted])
         for number in range(last, -1, -1):
             operands = [name for each in hosted[number] for name in each.inputs if name]
-            needed.update(name for each in hosted[number] for name in _reads(each))
+            needed.update(name for each in hosted[number] for name in reads_of(each))
             steps[:0] = [self._hosted(each, constants, data) for each in hosted[number]]
             made = [name for each in compiled[number] for name in each.outputs if name and name in needed]
             spelled = [
@@ -227,12 +154,16 @@ class _Cutter:
             if made or spelled:
                 steps.insert(0, segment := self._segment(compiled[number], [*made, *spelled], constants))
                 needed.update(segment.model.inputs)
-        if not self._sequences.isdisjoint(name for name in (*needed, *graph.inputs) if name not in constants):
+        handed_on = (
+            name for name in (*needed, *graph.inputs) if name in graph.outputs or name not in constants
+        )
+        if not self._holds_sequences and not self._sequences.isdisjoint(handed_on):
             raise _Uncuttable
         return Script(graph.inputs, steps, graph.outputs)
 
     def _hosted(self, operator: Operator, constants: _Constants, data: set[str]) -> Step:
-        if not self._sequences.isdisjoint((*operator.inputs, *operator.outputs)):
+        has_sequences = not self._sequences.isdisjoint((*reads_of(operator), *operator.outputs))
+        if has_sequences and not (self._holds_sequences and _takes_held_sequences(operator)):
             raise _Uncuttable
         if operator.op_type == "If":
             branches = (operator.attributes[name] for name in ("then_branch", "else_branch"))
@@ -241,7 +172,7 @@ class _Cutter:
             body = operator.attributes["body"]
             alone = self._segment([operator], [name for name in operator.outputs if name], constants)
             return Repetition(operator, self.script(body, constants, data | set(body.inputs)), alone)
-        return Selection(operator)
+        return HostStep(operator)
 
     def _segment(
         self, operators: Sequence[Operator], outputs: Iterable[str], constants: _Constants
@@ -249,12 +180,12 @@ class _Cutter:
         """With its own copy of the operators that make the constants it reads."""
         outputs = tuple(dict.fromkeys(outputs))
         made = {name for each in operators for name in each.outputs}
-        read = dict.fromkeys([*outputs, *(name for each in operators for name in _reads(each))])
+        read = dict.fromkeys([*outputs, *(name for each in operators for name in reads_of(each))])
         pending = [name for name in read if name not in made]
         for name in pending:
             if isinstance(maker := constants.get(name), Operator):
-                pending += [each for each in _reads(maker) if each not in read]
-                read |= dict.fromkeys(_reads(maker))
+                pending += [each for each in reads_of(maker) if each not in read]
+                read |= dict.fromkeys(reads_of(maker))
         makers = {
             id(each): each for name, each in constants.items() if name in read and isinstance(each, Operator)
         }
@@ -271,8 +202,8 @@ class _Cutter:
             replace(self._model, name=f"segment{self._count}", inputs=inputs, outputs=specs, graph=graph)
         )
 
-    def _note_sequences(self, operator: Operator, reads: Sequence[str]) -> None:
-        """Errs on the side of taking a tensor for one."""
-        is_near = any("Sequence" in each and each != "ReverseSequence" for each in _op_types(operator))
-        if operator.op_type not in _READING_SEQUENCES and (is_near or not self._sequences.isdisjoint(reads)):
-            self._sequences.update(filter(None, operator.outputs))
+
+def _takes_held_sequences(operator: Operator) -> bool:
+    if operator.op_type == "Loop":  # only importing tells the types of what a loop of no trips scans out
+        return len(operator.outputs) <= len(operator.inputs[2:])
+    return is_standard(operator) and operator.op_type in ("If", *ON_ARRAYS)

@@ -2,7 +2,7 @@
 
 import fnmatch
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from glowcfg.engine import ir
 from glowcfg.engine.ir import Node
@@ -15,10 +15,14 @@ from glowcfg.phrases import abridge
 class ModelNames:
     """What the names and kinds of a function stood for when it was imported, before any pass merged them."""
 
-    def __init__(self, function: ir.Function, operator_types: Mapping[str, str]) -> None:
+    def __init__(
+        self, function: ir.Function, operator_types: Mapping[str, str], storage: Iterable[str]
+    ) -> None:
+        """The model's operators, inputs and weights are known even if the function is only a part of it."""
         #: The model's nodes that do arithmetic, as opposed to those that only move elements.
         self.computing = {name for node in function.of_kind(ir.Computation) for name in node.origins}
-        self._by_name = {name: {name} for name in operator_types}
+        self._by_name: dict[str, set[str]] = {name: set() for name in storage}
+        self._by_name |= {name: {name} for name in operator_types}
         self._by_kind: defaultdict[str, set[str]] = defaultdict(set)
         for name, operator_type in operator_types.items():
             self._by_kind[operator_type].add(name)
@@ -66,6 +70,13 @@ class ModelNames:
             if not origins.isdisjoint(node.origins)
             or not (isinstance(node, ir.Computation) or owners.isdisjoint(node.origins))
         }
+
+
+def is_models_word(word: str, operator_types: Mapping[str, str], storage: Collection[str]) -> bool:
+    """Whether its meaning is known without importing the model."""
+    kinds = {kind.lower() for kind in (*ir.KINDS, *operator_types.values())}
+    names = [*operator_types, *storage]
+    return word in names or word.lower() in kinds or bool(fnmatch.filter(names, word))
 
 
 def _readers(function: ir.Function, storage: Node) -> Iterator[str]:

@@ -15,7 +15,7 @@ from glowcfg.engine.precision.dummies import Dummies
 from glowcfg.engine.precision.fp16 import convert_to_fp16
 from glowcfg.engine.precision.profiling import Profiler, Ranges
 from glowcfg.engine.precision.quantizer import Quantizer
-from glowcfg.engine.precision.selection import ModelNames
+from glowcfg.engine.precision.selection import ModelNames, is_models_word
 from glowcfg.engine.precision.tensor_names import TensorNames
 from glowcfg.engine.precision.weights import Weights
 from glowcfg.engine.precision.widening import stored_in, widen
@@ -60,6 +60,22 @@ class Precision:
     def operator_types(self) -> Mapping[str, str]:
         return identity.operator_types(self.model)
 
+    @cached_property
+    def profiled_tensors(self) -> Mapping[str, str]:
+        """The profile's name for each of the model's tensors at which a part of the model may start."""
+        names = {tensor: f"{maker}:0" for tensor, maker in identity.value_makers(self.model).items()}
+        return {
+            tensor: name
+            for tensor, name in names.items()
+            if tensor in self.model.inputs or (self.ranges and self.ranges.of(name, whole=True))
+        }
+
+    def suits_parts(self) -> bool:
+        """Whether the flags that list nodes mean the same if the model is compiled in parts."""
+        words = (*self.config.fp16.keep_fp32, *self.config.quantization.keep_float)
+        storage = identity.storage_names(self.model)
+        return all(is_models_word(word, self.operator_types, storage) for word in words)
+
     def begin(self, function: ir.Function, target: Target) -> "Conversion":
         """Take on a function that has just been imported, and is to be optimised for `target`."""
         return Conversion(self, function, target)
@@ -82,8 +98,9 @@ class Conversion:
         self._adjust_types()
         blocks.keep_packed(function, target)
         selects = config.fp16.convert_to_fp16 or config.quantization.keep_float
-        self._model_names = ModelNames(function, precision.operator_types) if selects else None
-        self._tensor_names = TensorNames(function) if precision.ranges else None
+        storage = identity.storage_names(precision.model)
+        self._model_names = ModelNames(function, precision.operator_types, storage) if selects else None
+        self._tensor_names = TensorNames(function, precision.profiled_tensors) if precision.ranges else None
         if not (config.fp16.convert_to_fp16 or target.computes_in_float16):
             self._widen(stored_in(function, ElemKind.FLOAT16))
 

@@ -1,5 +1,7 @@
 """The names that a profile gives to values, which hold for any input shape, pipeline and backend."""
 
+from collections.abc import Mapping
+
 from glowcfg.engine import ir
 from glowcfg.engine.ir import Node
 
@@ -41,8 +43,13 @@ def _beneath_reordering(node: Node) -> Node:
 class TensorNames:
     """Follows the names as passes replace each value by an equal one."""
 
-    def __init__(self, function: ir.Function) -> None:
+    def __init__(self, function: ir.Function, inputs: Mapping[str, str] | None = None) -> None:
+        """A part of a model starts at tensors that nodes made. `inputs` has the names of those that have one."""
         self._names = name_tensors(function)
+        if inputs is not None:
+            for node in function.inputs:
+                if self._names.pop(node, None) and node.name in inputs:
+                    self._names[node] = inputs[node.name]
         function.listeners.append(self.pass_on)
 
     def of(self, node: Node) -> str | None:

@@ -12,7 +12,7 @@ from glowcfg.engine.ir import Array
 from glowcfg.engine.journal import Journal
 from glowcfg.engine.onnx import ValuesNeeded
 from glowcfg.engine.onnx.random_keys import KEY_TYPE
-from glowcfg.engine.onnx.scripts import Segment, script_for
+from glowcfg.engine.onnx.scripts import Repetition, Script, Segment, script_for
 from glowcfg.engine.precision import Precision
 from glowcfg.engine.runtime import inputs as gate
 from glowcfg.engine.runtime import weights
@@ -26,14 +26,6 @@ from glowcfg.engine.runtime.planner import Planner, Workshop
 from glowcfg.engine.runtime.scripting import Tensors, run_script
 from glowcfg.engine.runtime.traces import TraceFiles
 from glowcfg.reads.verdict import answer_for
-
-#: These flags, or their files, name nodes and tensors of the whole function.
-_FLAGS_FOR_ONE_FUNCTION = (
-    "fp16.keep_fp32",
-    "quantization.keep_float",
-    "quantization.load_profile",
-    "runtime.partition_file",
-)
 
 
 class Performed(NamedTuple):
@@ -76,11 +68,11 @@ class Program:
             weakref.WeakMethod(self._accept),
         )
         self.planner = Planner(self.model, self.workshop, self.name)
-        may_cut = not (self.compiler.why_fixed() or any(config[key] for key in _FLAGS_FOR_ONE_FUNCTION))
-        self.script = script_for(self.model, self.static) if may_cut else None
+        self.script = self._script()
         self.planners = {
             each: Planner(each.model, self.workshop, f"{self.name}_{each.model.name}")
-            for each in (self.script.segments() if self.script else ())
+            for each in (self.script.all_steps() if self.script else ())
+            if isinstance(each, Segment)
         }
         #: Whether a flag that did nothing is refused, or only warned of. None leaves it to the report.
         self.strict: bool | None = None
@@ -153,6 +145,17 @@ class Program:
                 planner.forget_dropped_plans()
         if self.traces:
             self.traces.flush()
+
+    def _script(self) -> Script | None:
+        """None if the model needs no cut, or if the settings speak of its function as a whole."""
+        if self.compiler.why_fixed() or self.config.runtime.partition_file:
+            return None
+        script = script_for(self.model, self.static)
+        if script is None or not self.workshop.precision.suits_parts():
+            return None
+        has_loops = any(isinstance(each, Repetition) for each in script.all_steps())
+        # A profile has no range for what a loop carries round, but it has for each trip that is unrolled.
+        return None if has_loops and self.config.quantization.load_profile else script
 
     def _compile_what_is_known(self) -> None:
         if not self.script:

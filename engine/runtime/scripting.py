@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -10,10 +10,11 @@ from glowcfg.engine.backends.cpu.suppression import suppress_overlaps
 from glowcfg.engine.ir import Array
 from glowcfg.engine.onnx.graph import Operator
 from glowcfg.engine.onnx.operators.selection import SELECTIONS, suppressed
-from glowcfg.engine.onnx.scripts import Branch, Repetition, Script, Segment, Selection
+from glowcfg.engine.onnx.operators.sequences import ON_ARRAYS
+from glowcfg.engine.onnx.scripts import Branch, HostStep, Repetition, Script, Segment
 from glowcfg.errors import ModelError
 
-Tensors: TypeAlias = dict[str, Array]
+Tensors: TypeAlias = dict[str, Array]  # between segments, a name may also hold a sequence, as a tuple
 RunSegment: TypeAlias = Callable[[Segment, Tensors], Tensors]
 
 _SELECTIONS: Mapping[str, Callable[..., list[Array]]] = SELECTIONS | {
@@ -37,8 +38,8 @@ def _run(script: Script, tensors: Tensors, run_segment: RunSegment) -> list[Arra
             continue
         operands = [tensors[name] if name else None for name in step.operator.inputs]
         match step:
-            case Selection(operator):
-                results = _select(operator, operands)
+            case HostStep(operator):
+                results = _on_host(operator, operands)
             case Branch(operator, if_true, if_false):
                 chosen = if_true if _single(operator, tensors[operator.inputs[0]]) else if_false
                 results = _run(chosen, dict(tensors), run_segment)
@@ -62,14 +63,17 @@ def _single(operator: Operator, array: Array) -> int:
     return int(array.item())
 
 
-def _select(operator: Operator, operands: Sequence[Array | None]) -> list[Array]:
+def _on_host(operator: Operator, operands: Sequence[Array | None]) -> list[Any]:
     try:
-        results = _SELECTIONS[operator.op_type](*operands, **operator.attributes)
+        if operator.op_type in ON_ARRAYS:
+            results = [ON_ARRAYS[operator.op_type](*operands, **operator.attributes)]
+        else:
+            results = _SELECTIONS[operator.op_type](*operands, **operator.attributes)
     except ModelError as error:
         raise _refusal(operator, error) from None
-    except (LookupError, TypeError, ValueError) as error:
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
         raise _refusal(operator, f"its operands do not suit it ({error})") from None
-    return [np.require(each, requirements=["C", "ALIGNED"]) for each in results]
+    return [each if isinstance(each, tuple) else np.require(each, None, ["C", "ALIGNED"]) for each in results]
 
 
 def _repeat(

@@ -1,4 +1,4 @@
-"""Branches, loops and sequences. A loop is unrolled, unless its trips vary with a size."""
+"""Branches and loops. A loop is unrolled, unless its trips vary with a size."""
 
 from functools import partial
 from typing import Any
@@ -9,7 +9,7 @@ from glowcfg.engine import ir, symbolic
 from glowcfg.engine.ir import Dims, Node
 from glowcfg.engine.onnx.operators import bag_loops, build
 from glowcfg.engine.onnx.operators.build import axis_of
-from glowcfg.engine.onnx.operators.registry import Call, Rows, Tensors, Value, converts, require
+from glowcfg.engine.onnx.operators.registry import Call, Tensors, Value, converts, require
 from glowcfg.engine.onnx.operators.repeating import repeated
 
 MAX_TRIPS = 10_000
@@ -131,75 +131,3 @@ def _scan(
             build.stack(column[::-1] if backward else column, axis) if steps else _none_of(column[0], axis)
         )
     return states
-
-
-@converts("SequenceEmpty", "SequenceConstruct")
-def sequence_of(call: Call, *tensors: Node, dtype: int = 0) -> Tensors:
-    return tensors
-
-
-def _position(call: Call, position: Node, tensors: Tensors, last: int) -> int:
-    index = call.integer(position)
-    require(-len(tensors) <= index <= last, f"position {index} is outside a sequence of {len(tensors)}")
-    return index + len(tensors) if index < 0 else index
-
-
-@converts("SequenceAt")
-def sequence_at(call: Call, tensors: Tensors, position: Node) -> Node:
-    return tensors[_position(call, position, tensors, len(tensors) - 1)]
-
-
-@converts("SequenceInsert")
-def sequence_insert(call: Call, tensors: Tensors, tensor: Node, position: Node | None = None) -> Tensors:
-    index = len(tensors) if position is None else _position(call, position, tensors, len(tensors))
-    return (*tensors[:index], tensor, *tensors[index:])
-
-
-@converts("SequenceErase")
-def sequence_erase(call: Call, tensors: Tensors, position: Node | None = None) -> Tensors:
-    index = _position(call, position or ir.Constant.of(-1), tensors, len(tensors) - 1)
-    return (*tensors[:index], *tensors[index + 1 :])
-
-
-@converts("SequenceLength")
-def sequence_length(call: Call, tensors: Tensors) -> Node:
-    return ir.Constant.of(len(tensors), np.int64)
-
-
-@converts("SequenceMap")
-def sequence_map(call: Call, tensors: Tensors, *others: Value, body: Any) -> list[Tensors]:
-    columns = (each if isinstance(each, tuple) else (each,) * len(tensors) for each in others)
-    results = [call.run_subgraph(body, row) for row in zip(tensors, *columns, strict=True)]
-    return [tuple(row[index] for row in results) for index in range(len(call.outputs))]
-
-
-@converts("SplitToSequence")
-def split_to_sequence(call: Call, x: Node, split: Node | None = None, *, axis: int, keepdims: int) -> Tensors:
-    axis = axis_of(axis, x.type.rank)
-    length = x.dims[axis]
-    if split is not None and split.dims:
-        return tuple(build.split(x, axis, call.ints(split)))
-    size = 1 if split is None else call.integer(split)
-    require(size > 0, "the parts' size must be positive")
-    require(
-        length <= size * ir.MAX_NODES, f"there would be more than {ir.MAX_NODES:,} parts, which is the limit"
-    )
-    if split is None and not keepdims:
-        return tuple(build.take_one(x, axis, index) for index in range(length))
-    return tuple(
-        build.take_range(x, axis, start, min(size, length - start)) for start in range(0, length, size)
-    )
-
-
-@converts("ConcatFromSequence")
-def concat_from_sequence(call: Call, tensors: Tensors | Rows, *, axis: int, new_axis: int) -> Node:
-    if isinstance(tensors, Rows):
-        if axis == new_axis == 0:
-            return tensors.whole
-        tensors = tensors.spelled_out()
-    require(tensors, "the sequence is empty")
-    if axis == new_axis == 0 and (whole := bag_loops.rejoined(tensors)):
-        return whole
-    return (build.stack if new_axis else build.concat)(
-        tensors, axis_of(axis, tensors[0].type.rank + new_axis)
-    )

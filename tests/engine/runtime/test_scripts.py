@@ -194,11 +194,91 @@ def test_a_loop_over_an_axis_takes_any_length(body):
     assert compiles(assert_like_onnxruntime(source, [{"x": normal(n, 4)} for n in range(2, 9)])) == 1
 
 
-def test_a_cut_through_a_sequence_leaves_the_model_whole():
-    text = """m (float[N] x) => (float[K] y) {
-        both = SequenceConstruct (x, x)
-        at = NonZero (x)  flat = Squeeze (at, zero)  picked = Gather (x, flat)
-        more = SequenceInsert (both, picked)  y = ConcatFromSequence <axis = 0> (more)
+@pytest.mark.parametrize(
+    "body",
+    [
+        "all = SequenceInsert (both, picked)",
+        "more = SequenceInsert (both, picked, none)  fewer = SequenceErase (more)  all = Identity (fewer)",
+        "more = SequenceInsert (both, picked, step)  n = SequenceLength (more)  i = Sub (n, step)"
+        "  last = SequenceAt (more, i)  all = SequenceConstruct (picked, last)",
+        "parts = SplitToSequence (x, pair)  all = SequenceInsert (parts, picked)",
+        "parts = SplitToSequence (x)  all = SequenceInsert (parts, picked, step)",
+    ],
+)
+def test_a_sequence_may_cross_a_cut(body):
+    text = f"""m (float[N] x) => (float[K] y) {{
+        minus = Neg (x)  both = SequenceConstruct (x, minus)
+        r = Relu (x)  at = NonZero (r)  flat = Squeeze (at, zero)  picked = Gather (x, flat)
+        {body}  joined = ConcatFromSequence <axis = 0> (all)  y = Exp (joined)
+    }}"""
+    source = model(text, zero=ZERO, none=NONE, step=STEP, pair=np.array(2))
+    network = assert_like_onnxruntime(source, [{"x": normal(n)} for n in range(20, 30)])
+    assert network.report["recompiles"] == {}
+
+
+def test_a_position_outside_a_sequence_names_the_node():
+    text = """m (float[N] x, int64 i) => (float[K] y) {
+        at = NonZero (x)  flat = Squeeze (at, zero)  picked = Gather (x, flat)  n = Size (picked)
+        both = SequenceConstruct (x, x)  j = Add (i, n)  [pick] y = SequenceAt (both, j)
     }"""
-    network = assert_like_onnxruntime(model(text, zero=ZERO), [{"x": np.float32([0, n, 2])} for n in (0, 1)])
-    assert network.report["shaping_inputs"] == ["x"]
+    with pytest.raises(glowcfg.ModelError, match=r"'pick' \(SequenceAt\): position 4 is outside .* of 2"):
+        glowcfg.compile(model(text, zero=ZERO), config()).run({"x": normal(3), "i": 1})
+
+
+@pytest.mark.parametrize(
+    "loop",
+    [
+        """empty = SequenceEmpty ()
+        rows = Loop (trips, "", empty) <body = trip (int64 i, bool go, seq(float[4]) old)
+            => (bool on, seq(float[4]) new) {
+            on = Identity (go)  row = Gather (x, i)  h = MatMul (row, w)  new = SequenceInsert (old, h)
+        }>
+        y = ConcatFromSequence <axis = 0, new_axis = 1> (rows)""",
+        """y = Loop (trips, "", x) <body = trip (int64 i, bool go, float[K, 4] old)
+            => (bool on, float[L, 4] new) {
+            on = Identity (go)  h = MatMul (x, w)  new = Concat <axis = 0> (old, h)
+        }>""",
+        """y = Loop (trips, "", x) <body = trip (int64 i, bool go, float[T, 4] old)
+            => (bool on, float[T, 4] new) {
+            on = Identity (go)  end = Add (i, one)  seen = Slice (old, zero, end)  p = MatMul (seen, w)
+            total = ReduceSum (p, zero)  sum = Add (old, total)  new = Tanh (sum)
+        }>""",
+        """y = Loop ("", starts, x) <body = trip (int64 i, bool go, float[T, 4] old)
+            => (bool on, float[T, 4] new) {
+            on = Less (i, trips)  p = MatMul (old, w)  new = Tanh (p)
+        }>""",
+    ],
+    ids=["appends", "grows", "slices", "counts"],
+)
+def test_a_loop_whose_trips_differ_takes_any_length(loop):
+    text = f"m (float[T, 4] x) => (float[A, 4] y) {{ n = Shape <end = 1> (x)  trips = Squeeze (n)  {loop} }}"
+    source = model(text, w=normal(4, 4) / 3, zero=ZERO, one=ONE, starts=np.array(True))
+    assert compiles(assert_like_onnxruntime(source, [{"x": normal(n, 4)} for n in range(3, 23)])) <= 7
+
+
+def two_stages():
+    text = """m (float[N, 8] x, bool[N] wanted) => (float[K, 8] y) {
+        [first] h = MatMul (x, w)  turned = Transpose (h)
+        at = NonZero (wanted)  flat = Squeeze (at, zero)  picked = Gather <axis = 1> (turned, flat)
+        back = Transpose (picked)  [second] y = MatMul (back, v)
+    }"""
+    batches = [{"x": normal(40, 8, seed=n), "wanted": np.arange(40) < n} for n in range(10, 20)]
+    return model(text, w=normal(8, 8), v=normal(8, 8, seed=1), zero=ZERO), batches
+
+
+@pytest.mark.parametrize("word", ["second", "v", "sec*"])
+def test_a_flag_may_name_a_node_of_any_segment(word):
+    source, batches = two_stages()
+    settings = {"fp16.convert_to_fp16": True, "fp16.keep_fp32": word}
+    network = assert_like_onnxruntime(source, batches, settings, 1e-2)
+    assert compiles(network) == 2 and "fp16.keep_fp32" in network.report["effects"]
+    with pytest.raises(glowcfg.SettingsError, match="Did you mean second"):
+        glowcfg.compile(source, config(settings | {"fp16.keep_fp32": "secnod"})).run(batches[0])
+
+
+def test_int8_reaches_the_products_on_both_sides_of_a_cut():
+    source, batches = two_stages()
+    glowcfg.calibrate(source, batches, "profile.yaml")
+    network = assert_like_onnxruntime(source, batches, {"quantization.load_profile": "profile.yaml"}, 0.05)
+    assert compiles(network) == 2
+    assert [each["nodes"].get("Dequantize") for each in network.report["partitions"]] == [1, 1]

@@ -103,7 +103,8 @@ def _judge_sizes(model, network, config, valid, unfit):
         found, wanted = (
             _refusal(each, batch) for each in (network, glowcfg.compile(model, config.replace(_FIXED)))
         )
-        if found != wanted:
+        may_differ = found and program_of(network).script  # whose segments meet faulty nodes in another order
+        if found != wanted and not may_differ:
             raise Fault("is refused otherwise", f"{found}, where a plan of its own gives {wanted}")
     reused = len(valid) - program_of(other).workshop.compiles
     return Counter({"runs that needed no compile": max(reused, 0), "sizes that are refused": len(unfit[:1])})

@@ -18,6 +18,7 @@ from tests.fuzz.graphs.models import sample
 from tests.fuzz.graphs.settings import settings_for
 from tests.fuzz.graphs.shrinking import shrink
 from tests.fuzz.graphs.sizes import opened
+from tests.fuzz.graphs.values import steered
 
 # No model gives DCE work, as loading and rewriting leave no dead node. test_special_passes.py makes some.
 _IDLE = {"EmptyPass", "DCE"}
@@ -31,8 +32,9 @@ def try_seed(seed, folder, *, only_sizes=False):
     try:
         counts = Counter() if only_sizes else judge(case, flags, folder)
         if case := opened(case, seed):
-            for key, count in judge(case, flags, folder).items():
-                counts[f"{key}, at several sizes" if isinstance(key, str) else key] += count
+            counts += _labelled(judge(case, flags, folder), "at several sizes")
+        if case and seed % 3 == 0 and (case := steered(case, seed)):
+            counts += _labelled(judge(case, flags, folder), "steered by values")
         return counts, None
     except Fault as found:
         case, flags, fault = shrink(case, flags, found, folder)
@@ -40,6 +42,10 @@ def try_seed(seed, folder, *, only_sizes=False):
     np.savez(folder / f"{seed}.npz", **case.batches[0])
     heading = f"seed {seed}: {': '.join(fault.args)}\nsettings: {flags} {case.passes or ''}"
     return Counter(["faults"]), f"{heading}\n{_outline(case.model)}\n"
+
+
+def _labelled(counts, label):
+    return Counter({f"{key}, {label}" if isinstance(key, str) else key: n for key, n in counts.items()})
 
 
 def _outline(model):

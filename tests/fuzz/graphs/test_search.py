@@ -26,6 +26,7 @@ def test_settings_never_change_the_outputs(first, tmp_path):
     assert totals["runs against ONNX Runtime"] > 0.6 * BATCH
     assert totals["ill-scaled runs against the Interpreter"] > 0.4 * BATCH
     assert totals["runs that needed no compile, at several sizes"] > 0.4 * BATCH
+    assert totals["graphs run, steered by values"] > 0.1 * BATCH
 
 
 def test_a_huge_output_hides_no_wrong_pass(tmp_path, monkeypatch):

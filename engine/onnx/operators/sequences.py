@@ -1,0 +1,135 @@
+"""Sequences of tensors. Importing leaves nothing of them, unless a script has to hold one, as arrays."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from glowcfg.engine import ir
+from glowcfg.engine.ir import Array, Node
+from glowcfg.engine.onnx.operators import bag_loops, build
+from glowcfg.engine.onnx.operators.build import axis_of
+from glowcfg.engine.onnx.operators.registry import Call, Rows, Tensors, Value, converts, require
+
+_TensorT = TypeVar("_TensorT")
+
+
+def _place(position: int, length: int, last: int) -> int:
+    require(-length <= position <= last, f"position {position} is outside a sequence of {length}")
+    return position + length if position < 0 else position
+
+
+def _element(tensors: tuple[_TensorT, ...], position: int) -> _TensorT:
+    return tensors[_place(position, len(tensors), len(tensors) - 1)]
+
+
+def _inserted(tensors: tuple[_TensorT, ...], tensor: _TensorT, position: int | None) -> tuple[_TensorT, ...]:
+    index = len(tensors) if position is None else _place(position, len(tensors), len(tensors))
+    return (*tensors[:index], tensor, *tensors[index:])
+
+
+def _erased(tensors: tuple[_TensorT, ...], position: int) -> tuple[_TensorT, ...]:
+    index = _place(position, len(tensors), len(tensors) - 1)
+    return (*tensors[:index], *tensors[index + 1 :])
+
+
+@converts("SequenceEmpty", "SequenceConstruct")
+def sequence_of(call: Call, *tensors: Node, dtype: int = 0) -> Tensors:
+    return tensors
+
+
+@converts("SequenceAt")
+def sequence_at(call: Call, tensors: Tensors, position: Node) -> Node:
+    return _element(tensors, call.integer(position))
+
+
+@converts("SequenceInsert")
+def sequence_insert(call: Call, tensors: Tensors, tensor: Node, position: Node | None = None) -> Tensors:
+    return _inserted(tensors, tensor, None if position is None else call.integer(position))
+
+
+@converts("SequenceErase")
+def sequence_erase(call: Call, tensors: Tensors, position: Node | None = None) -> Tensors:
+    return _erased(tensors, -1 if position is None else call.integer(position))
+
+
+@converts("SequenceLength")
+def sequence_length(call: Call, tensors: Tensors) -> Node:
+    return ir.Constant.of(len(tensors), np.int64)
+
+
+@converts("SequenceMap")
+def sequence_map(call: Call, tensors: Tensors, *others: Value, body: Any) -> list[Tensors]:
+    columns = (each if isinstance(each, tuple) else (each,) * len(tensors) for each in others)
+    results = [call.run_subgraph(body, row) for row in zip(tensors, *columns, strict=True)]
+    return [tuple(row[index] for row in results) for index in range(len(call.outputs))]
+
+
+@converts("SplitToSequence")
+def split_to_sequence(call: Call, x: Node, split: Node | None = None, *, axis: int, keepdims: int) -> Tensors:
+    axis = axis_of(axis, x.type.rank)
+    length = x.dims[axis]
+    if split is not None and split.dims:
+        return tuple(build.split(x, axis, call.ints(split)))
+    size = 1 if split is None else call.integer(split)
+    require(size > 0, "the parts' size must be positive")
+    require(
+        length <= size * ir.MAX_NODES, f"there would be more than {ir.MAX_NODES:,} parts, which is the limit"
+    )
+    if split is None and not keepdims:
+        return tuple(build.take_one(x, axis, index) for index in range(length))
+    return tuple(
+        build.take_range(x, axis, start, min(size, length - start)) for start in range(0, length, size)
+    )
+
+
+@converts("ConcatFromSequence")
+def concat_from_sequence(call: Call, tensors: Tensors | Rows, *, axis: int, new_axis: int) -> Node:
+    if isinstance(tensors, Rows):
+        if axis == new_axis == 0:
+            return tensors.whole
+        tensors = tensors.spelled_out()
+    require(tensors, "the sequence is empty")
+    if axis == new_axis == 0 and (whole := bag_loops.rejoined(tensors)):
+        return whole
+    return (build.stack if new_axis else build.concat)(
+        tensors, axis_of(axis, tensors[0].type.rank + new_axis)
+    )
+
+
+def _split_array(x: Array, split: Array | None = None, *, axis: int, keepdims: int) -> tuple[Array, ...]:
+    axis = axis_of(axis, x.ndim)
+    length = x.shape[axis]
+    if split is not None and split.ndim:
+        sizes = split.tolist()
+        fits = sum(sizes) == length and all(size >= 0 for size in sizes)
+        require(fits, f"parts of {sizes} do not add up to {length}")
+        return tuple(np.split(x, np.cumsum(sizes)[:-1], axis))
+    size = 1 if split is None else split.item()
+    require(size > 0, "the parts' size must be positive")
+    parts = np.split(x, range(size, length, size), axis) if length else []
+    return tuple(each.squeeze(axis) if split is None and not keepdims else each for each in parts)
+
+
+def _joined_arrays(arrays: tuple[Array, ...], *, axis: int, new_axis: int) -> Array:
+    require(arrays, "the sequence is empty")
+    axis = axis_of(axis, arrays[0].ndim + new_axis)
+    return np.stack(arrays, axis) if new_axis else np.concatenate(arrays, axis)
+
+
+def _number(position: Array | None, default: Any) -> Any:
+    return default if position is None else position.item()
+
+
+#: The same operators on tuples of arrays. Each has one result.
+ON_ARRAYS: dict[str, Callable[..., Array | tuple[Array, ...]]] = {
+    "ConcatFromSequence": _joined_arrays,
+    "Identity": lambda arrays: arrays,
+    "SequenceAt": lambda arrays, position: _element(arrays, position.item()),
+    "SequenceConstruct": lambda *arrays: arrays,
+    "SequenceEmpty": lambda dtype=0: (),
+    "SequenceErase": lambda arrays, position=None: _erased(arrays, _number(position, -1)),
+    "SequenceInsert": lambda arrays, array, position=None: _inserted(arrays, array, _number(position, None)),
+    "SequenceLength": lambda arrays: np.array(len(arrays), np.int64),
+    "SplitToSequence": _split_array,
+}
