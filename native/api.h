@@ -359,6 +359,20 @@ typedef struct {
 /* Gives how many boxes it chose. */
 int64_t gc_suppress(const gc_suppression *job);
 
+/* Writes where the flags are set, as [rank, count]. Exactly `count` must be, and the rank is at least 1. */
+void gc_find(const bool *flags, const int64_t *dims, int64_t rank, int64_t count, int64_t *coordinates);
+
+/* Numbers the distinct keys in the order in which they first appear. */
+typedef struct {
+    const uint64_t *keys;
+    int64_t count, table_bits;
+    int64_t *table;           /* zeros: 2 to the power of `table_bits`, which is more than `count` */
+    int64_t *firsts, *groups; /* room for `count` each: where each group first appears, and each key's group */
+} gc_grouping;
+
+/* Gives how many groups there are. */
+int64_t gc_group(const gc_grouping *job);
+
 /* A hash of the bytes, to notice that they have changed. */
 uint64_t gc_fingerprint(const char *data, int64_t bytes);
 

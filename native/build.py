@@ -18,7 +18,7 @@ FLAGS = f"-std=gnu11 -fvisibility=hidden {os.environ.get('GLOWCFG_OPTIMIZATION',
 SEMANTICS = "-ffp-contract=off -fno-math-errno -fno-trapping-math -fno-strict-aliasing -fwrapv"
 WARNINGS = "-Wall -Wextra -Wshadow"
 
-SOURCES = {"executor.c": "", "fingerprint.c": "", "pool.c": "", "suppression.c": "", "isa/generic.c": ""}
+SOURCES = {"executor.c": "", "fingerprint.c": "", "pool.c": "", "selection.c": "", "isa/generic.c": ""}
 AVX2 = "-mavx2 -mfma -mf16c"
 AVX512 = f"{AVX2} -mavx512f -mavx512bw -mavx512dq -mavx512vl"
 X86_SOURCES = {

@@ -44,7 +44,7 @@ class TensorNames:
     """Follows the names as passes replace each value by an equal one."""
 
     def __init__(self, function: ir.Function, inputs: Mapping[str, str] | None = None) -> None:
-        """A part of a model starts at tensors that nodes made. `inputs` has the names of those that have one."""
+        """A part of a model starts at tensors that nodes made. `inputs` names those that have a name."""
         self._names = name_tensors(function)
         if inputs is not None:
             for node in function.inputs:

@@ -6,10 +6,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from glowcfg.engine.backends.cpu.suppression import suppress_overlaps
+from glowcfg.engine.backends.cpu.native import HAS_KERNELS
+from glowcfg.engine.backends.cpu.selection import find_non_zero, group_equals, suppress_overlaps
 from glowcfg.engine.ir import Array
 from glowcfg.engine.onnx.graph import Operator
-from glowcfg.engine.onnx.operators.selection import SELECTIONS, suppressed
+from glowcfg.engine.onnx.operators.selection import SELECTIONS
 from glowcfg.engine.onnx.operators.sequences import ON_ARRAYS
 from glowcfg.engine.onnx.scripts import Branch, HostStep, Repetition, Script, Segment
 from glowcfg.errors import ModelError
@@ -17,9 +18,13 @@ from glowcfg.errors import ModelError
 Tensors: TypeAlias = dict[str, Array]  # between segments, a name may also hold a sequence, as a tuple
 RunSegment: TypeAlias = Callable[[Segment, Tensors], Tensors]
 
-_SELECTIONS: Mapping[str, Callable[..., list[Array]]] = SELECTIONS | {
-    "NonMaxSuppression": partial(suppressed, choose=suppress_overlaps)
+_IN_C = {
+    "Compress": partial(SELECTIONS["Compress"], find=find_non_zero),
+    "NonMaxSuppression": partial(SELECTIONS["NonMaxSuppression"], choose=suppress_overlaps),
+    "NonZero": partial(SELECTIONS["NonZero"], find=find_non_zero),
+    "Unique": partial(SELECTIONS["Unique"], group=group_equals),
 }
+_SELECTIONS: Mapping[str, Callable[..., list[Array]]] = _IN_C if HAS_KERNELS else SELECTIONS
 
 
 def run_script(script: Script, inputs: Mapping[str, Array], run_segment: RunSegment) -> Tensors:
@@ -64,6 +69,7 @@ def _single(operator: Operator, array: Array) -> int:
 
 
 def _on_host(operator: Operator, operands: Sequence[Array | None]) -> list[Any]:
+    results: list[Any]
     try:
         if operator.op_type in ON_ARRAYS:
             results = [ON_ARRAYS[operator.op_type](*operands, **operator.attributes)]

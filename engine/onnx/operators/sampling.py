@@ -32,7 +32,7 @@ def affine_grid(call: Call, theta: Node, size: Node, *, align_corners: int) -> N
 
 
 def _centres(count: int, align_corners: int) -> Array:
-    return (2 * build.arange(count) + 1 - count) / max(count - align_corners, 1)
+    return np.asarray((2 * build.arange(count) + 1 - count) / max(count - align_corners, 1))
 
 
 @converts("GridSample")

@@ -14,8 +14,12 @@ from glowcfg.engine.onnx.operators import build
 from glowcfg.engine.onnx.operators.registry import Call, converts, require
 
 
-def _non_zero(x: Array) -> list[Array]:
-    return [np.array(np.nonzero(np.atleast_1d(x)), np.int64)]
+def _coordinates(x: Array) -> Array:
+    return np.array(np.nonzero(np.atleast_1d(x)), np.int64)
+
+
+def _non_zero(x: Array, *, find: Callable[[Array], Array] = _coordinates) -> list[Array]:
+    return [find(x)]
 
 
 @converts("NonZero")
@@ -23,11 +27,13 @@ def non_zero(call: Call, x: Node) -> Node:
     return ir.Constant.of(*_non_zero(call.array(x)))
 
 
-def _compressed(x: Array, condition: Array, *, axis: int | None = None) -> list[Array]:
+def _compressed(
+    x: Array, condition: Array, *, axis: int | None = None, find: Callable[[Array], Array] = _coordinates
+) -> list[Array]:
     if axis is None:
         x, axis = x.ravel(), 0
     axis = build.axis_of(axis, x.ndim)
-    return [x.take(np.flatnonzero(condition[: x.shape[axis]]), axis)]
+    return [x.take(find(condition[: x.shape[axis]].ravel())[0], axis)]
 
 
 @converts("Compress")
@@ -38,13 +44,37 @@ def compress(call: Call, x: Node, condition: Node, *, axis: int | None = None) -
     return build.gather(x, np.flatnonzero(call.array(condition)[: x.dims[axis]]), axis)
 
 
-def _unique(x: Array, *, sorted: int, axis: int | None = None) -> list[Array]:
+def _grouped(x: Array, axis: int | None = None) -> tuple[Array, Array]:
+    """Where each distinct element or slice first appears, in that order, and which of them each one is."""
+    _, firsts, groups = np.unique(x, return_index=True, return_inverse=True, axis=axis)
+    return _reordered(firsts, groups.ravel(), np.argsort(firsts))
+
+
+def _reordered(firsts: Array, groups: Array, order: Array) -> tuple[Array, Array]:
+    places = np.empty_like(order)
+    places[order] = np.arange(len(order))
+    return firsts[order], places[groups]
+
+
+def _unique(
+    x: Array,
+    *,
+    sorted: int,
+    axis: int | None = None,
+    group: Callable[[Array], tuple[Array, Array]] = _grouped,
+) -> list[Array]:
     sortable = x.astype(np.float32) if x.dtype == ir.ElemKind.BFLOAT16.dtype else x
     axis = None if axis is None else build.axis_of(axis, x.ndim)
-    _, firsts, inverse, counts = np.unique(sortable, True, True, True, axis)
-    order = np.arange(len(firsts)) if sorted else np.argsort(firsts)
-    tables = firsts[order], np.argsort(order)[inverse.ravel()], counts[order]
-    return [x.take(firsts[order], axis), *(table.astype(np.int64) for table in tables)]
+    if axis is None or x.ndim == 1:
+        firsts, groups = group(sortable.ravel())
+        order = np.argsort(sortable.take(firsts))
+    else:
+        firsts, groups = _grouped(sortable, axis)
+        order = np.unique(sortable.take(firsts, axis), return_index=True, axis=axis)[1]
+    if sorted:
+        firsts, groups = _reordered(firsts, groups, order)
+    tables = firsts, groups, np.bincount(groups)
+    return [x.take(firsts, axis), *(table.astype(np.int64, copy=False) for table in tables)]
 
 
 @converts("Unique")

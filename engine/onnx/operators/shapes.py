@@ -216,7 +216,7 @@ def _wrap_around(x: Node, befores: list[int], afters: list[int]) -> Node:
 
 
 def _wrapped(before: int, size: int, after: int) -> Array:
-    return (build.arange(before + size + after) - before) % size
+    return np.asarray((build.arange(before + size + after) - before) % size)
 
 
 @converts("DepthToSpace")

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import glowcfg
-from glowcfg.engine.backends.cpu.suppression import suppress_overlaps
-from glowcfg.engine.onnx.operators.selection import suppressed
+from glowcfg.engine.backends.cpu.selection import find_non_zero, group_equals, suppress_overlaps
+from glowcfg.engine.onnx.operators.selection import SELECTIONS, suppressed
 from tests.effects.table import model, normal
 from tests.engine.runtime.support import INTERPRETER, config, devices
 from tests.engine.runtime.test_varying_shapes import ONE, ZERO, assert_like_onnxruntime, compiles
@@ -61,6 +61,19 @@ def test_suppression_in_c_chooses_as_the_reference_does(seed):
     with np.errstate(invalid="ignore"):
         ours = suppressed(*operands, center_point_box=seed % 2, choose=suppress_overlaps)
         np.testing.assert_array_equal(ours, suppressed(*operands, center_point_box=seed % 2))
+
+
+@pytest.mark.parametrize("dtype", ["?", "i1", "u2", "i8", "f2", "f4", "f8"])
+@pytest.mark.parametrize("dims", [(), (0,), (3, 0, 2), (1000,), (7, 1), (4, 5, 6)])
+def test_non_zero_and_unique_in_c_agree_with_numpy(dims, dtype):
+    random = np.random.default_rng(len(dims))
+    odd = [-0.0, np.nan, -np.nan, np.inf] if dtype.startswith("f") else []
+    x = random.choice([*[0] * 40, *range(1, 90), *odd * 5], dims).astype(dtype).T
+    np.testing.assert_array_equal(find_non_zero(x), np.nonzero(np.atleast_1d(x)))
+    ours = SELECTIONS["Unique"](x, sorted=1, group=group_equals)
+    for found, expected in zip(ours, np.unique(x.ravel(), True, True, True), strict=True):
+        np.testing.assert_array_equal(found, expected)
+    assert (np.diff(SELECTIONS["Unique"](x, sorted=0, group=group_equals)[1]) > 0).all()
 
 
 @pytest.mark.parametrize(

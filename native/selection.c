@@ -1,4 +1,5 @@
-/* Non-maximum suppression. It is all branches, so it is built for the baseline processor alone. */
+/* Operators that pick out a varying number of elements. They are all branches, so they are built for the
+ * baseline processor alone. */
 #include "native.h"
 
 /* Of equal scores, the earlier box wins. */
@@ -54,4 +55,34 @@ int64_t gc_suppress(const gc_suppression *job) {
         }
     }
     return found;
+}
+
+void gc_find(const bool *flags, const int64_t *dims, int64_t rank, int64_t count, int64_t *coordinates) {
+    int64_t length = dims[rank - 1], *columns = coordinates + (rank - 1) * count;
+    for (int64_t line = 0, found = 0; found < count; line++, flags += length) {
+        int64_t first = found;
+        for (int64_t at = 0; at < length && found < count; at++) { /* no branch on a flag, which is hard to predict */
+            columns[found] = at;
+            found += flags[at];
+        }
+        for (int64_t axis = rank - 2, rest = line; axis >= 0 && found > first; rest /= dims[axis--]) {
+            int64_t position = rest % dims[axis];
+            for (int64_t i = first; i < found; i++) coordinates[axis * count + i] = position;
+        }
+    }
+}
+
+int64_t gc_group(const gc_grouping *job) {
+    int64_t groups = 0, last_slot = ((int64_t)1 << job->table_bits) - 1;
+    for (int64_t at = 0; at < job->count; at++) {
+        uint64_t key = job->keys[at];
+        int64_t slot = (key ^ key >> 32) * 0x9E3779B97F4A7C15u >> (64 - job->table_bits);
+        while (job->table[slot] && job->keys[job->firsts[job->table[slot] - 1]] != key) slot = (slot + 1) & last_slot;
+        if (!job->table[slot]) {
+            job->firsts[groups] = at;
+            job->table[slot] = ++groups;
+        }
+        job->groups[at] = job->table[slot] - 1;
+    }
+    return groups;
 }
