@@ -1,12 +1,14 @@
 """How a command is declared."""
 
-from argparse import Namespace
 from collections.abc import Callable, Sequence
-from typing import Any, Generic, NamedTuple
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple
 
 from glowcfg.composition.composer import Composer
 from glowcfg.composition.config import C
 from glowcfg.sources.command_line import Request
+
+if TYPE_CHECKING:
+    from argparse import Namespace
 
 
 class Argument:
@@ -28,7 +30,7 @@ class Call(NamedTuple, Generic[C]):
     """What a command is given."""
 
     #: The command's own arguments, and `format`.
-    options: Namespace
+    options: "Namespace"
     #: The settings on the command line, composed and checked.
     config: C
     composer: Composer[C]

@@ -1,5 +1,6 @@
 """The page that --help prints."""
 
+import inspect
 from collections.abc import Iterator, Mapping
 
 from rich.console import Console
@@ -52,7 +53,7 @@ def print_help(program: Program, request: Request) -> None:
         out.print(text(f"{'   or:' if number else 'usage:'} {program.name} {form}".rstrip()))
     if program.description:
         out.print()
-        out.print(program.description)
+        out.print(inspect.cleandoc(program.description).rstrip())
     _section(out, "Arguments", program.arguments)
     if program.usage is not None:
         _print_flags(out, program)

@@ -8,6 +8,7 @@ from typing import Any, Protocol, TypeVar, cast
 from glowcfg.cli import hooks
 from glowcfg.cli.guard import exiting_on_refusal, plain_warnings
 from glowcfg.cli.parsing import Parsed, Parser
+from glowcfg.cli.signature import CommandChoice, Positionals
 from glowcfg.errors import SettingsError
 from glowcfg.live.flags import LiveFlags
 from glowcfg.live.subscriptions import accept_subscriptions
@@ -34,8 +35,8 @@ def as_main(function: Callable[..., object], parser: Parser) -> Main:
             with exiting_on_refusal():
                 _run(function, parser, parsed)
         finally:
-            if parsed.watcher:
-                parsed.watcher.stop()
+            if parsed.stop_watching:
+                parsed.stop_watching()
 
     def command(subcommand: Function) -> Function:
         subcommands[subcommand.__name__.strip("_").replace("_", "-")] = subcommand
@@ -81,8 +82,6 @@ def _watching(run: Run, flags: LiveFlags[Any]) -> Iterator[None]:
 
 def _call(function: Callable[..., object], parser: Parser, parsed: Parsed) -> object:
     """The main function runs first, and then the subcommand, unless it has returned a failure."""
-    from glowcfg.cli.signature import CommandChoice, Positionals
-
     if not parser.subcommands:
         return _awaited(function(parsed.config, *Positionals(function).values(parsed.rest)))
     word = parsed.rest[0] if parsed.rest else ""

@@ -3,12 +3,13 @@
 import os
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from glowcfg.cli import hooks
 from glowcfg.cli.guard import exiting_on_refusal, plain_warnings, quiet_endings
 from glowcfg.cli.program import STRICT, Program, run, wants_help
 from glowcfg.cli.program_setup import Setup, commands_of, set_up
+from glowcfg.cli.signature import CommandChoice, Positionals
 from glowcfg.composition.composer import Composer
 from glowcfg.composition.config import Config
 from glowcfg.errors import SettingsError
@@ -24,17 +25,13 @@ from glowcfg.schema.registry import Registry
 from glowcfg.sources.command_line import DIRECTIVES, Request, Word, negated
 from glowcfg.sources.text_file import Uses, recording
 
-if TYPE_CHECKING:
-    from glowcfg.cli.signature import Positionals
-    from glowcfg.live.file_watcher import FileWatcher
-
 
 class Parsed(NamedTuple):
     config: Any
     #: The positional arguments, or all that another parser is to have.
     rest: list[str]
     is_strict: bool = False
-    watcher: "FileWatcher | None" = None
+    stop_watching: Callable[[], None] | None = None
 
 
 class Parser(NamedTuple):
@@ -93,12 +90,13 @@ class Parser(NamedTuple):
         recipe = Recipe(request, known_only, environ, working_directory(), uses)
         return self._install(Parsed(composition.config, rest, is_strict), recipe)
 
-    def _program(self, arguments: Sequence[str]) -> "tuple[Program, Positionals | None]":
-        program = Program(self.flags.composer(), commands_of(self.setup), usage="[ARGUMENT...]")
+    def _program(self, arguments: Sequence[str]) -> tuple[Program, Positionals | None]:
+        program = Program(self.flags.composer(), (), usage="[ARGUMENT...]")
+        plain = program.read(arguments) if not self.subcommands else None
+        if plain is None or plain.positionals or plain.options:
+            program = program._replace(commands=commands_of(self.setup))
         if self.main is None:
             return program, None
-        from glowcfg.cli.signature import CommandChoice, Positionals  # late, since inspect is slow to import
-
         if not self.subcommands:
             return _running(program, Positionals(self.main))
         choice = CommandChoice(self.main, self.subcommands)
@@ -123,11 +121,11 @@ class Parser(NamedTuple):
         if recipe and self.setup.get("watch"):
             from glowcfg.live.file_watcher import FileWatcher
 
-            return parsed._replace(watcher=FileWatcher(flags, recipe))
+            return parsed._replace(stop_watching=FileWatcher(flags, recipe).stop)
         return parsed
 
 
-def _running(program: Program, wanted: "Positionals") -> "tuple[Program, Positionals]":
+def _running(program: Program, wanted: Positionals) -> tuple[Program, Positionals]:
     """A word that the program has a use for is no command of glowcfg's."""
     taken = {*program.subcommands, *wanted.first_choices}
     program = program._replace(

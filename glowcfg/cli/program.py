@@ -1,10 +1,8 @@
 """Runs a command line for glowcfg itself or for an application: help, Hydra's options and commands."""
 
-import argparse
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, NoReturn
 
-from glowcfg.cli import inspection
 from glowcfg.cli.command import Argument, Call, Command
 from glowcfg.cli.output import spell_out_unwritable
 from glowcfg.composition.composer import Composer
@@ -79,12 +77,18 @@ def wants_help(request: Request) -> bool:
 
 def run(program: Program, request: Request) -> int:
     """Carries out a line's command or general options, and returns the exit status."""
+    from glowcfg.cli import inspection  # these are late, since an application's usual start needs neither
+    from glowcfg.cli.option_parser import option_parser
+
     spell_out_unwritable()
     composer, command = program.composer, program.command(request.command)
     if wants_help(request):
         if command:
             print(
-                _parser(program, command.name, command.all_arguments, command.summary).format_help(), end=""
+                option_parser(
+                    program.name, command.name, command.all_arguments, command.summary
+                ).format_help(),
+                end="",
             )
         else:
             from glowcfg.cli import helptext  # late, since it imports rich
@@ -95,7 +99,7 @@ def run(program: Program, request: Request) -> int:
     general = [
         it for it in request.options if it.partition("=")[0] in options_of(GENERAL).keys() - own.keys()
     ]
-    asked = _parser(program, "", GENERAL).parse_args(general)
+    asked = option_parser(program.name, "", GENERAL).parse_args(general)
     request = request._replace(options=tuple(option for option in request.options if option not in general))
     if command is None and request.positionals and program.usage is None:
         _refuse_command(program, request)
@@ -106,8 +110,10 @@ def run(program: Program, request: Request) -> int:
 
 
 def _run_command(program: Program, command: Command, request: Request) -> int:
+    from glowcfg.cli.option_parser import option_parser
+
     composer = program.composer
-    parser = _parser(program, command.name, command.all_arguments)
+    parser = option_parser(program.name, command.name, command.all_arguments)
     known = [*options_of(command.all_arguments), *options_of(GENERAL)]
     positionals = ["--", *request.positionals] if request.positionals else []
     try:
@@ -133,7 +139,10 @@ def _run_command(program: Program, command: Command, request: Request) -> int:
         config = composer.defaults()
     if extra:
         raise Error(composer.not_a_setting(request, extra[0]))
-    return command.run(Call(options, config, composer, request, program.commands, tuple(program.subcommands))) or 0
+    return (
+        command.run(Call(options, config, composer, request, program.commands, tuple(program.subcommands)))
+        or 0
+    )
 
 
 def _refuse_command(program: Program, request: Request) -> NoReturn:
@@ -146,21 +155,3 @@ def _refuse_command(program: Program, request: Request) -> NoReturn:
         request = request.with_mistakes([f"{mistake} {listed}"])
     program.composer.compose(request, complete=False, options=options_of(GENERAL))
     raise Error(program.composer.not_a_setting(request, first))
-
-
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise Error(f"{message}. See `{self.prog} --help`.")
-
-
-def _parser(program: Program, command: str, arguments: Sequence[Argument], summary: str = "") -> _Parser:
-    parser = _Parser(
-        f"{program.name} {command}".strip(),
-        description=summary,
-        epilog=f"Settings may stand anywhere among these. `{program.name} --help` describes them.",
-        add_help=False,
-        allow_abbrev=False,
-    )
-    for argument in arguments:
-        parser.add_argument(*argument.names, **argument.details)
-    return parser

@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypedDict
 
-from glowcfg.cli.catalog import APPLICATION_COMMANDS
 from glowcfg.cli.command import Command
 from glowcfg.composition.config import Config, conf_folder
 from glowcfg.composition.resolvers import Resolvers
@@ -49,15 +48,18 @@ def check_setup(kind: object, setup: Setup) -> None:
         raise TypeError(f"unexpected keyword {min(unknown)}; expected {', '.join(Setup.__annotations__)}")
     if not re.fullmatch(r"(?a)(?!\d)\w*", setup.get("env_prefix") or ""):
         raise ValueError('env_prefix must be fit for the start of a variable, as "SHOP_" is')
-    wanted, names = setup.get("commands", True), [command.name for command in APPLICATION_COMMANDS]
-    if not isinstance(wanted, bool) and (isinstance(wanted, str) or not set(wanted) <= set(names)):
-        raise ValueError(f"commands must be True, False or a list of some of {', '.join(names)}")
+    if not isinstance(setup.get("commands", True), bool):
+        commands_of(setup)
 
 
 def commands_of(setup: Setup) -> list[Command]:
-    wanted = setup.get("commands", True)
+    from glowcfg.cli.catalog import APPLICATION_COMMANDS  # late, since most lines name no command
+
+    wanted, names = setup.get("commands", True), [command.name for command in APPLICATION_COMMANDS]
     if isinstance(wanted, bool):
         return list(APPLICATION_COMMANDS) if wanted else []
+    if isinstance(wanted, str) or not set(wanted) <= set(names):
+        raise ValueError(f"commands must be True, False or a list of some of {', '.join(names)}")
     return [command for command in APPLICATION_COMMANDS if command.name in wanted]
 
 

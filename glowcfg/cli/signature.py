@@ -1,9 +1,8 @@
 """The positional arguments that an application's main function takes after its configuration."""
 
-import inspect
 from collections.abc import Callable, Mapping, Sequence
-from types import SimpleNamespace
-from typing import Any, get_type_hints
+from types import FunctionType, SimpleNamespace
+from typing import TYPE_CHECKING, Any, get_type_hints
 
 from glowcfg.errors import SettingsError, did_you_mean
 from glowcfg.origin import Origin
@@ -14,12 +13,18 @@ from glowcfg.schema.binder import Binder
 from glowcfg.schema.definition import REQUIRED, Definition, Place, Statement
 from glowcfg.schema.node import Node, Style
 
+if TYPE_CHECKING:
+    import inspect
+
+#: The bit of a code object's flags for `*arguments`.
+_TAKES_ANY_NUMBER = 4
+
 
 class _Parameter:
     """Its annotation converts it, as a flag's does. A default from `flag` adds a doc and limits."""
 
-    def __init__(self, parameter: inspect.Parameter, function: Callable[..., object]) -> None:
-        self.name = parameter.name.upper()
+    def __init__(self, parameter: "inspect.Parameter", function: Callable[..., object]) -> None:
+        self.name, self.takes_rest = parameter.name.upper(), parameter.kind is parameter.VAR_POSITIONAL
         stated = parameter.default if isinstance(parameter.default, Statement) else None
         self.is_stated = stated is not None
         self.default = stated.default if stated else parameter.default
@@ -42,8 +47,10 @@ class _Parameter:
         return Binder(problems).bind(self.definition, node)
 
 
-def _annotation_of(parameter: inspect.Parameter, function: Callable[..., object]) -> object:
+def _annotation_of(parameter: "inspect.Parameter", function: Callable[..., object]) -> object:
     """Each is read by itself, since another may name what only a type checker imports."""
+    import inspect
+
     if parameter.annotation is parameter.empty:
         return None
     holder = SimpleNamespace(__annotations__={"it": parameter.annotation})
@@ -54,22 +61,30 @@ def _annotation_of(parameter: inspect.Parameter, function: Callable[..., object]
         return None
 
 
+def _parameters_of(function: Callable[..., object]) -> list[_Parameter]:
+    """Those that take positional arguments. Most functions have none, and need not import inspect."""
+    code = function.__code__ if isinstance(function, FunctionType) and not vars(function) else None
+    if code and code.co_argcount == 1 and not code.co_flags & _TAKES_ANY_NUMBER:
+        return []
+    import inspect
+
+    parameters = inspect.signature(function).parameters.values()
+    positional = [it for it in parameters if it.kind not in (it.KEYWORD_ONLY, it.VAR_KEYWORD)]
+    if not positional:
+        raise TypeError(f"{function.__name__} must take the configuration as its first parameter")
+    first = 0 if positional[0].kind is inspect.Parameter.VAR_POSITIONAL else 1
+    return [_Parameter(parameter, function) for parameter in positional[first:]]
+
+
 class Positionals:
     """Those of a function. For a subcommand, its word comes first."""
 
     def __init__(self, function: Callable[..., object], word: str = "") -> None:
-        parameters = [
-            parameter
-            for parameter in inspect.signature(function).parameters.values()
-            if parameter.kind not in (parameter.KEYWORD_ONLY, parameter.VAR_KEYWORD)
-        ]
-        if not parameters:
-            raise TypeError(f"{function.__name__} must take the configuration as its first parameter")
-        rest = [it for it in parameters if it.kind is it.VAR_POSITIONAL]
-        self._rest = [_Parameter(it, function) for it in rest]
-        self._named = [_Parameter(it, function) for it in parameters[1:] if it not in rest]
+        parameters = _parameters_of(function)
+        self._rest = [it for it in parameters if it.takes_rest]
+        self._named = [it for it in parameters if not it.takes_rest]
         self._skipped = 1 if word else 0
-        self.word, self.description = word, inspect.getdoc(function) or ""
+        self.word, self.description = word, function.__doc__ or ""
 
     @property
     def usage(self) -> str:
@@ -122,7 +137,7 @@ class CommandChoice(Positionals):
         if self._named or self._rest:
             raise TypeError(f"{main.__name__} has subcommands, so it takes only the configuration")
         self.summaries = {
-            word: (inspect.getdoc(function) or "").partition("\n")[0]
+            word: (function.__doc__ or "").strip().partition("\n")[0]
             for word, function in subcommands.items()
         }
 
