@@ -246,7 +246,8 @@ class TreeComposer(Composer[Config]):
             editor.problems.add(node.origin, message)
 
     def _given(self, word: Word, tree: Tree, search: TreeSearchPath) -> Given:
-        if "@" in word.name or "/" in word.name:
+        is_key = word.prefix.startswith("+") or node_at(tree.root, split_key(word.name))
+        if "@" in word.name or ("/" in word.name and not is_key):
             group = word.name.partition("@")[0]
             raise SettingsError(f"there is no group {group}.{did_you_mean(group, search.groups())}")
         given = given_by(word, self.registry)

@@ -1,8 +1,10 @@
 """A Hydra project's search path and files, found by Hydra's rules."""
 
 import os
+from collections import ChainMap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import cast
 
 from glowcfg.composition import hydra_node
 from glowcfg.composition.defaults_list import DefaultsEntry, entries_of
@@ -10,6 +12,7 @@ from glowcfg.composition.library import ConfigFile, Library, body_without, empty
 from glowcfg.composition.search_path import SearchPath, children_of, find_in
 from glowcfg.limits import MAX_DEPTH
 from glowcfg.problems import Problems, warn
+from glowcfg.schema.node import Node, key_text
 from glowcfg.schema.registry import Registry
 from glowcfg.sources.document import Document
 
@@ -25,7 +28,7 @@ class TreeSearchPath(SearchPath):
         self, folders: Iterable[Path], stored: Mapping[str, Document], unread: Sequence[str] = ()
     ) -> None:
         super().__init__(folders, Registry.open())
-        self.stored = {**hydra_node.own_configs(), **stored}
+        self.stored = ChainMap(cast("dict[str, Document]", stored), hydra_node.own_configs())
         self.knows_store = bool(stored)
         #: The entries of hydra.searchpath that name no folder that we may read.
         self.unread = unread
@@ -127,7 +130,20 @@ class TreeLibrary(Library):
             header = None
         if not group:
             entries = _for_any_version_base(entries)
-        return ConfigFile(path, body_without(document, {"defaults"}), header, entries, document.size)
+        body = _with_typed_keys(body_without(document, {"defaults"}))
+        return ConfigFile(path, body, header, entries, document.size)
+
+
+def _with_typed_keys(node: Node) -> Node:
+    """To Hydra, `on` is the key true and `0x10` the key 16, so that is what they go by and merge under."""
+    if type(node.content) is list:
+        return node.holding([_with_typed_keys(item) for item in node.content])
+    if type(node.content) is not dict:
+        return node
+    members = node.content.items()
+    return node.holding(
+        {key_text(it.key.natural) if it.key else name: _with_typed_keys(it) for name, it in members}
+    )
 
 
 def _for_any_version_base(entries: list[DefaultsEntry]) -> list[DefaultsEntry]:

@@ -108,7 +108,7 @@ class _Builder:
             self.count += 1
             if self.count > self.max_values:
                 self.check_limits(line, 0, depth)
-            if event.style or (event.tag and event.tag.endswith(":str")):
+            if event.tag.endswith(":str") if event.tag else event.style:
                 return Node(event.value, Style.QUOTED, self.source, line)
             text = (
                 f"{event.value}.0"

@@ -20,12 +20,13 @@ FEATURES = {
         merged:
           <<: *common
           rate: 0x10
-        keys: {1: one, 2.5: half, true: yes, a.b: dotted, "^x+$": pattern}
+        keys: {1: one, 2.5: half, on: yes, a.b: dotted, "^x+$": pattern}
         later: ???
         nothing: {}
         text: |
           two # lines
           here
+        tagged: [!!int "3", !!str 4]
         day: 2020-01-01
         read: ${common.rate}
         chosen: ${oc.select:absent,${data.size}}
@@ -56,7 +57,7 @@ def by_hydra(folder, overrides):
         [],
         ["data=nested/big", "pair=small_a", "extras=two"],
         ["+new.key=[1,{a:b}]", "++read='1'", "~common.flags", "~names", "later=1e3", "merged={rate:null}"],
-        ["~data.items", "+model@other=a", "hydra.run.dir=there"],
+        ["+val/loss=1", "val/loss=2", "~data.items", "+model@other=a", "hydra.run.dir=there"],
     ],
 )
 def test_it_equals_hydras(tree, write, tmp_path, overrides):
@@ -163,3 +164,9 @@ def test_a_group_that_has_to_be_chosen(tree, ask, write):
     assert "db has to be chosen, with db=OPTION. Its options are a." in tree("config").err
     assert [row["key"] for row in ask("flags", "--changed", "db=a")] == ["db.port"]
     assert tree("groups").status == tree("completion", "bash").status == 0
+
+
+def test_a_key_that_is_no_text_has_its_origin(ask, write):
+    write({"config": "defaults: [db: a, _self_]\ndb: {0x10: late}\n", "db/a": "on: 1\n16: early\n"})
+    origins = {row["key"]: row["origin"] for row in ask("flags")}
+    assert origins == {"db.true": "db=a (conf/db/a.yaml:1)", "db.16": "conf/config.yaml:2"}

@@ -159,6 +159,7 @@ def test_an_invalid_graph(graph, words):
     assert all(word in message for word in words), message
 
 
+@pytest.mark.skipif(onnx.defs.onnx_opset_version() < 29, reason="this onnx has no Pack")
 def test_an_attribute_that_a_function_body_refuses():
     model = parse("g (uint8[8] x) => (uint8[?] y) { [tight] y = Pack <bits = -1> (x) }", opset=29)
     assert "node 'tight' (Pack): bits must be between 1 and 8" in refusal(model)
@@ -279,7 +280,8 @@ def test_a_count_or_an_axis_must_be_whole(op_type, number):
     model = parse(f"""g (float[1, 4, 2] x) => (float[] y) <float[1] n = {{{number}}}> {{
         [subject] {outputs} = {op_type}(x, n)
     }}""")
-    assert re.search(f"subject.*expected a whole number, but found {number}", refusal(model))
+    by_onnx = "frame_step.*unsupported type"  # before 1.24, it gets to STFT's first
+    assert re.search(f"subject.*(expected a whole number, but found {number}|{by_onnx})", refusal(model))
 
 
 def test_a_whole_float_counts_as_its_integer():

@@ -126,7 +126,7 @@ def test_a_dynamically_quantized_lstm(tmp_path, setup, per_channel):
 @pytest.mark.parametrize("per_channel", [False, True])
 def test_convolutions(kind, image, filter, attributes, per_channel):
     x, w, zero = integers(kind, *image), integers(kind, *filter), integers(kind, seed=1)
-    scales = np.float32(0.01) + np.abs(normal(*filter[:per_channel])) / 100
+    scales = np.float32(0.01) + np.abs(normal(*filter[:per_channel])) / np.float32(100)
     bias, w_zero = integers(np.int16, filter[0]).astype(np.int32), np.full(scales.shape, 7, kind)
     operands = x, np.float32(0.02), zero, w, scales, w_zero, np.float32(0.5), integers(kind, seed=5), bias
     assert_within(*one_node("QLinearConv", *operands, **attributes), steps=1)
@@ -146,7 +146,7 @@ def test_conv_integer_with_a_zero_point_for_each_grouped_filter():
 def test_products(kind, lhs, rhs, per_column):
     a, b, a_zero = integers(kind, *lhs), integers(kind, *rhs), integers(kind, seed=2)
     b_zero = integers(kind, *(rhs[-1:] if per_column and len(rhs) == 2 else ()))
-    scales = np.float32(0.01) + np.abs(normal(*b_zero.shape)) / 100
+    scales = np.float32(0.01) + np.abs(normal(*b_zero.shape)) / np.float32(100)
     operands = a, np.float32(0.02), a_zero, b, scales, b_zero, np.float32(0.9), integers(kind, seed=5)
     assert_within(*one_node("QLinearMatMul", *operands), steps=1)
     for fed in (1, 4):
