@@ -126,7 +126,9 @@ class Resolver(Binder):
             if node.is_template:
                 return self.value(flag, node)
             if node.is_missing and self.is_lenient:
-                return Unresolved.because(MISSING, Unresolvable("it has to be given a value.", "value"))
+                is_hydras = flag.path[:1] == ("hydra",)
+                reason = "only a running job has it." if is_hydras else "it has to be given a value."
+                return Unresolved.because(MISSING, Unresolvable(reason, "value"))
             if node.is_missing or (node.content == MASK and flag.secret):
                 cause = (
                     "is a secret that an export masked"
