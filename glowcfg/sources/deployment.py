@@ -40,7 +40,7 @@ class Deployment(NamedTuple):
 
                 givens += from_secrets(self.secrets_dir, registry, problems, judges_names=judges_names)
             if self.env_file and not _is_missing(self.env_file):
-                from glowcfg.sources.dotenv_file import from_dotenv  # late, since it is slow to import
+                from glowcfg.sources.dotenv_file import from_dotenv  # late, since most programs have none
 
                 sets.append(from_dotenv(self.env_file, environ, registry, problems))
         except SettingsError as error:

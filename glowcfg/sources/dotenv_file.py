@@ -3,11 +3,11 @@
 import io
 import re
 from collections.abc import Iterator, Mapping
+from importlib.machinery import PathFinder
+from importlib.util import find_spec, module_from_spec
 from pathlib import Path
-
-from dotenv.parser import Binding, parse_stream
-from dotenv.variables import Variable as Reference
-from dotenv.variables import parse_variables
+from types import ModuleType
+from typing import TYPE_CHECKING
 
 from glowcfg.origin import Origin
 from glowcfg.phrases import abridge
@@ -15,6 +15,24 @@ from glowcfg.problems import Problems
 from glowcfg.schema.registry import Registry
 from glowcfg.sources.environment import Variable, flag_of, has_prefix
 from glowcfg.sources.text_file import read_text
+
+
+def _part_of_dotenv(name: str) -> ModuleType:
+    """The package itself imports logging for what we do not use, which is a tenth of a program's start."""
+    package = find_spec("dotenv")
+    spec = package and PathFinder.find_spec(f"dotenv.{name}", package.submodule_search_locations)
+    if not (spec and spec.loader):
+        raise ModuleNotFoundError("reading a dotenv file needs python-dotenv", name="dotenv")
+    module = module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+if TYPE_CHECKING:
+    from dotenv import parser
+    from dotenv import variables as expansion
+else:
+    parser, expansion = _part_of_dotenv("parser"), _part_of_dotenv("variables")
 
 
 def from_dotenv(
@@ -33,8 +51,8 @@ def from_dotenv(
     for name, text, line in _assignments(path, registry, problems):
         origin, references = Origin("file", f"{path}:{line}", name), []
         if "${" in text:
-            atoms, known = list(parse_variables(text)), {**earlier, **environ}
-            references = [atom for atom in atoms if isinstance(atom, Reference)]
+            atoms, known = list(expansion.parse_variables(text)), {**earlier, **environ}
+            references = [atom for atom in atoms if isinstance(atom, expansion.Variable)]
             text = "".join(atom.resolve(known) for atom in atoms)
         if any(is_secret(it.name) or it.name in tainted for it in references):
             tainted.add(name)
@@ -58,7 +76,7 @@ def from_dotenv(
 def _assignments(path: Path, registry: Registry, problems: Problems) -> Iterator[tuple[str, str, int]]:
     """No message quotes a line, since it may hold a secret."""
     text = read_text(path).removeprefix("\ufeff")
-    for binding in parse_stream(io.StringIO(text, newline=None)):
+    for binding in parser.parse_stream(io.StringIO(text, newline=None)):
         line = _line_of(binding)
         if binding.error or (binding.key and binding.value is None and has_prefix(binding.key, registry)):
             problems.add(f"{path}:{line}", "expected NAME=VALUE, with any quotes in pairs, or a # comment.")
@@ -70,7 +88,7 @@ def _assignments(path: Path, registry: Registry, problems: Problems) -> Iterator
                 yield binding.key, binding.value, line
 
 
-def _line_of(binding: Binding) -> int:
+def _line_of(binding: parser.Binding) -> int:
     """python-dotenv counts from the blank lines before it."""
     text = binding.original.string
     return binding.original.line + text.removesuffix(text.lstrip()).count("\n")
