@@ -3,16 +3,18 @@
 import io
 import os
 import re
+import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 from rich.console import Console
 from rich.text import Text
 
 COMMANDS = [
-    "FLAGS_cpu_threads=4 glowcfg explain cpu.threads cpu.threads=2",
-    "glowcfg run example:cnn fp16.clip_to_fp16=true",
+    "glowcfg explain model.optimizer.lr --tree hydra_project/configs -cn train experiment=large",
+    "glowcfg run --app training/train.py +max_epochs=3",
     "glowcfg check example:overflow fp16=convert",
 ]
 WIDTH = 100
@@ -20,7 +22,9 @@ WIDTH = 100
 console = Console(record=True, width=WIDTH, file=io.StringIO())
 environ = os.environ | {"PATH": str(Path(sys.executable).parent), "FORCE_COLOR": "1", "COLUMNS": str(WIDTH)}
 for command in COMMANDS:
-    done = subprocess.run(command, shell=True, capture_output=True, text=True, env=environ)
+    with tempfile.TemporaryDirectory() as folder:
+        shutil.copytree(Path(__file__).with_name("examples"), folder, dirs_exist_ok=True)
+        done = subprocess.run(command, shell=True, capture_output=True, text=True, env=environ, cwd=folder)
     warnings = re.findall("warning: .*", done.stderr)
     console.print(Text(f"$ {command}", "bold green"), Text.from_ansi(done.stdout.rstrip()), sep="\n")
     console.print(*(Text(line, "yellow") for line in warnings), end="\n\n" if warnings else "\n")
