@@ -101,7 +101,7 @@ class Supervisor(MainObserver):
         verdict = job.verdict()
         verdict = verdict if has_completed and not work_goes_on() else None
         ending = JobEnding(job.overrides, list(job.given), verdict)
-        if os.getpid() == self._process:
+        if os.getpid() == self._process and self._token in _ENDINGS:
             _deliver(self._token, ending)
         else:
             vars(job_return)["glowcfg_parcel"] = _Parcel(self._token, ending)

@@ -281,7 +281,7 @@ def _install() -> None:
     _wrap(DictConfig, "keys", _listing)
     _wrap(DictConfig, "__len__", _listing)
     _wrap(ValueNode, "_deepcopy_impl", _copying_value)
-    for kind in _kinds(Node):
+    for kind in _kinds(Node):  # type: ignore[type-abstract]
         if "__getstate__" in vars(kind):
             _wrap(kind, "__getstate__", _pickling)
         if "__deepcopy__" in vars(kind) and issubclass(kind, Container | UnionNode):

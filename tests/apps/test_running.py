@@ -291,9 +291,14 @@ class TestHydraMain:
         )
 
     def test_a_config_that_outlives_main_is_judged_at_exit(self, project):
-        self.write(project, "global kept\nkept = cfg", after="main()\nprint(kept.lr)")
-        done = project.start("app.py", "lr=1", "+epochs=3")
-        assert "lr did nothing" not in done.err and "epochs did nothing" in done.err
+        body = "global kept\nkept = cfg\natexit.register(lambda: cfg.trainer.layer1)"
+        self.write(
+            project, body, after="main()\nleft_open = open('note', 'w')\nleft_open.write(str(kept.lr))"
+        )
+        command = [sys.executable, "app.py", "lr=1", "trainer.layer1=2", "+epochs=3", "--strict"]
+        done = subprocess.run(command, capture_output=True, text=True)
+        assert (done.returncode, re.findall(r"(\S+) did nothing", done.stderr)) == (2, ["epochs"])
+        assert (project.path / "note").read_text() == "1"
 
     def test_a_config_can_be_passed_through(self, project):
         self.write(project, "return cfg.lr", after="print(main(OmegaConf.create({'lr': 4})))")
