@@ -41,7 +41,9 @@ test-lowest: $(VENV)/.has-test
 	$(BIN)/pip install --quiet uv
 	$(BIN)/uv pip compile --quiet --resolution=lowest-direct --python=$(BIN)/python pyproject.toml \
 		$(addprefix --extra=,hub joblib submitit tune) > $(VENV)/lowest.txt
-	PIP_CONSTRAINT=$(VENV)/lowest.txt $(MAKE) VENV=$(VENV)-lowest $(VENV)-lowest/.has-test
+	grep -v ^protobuf $(VENV)/lowest.txt > $(VENV)/constraints.txt  # ONNX Runtime asks for a later one
+	PIP_CONSTRAINT=$(VENV)/constraints.txt $(MAKE) VENV=$(VENV)-lowest $(VENV)-lowest/.has-test
+	$(VENV)-lowest/bin/pip install --quiet --no-deps $$(grep ^protobuf $(VENV)/lowest.txt)
 	$(VENV)-lowest/bin/pytest $(IN_PARALLEL)
 
 # The framework's tests under the oldest and the newest Hydra and OmegaConf that we allow.

@@ -204,6 +204,13 @@ def script(shell: str, call: Call[Any], subject: Subject) -> str:
     paths = [*_PATH_OPTIONS, *(_PROJECT_OPTIONS if composer.program == "glowcfg" else ())]
     names += [*paths, "--config-name"]
     if composer.registry.is_open:
+        for group in subject.choices():  # its options may lie in folders
+            folders = [
+                it for it in search.groups() if it.startswith(f"{group}/") and it not in subject.choices()
+            ]
+            values += [
+                f"{group}={it[len(group) + 1 :]}/{name}" for it in folders for name in search.options(it)
+            ]
         following += [f":--config-name:{name}" for name in search.options("")]
     else:
         names += [f"--{name}=" for name in DIRECTIVES if name != "flagfile"]

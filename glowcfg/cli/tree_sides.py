@@ -4,10 +4,11 @@ import os
 import shlex
 from pathlib import Path
 
-from glowcfg.composition.config import Config
+from glowcfg.composition.config import Config, snapshot_of
 from glowcfg.composition.resolvers import Outside
 from glowcfg.composition.snapshot import Snapshot
 from glowcfg.composition.templates import Unresolvable
+from glowcfg.composition.tree import node_at
 from glowcfg.composition.tree_composer import TreeComposer, config_from
 from glowcfg.errors import SettingsError
 from glowcfg.experiments.record_file import RECORD, names_record, record_path
@@ -16,7 +17,7 @@ from glowcfg.origin import Origin
 from glowcfg.phrases import abridge
 from glowcfg.problems import Problems
 from glowcfg.schema.node import Node, Style, node_of
-from glowcfg.schema.registry import Registry
+from glowcfg.schema.registry import Registry, split_key
 from glowcfg.sources.command_line import Request, read_command_line
 from glowcfg.sources.document import read_mapping
 from glowcfg.sources.given import Action, Given
@@ -67,7 +68,7 @@ def stored_run(name: str) -> Config | None:
     if not (name and os.path.exists(path)):  # noqa: PTH110 (Path raises on a name that is too long)
         return None
     if names_record(name):
-        return _config_of(_recorded(record_path(name)))
+        return _recorded(record_path(name))
     if path.is_file():
         return _config_of(read_mapping(path).root)
     for folder in (path / ".hydra", path):
@@ -80,8 +81,13 @@ def stored_run(name: str) -> Config | None:
     raise SettingsError(f"{name} is no run folder: it has no .hydra/config.yaml.{hint}")
 
 
-def _recorded(path: Path) -> Node:
-    return node_of(RECORD.read(path).config, Origin("file", str(path)), Style.QUOTED)
+def _recorded(path: Path) -> Config:
+    record, source = RECORD.read(path), Origin("file", str(path))
+    config = _config_of(node_of(record.config, source, Style.QUOTED))
+    for key, origin in record.origins.items():
+        if node := node_at(snapshot_of(config).root, split_key(key)):
+            node.source = source._replace(detail=f"from {origin}")
+    return config
 
 
 def _config_of(root: Node) -> Config:

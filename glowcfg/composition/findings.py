@@ -37,8 +37,8 @@ def findings_of(survey: Survey) -> list[Finding]:
 
 def _errors(survey: Survey, variant: Variant) -> Iterator[tuple[object, Finding]]:
     """Missing files, and whatever else stops a composition."""
-    base = survey.bases[variant.primary]
-    errors = [error for error in variant.errors if variant is base or error not in base.errors]
+    inherited = variant.context.errors if variant.context else []
+    errors = [error for error in variant.errors if error not in inherited]
     working = [it for it in _others_with_file(survey, variant) if not it.errors] if errors else []
     is_guess = variant.way in ("nested", "added")
     if working and (is_guess or any(it.includes(variant.name) for it in working)):
@@ -52,8 +52,7 @@ def _errors(survey: Survey, variant: Variant) -> Iterator[tuple[object, Finding]
 
 def _failures(survey: Survey, variant: Variant) -> Iterator[tuple[object, Finding]]:
     """Interpolations that point nowhere, form a cycle or make no sense."""
-    base = survey.bases[variant.primary]
-    inherited = set() if variant is base else set(map(_cause_of, base.failures))
+    inherited = set(map(_cause_of, variant.context.failures if variant.context else ()))
     for cause, failure in {_cause_of(it): it for it in variant.failures}.items():
         if cause in inherited or (remark := _excuse(survey, variant, failure)) is None:
             continue

@@ -222,6 +222,8 @@ def _stray_package(inclusion: "Inclusion", library: Library) -> str | None:
 def _no_file(inclusion: "Inclusion", library: Library) -> str:
     group = (inclusion.key or "").partition("@")[0] or inclusion.name.rpartition("/")[0]
     option, options = inclusion.name.removeprefix(f"{group}/"), library.search.options(group)
+    if inner := option.rpartition("/")[0]:
+        options = [f"{inner}/{it}" for it in library.search.options(f"{group}/{inner}")] or options
     hint = did_you_mean(option[:100], set(options) - {option}) or library.search.why_absent(inclusion.name)
     if option == MISSING and library.registry.is_open:
         key = inclusion.key

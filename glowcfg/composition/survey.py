@@ -31,10 +31,12 @@ class Variant(NamedTuple):
     failures: list[Unresolvable]
     #: The keys that interpolations read.
     read: frozenset[str]
+    #: The composition that it differs from by its last choice.
+    context: "Variant | None" = None
 
     @property
     def group(self) -> str:
-        return next(reversed(self.choices)) if self.way != "primary" else ""
+        return list(self.choices)[-1] if self.way != "primary" else ""
 
     @property
     def line(self) -> str:
@@ -161,7 +163,7 @@ class Survey:
     def _varied(self, context: Variant, key: str, option: str, way: Way) -> Variant:
         choices = {other: chosen for other, chosen in context.choices.items() if other != key} | {key: option}
         name = config_name(f"{key.lstrip('+').partition('@')[0]}/{option}")
-        return self._composed(context.primary, choices, name, way)
+        return self._composed(context.primary, choices, name, way)._replace(context=context)
 
     def _composed(self, primary: str, choices: Mapping[str, str], name: str, way: Way) -> Variant:
         words = [word for word in self.request.words if word.name not in choices]

@@ -59,7 +59,7 @@ class TreeComposer(Composer[Config]):
     project: Project
 
     def __new__(cls, project: Project, program: str) -> Self:
-        made = super().__new__(cls, Config, program, Registry.open(), project.folders)
+        made = super().__new__(cls, Config, program, Registry.open(), project.folders)  # type: ignore[type-var]
         made.project = project
         return made
 
@@ -268,7 +268,8 @@ class TreeComposer(Composer[Config]):
             )
         except (TypeError, KeyError):
             editor.problems.add(
-                own and own.origin, "`hydra` and `hydra.job` hold Hydra's own settings, which must stay."
+                own.origin if own else None,
+                "`hydra` and `hydra.job` hold Hydra's own settings, which must stay.",
             )
             return
         name = node_at(editor.root, ["hydra", "job", "name"])

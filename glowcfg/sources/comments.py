@@ -1,7 +1,7 @@
 """The comments of a YAML file, as the docs of the keys that they stand above or beside."""
 
 import re
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import yaml
 
@@ -31,10 +31,9 @@ class Comments:
 
     def _value_ends(self, text: str) -> dict[int, int]:
         """The column of each line before which a `#` is part of a value."""
-        ends = {}
-        event: Any
+        ends: dict[int, int] = {}
         for event in yaml.parse(text, yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader):
-            if type(event) is yaml.ScalarEvent:
+            if isinstance(event, yaml.ScalarEvent) and event.start_mark and event.end_mark:
                 first, last = event.start_mark, event.end_mark
                 ends |= {number: len(self._lines[number]) for number in range(first.line, last.line)}
                 ends[last.line] = last.column

@@ -19,7 +19,7 @@ FEATURES = {
         common: &common {rate: 1e-3, flags: [on, off]}
         merged:
           <<: *common
-          rate: 0x10
+          flags: 0x10
         keys: {1: one, 2.5: half, on: yes, a.b: dotted, "^x+$": pattern}
         later: ???
         nothing: {}

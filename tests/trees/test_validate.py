@@ -25,6 +25,11 @@ def test_a_sound_tree(tree, ask):
         ({"db/hostless": "port: 1\n"}, "config.yaml:12: url: cannot resolve ${db.host}"),
         ({"db/base": "host: ${nope}\n"}, "base.yaml:1"),
         ({"server/new": "defaults: [tls: a]\n", "server/tls/a": "", "server/tls/b": "x: ${nope}\n"}, "tls=b"),
+        ({"server/new": "defaults: [tls: a]\nx: ${nope}\n", "server/tls/a": "", "server/tls/b": ""}, "=new."),
+        (
+            {"experiment/x": GLOBAL + "defaults: [override /db: far/aa]\n", "db/far/a": "host: 1\nport: 1"},
+            "far/a?",
+        ),
         ({"addition/x": GLOBAL + "a: ${nope}\n"}, "+addition=x"),
         ({"second": "a: ${nope}\n"}, "--config-name second"),
         ({"experiment/x": GLOBAL + "hydra: {sweep: {dir: '${nmae}'}}\n"}, "Did you mean name?"),
