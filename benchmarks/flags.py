@@ -36,10 +36,10 @@ class Result(NamedTuple):
     target: float | None
 
 
-def in_turns(calls: Mapping[str, Callable[[], object]]) -> dict[str, float]:
+def in_turns(calls: Mapping[str, Callable[[], object]], rounds: int = ROUNDS) -> dict[str, float]:
     """The median seconds of each call, after one round that warms the caches."""
     times: dict[str, list[float]] = {name: [] for name in calls}
-    for _ in range(1 + ROUNDS):
+    for _ in range(1 + rounds):
         for name, call in calls.items():
             start = time.perf_counter()
             call()
@@ -159,7 +159,7 @@ def deployed(folder: Path) -> Iterator[Result]:
     for name, line in lines.items():
         printed = subprocess.check_output([sys.executable, *line], cwd=folder, text=True)
         assert printed.strip() == " ".join(service_programs.SHOWN.values()), (name, printed)
-    times = in_turns({name: process(folder, *line) for name, line in lines.items()})
+    times = in_turns({name: process(folder, *line) for name, line in lines.items()}, 4 * ROUNDS)
     for peer, target in (("pydantic-settings", 1), ("absl", 1.3)):
         yield Result("start with a prefix, dotenv and TOML", times["glowcfg"], peer, times[peer], target)
 

@@ -147,7 +147,7 @@ third (float[1] x) => (float[1] y) <float three = {3}> { y = Div(x, three) }"""
     ("way", "method"),
     [
         ("fp16=convert", "spawn"),
-        ("set_flags", "joblib"),
+        pytest.param("set_flags", "joblib", marks=pytest.mark.large),
         pytest.param("set_flags", "forkserver", marks=pytest.mark.large),
         pytest.param("fp16=convert", "torch", marks=pytest.mark.large),
     ],
