@@ -15,7 +15,8 @@ from glowcfg.composition.composer import composer_for
 from glowcfg.files import guarding
 
 DESCRIPTION = (
-    "Composes Glow's flags from groups, presets, files and arguments, and runs ONNX models under them."
+    "Shows where each setting came from, whether it did anything, and which one broke a run. With --tree or "
+    "--app it works on your project. Otherwise it works on its own engine, which runs ONNX models."
 )
 
 

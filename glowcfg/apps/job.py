@@ -11,7 +11,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from glowcfg.apps.nodes import content_of, members_of, name_of
 from glowcfg.apps.run_record import RunResult
-from glowcfg.apps.slips import added_keys, slips_in
+from glowcfg.apps.slips import added_keys, slips_in, slips_of_experiments
 from glowcfg.apps.tags import Tag, tag_as_whole
 from glowcfg.apps.tracing import as_written, trace_of_job
 from glowcfg.apps.tracking import track, untracked
@@ -32,9 +32,11 @@ class HydraJob:
         self.config_name: str | None = config.hydra.job.config_name
         self.root = trace_of_job(config, self.overrides)
         self.origins = {dotted(steps): origin for steps, origin in origins_in(self.root).items()}
-        #: The leaves that the command line set. What an option or an experiment brings is the project's.
+        #: The leaves that the command line set. What an option brings is the project's, unless it is a slip.
         self.given = {key: origin for key, origin in self.origins.items() if origin.kind == "argument"}
-        self.added = set(added_keys(self.root))
+        misspelt = slips_of_experiments(self.root, self.overrides)
+        self.given |= {key: self.origins[key] for key in misspelt}
+        self.added = {*added_keys(self.root), *misspelt}
         self.ledger: ReadLedger | None = None
         #: Those of the leaves that the program can still get at.
         self.tags: Iterable[Tag] = ()

@@ -1,10 +1,11 @@
-"""The keys that a command line adds, and those among them that look like a slip of the finger."""
+"""The keys that a command line or its experiments add, and those among them that look like a slip of the finger."""
 
 import re
 from collections.abc import Iterator, Sequence
 
 from glowcfg.composition.tree import Version
 from glowcfg.errors import near_misses
+from glowcfg.experiments.changes import dotted, leaves_in
 from glowcfg.phrases import abridge
 
 
@@ -35,6 +36,20 @@ def slips_in(mapping: Version, groups: Sequence[str], prefix: str = "") -> Itera
     for name, child in members.items():
         if name not in added:
             yield from slips_in(child, groups, f"{prefix}{name}.")
+
+
+def slips_of_experiments(root: Version, overrides: Sequence[str]) -> list[str]:
+    """The leaves that a chosen file adds outside its own group, and that look like a key of another file."""
+    chosen = {override.lstrip("+") for override in overrides}
+    added, others = [], []
+    for steps, leaf in leaves_in(root):
+        key, choice = dotted(steps), leaf.lineage()[0].source
+        group = re.split("[=@/]", choice.source)[0]
+        is_added = choice.kind != "argument" and choice.source in chosen and steps[0] != group
+        (added if is_added else others).append(key)
+    names = {key.rpartition(".")[2] for key in others}
+    meant = near_misses(added, others)
+    return [key for key in added if key in names or (key in meant and not _is_kin(key, meant[key]))]
 
 
 def _members(node: Version) -> Iterator[tuple[str, Version]]:

@@ -82,6 +82,15 @@ def test_the_run_folder_and_the_record(training):
     assert record["result"]["metrics"]["value"] == pytest.approx(0.0165, abs=0.005)
 
 
+def test_an_experiments_misspelt_keys_are_named_and_its_others_are_not(project):
+    write_program(project, "print(cfg.trainer.max_epochs, cfg.lrs)")
+    lines = "max_epochs: 3\nlrs: [1]\nnotes: x\ntrainer:\n  layer1: 5\n  layer2: 5\n  max_epoch: 3\n"
+    project.write({"conf/experiment/e.yaml": f"# @package _global_\n{lines}"})
+    done = run(project, "+experiment=e", "--out", "kept")
+    assert project.record("kept")["report"]["inert_flags"] == ["trainer.max_epoch", "max_epochs"]
+    assert "conf/experiment/e.yaml:8" in done.err
+
+
 def test_a_sweep_in_workers_blames_only_what_no_job_read(project):
     body = "if cfg.lr > 1:\n    print(cfg.trainer.layer1)"
     config = CONFIG + "  sweep:\n    dir: sweep_${tag}\n    subdir: ${hydra.job.num}_${note}\n"
