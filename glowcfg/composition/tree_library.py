@@ -1,6 +1,7 @@
 """A Hydra project's search path and files, found by Hydra's rules."""
 
 import os
+import re
 from collections import ChainMap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -19,6 +20,7 @@ from glowcfg.sources.document import Document
 #: The name of the primary config of a program that has none.
 NO_CONFIG = "_no_config_"
 _SUFFIX = ".yaml"
+_OTHER_CALL = re.compile(r"\$\{(?!\s*(?:[\w/@.\[\]-]+\s*\}|oc\.(?:env|select)\s*:))")
 
 
 class TreeSearchPath(SearchPath):
@@ -29,6 +31,7 @@ class TreeSearchPath(SearchPath):
     ) -> None:
         super().__init__(folders, Registry.open())
         self.stored = ChainMap(cast("dict[str, Document]", stored), hydra_node.own_configs())
+        #: True only for the program itself, whose code is running anyway.
         self.knows_store = bool(stored)
         #: The entries of hydra.searchpath that name no folder that we may read.
         self.unread = unread
@@ -123,7 +126,8 @@ class TreeLibrary(Library):
     def file_of(
         self, document: Document, path: Path, group: str, option: str, *, is_primary: bool = False
     ) -> ConfigFile:
-        entries = entries_of(document.entries.get("defaults"), self.environ, self.problems, may_call=True)
+        listed = entries_of(document.entries.get("defaults"), self.environ, self.problems, may_call=True)
+        entries = [entry for entry in listed if self._is_safe(entry)]
         header = header_of(document, group, option)
         if header and not document.hydra_sees_package:
             warn(f"{path}: Hydra overlooks its `# @package` line, which must come before anything else.")
@@ -132,6 +136,16 @@ class TreeLibrary(Library):
             entries = _for_any_version_base(entries)
         body = _with_typed_keys(body_without(document, {"defaults"}))
         return ConfigFile(path, body, header, entries, document.size)
+
+    def _is_safe(self, entry: DefaultsEntry) -> bool:
+        """OmegaConf resolves these names, and has a resolver that imports whatever module it is given."""
+        if self.search.knows_store or not any(map(_OTHER_CALL.search, entry.options)):
+            return True
+        self.problems.add(
+            entry.place,
+            "--tree runs no code, so a defaults list may only call oc.env and oc.select. Use --app.",
+        )
+        return False
 
 
 def _with_typed_keys(node: Node) -> Node:

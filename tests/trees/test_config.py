@@ -170,3 +170,10 @@ def test_a_key_that_is_no_text_has_its_origin(ask, write):
     write({"config": "defaults: [db: a, _self_]\ndb: {0x10: late}\n", "db/a": "on: 1\n16: early\n"})
     origins = {row["key"]: row["origin"] for row in ask("flags")}
     assert origins == {"db.true": "db=a (conf/db/a.yaml:1)", "db.16": "conf/config.yaml:2"}
+
+
+def test_a_defaults_list_calls_only_harmless_resolvers(tree, ask, write):
+    write({"config": "defaults:\n- db: ${oc.select:other,a}\n", "db/a": "port: 1\n"})
+    assert ask("config") == {"db": {"port": 1}}
+    write({"config": "defaults:\n- db: ${oc.select:other,${oc.coerce:their_package.Name,a}}\n"})
+    assert "config.yaml:2: --tree runs no code" in tree("config").err
