@@ -17,8 +17,8 @@
 ## Lets the device take sparse-lengths sums over tables of one column. (--glow_nnpi_accept_unary_sls, bool)
 # accept_unary_sls: false
 
-## Imports lookups whose lengths are all 1 as such, not as variable-length ones.
-## (--glow_nnpi_specialize_all_one_sls, bool)
+## Runs a lookup whose lengths are all 1 as a gather. For a quantized table it is modelled only: the device's
+## network marks the lookup, and the same kernel runs. (--glow_nnpi_specialize_all_one_sls, bool)
 # specialize_all_one_sls: false
 
 ## Skips the device's own rewrites after lowering. (--glow_disable_nnpi_transforms, bool)
@@ -28,8 +28,8 @@
 ## from float32 to int32 and from int32 to bool. (--glow_enable_nnpi_custom_ia_kernels, bool)
 # enable_custom_ia_kernels: false
 
-## Runs nodes on the built-in DSP kernels, where there is one for them.
-## (--glow_enable_nnpi_custom_dsp_kernels, bool)
+## Runs nodes on the built-in DSP kernels, where there is one for them. Each is a step of its own, which is
+## not fused with its neighbours. (--glow_enable_nnpi_custom_dsp_kernels, bool)
 # enable_custom_dsp_kernels: false
 
 ## Writes each partition's network of tensors and layers to icet_file_PARTITION, as JSON.

@@ -9,11 +9,11 @@
 ## (--glow_snn_partitioning_kbytes_per_card, int64)
 # sls_table_kbytes_per_card: 1
 
-## Cores to ask for in each partition of embedding lookups. 0 leaves it to the device.
+## Cores for each partition of embedding lookups. Each is a thread, up to cpu.threads. 0 gives all.
 ## (--glow_snn_partitioning_num_cores_sls, int32)
 # num_cores_sls: 1
 
-## Cores to ask for in the partition that holds the rest. 0 leaves it to the device.
+## Cores for the partition that holds the rest. Each is a thread, up to cpu.threads. 0 gives all.
 ## (--glow_snn_partitioning_num_cores_other, int32)
 # num_cores_other: 1
 

@@ -125,8 +125,11 @@ class Accelerator(Backend):
         after, seconds = function.count_kinds().total(), time.perf_counter() - started
         return PassRun(passes[0], self.kind.name, 0, dict(fired), before, after, seconds)
 
-    def on_kernels(self, function: ir.Function) -> Executable:
-        """Compiles a private function for the C kernels. No pipeline flag reaches this emulation."""
-        kernels = CpuBackend(GlowConfig({}), self.journal, self.processor)
+    def on_kernels(self, function: ir.Function, cores: int = 0) -> Executable:
+        """Compiles a private function for the C kernels. No pipeline flag reaches this emulation.
+
+        Each of the device's `cores` is a thread, as far as the processor has them. 0 takes them all.
+        """
+        kernels = CpuBackend(GlowConfig({}), self.journal, self.processor.limited_to(cores))
         PASSES[LOWER].run(Context(function, kernels.config, Journal(), kernels.target))
         return kernels.build(function)[0](NO_SIZES)

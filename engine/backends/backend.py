@@ -144,7 +144,7 @@ class Backend:
         return False
 
     def cores(self, hints: Hints) -> int:
-        """How many cores a partition gets, which scales its modelled time. 0 is all."""
+        """How many cores a partition gets, which sets its threads and scales its modelled time. 0 is all."""
         return hints.cores
 
     def memory_override(self) -> int | None:

@@ -53,7 +53,8 @@ class NnpiFlags(Group):
     )
     specialize_all_one_sls: bool = flag(
         False,
-        "Imports lookups whose lengths are all 1 as such, not as variable-length ones.",
+        "Runs a lookup whose lengths are all 1 as a gather. For a quantized table it is modelled only: the "
+        "device's network marks the lookup, and the same kernel runs.",
         name="glow_nnpi_specialize_all_one_sls",
         aliases=["SpecializeAllOneSLS"],
         needs=[_NNPI],
@@ -78,7 +79,8 @@ class NnpiFlags(Group):
     )
     enable_custom_dsp_kernels: bool = flag(
         False,
-        "Runs nodes on the built-in DSP kernels, where there is one for them.",
+        "Runs nodes on the built-in DSP kernels, where there is one for them. Each is a step of its own, "
+        "which is not fused with its neighbours.",
         name="glow_enable_nnpi_custom_dsp_kernels",
         aliases=["EnableCustomDSPKernels"],
         needs=[_NNPI],

@@ -51,7 +51,7 @@ class SparseNNFlags(Group):
     )
     num_cores_sls: Int32 = flag(
         1,
-        "Cores to ask for in each partition of embedding lookups. 0 leaves it to the device.",
+        "Cores for each partition of embedding lookups. Each is a thread, up to cpu.threads. 0 gives all.",
         name="glow_snn_partitioning_num_cores_sls",
         aliases=["SparseNNPartitioningSchemeNumCoresSLS"],
         minimum=0,
@@ -60,7 +60,7 @@ class SparseNNFlags(Group):
     )
     num_cores_other: Int32 = flag(
         1,
-        "Cores to ask for in the partition that holds the rest. 0 leaves it to the device.",
+        "Cores for the partition that holds the rest. Each is a thread, up to cpu.threads. 0 gives all.",
         name="glow_snn_partitioning_num_cores_other",
         aliases=["SparseNNPartitioningSchemeNumCoresOther"],
         minimum=0,

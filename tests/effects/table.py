@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from unittest import TestCase
 
 import numpy as np
@@ -11,6 +12,7 @@ import onnx.parser
 from onnx import numpy_helper
 
 import glowcfg
+from glowcfg.engine.runtime import program_of
 
 ROWS = []
 
@@ -132,6 +134,13 @@ class Trial:
         return self.report["partitions"]
 
     @property
+    def kernels(self):
+        """The C kernel of each step of a run, in order."""
+        self.outputs  # noqa: B018
+        stages = program_of(self.network).latest.executables.values()
+        return [step.kernel for on_devices in stages for step in next(iter(on_devices.values())).steps]
+
+    @property
     def files(self):
         """The files under `out` after one run, by their relative names. The report must list just these."""
         listed = self.report["files"]
@@ -146,6 +155,15 @@ def assert_same_outputs(off, on, tolerance=1e-5):
         np.testing.assert_allclose(
             on.outputs[name], expected, rtol=0, atol=tolerance * np.abs(expected).max()
         )
+
+
+def threads_started_by(trial):
+    """A pool starts its workers with the first step that can use them."""
+    threads = Path("/proc/self/task")
+    trial.inputs  # noqa: B018
+    before = set(threads.iterdir())
+    trial.outputs  # noqa: B018
+    return len(set(threads.iterdir()) - before)
 
 
 def logged(trial):

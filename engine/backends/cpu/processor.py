@@ -1,7 +1,9 @@
 """The real processor behind an emulated device: its instruction set, threads, arenas and packed weights."""
 
+import copy
 import threading
 from collections.abc import Hashable
+from typing import Any
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -22,6 +24,13 @@ def supported_isas() -> list[str]:
     return [name for name, isa in _ISAS.items() if HAS_KERNELS and lib.gc_isa_supported(isa)]
 
 
+def _new_pool(threads: int) -> Any:
+    pool = lib.gc_pool_create(threads)
+    if not pool:
+        raise MemoryError
+    return ffi.gc(pool, lib.gc_pool_destroy)
+
+
 class Workspace:
     """What one run writes to, apart from its outputs."""
 
@@ -39,8 +48,10 @@ class Processor(ForkSafe):
         self.threads = threads or usable_cores()
         self.idle: list[Workspace] = []
         self._weights: WeakValueDictionary[Hashable, Array] = WeakValueDictionary()
+        self._shares: dict[int, Processor] = {}
         if HAS_KERNELS:  # the Interpreter needs only the rest
             self._open_kernels(isa)
+            self.pool = _new_pool(self.threads)
         super().__init__()
 
     def _open_kernels(self, isa: str) -> None:
@@ -55,10 +66,16 @@ class Processor(ForkSafe):
         self.tile = lib.gc_isa_tile(self.isa)
         self.has_vnni = lib.gc_kernel_supported(self.isa, lib.GC_VNNI_GEMM)
         self.has_bf16 = lib.gc_kernel_supported(self.isa, lib.GC_BF16_GEMM)
-        pool = lib.gc_pool_create(self.threads)
-        if not pool:
-            raise MemoryError
-        self.pool = ffi.gc(pool, lib.gc_pool_destroy)
+
+    def limited_to(self, threads: int) -> "Processor":
+        """The same kernels, workspaces and weights, on at most this many threads. 0 sets no limit."""
+        if not (HAS_KERNELS and 0 < threads < self.threads):
+            return self
+        if threads not in self._shares:
+            share = copy.copy(self)
+            share.threads, share.pool, share._shares = threads, _new_pool(threads), {}
+            self._shares.setdefault(threads, share)
+        return self._shares[threads]
 
     def _renew(self) -> None:
         self.lock = threading.Lock()  # for a device that runs one thing at a time

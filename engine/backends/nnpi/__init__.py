@@ -1,6 +1,7 @@
 """The emulated NNPI card. A function is imported into the device's own network, and that is what runs."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from glowcfg.engine import ir
@@ -121,7 +122,7 @@ class NnpiBackend(Accelerator):
             options = options.for_partition(function.name)
         network = Importer(flags, options, self.library).import_function(function)
         network.cores = self.cores(hints) or CORES
-        loaded = LoadedNetwork(network, self.library, self.on_kernels)
+        loaded = LoadedNetwork(network, self.library, partial(self.on_kernels, cores=self.cores(hints)))
         if any(map(support.is_unary_sls, function)):
             self.journal.acted("nnpi.accept_unary_sls", "took lookups in tables of one column")
         if any(map(support.is_ia_cast, function)):
@@ -149,7 +150,7 @@ class NnpiBackend(Accelerator):
         if hints.cores or limit < 0:
             return hints.cores
         if limit < CORES:
-            self.options.acted("NNPI_IceCores", f"modelled the device with {counted(limit, 'core')}")
+            self.options.acted("NNPI_IceCores", f"ran each partition on up to {counted(limit, 'core')}")
         return limit
 
     def memory_override(self) -> int | None:

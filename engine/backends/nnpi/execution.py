@@ -6,7 +6,7 @@ from typing import Any
 from glowcfg.engine import ir
 from glowcfg.engine.backends.backend import Executable
 from glowcfg.engine.backends.nnpi.custom import DSP_KERNELS, CustomIA, IaLibrary
-from glowcfg.engine.backends.nnpi.importer import misfit
+from glowcfg.engine.backends.nnpi.importer import has_bags_of_one, misfit
 from glowcfg.engine.backends.nnpi.network import Layer, Lengths, Network
 from glowcfg.engine.ir import Array, ElemKind, Node
 from glowcfg.engine.passes.building import converted, folded, spread
@@ -59,6 +59,10 @@ class _Graph:
         self.watched: dict[str, str] = {}  # the tensors to check after a run, and what gives each
         self._network, self._library = network, library
         self._values: dict[str, Node] = {}
+        # The DSP is a unit of its own, so what it reads and writes is in memory, and nothing fuses with it.
+        on_dsp = [layer for layer in network.layers if layer.type == "custom_dsp"]
+        self._with_dsp = {name for layer in on_dsp for name in (*layer.inputs, *layer.outputs)}
+        self._with_dsp -= {layer.inputs[0] for layer in network.layers if layer.type == "copy"}  # as outputs
         for name, tensor in network.tensors.items():
             if tensor.constant:
                 self._values[name] = ir.Constant(tensor.type, network.constants[name])
@@ -87,7 +91,7 @@ class _Graph:
                 raise ir.GraphError(f"it gives {value.type}, but '{name}' is described as {tensor.type}")
             if tensor.int64 and (layer.type in _MAY_OVERFLOW or isinstance(made, ir.ScatterData)):
                 self.watched[name] = made.label
-            if tensor.output or name in self.watched:
+            if tensor.output or name in self.watched or name in self._with_dsp:
                 self.function.save(value, name)
 
     def _type(self, name: str) -> ir.Type:
@@ -118,7 +122,7 @@ class _Graph:
                 table = self._network.tensors[layer.inputs[0]]
                 inputs[1:1] = [self._values[name] for name in (table.scales, table.offsets) if name]
                 if parameters.pop("length_type") is Lengths.NNPI_LENGTH_ALL_ONE:
-                    parameters["lengths_mode"] = ir.LengthsMode.AllOne
+                    return _single_rows(_node(ir.KINDS[layer.operation], inputs, parameters, result))
         return _node(ir.KINDS[layer.operation], inputs, parameters, result)
 
     def _require_images(self, *names: str) -> None:
@@ -150,6 +154,18 @@ def _node(kind: type[Node], inputs: Sequence[Node], parameters: Mapping[str, Any
             f"{kind.__name__} reads {counted(len(kind.operand_fields), 'tensor')}, not {len(operands)}"
         )
     return kind(**dict(zip(kind.operand_fields, operands, strict=True)), **attributes, **parameters)
+
+
+def _single_rows(lookup: Node) -> Node:
+    """Bags of one row need no sums, so a gather does. Quantized rows need the lookup's own kernel."""
+    assert isinstance(lookup, ir.Bags)
+    if isinstance(lookup, ir.RowwiseBags) or not has_bags_of_one(lookup):
+        return lookup
+    rows = ir.Gather(lookup.data, lookup.indices)
+    if lookup.index_weights is None:
+        return rows
+    weights = spread(converted(lookup.index_weights, ElemKind.FLOAT), 0, rows.dims)
+    return converted(ir.Mul(converted(rows, ElemKind.FLOAT), weights), lookup.type.kind)
 
 
 def _conversion(value: Node, result: ir.Type) -> Node:

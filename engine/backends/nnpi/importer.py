@@ -273,13 +273,16 @@ def _lookup(into: Importer, node: ir.Bags) -> None:
     layer = into.add_layer(node, "lookup", inputs)
     is_marked = layer.parameters.pop("lengths_mode") is ir.LengthsMode.AllOne
     layer.parameters["length_type"] = Lengths.NNPI_LENGTH_VARIABLE
-    if into.flags.specialize_all_one_sls and (is_marked or _has_bags_of_one(node)):
+    if into.flags.specialize_all_one_sls and (is_marked or has_bags_of_one(node)):
         layer.parameters["length_type"] = Lengths.NNPI_LENGTH_ALL_ONE
         into.journal.acted("nnpi.specialize_all_one_sls", "imported lookups with bags of one as such")
 
 
-def _has_bags_of_one(node: ir.Bags) -> bool:
-    if not isinstance(node.bounds, ir.Constant | ir.Splat) or node.bag_count != node.indices.dims[0]:
+def has_bags_of_one(node: ir.Bags) -> bool:
+    """Whether that is certain. A model's mark alone does not make it so."""
+    reads_inputs = any(isinstance(each, ir.Placeholder) for each in ir.post_order([node.bounds]))
+    if reads_inputs or node.bag_count != node.indices.dims[0]:
         return False
+    [bounds] = reference.evaluate_graph([node.bounds], {})
     ones = np.arange(node.bounds.dims[0]) if isinstance(node, ir.OffsetBags) else 1
-    return bool((reference.evaluate(node.bounds) == ones).all())
+    return bool((bounds == ones).all())

@@ -1,21 +1,11 @@
-from pathlib import Path
-
 import numpy as np
 
 from glowcfg._native import lib
 from glowcfg.engine.runtime import program_of
-from tests.effects.table import Case, assert_same_outputs, model, row
+from tests.effects.table import Case, assert_same_outputs, model, row, threads_started_by
 from tests.engine.runtime.support import INTERPRETER
 
 IDLE = Case(given=INTERPRETER)
-THREADS = Path("/proc/self/task")
-
-
-def threads_started_by(trial):
-    trial.inputs  # noqa: B018
-    before = set(THREADS.iterdir())
-    trial.outputs  # noqa: B018
-    return len(set(THREADS.iterdir()) - before)
 
 
 @row(

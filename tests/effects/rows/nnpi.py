@@ -99,15 +99,17 @@ def takes_a_table_of_one_column(off, on):
 
 
 @row("nnpi.specialize_all_one_sls", True, Case(lookup(1, 4), DUMPING), idle=Case(lookup(2, 4), ON_NNPI))
-def marks_bags_of_one(off, on):
+def gathers_bags_of_one(off, on):
     marks = [layers(trial, "lookup")[0]["parameters"]["length_type"] for trial in (off, on)]
     assert marks == ["NNPI_LENGTH_VARIABLE", "NNPI_LENGTH_ALL_ONE"]
+    assert (off.kernels, on.kernels) == (["bag_edges", "bags"], ["gather"])
     assert_same_outputs(off, on)
 
 
 @row("nnpi.enable_custom_dsp_kernels", True, Case(wide, DUMPING), idle=Case(batch_product, ON_NNPI))
 def runs_relu_on_the_dsp(off, on):
     assert [len(layers(trial, "custom_dsp")) for trial in (off, on)] == [0, 1]
+    assert (off.kernels, on.kernels) == (["gemm"], ["gemm", "map"])
     assert_same_outputs(off, on)
 
 

@@ -9,8 +9,6 @@ import glowcfg
 from tests.effects.table import Case, assert_same_outputs, mlp, model, normal, row
 from tests.engine.runtime.support import recommender, weight_bytes
 
-SIZES = np.geomspace(0.01, 10, 8, dtype=np.float32)  # of the output channels, so that one scale serves badly
-
 
 def profile_of(source, inputs=None):
     network = glowcfg.compile(source(), glowcfg.GlowConfig({"quantization.dump_profile": "profile.yaml"}))
@@ -78,21 +76,29 @@ def gives_up_an_outlier_for_the_rest(off, on):
     assert error(on).mean() < error(off).mean() / 2
 
 
+# One scale serves these weights badly, as one of them is huge. Its input is always 0, so the result's
+# own range stays narrow, and its rounding does not hide that of the weights.
+UNEVEN = normal(8, 8)
+UNEVEN[0, 0] = 100
+ROWS = {"x": normal(64, 8) * (np.arange(8) > 0)}
+IMAGE = {"x": ROWS["x"].T.reshape(1, 8, 8, 8)}
+
+
 def convolution():
-    text = "m (float[1, 8, 4, 4] x) => (float[1, 8, 4, 4] y) { y = Conv (x, w) }"
-    return model(text, w=normal(8, 8, 1, 1) * SIZES[:, None, None, None])
+    text = "m (float[1, 8, 8, 8] x) => (float[1, 8, 8, 8] y) { y = Conv (x, w) }"
+    return model(text, w=UNEVEN.T.reshape(8, 8, 1, 1))
 
 
-@row("quantization.channelwise", True, quantized(convolution), idle=quantized(mlp))
+@row("quantization.channelwise", True, quantized(convolution, IMAGE), idle=quantized(mlp))
 def scales_each_channel(off, on):
     assert "ChannelwiseQuantizedConvolution" in on.nodes and "Convolution" in off.nodes
-    assert_same_outputs(off, on, 0.05)
+    assert error(on).mean() < error(off).mean() / 4
 
 
-@row("quantization.rowwise", True, quantized(product(normal(8, 8) * SIZES)), idle=quantized(convolution))
+@row("quantization.rowwise", True, quantized(product(UNEVEN), ROWS), idle=quantized(convolution))
 def scales_each_output(off, on):
     assert "RowwiseQuantizedFullyConnected" in on.nodes and "MatMul" in off.nodes
-    assert_same_outputs(off, on, 0.05)
+    assert error(on).mean() < error(off).mean() / 4
 
 
 @row("quantization.tables", "int8", Case(recommender), idle=Case())

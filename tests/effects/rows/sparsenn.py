@@ -2,13 +2,16 @@ from functools import partial
 
 import numpy as np
 
-from tests.effects.table import Case, assert_same_outputs, normal, row
+from tests.effects.table import Case, assert_same_outputs, normal, row, threads_started_by
 from tests.engine.runtime.support import on_devices, recommender
 
 ENABLED = {"generic.num_devices": 2, "sparsenn.enabled": True}
 TWO_CARDS = ENABLED | {"sparsenn.num_cards": 2}
 PLAIN, DISABLED = Case(recommender, TWO_CARDS), Case(recommender)
-ON_NNPI = Case(recommender, TWO_CARDS | {"onnxifi.backend_name": "NNPI"})
+ON_NNPI = Case(
+    partial(recommender, batch=4096),
+    {"sparsenn.enabled": True, "onnxifi.backend_name": "NNPI", "cpu.threads": 8},
+)
 
 with_tanh = partial(recommender, after="Tanh ({})")
 with_norm = partial(recommender, after="LayerNormalization ({}, scale)", scale=normal(16))
@@ -44,13 +47,17 @@ def speed_ups(off, on):
 
 
 @row("sparsenn.num_cores_sls", 4, ON_NNPI, idle=PLAIN)
-def speeds_up_the_lookups(off, on):
-    assert speed_ups(off, on) == [4, 4, 1]
+def gives_the_lookups_threads(off, on):
+    assert threads_started_by(on) - threads_started_by(off) == 3
+    assert speed_ups(off, on) == [4, 1]
+    assert_same_outputs(off, on)
 
 
-@row("sparsenn.num_cores_other", 4, ON_NNPI, idle=PLAIN)
-def speeds_up_the_rest(off, on):
-    assert speed_ups(off, on) == [1, 1, 4]
+@row("sparsenn.num_cores_other", 3, ON_NNPI, idle=PLAIN)
+def gives_the_rest_threads(off, on):
+    assert threads_started_by(on) - threads_started_by(off) == 2
+    assert speed_ups(off, on) == [1, 3]
+    assert_same_outputs(off, on)
 
 
 @row("sparsenn.add_sls_concats", True, PLAIN, idle=Case(partial(recommender, (64, 64)), TWO_CARDS))

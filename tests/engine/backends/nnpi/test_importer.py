@@ -174,6 +174,22 @@ def test_length_types(lengths, mode, specialize, expected):
     assert ("nnpi.specialize_all_one_sls" in compiled.effects) == (expected is Lengths.NNPI_LENGTH_ALL_ONE)
 
 
+@pytest.mark.parametrize(
+    ("kind", "bounds", "gathers"),
+    [
+        (ir.SparseLengthsSum, [1, 1, 1], True),
+        (ir.SparseLengthsWeightedSum, [1, 1, 1], True),
+        (ir.EmbeddingBag, [0, 1, 2], True),
+        (ir.SparseLengthsSum, [2, 0, 1], False),
+        (ir.EmbeddingBag, [0, 2, 2], False),
+    ],
+)
+def test_only_bags_that_really_hold_one_row_are_gathered(kind, bounds, gathers):
+    node = bags(kind, weights(10, 4), 3, bounds, lengths_mode=ir.LengthsMode.AllOne)
+    compiled = Compiled(node, settings={"nnpi.specialize_all_one_sls": True}).check(indices=[9, -1, 0])
+    assert ("gather" in [step.kernel for step in compiled.executable.steps]) == gathers
+
+
 def reloaded(compiled):
     return LoadedNetwork(compiled.network, None, compiled.backend.on_kernels)
 
