@@ -2,7 +2,8 @@
 
 python -m benchmarks.conformance [SETTING ...]
 
-With settings, it only prints the counts. The exit status is 1 if a case crashes or gives a wrong answer.
+It also adds the cases that pass to the list that the tests insist on. With settings, it only prints the
+counts. The exit status is 1 if a case crashes or gives a wrong answer.
 """
 
 import os
@@ -26,6 +27,7 @@ from glowcfg.engine.onnx.operators.vendor import DOMAIN
 from glowcfg.files import replacing
 
 PAGE = Path(__file__).parent.parent / "docs/engine/operators.md"
+PINNED = Path(__file__).parent.parent / "tests/engine/onnx/passing_node_cases.txt"
 
 
 class Verdict(Enum):
@@ -34,6 +36,21 @@ class Verdict(Enum):
     DRAWN = "drew other numbers"
     WRONG = "wrong"
     CRASHED = "crashed"
+
+
+PASSING = (Verdict.PASSED, Verdict.DRAWN)
+
+
+def pinned_cases():
+    """The names of the cases that have passed, in any release of onnx."""
+    return set(PINNED.read_text().split())
+
+
+def pin(cases, verdicts):
+    """It never drops a name: giving a case up is a decision, and an edit by hand."""
+    passing = {case.name for case, verdict in zip(cases, verdicts, strict=True) if verdict in PASSING}
+    with replacing(PINNED) as stream:
+        stream.write("".join(f"{name}\n" for name in sorted(pinned_cases() | passing)).encode())
 
 
 @cache
@@ -163,6 +180,7 @@ def main(settings):
             print(f"{case.name}: {verdict.value}: {' '.join(reason.split())[:300]}")
     print("glowcfg:", ", ".join(f"{ours.count(each)} {each.value}" for each in Verdict))
     if not settings:
+        pin(cases, ours)
         os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read on import
         import onnxruntime
 

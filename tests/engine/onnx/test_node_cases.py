@@ -5,7 +5,7 @@ from functools import partial
 import pytest
 
 import glowcfg.backend
-from benchmarks.conformance import Verdict, judge, node_cases
+from benchmarks.conformance import PASSING, Verdict, judge, node_cases, pinned_cases
 from tests.engine.onnx.support import INTERPRETER, configuration
 
 SHARES = 4  # so that the cases spread over the test workers
@@ -19,7 +19,10 @@ def test_each_case_passes_or_is_refused(share):
     assert {
         name: why for name, (verdict, why) in results.items() if verdict in (Verdict.WRONG, Verdict.CRASHED)
     } == {}
-    assert sum(verdict is Verdict.PASSED for verdict, _ in results.values()) > 0.84 * len(cases)
+    # Only a case that has never passed may be refused, such as one that a new onnx adds.
+    pinned = pinned_cases() & results.keys()
+    assert {name: results[name][1] for name in pinned if results[name][0] not in PASSING} == {}
+    assert len(pinned) > len(cases) / 2, "onnx has renamed its cases: run `make conformance`"
 
 
 def test_the_interpreter_passes_what_the_cpu_does():
