@@ -8,7 +8,7 @@ import pytest
 
 from glowcfg.live.flags import PROGRAMS, LiveFlags
 from glowcfg.live.process import LIBRARIES
-from glowcfg.live.subscriptions import SUBSCRIPTIONS, changing
+from glowcfg.live.updates.subscriptions import SUBSCRIPTIONS, changing
 
 
 @pytest.fixture

@@ -14,14 +14,14 @@ from glowcfg.composition.resolvers import Resolvers
 from glowcfg.errors import SettingsError
 from glowcfg.live import process
 from glowcfg.live.access import Override, get_values, set_values, table_of
-from glowcfg.live.c_loaders import follow_loaders
+from glowcfg.live.c.loaders import follow_loaders
 from glowcfg.live.flag import Definer
 from glowcfg.live.flags import LiveFlags
 from glowcfg.live.lock import LOCK
 from glowcfg.live.process import PROGRAM, Holder
-from glowcfg.live.reloading import reload_flags
-from glowcfg.live.subscriptions import subscribe
-from glowcfg.live.workers import follow_workers
+from glowcfg.live.updates.reloading import reload_flags
+from glowcfg.live.updates.subscriptions import subscribe
+from glowcfg.live.workers.launchers import follow_workers
 from glowcfg.origin import Origin
 from glowcfg.output.table import FlagInfo
 from glowcfg.schema.definition import caller
@@ -174,7 +174,7 @@ def on_change(
 
 def load_library(ffi: "FFI", path: str | os.PathLike[str]) -> Any:
     """`ffi.dlopen` for a library built with the program's `c-header`. Its flags then follow set_flags."""
-    from glowcfg.live.c_library import load  # late, since ctypes is slow to import
+    from glowcfg.live.c.libraries import load  # late, since ctypes is slow to import
 
     return load(PROGRAM, ffi, path)
 

@@ -15,8 +15,8 @@ from glowcfg.live.flag import Definer
 from glowcfg.live.flags import flags_named
 from glowcfg.live.lock import LOCK
 from glowcfg.live.process import PROGRAM
-from glowcfg.live.reloading import reload_flags
-from glowcfg.live.subscriptions import subscribe
+from glowcfg.live.updates.reloading import reload_flags
+from glowcfg.live.updates.subscriptions import subscribe
 from glowcfg.output.table import FlagInfo
 from glowcfg.schema.definition import caller
 
@@ -88,7 +88,7 @@ class Application(Definer, Generic[C]):
 
     def load_library(self, ffi: "FFI", path: str | os.PathLike[str]) -> Any:
         """Like `glowcfg.load_library`."""
-        from glowcfg.live.c_library import load
+        from glowcfg.live.c.libraries import load
 
         return load(self._flags, ffi, path)
 

@@ -11,7 +11,7 @@ from glowcfg.cli.parsing import Parsed, Parser
 from glowcfg.cli.signature import CommandChoice, Positionals
 from glowcfg.errors import SettingsError
 from glowcfg.live.flags import LiveFlags
-from glowcfg.live.subscriptions import accept_subscriptions
+from glowcfg.live.updates.subscriptions import accept_subscriptions
 from glowcfg.reads.watch import Run
 
 Function = TypeVar("Function", bound=Callable[..., object])

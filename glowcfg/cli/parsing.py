@@ -14,12 +14,12 @@ from glowcfg.composition.composer import Composer
 from glowcfg.composition.config import Config
 from glowcfg.errors import SettingsError
 from glowcfg.files import guarding
-from glowcfg.live.c_loaders import attach_earlier_loads
+from glowcfg.live.c.loaders import attach_earlier_loads
 from glowcfg.live.flags import LiveFlags
-from glowcfg.live.handover import repeats_parents_call
 from glowcfg.live.lock import LOCK
 from glowcfg.live.sourcing import Recipe, working_directory
-from glowcfg.live.subscriptions import accept_subscriptions
+from glowcfg.live.updates.subscriptions import accept_subscriptions
+from glowcfg.live.workers.handover import repeats_parents_call
 from glowcfg.schema.definition import Place
 from glowcfg.schema.registry import Registry
 from glowcfg.sources.command_line import DIRECTIVES, Request, Word, negated
@@ -119,7 +119,7 @@ class Parser(NamedTuple):
         hooks.after_parsing(parsed.config, parsed.rest)
         parsed = parsed._replace(config=flags.current())  # a test may run the program within an override
         if recipe and self.setup.get("watch"):
-            from glowcfg.live.file_watcher import FileWatcher
+            from glowcfg.live.updates.file_watcher import FileWatcher
 
             return parsed._replace(stop_watching=FileWatcher(flags, recipe).stop)
         return parsed

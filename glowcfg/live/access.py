@@ -8,9 +8,9 @@ from typing import Any, TypeVar, cast
 
 from glowcfg.composition.config import snapshot_of
 from glowcfg.live.flags import LiveFlags
-from glowcfg.live.handover import repeats_parents_call
 from glowcfg.live.lock import LOCK
-from glowcfg.live.subscriptions import Owner, changing
+from glowcfg.live.updates.subscriptions import Owner, changing
+from glowcfg.live.workers.handover import repeats_parents_call
 from glowcfg.origin import Origin
 from glowcfg.output.table import FlagInfo, rows_of
 from glowcfg.problems import Problems

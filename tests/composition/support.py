@@ -99,7 +99,7 @@ def fresh_process(monkeypatch):
     """Gives the test process-wide flags of its own."""
     from glowcfg.live import process
     from glowcfg.live.flags import LiveFlags
-    from glowcfg.live.subscriptions import SUBSCRIPTIONS
+    from glowcfg.live.updates.subscriptions import SUBSCRIPTIONS
 
     for flags in (process.library_flags(glowcfg.GlowConfig), process.PROGRAM):
         for name, value in vars(LiveFlags(flags.identity)).items():

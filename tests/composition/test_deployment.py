@@ -102,7 +102,7 @@ def test_the_order_of_strength_and_the_origins():
 
 def test_toml_keeps_the_text_of_a_number_and_the_line_of_each_key():
     text = 'version = 1.10\n[db]\nhosts = [\n"a", # ]\n"b"]\npool.timeout = "1m"\n'
-    text += '[[extra.x]]\n[[extra.x]]\ny = 0x10'
+    text += "[[extra.x]]\n[[extra.x]]\ny = 0x10"
     config = composed("--config", write("a.toml", text))
     assert (config.version, config.db.hosts, config.extra) == ("1.10", ["a", "b"], {"x": [{}, {"y": 16}]})
     assert [config.history(key)[-1].origin.source for key in ("db.pool.timeout", "extra.x.1.y")] == [

@@ -11,7 +11,7 @@ import pytest
 
 import glowcfg
 from glowcfg import REQUIRED, Application, Config, Group, flag
-from glowcfg.live import file_watcher
+from glowcfg.live.updates import file_watcher
 from tests.composition.support import refusal, write
 from tests.effort import IS_LONG
 

@@ -111,6 +111,11 @@ def test_a_tie_goes_to_even_before_the_zero_point_is_added(setup, zero, operator
         helper.make_node(operator, ["x", "one", "none", "w", "one", "w_zero", "two", "zero"], ["q"]),
         helper.make_node("DequantizeLinear", ["q", "two", "zero"], ["y"]),
     ]
-    constants = numbers(one=1, two=2) | {"none": zero - zero, "w": weights, "w_zero": np.int8(0), "zero": zero}
+    constants = numbers(one=1, two=2) | {
+        "none": zero - zero,
+        "w": weights,
+        "w_zero": np.int8(0),
+        "zero": zero,
+    }
     model = assemble(nodes, {"x": x}, constants={name: np.asarray(each) for name, each in constants.items()})
     np.testing.assert_array_equal(output(model, {"x": x}, *setup), 2 * np.rint(x / 2))

@@ -9,8 +9,8 @@ import sys
 from collections.abc import Callable, Iterable, Sized
 from typing import Any
 
-from glowcfg.live.handover import Handover, receive
 from glowcfg.live.import_hooks import when_imported
+from glowcfg.live.workers.handover import Handover, receive
 
 
 def follow_workers() -> None:

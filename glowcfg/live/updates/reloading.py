@@ -7,7 +7,7 @@ from glowcfg.composition.config import Config, snapshot_of
 from glowcfg.live.changes import changed_keys, start_up_only_changes
 from glowcfg.live.flags import LiveFlags
 from glowcfg.live.sourcing import Recipe
-from glowcfg.live.subscriptions import changing
+from glowcfg.live.updates.subscriptions import changing
 from glowcfg.problems import Problems
 from glowcfg.sources.text_file import Uses, recording
 

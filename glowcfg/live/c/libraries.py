@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from glowcfg.composition.config import Config, snapshot_of
 from glowcfg.errors import Error, SettingsError
+from glowcfg.live.c.linker import SharedObject, lasting_copy, loaded_with_flags, open_library
 from glowcfg.live.flags import LiveFlags, refuse_overrides_of
-from glowcfg.live.linker import SharedObject, lasting_copy, loaded_with_flags, open_library
 from glowcfg.live.lock import LOCK
 from glowcfg.output import c_header
 from glowcfg.schema.containers import List

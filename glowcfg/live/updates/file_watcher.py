@@ -9,9 +9,9 @@ from typing import Any
 
 from glowcfg.errors import SettingsError
 from glowcfg.live.flags import LiveFlags
-from glowcfg.live.reloading import reload_flags
 from glowcfg.live.sourcing import Recipe
-from glowcfg.live.writers import Writers
+from glowcfg.live.updates.reloading import reload_flags
+from glowcfg.live.updates.writers import Writers
 from glowcfg.sources.text_file import Stamp, Uses, stamp_of
 
 #: In seconds: how often the files are looked at, and how long they must have stayed as they are.

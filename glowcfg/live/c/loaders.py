@@ -26,7 +26,7 @@ def attach_earlier_loads(flags: LiveFlags[Any]) -> None:
         if type(module) is type(sys) and isinstance(vars(module).get("__loader__"), ExtensionFileLoader)
     )
     if "ctypes" in sys.modules or not all(map(_is_pythons, extensions)):
-        from glowcfg.live.c_library import attach_loaded
+        from glowcfg.live.c.libraries import attach_loaded
 
         attach_loaded([flags])
 
@@ -53,11 +53,11 @@ def _after_loading(path: str) -> None:
     programs = [it for it in list(PROGRAMS.values()) if it not in LIBRARIES.values()]
     if not any(it.parcel or it.is_parsed for it in programs):
         return
-    from glowcfg.live.linker import if_loaded
+    from glowcfg.live.c.linker import if_loaded
 
     if library := if_loaded(path):
         library.close()
     if library is None or library.has_flags:
-        from glowcfg.live.c_library import attach_loaded
+        from glowcfg.live.c.libraries import attach_loaded
 
         attach_loaded([it for it in programs if it.is_parsed])

@@ -1,0 +1,1 @@
+"""Reading the files again while a program runs, and telling it what changed."""

@@ -1,0 +1,1 @@
+"""Handing the values of a process to the workers that it starts."""
