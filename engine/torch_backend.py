@@ -78,7 +78,8 @@ class _Variant:
         if RANDOM_KEY in self._model.inputs:
             # torch numbers the run. So torch.manual_seed works, and two graphs never draw alike.
             inputs[RANDOM_KEY] = random_key(config.runtime.seed, int(torch.randint(_RUN_NUMBERS, ())))
-        results = [as_tensor(each) for each in network.run(inputs).values()]
+        examples = *self._captured.computed_examples, *(arguments[at] for at in self._written)
+        results = [as_tensor(*pair) for pair in zip(network.run(inputs).values(), examples, strict=True)]
         for at in reversed(self._written):
             arguments[at].copy_(results.pop())
         return results

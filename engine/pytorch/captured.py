@@ -119,6 +119,11 @@ class Captured:
         ]
 
     @property
+    def computed_examples(self) -> list[torch.Tensor]:
+        """The results that a translation gives, as tensors without values."""
+        return [self._results[index] for index in self._computed]
+
+    @property
     def varying(self) -> list[int]:
         """The tensors with a size that may differ from call to call."""
         return [at for at in self.tensors if _varying_axes(self._examples[at])]

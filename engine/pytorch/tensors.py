@@ -8,7 +8,7 @@ import torch
 
 from glowcfg.engine.backends.cpu.native import ffi, lib
 from glowcfg.engine.ir import Array
-from glowcfg.errors import InputError
+from glowcfg.errors import InputError, ModelError
 
 
 def _require_plain(tensor: torch.Tensor) -> None:
@@ -18,17 +18,30 @@ def _require_plain(tensor: torch.Tensor) -> None:
 
 
 def as_array(tensor: torch.Tensor) -> Array:
-    """It shares the tensor's memory."""
+    """It shares the tensor's memory. As in ONNX, a complex tensor has its two parts along a last axis."""
     _require_plain(tensor)
+    if tensor.is_complex():
+        tensor = torch.view_as_real(tensor.resolve_conj())
     if tensor.dtype is torch.bfloat16:
         return tensor.detach().view(torch.int16).numpy().view(ml_dtypes.bfloat16)
     return tensor.numpy(force=True)
 
 
-def as_tensor(array: Array) -> torch.Tensor:
+def as_tensor(array: Array, like: torch.Tensor) -> torch.Tensor:
+    """`like` is what torch says that the result is. Its sizes may be symbols."""
     if array.dtype == ml_dtypes.bfloat16:
-        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
-    return torch.from_numpy(array)
+        tensor = torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
+    else:
+        tensor = torch.from_numpy(array)
+    if like.is_complex():
+        tensor = torch.view_as_complex(tensor)
+    sizes = zip(tensor.shape, like.shape, strict=False)
+    if tensor.dim() != like.dim() or any(isinstance(due, int) and size != due for size, due in sizes):
+        raise ModelError(
+            f"torch's ONNX exporter changed the shape of a result from {list(like.shape)} to "
+            f"{list(tensor.shape)}. Leave that part to torch, with torch.compiler.disable."
+        )
+    return tensor.to(like.dtype)
 
 
 def fingerprints(tensors: Iterable[torch.Tensor]) -> list[Hashable]:

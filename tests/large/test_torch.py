@@ -289,6 +289,14 @@ def test_other_types_and_layouts(dtype):
     assert_close(compiled(module)(x), module(x), 1e-2)
 
 
+def test_complex_tensors():
+    def function(x, z):
+        return torch.fft.rfft(x), z.conj() * z + z
+
+    x, z = torch.randn(4, 6), torch.randn(3, dtype=torch.complex64)
+    torch.testing.assert_close(compiled(function)(x, z), function(x, z))
+
+
 def test_what_onnx_lacks_is_an_error():
     with pytest.raises(glowcfg.ModelError, match="linalg_eigh"):
         compiled(lambda x: torch.linalg.eigh(x)[0])(torch.eye(3))
