@@ -120,9 +120,10 @@ class Recorder:
 
     def planned(self, config: GlowConfig) -> ModelRecord:
         """All that is known before the run."""
-        variables = {name: os.environ[name] for name in _VARIABLES if os.environ.get(name)}
+        shared = record_of("glowcfg", self._command, config)
+        shared.environment.update({name: os.environ[name] for name in _VARIABLES if os.environ.get(name)})
         return ModelRecord(
-            **vars(record_of("glowcfg", self._command, config)) | {"environment": variables},
+            **vars(shared),
             model=self.model,
             inputs=self.inputs,
             seed=self.workload.seed,

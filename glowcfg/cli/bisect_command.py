@@ -69,7 +69,9 @@ def shell_words(text: str, option: str) -> list[str]:
 def investigate(call: Call[Any], name: str, bisect: Callable[[Inquiry], Findings]) -> None:
     inquiry = Inquiry(partial(_new_folder, call.options.out, name), call.options.timeout, _note_trial)
     findings = bisect(inquiry)
-    write_json(findings.folder / _FINDINGS_FILE, findings.to_json())
+    path = findings.folder / _FINDINGS_FILE
+    path.touch(0o600)  # it quotes flagfiles, which may be their owner's alone
+    write_json(path, findings.to_json())
     if call.wants_json:
         print_json(findings.to_json())
     else:

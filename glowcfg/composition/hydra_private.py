@@ -317,7 +317,7 @@ def fresh_hydra() -> Iterator[HydraContext]:
     from hydra.core.plugins import Plugins
 
     Plugins.instance()  # they put their configs in the store only once
-    store = copy.copy(ConfigStore.instance())
+    store: Any = copy.copy(ConfigStore.instance())
     store.repo = {name: it for name, it in store.repo.items() if name.startswith(("hydra", "_dummy_empty"))}
     instances, resolvers = Singleton._instances, BaseContainer._resolvers
     Singleton._instances = {

@@ -56,7 +56,7 @@ def config_in(values: Mapping[str, Any], composer: Composer[C]) -> C:
     problems = Problems()
     snapshot = snapshot_of(composer.defaults()).updated(givens, problems, runs_checks=False)
     problems.refuse()
-    readings = {}
+    readings: dict[str, Reading] = {}
     for key, handed in values.items():
         readings |= {inner: Reading(*reading) for inner, reading in handed["readings"].items()}
         for steps, origin in handed["parts"]:

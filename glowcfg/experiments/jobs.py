@@ -6,7 +6,7 @@ A trial is one run of a program for a sweep, a bisection, a tuning or a replay.
 import json
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -99,4 +99,4 @@ def own_job() -> Job | None:
 
 
 def job_from(fields: dict[str, Any]) -> Job:
-    return Job(**fields | {"edits": [Edit(*edit) for edit in fields["edits"]]})
+    return replace(Job(**fields), edits=[Edit(*edit) for edit in fields["edits"]])

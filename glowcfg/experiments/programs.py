@@ -14,6 +14,7 @@ from glowcfg.experiments.jobs import FOLDER_VARIABLE, Edit, Job
 from glowcfg.experiments.process import Process
 from glowcfg.experiments.record_file import Record
 from glowcfg.experiments.records import new_record
+from glowcfg.schema.words import quote
 from glowcfg.sources.command_line import Request, Word
 
 
@@ -92,8 +93,23 @@ class App:
         return Order.of([*self.command, *arguments], config, arguments=arguments)
 
     def hydra_order(self, overrides: Sequence[str], edits: Sequence[Edit] = ()) -> Order:
-        """Such a program is not handed its configuration. It composes for itself, and makes the edits."""
+        """Such a program is not handed its configuration. It composes for itself, and makes the edits.
+
+        They are also on its line where Hydra takes them, for a program that starts itself again on each GPU.
+        """
+        spelt = [override for edit in edits if (override := self._as_override(edit))]
+        if spelt and self.can_compose(self.composer.request_for([*overrides, *spelt])):
+            overrides = [*overrides, *spelt]
         return Order([*self.command, *overrides], Job(edits=edits))
+
+    def _as_override(self, edit: Edit) -> str | None:
+        """None for a key that an override cannot name, or that Hydra would take for a group."""
+        if not all(isinstance(step, str) and step.isidentifier() for step in edit.path):
+            return None
+        key = ".".join(map(str, edit.path))
+        if self.composer.search_path(Request()).has_group(key):
+            return None
+        return f"~{key}" if edit.removes else f"++{key}={_in_hydras_grammar(edit.value)}"
 
     def numbered(self, arguments: Sequence[str], number: int) -> list[str]:
         """Those of one run among many, which Hydra must keep apart even if they start in the same second."""
@@ -115,3 +131,11 @@ class App:
 
 def overrides_in(words: Iterable[Word]) -> list[str]:
     return [word.typed[0] for word in words if word.style == "hydra"]
+
+
+def _in_hydras_grammar(value: object) -> str:
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{key}:{_in_hydras_grammar(it)}" for key, it in value.items()) + "}"
+    if isinstance(value, list):
+        return f"[{','.join(map(_in_hydras_grammar, value))}]"
+    return quote(value) if isinstance(value, str) else "null" if value is None else str(value)

@@ -13,7 +13,7 @@ JSON = "--format=json"
 SLOW_HYDRA = pytest.param("hydra", marks=[uses_hydra_main, pytest.mark.large])
 
 
-@pytest.mark.parametrize("kind", ["declared", pytest.param("hydra", marks=uses_hydra_main)])
+@pytest.mark.parametrize("kind", ["declared", SLOW_HYDRA])
 def test_one_line_among_64_in_a_file_takes_at_most_16_runs(app, kind):
     big = write_program(kind)
     [file] = Path("conf").glob("*/big.yaml")
@@ -25,6 +25,7 @@ def test_one_line_among_64_in_a_file_takes_at_most_16_runs(app, kind):
     assert len(Path("runs").read_text().split()) == found["runs"]
 
 
+@pytest.mark.large
 @pytest.mark.parametrize("kind", ["declared", SLOW_HYDRA])
 def test_a_pair_of_which_one_comes_with_an_option(app, kind):
     write_program(kind)
@@ -32,6 +33,7 @@ def test_a_pair_of_which_one_comes_with_an_option(app, kind):
     assert sorted(found["culprits"]) == ["half", "model.depth"]
 
 
+@pytest.mark.large
 @pytest.mark.parametrize("kind", ["declared", SLOW_HYDRA])
 def test_a_good_record_finds_what_was_edited_in_a_file_since(app, kind):
     write_program(kind)
@@ -61,6 +63,34 @@ def test_hydras_own_setting_and_required_ones(app):
     )
     found = app("bisect", "model=small", "lr=1", "seed=1", "hydra.job.chdir=true", JSON).json
     assert found["culprits"] == ["hydra.job.chdir"] and "required model=small lr=1" in found["remarks"][0]
+
+
+@pytest.mark.large
+@uses_hydra_main
+def test_an_experiment_that_chooses_another_target_is_searched_with_that_targets_keys(app):
+    write_program("hydra")
+    files = {
+        "work.py": "from hydra.utils import instantiate\ndef work(config):\n    instantiate(config.model)\n",
+        "parts.py": "def small(width): pass\ndef deep(depth, heads):\n    assert heads < 5\n",
+        "conf/model/small.yaml": "_target_: parts.small\nwidth: 1\n",
+        "conf/model/deep.yaml": "_target_: parts.deep\ndepth: 1\nheads: 1\n",
+        "conf/experiment/big.yaml": (
+            "# @package _global_\ndefaults:\n  - override /model: deep\nmodel:\n  heads: 9\n  depth: 3\n"
+        ),
+    }
+    for name, text in files.items():
+        Path(name).write_text(text)
+    found = app("bisect", "+experiment=big", JSON).json
+    assert found["culprits"] == ["model.heads"] and "big.yaml:5" in found["settings"][0]["origin"]
+    assert found["runs"] <= 12
+
+
+@uses_hydra_main
+def test_the_line_of_a_hydra_experiment(app):
+    big = write_program("hydra")
+    Path("conf/experiment/big.yaml").write_text("# @package _global_\nseed: 1\nmodel:\n  width: 512\n")
+    [culprit] = app("bisect", big, JSON).json["settings"]
+    assert culprit["setting"] == "model.width=512" and "big.yaml:4" in culprit["origin"]
 
 
 def test_the_blame_falls_on_the_variable_that_an_interpolation_reads_and_no_secret_is_shown(app, declared):

@@ -76,7 +76,7 @@ def test_a_finished_sweep_runs_again_and_the_earlier_one_is_kept(declared):
     assert earlier["metrics"] == first[0]["metrics"] == read(earlier["record"])["result"]["metrics"]
 
 
-@pytest.mark.parametrize("file", ["__file__", "'train.py'"])
+@pytest.mark.parametrize("file", [pytest.param("__file__", marks=pytest.mark.large), "'train.py'"])
 def test_a_sweep_stops_when_the_code_changes_and_does_not_resume(declared, file):
     Path("work.py").write_text(Path("work.py").read_text().replace("__file__", file))
     arguments = "act=a,edit,b", "--out", "out"
@@ -90,7 +90,8 @@ def test_a_sweep_stops_when_the_code_changes_and_does_not_resume(declared, file)
     ("stop", "name"),
     [
         (signal.SIGTERM, "basic"),
-        (signal.SIGHUP, "joblib"),
+        (signal.SIGHUP, "basic"),
+        pytest.param(signal.SIGHUP, "joblib", marks=pytest.mark.large),
         pytest.param(signal.SIGKILL, "joblib", marks=pytest.mark.large),
         pytest.param(signal.SIGKILL, "submitit_local", marks=pytest.mark.large),
     ],
@@ -170,7 +171,9 @@ def test_a_quota_counts_though_the_mount_names_its_controllers_in_another_order(
     assert {"hydra.sweeper.max_batch_size=2", "hydra.launcher.n_jobs=2"} <= set(seen)
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(
+    "kind", ["declared", pytest.param("hydra", marks=[uses_hydra_main, pytest.mark.large])]
+)
 def test_tuning_writes_a_preset_that_gives_the_best_result_again(app, kind):
     write_program(kind)
     ranges = "lr=tag(log, interval(0.01,1))", "model=small,deep", "model.width=int(interval(1,99))"
@@ -180,6 +183,7 @@ def test_tuning_writes_a_preset_that_gives_the_best_result_again(app, kind):
     assert read("again/record.json")["result"]["metrics"] == tuned["best"]["metrics"]
 
 
+@pytest.mark.large
 def test_tuning_tries_no_point_twice_and_goes_on_after_a_crash(app, declared):
     tuned = app("tune", "act=crash,bare", "model.depth=range(1,3)", "--minimize", "value", JSON).json
     assert tuned["settings"] == {"act": "bare", "model.depth": 1} and runs() == 4
@@ -191,6 +195,7 @@ def test_tuning_on_a_launcher_comes_near_the_best_value(app, declared):
     assert abs(app("tune", "lr=interval(-3,3)", *options, JSON).json["settings"]["lr"] - 0.3) < 0.15
 
 
+@pytest.mark.large
 @pytest.mark.parametrize(
     ("arguments", "message", "count"),
     [
@@ -205,6 +210,7 @@ def test_a_mistake_in_a_tuning_shows_early(app, declared, arguments, message, co
     assert found.status == 2 and message in found.err and runs() == count
 
 
+@pytest.mark.large
 def test_a_program_with_subcommands(app):
     Path("train.py").write_text("""
 import glowcfg

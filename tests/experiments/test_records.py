@@ -79,6 +79,21 @@ def test_a_hydra_program_replays_without_its_option_and_with_its_variables(app):
         assert refused.status == 2 and "names code" in refused.err
 
 
+@pytest.mark.large
+@uses_hydra_main
+def test_a_copy_that_a_replayed_program_starts_with_its_own_arguments_has_the_recorded_values(app):
+    write_program("hydra")
+    Path("work.py").write_text("""
+import os, subprocess, sys
+def work(config):
+    print(config, flush=True)
+    if "RANK" not in os.environ:
+        subprocess.run([sys.executable, *sys.argv], env=os.environ | {"RANK": "1"}, check=True)
+""")
+    first = app("run", "--out", "first", "model.width=3", "~dead", "+extra={a:[1.5,null],b:'it\\'s, 1'}")
+    assert len(set(first.out.splitlines())) == 1 and app("replay", "first").out == first.out
+
+
 def test_the_settings_that_no_run_has_read(app, declared):
     assert "none says what this program read" in app("flags", "--unread", ".").err
     app("sweep", "act=crash,bare", "seed=1", "--out", "runs_so_far")

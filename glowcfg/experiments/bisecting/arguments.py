@@ -133,7 +133,8 @@ class _Writer:
             return line.text
         ending = line.text[len(line.text.rstrip("\r\n")) :]
         others = (word.partition("=")[2] for word in written[1:])
-        return ",".join([written[0], *others]) + ending
+        start = line.text.partition("-")[0] if written[0] else ""
+        return start + ",".join([written[0], *others]) + ending
 
 
 def _without_idle_headings(lines: Sequence[FileLine], texts: list[str]) -> list[str]:

@@ -5,17 +5,18 @@ from pathlib import Path
 from typing import Any
 
 from glowcfg.composition.config import snapshot_of
-from glowcfg.composition.tree import REMOVED, Version
+from glowcfg.composition.tree import REMOVED, Version, last_write
 from glowcfg.errors import SettingsError
 from glowcfg.experiments.bisecting.inquiry import Attempt, Culprit, Findings, Inquiry
 from glowcfg.experiments.bisecting.lines import LinePair, Swap, Term, settings_of, words_of
 from glowcfg.experiments.bisecting.search import smallest
-from glowcfg.experiments.changes import changes_between, origins_in, with_changes
+from glowcfg.experiments.changes import Change, Steps, changes_between, leaves_in, with_changes
 from glowcfg.experiments.jobs import Edit
 from glowcfg.experiments.programs import App, overrides_in
 from glowcfg.experiments.record_file import Record
 from glowcfg.experiments.recorded_tree import RecordedTree, tree_of
 from glowcfg.output.export import yaml_value
+from glowcfg.output.table import is_same
 from glowcfg.phrases import abridge
 from glowcfg.schema.node import MISSING
 from glowcfg.sources.command_line import Request, Word, read_command_line
@@ -56,19 +57,40 @@ class _Lines:
 
 
 class _Values:
-    """The values in which a line differs from a good tree. A trial runs the line, and undoes some of them."""
+    """The values in which a line differs from a good tree. A trial runs the line, and undoes some of them.
+
+    Another `_target_` takes other keys. Those come and go with it, as their first file wrote them, and any
+    other change beside it brings it along.
+    """
 
     def __init__(self, lines: _Lines, line: Sequence[str], good: dict[Any, Any]) -> None:
         root = lines.root(line)
         assert root
-        self._lines, self._line, self._bad, self._origins = lines, line, tree_of(root), origins_in(root)
+        self._lines, self._line, self._bad, self._leaves = lines, line, tree_of(root), dict(leaves_in(root))
         changes = list(changes_between(good, self._bad, by_leaf=True))
         self._good = with_changes(good, (it for it in changes if it.before == MISSING))
-        self._changes = {it.key: it for it in changes if it.before != MISSING}
+        #: By the mapping that holds it: the change of a target, with those of its keys.
+        self._targets: dict[Steps, list[Change]] = {
+            it.steps[:-1]: [it] for it in changes if it.steps[-1] == "_target_" and it.before is not REMOVED
+        }
+        self._changes: dict[str, Change] = {}
+        for change in (it for it in changes if it.before != MISSING):
+            holders = self._holders_of(change)
+            if holders and REMOVED in (change.before, change.after):
+                leaf = self._leaves.get(change.steps)
+                first = change._replace(after=leaf.lineage()[0].written()) if leaf else change
+                self._targets[holders[-1]].append(first)
+                if is_same(first.after, change.after) and change.steps[-1] != "_target_":
+                    continue
+            self._changes[change.key] = change
         self.keys = list(self._changes)
 
     def attempt(self, keys: Sequence[str]) -> Attempt:
-        wanted = with_changes(self._good, (self._changes[key] for key in keys))
+        chosen = [self._changes[key] for key in keys]
+        holders = dict.fromkeys(holder for change in chosen for holder in self._holders_of(change))
+        wanted = with_changes(
+            self._good, [*(it for holder in holders for it in self._targets[holder]), *chosen]
+        )
         edits = [change.edit for change in changes_between(self._bad, wanted)]
         return self._lines.attempt(self._line, [self.culprit(key).setting for key in keys], edits)
 
@@ -76,8 +98,18 @@ class _Values:
         change = self._changes[key]
         if change.after is REMOVED:
             return Culprit([key], f"~{key}", "these settings lack the key")
-        inner = (it for steps, it in self._origins.items() if steps[: len(change.steps)] == change.steps)
-        return Culprit([key], f"{key}={abridge(yaml_value(change.after))}", str(next(inner, "")))
+        leaf = self._leaves.get(change.steps) or next(
+            leaf for steps, leaf in self._leaves.items() if steps[: len(change.steps)] == change.steps
+        )
+        return Culprit([key], f"{key}={abridge(yaml_value(change.after))}", str(last_write(leaf).origin))
+
+    def _holders_of(self, change: Change) -> list[Steps]:
+        """The mappings around it whose target has changed, the outermost first."""
+        return [
+            change.steps[:count]
+            for count in range(len(change.steps))
+            if change.steps[:count] in self._targets
+        ]
 
 
 def bisect_overrides(inquiry: Inquiry, app: App, request: Request, good: Sequence[Word]) -> Findings:
@@ -104,9 +136,9 @@ def bisect_overrides(inquiry: Inquiry, app: App, request: Request, good: Sequenc
         found = inquiry.narrow(suspects, attempt, likeliest=options)
         overrides = [Culprit([it.term.name], it.culprit.setting, it.culprit.origin) for it in found]
         values = _Values(lines, line_of([*required, *found]), tree_of(lines.root(line_of(required))))
-        holds_several = len(values.keys) > len(found) or any(swap in options for swap in found)
+        holds_others = bool({*values.keys} - {swap.term.name for swap in found})
         # The fault may lie in what is no value: in Hydra's own settings, or in a dataclass.
-        if not (holds_several and values.keys) or inquiry.shows_fault(values.attempt([]), exactly=True):
+        if not holds_others or inquiry.shows_fault(values.attempt([]), exactly=True):
             return overrides
         hydras = [it for it in overrides if it.names[0].startswith(("hydra.", "hydra/"))]
         return [

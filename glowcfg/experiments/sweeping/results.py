@@ -150,7 +150,7 @@ class Sweep(Generic[R]):
         goal = self.goals[0] if self.goals else Goal(SECONDS)
         costs = [(goal.cost(row.measures), at, row) for at, row in enumerate(self.rows) if row.ok]
         bars = [
-            Bar(f"#{at} {row.label}", abs(cost), as_figure(row.measures[goal.metric]), row.best)
+            Bar(f"#{at} {row.label}", abs(cost or 0), as_figure(row.measures[goal.metric]), row.best)
             for cost, at, row in sorted(it for it in costs if it[0] is not None)
         ]
         return f"The points with the {'highest' if goal.maximizes else 'lowest'} {goal.metric}", bars
