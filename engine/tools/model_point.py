@@ -16,7 +16,7 @@ from glowcfg.engine.tools.timing import bench
 from glowcfg.engine.tools.workload import Workload
 from glowcfg.errors import Error
 from glowcfg.experiments.handover import config_in
-from glowcfg.experiments.jobs import Outcome, own_job
+from glowcfg.experiments.jobs import TrialReport, own_job
 from glowcfg.experiments.locks import locked
 from glowcfg.origin import DEFAULT
 from glowcfg.reads.verdict import refuse_inert
@@ -35,11 +35,11 @@ def main() -> None:
         with recorded_variables(planned):
             outcome = _measure(planned, config, Work(**job.work["work"]), Path(job.folder))
     except Error as error:
-        outcome = Outcome(reason=str(error))
+        outcome = TrialReport(reason=str(error))
     job.report(outcome)
 
 
-def _measure(planned: ModelRecord, config: GlowConfig, work: Work, folder: Path) -> Outcome:
+def _measure(planned: ModelRecord, config: GlowConfig, work: Work, folder: Path) -> TrialReport:
     recorder = Recorder.repeating(planned, planned.command)
     recorder.require_same(planned, config)
     workload = recorder.workload
@@ -68,7 +68,7 @@ def _measure(planned: ModelRecord, config: GlowConfig, work: Work, folder: Path)
     except Error as error:
         reason = str(error)
     more = {"outputs": record.outputs, "processor": record.processor}
-    return Outcome(metrics, record.report, reason=reason, more=more)
+    return TrialReport(metrics, record.report, reason=reason, more=more)
 
 
 def _why_failed(

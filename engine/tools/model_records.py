@@ -22,7 +22,7 @@ from glowcfg.engine.tools.documents import plain
 from glowcfg.engine.tools.workload import Tensors, Workload
 from glowcfg.errors import Error, InputError, ModelError
 from glowcfg.experiments.formats import Format
-from glowcfg.experiments.record_file import RECORD, RECORD_FILE, Record
+from glowcfg.experiments.record_file import RECORD, RECORD_FILE, RunRecord
 from glowcfg.experiments.records import record_of, will_record
 from glowcfg.files import user_path
 
@@ -58,7 +58,7 @@ class RecordedFile:
 
 
 @dataclass(frozen=True, kw_only=True)
-class ModelRecord(Record):
+class ModelRecord(RunRecord):
     model: RecordedModel | None
     inputs: RecordedInputs | None
     seed: int | None
@@ -76,7 +76,7 @@ def read_model_record(path: Path) -> ModelRecord:
     return MODEL_RECORD.read(path)
 
 
-def _no_model(record: Record) -> Error:
+def _no_model(record: RunRecord) -> Error:
     return Error(f"the record names no model, as {record.program} left it. Name that program with --app.")
 
 

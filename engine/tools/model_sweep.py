@@ -21,10 +21,10 @@ from glowcfg.engine.tools.model_records import ModelRecord, Recorder
 from glowcfg.engine.tools.model_table import ModelSweep, model_table
 from glowcfg.engine.tools.workload import Inputs, Workload
 from glowcfg.errors import SettingsError
-from glowcfg.experiments.programs import Order
+from glowcfg.experiments.programs import TrialOrder
 from glowcfg.experiments.sweeping.launcher import Launcher
 from glowcfg.experiments.sweeping.points import Checked, points_of
-from glowcfg.experiments.sweeping.running import Plan, Progress, run_sweep
+from glowcfg.experiments.sweeping.running import Progress, SweepPlan, run_sweep
 from glowcfg.files import guarding, user_path
 from glowcfg.sources.command_line import Request
 
@@ -98,13 +98,13 @@ def sweep_line(
     def record(number: int) -> ModelRecord:
         return recorder.planned(points[number].config)
 
-    def order(number: int) -> Order:
-        return Order.of(
+    def order(number: int) -> TrialOrder:
+        return TrialOrder.of(
             _POINT, points[number].config, work={"work": work._asdict(), "record": plain(record(number))}
         )
 
     identity = [work, *map(file_digest, expected)]
-    plan = Plan(title, settings, order, record, partial(model_table, title, settings), identity)
+    plan = SweepPlan(title, settings, order, record, partial(model_table, title, settings), identity)
     return run_sweep(plan, launcher, out, progress)
 
 

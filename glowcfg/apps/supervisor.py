@@ -15,7 +15,7 @@ from glowcfg.apps.script import Script
 from glowcfg.apps.tracing import as_written, trace_of_job
 from glowcfg.apps.tracking import track, untracked
 from glowcfg.errors import SettingsError
-from glowcfg.experiments.jobs import Job, own_job
+from glowcfg.experiments.jobs import TrialJob, own_job
 from glowcfg.problems import Mistakes
 from glowcfg.reads.ledger import ReadLedger
 from glowcfg.reads.verdict import Verdict, is_under, judge, work_goes_on
@@ -51,7 +51,7 @@ class Supervisor(MainObserver):
         self.script, self.out = script._replace(entry=None), out
         self.has_entered = self.has_failed = self.is_sweep = False
         #: What a replay, a bisection or a sweep of ours wants of this process.
-        self.trial: Job | None = None
+        self.trial: TrialJob | None = None
         #: Those of single runs, which are judged once the whole program has ended.
         self.jobs: list[HydraJob] = []
         self._token, self._process = os.urandom(8), os.getpid()

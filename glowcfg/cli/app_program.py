@@ -16,7 +16,7 @@ from glowcfg.cli.guard import INTERRUPTED, REFUSED, plain_warnings
 from glowcfg.cli.output import note
 from glowcfg.errors import SettingsError, did_you_mean
 from glowcfg.experiments.hosting import Hosted, hosting
-from glowcfg.experiments.jobs import Outcome
+from glowcfg.experiments.jobs import TrialReport
 from glowcfg.experiments.metrics import metrics_of
 from glowcfg.files import user_path
 from glowcfg.problems import SettingsWarning
@@ -74,7 +74,7 @@ def _run(script: Script, line: RunLine) -> int:
     if line.out:
         prepare_record(line.out, script)
     supervisor, process = Supervisor(script, line.out), os.getpid()
-    with hosting(stops=False, strict=line.strict) as hosted, observing_main(supervisor):
+    with hosting(stops=False, strict=line.strict, out=line.out) as hosted, observing_main(supervisor):
         try:
             status = status_of_script(script, line.arguments)
             wind_down()
@@ -123,8 +123,8 @@ def conclude(supervisor: Supervisor, line: RunLine, status: int) -> None:
             announce(result.verdict, line.strict)
 
 
-def _outcome_of(script: Script, result: RunResult) -> Outcome:
+def _outcome_of(script: Script, result: RunResult) -> TrialReport:
     from glowcfg.experiments.records import record_of, report_of  # late, since most runs are no trials
 
     record = record_of(script.name, "run", result.config)
-    return Outcome(metrics_of(result.returned), report_of(result.verdict), record.config, record.origins)
+    return TrialReport(metrics_of(result.returned), report_of(result.verdict), record.config, record.origins)

@@ -1,13 +1,14 @@
 """`-m` on an application. Each point starts the same program again, and is handed its values as it parses."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from glowcfg.cli.program import HELP, Program, options_of, run
 from glowcfg.cli.signature import Positionals
 from glowcfg.cli.sweep_command import sweep_command
 from glowcfg.errors import SettingsError
+from glowcfg.experiments.hosting import RUNS
 from glowcfg.experiments.programs import App
 from glowcfg.sources.command_line import read_command_line
 
@@ -35,4 +36,14 @@ def sweep_if_asked(
             "a sweep starts this program again for each point, so -m and its settings must be on the "
             "program's own command line, and the program must be a file or a module."
         )
-    raise SystemExit(run(Program(composer, [sweep]), request._replace(command=sweep.name)))
+    request = request._replace(command=sweep.name, options=(*request.options, *_options_of_hosts()))
+    raise SystemExit(run(Program(composer, [sweep]), request))
+
+
+def _options_of_hosts() -> Iterator[str]:
+    """`run --app` has taken these off the line."""
+    for host in RUNS:
+        if host.out:
+            yield f"--out={host.out}"
+        if host.strict:
+            yield "--strict"

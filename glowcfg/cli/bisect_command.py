@@ -16,7 +16,7 @@ from glowcfg.composition.composer import composer_for
 from glowcfg.composition.config import Config
 from glowcfg.errors import SettingsError
 from glowcfg.experiments.bisecting.executables import bisect_executable
-from glowcfg.experiments.bisecting.inquiry import Findings, Inquiry, Trial
+from glowcfg.experiments.bisecting.inquiry import Findings, Inquiry, Probe
 from glowcfg.experiments.folders import default_folder, unused_folder
 from glowcfg.experiments.formats import write_json
 from glowcfg.phrases import counted, printable
@@ -88,7 +88,7 @@ def _new_folder(out: Path | None, name: str) -> Path:
     return unused_folder(out / "bisect") if any(out.iterdir()) else out
 
 
-def _note_trial(number: int, trial: Trial) -> None:
+def _note_trial(number: int, trial: Probe) -> None:
     note(f"Run {number}, with {counted(len(trial.settings), 'setting')}: {trial.reason or 'passes'}")
 
 

@@ -34,7 +34,10 @@ _OPTIONS = {
     "--multirun, -m": "Sweep: run once for each combination of values, such as NAME=1,2.",
     "--fromenv, --tryfromenv, --undefok": "As in gflags.",
 }
-_STRICT = {STRICT: "Make it an error if a setting does nothing."}
+_OF_MAIN = {
+    "--minimize, --maximize METRIC": "In a sweep, mark the best of what the program returns.",
+    STRICT: "Make it an error if a setting does nothing.",
+}
 _PROJECTS = {
     "--tree DIR": "Look at a Hydra project's config folder. None of its code runs.",
     "--app FILE.py": "Look at, or run, a program that uses @hydra.main or glowcfg.main.",
@@ -66,7 +69,7 @@ def print_help(program: Program, request: Request) -> None:
         _section(out, "Settings, weakest first", {**_FILES, **_deployment(program), **_ARGUMENTS})
     _section(out, "Groups and their options", {it: ", ".join(search.options(it)) for it in search.groups()})
     if not is_hydras:
-        _section(out, "Options", _OPTIONS | (_STRICT if program.runs_main else {}))
+        _section(out, "Options", _OPTIONS | (_OF_MAIN if program.runs_main else {}))
     if program.usage is None:
         _section(out, "Other projects", _PROJECTS)
     if "flags" in commands:

@@ -11,7 +11,7 @@ from glowcfg.composition.interpolation import Reading
 from glowcfg.composition.tree import node_at
 from glowcfg.experiments.changes import origins_in
 from glowcfg.experiments.hosting import RUNS, Hosted
-from glowcfg.experiments.jobs import Job, Outcome, own_job
+from glowcfg.experiments.jobs import TrialJob, TrialReport, own_job
 from glowcfg.experiments.metrics import metrics_of
 from glowcfg.origin import Origin
 from glowcfg.problems import Problems
@@ -70,7 +70,7 @@ class _Trial(Hosted):
 
     is_trial = True
 
-    def __init__(self, job: Job, kind: type, line: Sequence[str]) -> None:
+    def __init__(self, job: TrialJob, kind: type, line: Sequence[str]) -> None:
         super().__init__()
         self.job, self.parse, self._process = job, (kind, list(line)), os.getpid()
         atexit.register(self._report)
@@ -81,7 +81,7 @@ class _Trial(Hosted):
 
     def _report(self) -> None:
         if os.getpid() == self._process:
-            self.job.report(Outcome(metrics_of(self.returned), self.verdict and self.verdict.to_report()))
+            self.job.report(TrialReport(metrics_of(self.returned), self.verdict and self.verdict.to_report()))
 
 
 def parsed_in_trial(composer: Composer[C], line: Sequence[str]) -> tuple[C, list[str]] | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from glowcfg.composition.composer import Composer
@@ -20,8 +21,10 @@ class Hosted:
     #: Whether the whole process is a trial, which reports to another.
     is_trial = False
 
-    def __init__(self, stops: bool = False, strict: bool = False) -> None:
+    def __init__(self, stops: bool = False, strict: bool = False, out: Path | None = None) -> None:
         self.stops, self.strict = stops, strict
+        #: Where a sweep is to go, if the program runs one.
+        self.out = out
         self.composer: Composer[Any] | None = None
         #: Whether it shares its command line with another parser.
         self.known_only = False
@@ -47,9 +50,9 @@ RUNS: list[Hosted] = []
 
 
 @contextmanager
-def hosting(*, stops: bool, strict: bool = False) -> Iterator[Hosted]:
+def hosting(*, stops: bool, strict: bool = False, out: Path | None = None) -> Iterator[Hosted]:
     """Watches a program that the block runs. With `stops`, the block ends just before the program parses."""
-    RUNS.append(run := Hosted(stops, strict))
+    RUNS.append(run := Hosted(stops, strict, out))
     try:
         yield run
     except Stopped:

@@ -29,7 +29,7 @@ class Edit(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Outcome:
+class TrialReport:
     """What only the trial's own process knows. None leaves a field of its record as it was planned."""
 
     metrics: dict[str, Any] | None = None
@@ -50,7 +50,7 @@ class Outcome:
 
 
 @dataclass(frozen=True)
-class Job:
+class TrialJob:
     #: For declared flags, by key, as `handover` writes them.
     values: dict[str, Any] | None = None
     #: For a Hydra program, which composes for itself.
@@ -64,20 +64,20 @@ class Job:
     def encoded(self, folder: Path) -> bytes:
         return json.dumps(vars(self) | {"folder": str(folder.absolute())}, default=str).encode()
 
-    def report(self, outcome: Outcome) -> None:
+    def report(self, outcome: TrialReport) -> None:
         fields = vars(outcome) | {"code": digests_of(imported_files())}
         with replacing(Path(self.folder, _OUTCOME_FILE)) as stream:
             stream.write(json.dumps(fields, default=str).encode())
 
 
-def take_outcome(folder: Path) -> Outcome:
+def take_outcome(folder: Path) -> TrialReport:
     """What a trial reported there. It knows nothing if the trial never came so far."""
     path = folder / _OUTCOME_FILE
     if not path.exists():
-        return Outcome()
+        return TrialReport()
     fields = json.loads(path.read_bytes(), parse_constant=lambda name: str(float(name)))
     path.unlink()
-    return Outcome(**fields)
+    return TrialReport(**fields)
 
 
 def pipe_name(descriptor: int) -> str:
@@ -85,7 +85,7 @@ def pipe_name(descriptor: int) -> str:
 
 
 @cache
-def own_job() -> Job | None:
+def own_job() -> TrialJob | None:
     """The job of this process, if it is a trial."""
     name = os.environ.pop(JOB_VARIABLE, "")
     try:
@@ -98,5 +98,5 @@ def own_job() -> Job | None:
         return job_from(json.load(stream))
 
 
-def job_from(fields: dict[str, Any]) -> Job:
-    return replace(Job(**fields), edits=[Edit(*edit) for edit in fields["edits"]])
+def job_from(fields: dict[str, Any]) -> TrialJob:
+    return replace(TrialJob(**fields), edits=[Edit(*edit) for edit in fields["edits"]])

@@ -17,7 +17,7 @@ _SEARCHED_BYTES = 2**16
 _DISTINCTIVE_LENGTH = 6
 
 
-class Log:
+class BoundedLog:
     def __init__(self, path: Path) -> None:
         self._file = path.open("wb")
         self._total, self._tail_bytes = 0, 0

@@ -17,7 +17,7 @@ from typing import NamedTuple
 from glowcfg.errors import Error
 from glowcfg.experiments.hosting import JOB_VARIABLE
 from glowcfg.experiments.jobs import FOLDER_VARIABLE, pipe_name
-from glowcfg.experiments.logs import EXCEPTION, STDERR, STDOUT, Log, complaint_in, last_line
+from glowcfg.experiments.logs import EXCEPTION, STDERR, STDOUT, BoundedLog, complaint_in, last_line
 
 _KEEPER = (sys.executable, "-I", "-S", str(Path(__file__).with_name("keeper.py")))
 #: Signals that come from outside, and say nothing about the trial.
@@ -68,7 +68,7 @@ class Process(NamedTuple):
     command: Sequence[str]
     #: Where its logs go, and where it may write.
     folder: Path
-    #: The text of a `Job`, which it gets through a pipe.
+    #: The text of a `TrialJob`, which it gets through a pipe.
     job: bytes | None = None
     seconds: float | None = None
     #: What to mask in the lines that are quoted from its logs.
@@ -89,7 +89,7 @@ class Process(NamedTuple):
             line, theirs = socket.socketpair()
             stack.enter_context(line)
             names = (STDOUT, STDERR) if self.has_logs else ()
-            logs = [stack.enter_context(closing(Log(self.folder / name))) for name in names]
+            logs = [stack.enter_context(closing(BoundedLog(self.folder / name))) for name in names]
             started = time.time()
             with theirs:
                 keeper = stack.enter_context(self._start(theirs.fileno()))
@@ -162,7 +162,9 @@ def _send(descriptor: int, job: bytes) -> None:
 class _Watch:
     """Copies a trial's output to its logs, and takes its keeper's reports."""
 
-    def __init__(self, keeper: "subprocess.Popen[bytes]", line: socket.socket, logs: Sequence[Log]) -> None:
+    def __init__(
+        self, keeper: "subprocess.Popen[bytes]", line: socket.socket, logs: Sequence[BoundedLog]
+    ) -> None:
         self.reports: dict[str, int] = {}
         self._keeper, self._line, self._is_over = keeper, line, False
         self._selector = selectors.PollSelector()

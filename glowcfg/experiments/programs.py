@@ -10,11 +10,10 @@ from glowcfg.composition.config import Config
 from glowcfg.errors import SettingsError
 from glowcfg.experiments.code import imported_files
 from glowcfg.experiments.handover import secret_keys, secret_texts, values_of
-from glowcfg.experiments.jobs import FOLDER_VARIABLE, Edit, Job
+from glowcfg.experiments.jobs import FOLDER_VARIABLE, Edit, TrialJob
 from glowcfg.experiments.process import Process
-from glowcfg.experiments.record_file import Record
+from glowcfg.experiments.record_file import RunRecord
 from glowcfg.experiments.records import new_record
-from glowcfg.schema.words import quote
 from glowcfg.sources.command_line import Request, Word
 
 
@@ -26,18 +25,18 @@ class Wanted(Protocol):
 
 
 @dataclass(frozen=True)
-class Order:
+class TrialOrder:
     """All that it takes to run one trial, on any machine."""
 
     command: Sequence[str]
-    job: Job
+    job: TrialJob
     #: The keys of the job's values that must never be on a disk, and the texts that must not be shown.
     secret_keys: Sequence[str] = ()
     secrets: Sequence[str] = ()
 
     @classmethod
-    def of(cls, command: Sequence[str], config: Config, **job: Any) -> "Order":
-        return cls(command, Job(values_of(config), **job), secret_keys(config), secret_texts(config))
+    def of(cls, command: Sequence[str], config: Config, **job: Any) -> "TrialOrder":
+        return cls(command, TrialJob(values_of(config), **job), secret_keys(config), secret_texts(config))
 
     def process(self, folder: Path) -> Process:
         return Process(self.command, folder, self.job.encoded(folder), secrets=self.secrets)
@@ -87,12 +86,12 @@ class App:
             return overrides_in(request.words)
         return composition.rest if self.known_only else request.positionals
 
-    def order(self, config: Config, arguments: Sequence[str]) -> Order:
+    def order(self, config: Config, arguments: Sequence[str]) -> TrialOrder:
         if self.is_hydra:
             return self.hydra_order(arguments)
-        return Order.of([*self.command, *arguments], config, arguments=arguments)
+        return TrialOrder.of([*self.command, *arguments], config, arguments=arguments)
 
-    def hydra_order(self, overrides: Sequence[str], edits: Sequence[Edit] = ()) -> Order:
+    def hydra_order(self, overrides: Sequence[str], edits: Sequence[Edit] = ()) -> TrialOrder:
         """Such a program is not handed its configuration. It composes for itself, and makes the edits.
 
         They are also on its line where Hydra takes them, for a program that starts itself again on each GPU.
@@ -100,7 +99,7 @@ class App:
         spelt = [override for edit in edits if (override := self._as_override(edit))]
         if spelt and self.can_compose(self.composer.request_for([*overrides, *spelt])):
             overrides = [*overrides, *spelt]
-        return Order([*self.command, *overrides], Job(edits=edits))
+        return TrialOrder([*self.command, *overrides], TrialJob(edits=edits))
 
     def _as_override(self, edit: Edit) -> str | None:
         """None for a key that an override cannot name, or that Hydra would take for a group."""
@@ -121,7 +120,7 @@ class App:
         }
         return [*arguments, *(f"{key}={value}" for key, value in own.items() if self.is_hydra)]
 
-    def record(self, command: str, config: Config, arguments: Sequence[str], request: Request) -> Record:
+    def record(self, command: str, config: Config, arguments: Sequence[str], request: Request) -> RunRecord:
         return new_record(self.name, command, config, arguments, self.config_name(request), self.file)
 
     def config_name(self, request: Request) -> str | None:
@@ -138,4 +137,11 @@ def _in_hydras_grammar(value: object) -> str:
         return "{" + ",".join(f"{key}:{_in_hydras_grammar(it)}" for key, it in value.items()) + "}"
     if isinstance(value, list):
         return f"[{','.join(map(_in_hydras_grammar, value))}]"
-    return quote(value) if isinstance(value, str) else "null" if value is None else str(value)
+    if isinstance(value, str):
+        from hydra.core.override_parser.types import (
+            Quote,
+            QuotedString,
+        )  # late, since Hydra is slow to import
+
+        return QuotedString(value, Quote.single).with_quotes()
+    return "null" if value is None else str(value)

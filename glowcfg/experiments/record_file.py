@@ -29,7 +29,7 @@ RECORD_FILE = "record.json"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Record:
+class RunRecord:
     program: str
     command: str
     created: str
@@ -48,7 +48,7 @@ class Record:
     result: dict[str, Any] | None
 
 
-RECORD = Format("glowcfg record", 1, Record)
+RECORD = Format("glowcfg record", 1, RunRecord)
 
 
 def record_path(name: str | os.PathLike[str]) -> Path:
@@ -74,7 +74,7 @@ def names_record(name: str) -> bool:
 def compose_recorded(
     composer: Composer[C],
     request: Request,
-    record: Record,
+    record: RunRecord,
     path: Path,
     *,
     to_run: bool = False,
@@ -118,7 +118,7 @@ def _given(snapshot: Snapshot, key: str) -> Given:
     return Given(key, node_of(value, snapshot.origin(flag)), Action.ASSIGN)
 
 
-def _newer_flags(composer: Composer[Any], record: Record) -> dict[str, Given]:
+def _newer_flags(composer: Composer[Any], record: RunRecord) -> dict[str, Given]:
     """What the program's own files give to the flags that it did not have at the time."""
     registry = composer.registry
     named = (registry.find(key) for key, _ in _flattened(record.config, registry))
@@ -166,7 +166,7 @@ def _is_masked(definition: Definition, stored: object) -> bool:
     return definition.holds_secrets and any(node.content == MASK for node in node_of(stored, DEFAULT).walk())
 
 
-def _values(registry: Registry, record: Record, path: Path) -> list[tuple[Definition, object]]:
+def _values(registry: Registry, record: RunRecord, path: Path) -> list[tuple[Definition, object]]:
     """Those that are not today's defaults. No validator runs here, since it may load what a value names."""
     problems, origin, values = Problems(), Origin("file", str(path)), []
     for key, stored in _flattened(record.config, registry):

@@ -11,7 +11,7 @@ from glowcfg.composition.tree import Version
 from glowcfg.errors import SettingsError
 from glowcfg.experiments.changes import Steps, dotted
 from glowcfg.experiments.programs import App
-from glowcfg.experiments.record_file import Record
+from glowcfg.experiments.record_file import RunRecord
 from glowcfg.phrases import abridge
 from glowcfg.schema.node import key_text
 from glowcfg.sources.command_line import Request, Word, read_command_line
@@ -30,7 +30,7 @@ def tree_of(root: Version | None) -> dict[Any, Any]:
 
 
 class RecordedTree:
-    def __init__(self, app: App, request: Request, record: Record, path: Path) -> None:
+    def __init__(self, app: App, request: Request, record: RunRecord, path: Path) -> None:
         self._app, self._record, self._path = app, record, path
         is_named = any(option.startswith(("--config-name=", "-cn=")) for option in app.search)
         self.config_name = app.config_name(request) if is_named else record.config_name

@@ -15,7 +15,7 @@ from pathlib import Path
 from glowcfg.composition.config import Config, snapshot_of
 from glowcfg.experiments.changes import as_stored, dotted, origins_in
 from glowcfg.experiments.metrics import metrics_of
-from glowcfg.experiments.record_file import RECORD, RECORD_FILE, Record
+from glowcfg.experiments.record_file import RECORD, RECORD_FILE, RunRecord
 from glowcfg.experiments.source import source_state
 from glowcfg.experiments.variables import variables_read_by
 from glowcfg.files import will_write
@@ -24,7 +24,7 @@ from glowcfg.reads.verdict import Verdict
 _DISTRIBUTIONS = ("glowcfg", "hydra-core", "numpy", "onnx")
 
 
-def record_of(program: str, command: str, config: Config) -> Record:
+def record_of(program: str, command: str, config: Config) -> RunRecord:
     """What the configuration and the machine tell.
 
     A Hydra project's `${...}` stay as they are written: they may give a secret, or the run's own folder.
@@ -36,7 +36,7 @@ def record_of(program: str, command: str, config: Config) -> Record:
     else:
         values = config.to_dict()
         origins = {key: snapshot.origin(snapshot.registry.flags[key]) for key in snapshot.values}
-    return Record(
+    return RunRecord(
         program=program,
         command=command,
         created=now(),
@@ -57,7 +57,7 @@ def new_record(
     arguments: Sequence[str] = (),
     config_name: str | None = None,
     file: Path | None = None,
-) -> Record:
+) -> RunRecord:
     """That of a program whose code is in `file`, or else in the one that this process was started with."""
     main = file or getattr(sys.modules.get("__main__"), "__file__", None)
     git = source_state(Path(main).absolute()) if main else None
@@ -70,7 +70,9 @@ def will_record(folder: Path) -> None:
     will_write(folder / RECORD_FILE, "--out", rf'"format"\s*:\s*"{RECORD.name}"')
 
 
-def keep_record(folder: Path, record: Record, status: int, returned: object, verdict: Verdict | None) -> Path:
+def keep_record(
+    folder: Path, record: RunRecord, status: int, returned: object, verdict: Verdict | None
+) -> Path:
     result = {"status": status, "metrics": metrics_of(returned)}
     RECORD.write(path := folder / RECORD_FILE, replace(record, report=report_of(verdict), result=result))
     return path

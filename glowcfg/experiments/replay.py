@@ -13,8 +13,8 @@ from glowcfg.experiments.changes import Change, as_stored, changes_between, orig
 from glowcfg.experiments.jobs import take_outcome
 from glowcfg.experiments.metrics import flattened
 from glowcfg.experiments.process import ending_on_signals
-from glowcfg.experiments.programs import App, Order, overrides_in
-from glowcfg.experiments.record_file import RECORD, RECORD_FILE, Record, compose_recorded
+from glowcfg.experiments.programs import App, TrialOrder, overrides_in
+from glowcfg.experiments.record_file import RECORD, RECORD_FILE, RunRecord, compose_recorded
 from glowcfg.experiments.recorded_tree import RecordedTree, tree_of
 from glowcfg.experiments.records import report_of, will_record
 from glowcfg.experiments.variables import READ, variables_read_by
@@ -40,8 +40,8 @@ class Rerun:
 
 
 class _Replica(NamedTuple):
-    order: Order
-    record: Record
+    order: TrialOrder
+    record: RunRecord
     variables: Mapping[str, str]
 
 
@@ -73,7 +73,7 @@ def replay_program(app: App, request: Request, path: Path, out: Path | None, out
     )
 
 
-def _of_declared(app: App, request: Request, record: Record, path: Path) -> _Replica:
+def _of_declared(app: App, request: Request, record: RunRecord, path: Path) -> _Replica:
     """Arguments on the line replace the recorded ones."""
     theirs = app.compose(request, complete=False).rest if app.known_only else request.positionals
     arguments = list(theirs or record.arguments)
@@ -85,7 +85,7 @@ def _of_declared(app: App, request: Request, record: Record, path: Path) -> _Rep
     return _Replica(app.order(config, arguments), app.record("replay", config, arguments, request), {})
 
 
-def _of_hydra(app: App, request: Request, record: Record, path: Path) -> _Replica:
+def _of_hydra(app: App, request: Request, record: RunRecord, path: Path) -> _Replica:
     request = app.checked(request)
     recorded = RecordedTree(app, request, record, path)
     words, root = recorded.composed(request.words)
@@ -138,7 +138,7 @@ def _reading_recorded(value: Any, names: Mapping[str, object]) -> Any:
     return value
 
 
-def _results(record: Record) -> dict[str, object]:
+def _results(record: RunRecord) -> dict[str, object]:
     """A sweep's point says only whether it went well."""
     result = record.result or {}
     metrics = result.get("metrics")
@@ -147,7 +147,7 @@ def _results(record: Record) -> dict[str, object]:
     return {**ending, **dict(flattened(metrics if isinstance(metrics, Mapping) else {}))}
 
 
-def _facts(record: Record) -> dict[str, object]:
+def _facts(record: RunRecord) -> dict[str, object]:
     git = record.git and f"{record.git.commit[:12]}{' with changes' if record.git.dirty else ''}"
     return {
         **({"the code": git} if git else {}),

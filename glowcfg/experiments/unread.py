@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from glowcfg.errors import SettingsError
-from glowcfg.experiments.record_file import RECORD, Record, names_record
+from glowcfg.experiments.record_file import RECORD, RunRecord, names_record
 from glowcfg.origin import Origin
 from glowcfg.output.table import Row
 from glowcfg.phrases import counted
@@ -51,7 +51,7 @@ def never_read(rows: Sequence[Row], folder: Path) -> list[Row]:
     return dead
 
 
-def _is_of(record: Record, rows: Sequence[Row]) -> bool:
+def _is_of(record: RunRecord, rows: Sequence[Row]) -> bool:
     return any(row.definition.key.partition(".")[0] in record.config for row in rows)
 
 

@@ -60,9 +60,10 @@ def test_what_counts_as_a_metric():
     assert metrics_of({"loss": float("nan"), 1: np.array([2])}) == {"loss": "nan", "1": 2}
 
 
-def test_only_the_settings_that_were_given_and_not_read_are_blamed(declared):
+def test_only_the_settings_that_were_given_and_not_read_are_blamed(app, declared):
     Path("conf/config.yaml").write_text("lr: ${seed}\nextra: {own: 1}\n")
-    [row] = rows_of(declared, "seed=1", "+extra.mine=2", "--strict")
+    assert app("run", "-m", "seed=1", "+extra.mine=2", "--strict", "--out", "out").status == 0
+    [row] = read("out/results.json")
     assert row["inert_flags"] == ["extra.mine"] and row["reason"].startswith("extra.mine did nothing")
 
 
@@ -142,7 +143,7 @@ def main(config):
 main()
 """)
     done = started(sys.executable, "outer.py")
-    assert done.returncode == 0, done.stderr
+    assert (done.returncode, done.stdout) == (0, ""), done.stderr
 
 
 def test_submitit_cannot_take_a_percent_sign_in_the_folder(run):

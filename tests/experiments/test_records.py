@@ -6,12 +6,19 @@ from pathlib import Path
 
 import pytest
 
+import glowcfg
+from glowcfg.composition.project import Project
+from glowcfg.composition.tree_composer import TreeComposer
 from glowcfg.engine.tools.model_records import MODEL_RECORD
 from glowcfg.experiments.formats import write_json
+from glowcfg.experiments.programs import App
 from glowcfg.experiments.record_file import RECORD
+from glowcfg.experiments.recorded_tree import RecordedTree
+from glowcfg.experiments.records import new_record
 from glowcfg.experiments.source import source_state
 from glowcfg.experiments.sweeping.results import result_in
 from glowcfg.experiments.sweeping.running import MANIFEST
+from glowcfg.sources.command_line import Request
 from tests.conftest import ROOT, call, uses_hydra_main
 from tests.experiments.programs import write_program
 from tests.workflows.experiments import edit, read
@@ -73,10 +80,28 @@ def test_a_hydra_program_replays_without_its_option_and_with_its_variables(app):
     [difference] = app("diff", "first", "again", "--format=json").json
     assert (difference["key"], difference["a"], difference["b"]) == ("model.width", 16, 8)
 
-    for code in {"_target_": "os.system"}, "${eval:1}", "${oc.decode:'\\${eval:1}'}":
-        edit("first/record.json", lambda record, code=code: record["config"].update(seed=code))
-        refused = app("replay", "first")
-        assert refused.status == 2 and "names code" in refused.err
+    edit("first/record.json", lambda record: record["config"].update(seed={"_target_": "os.system"}))
+    assert "seed._target_ names code, os.system" in app("replay", "first").err
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"seed": [{"_target_": "os.system"}]},
+        {"kind": "os.system"},
+        {"seed": "${eval:1}"},
+        {"seed": "${${name}:1}"},
+        {"seed": "${oc.decode:${a}${b}}"},
+    ],
+)
+def test_a_record_cannot_bring_code_that_the_program_does_not_name(tmp_path, change):
+    Path(tmp_path, "config.yaml").write_text("kind: a.B\nmodel: {_target_: '${kind}'}\nlr: ${half:1}\n")
+    composer, request = TreeComposer(Project((tmp_path,)), "train.py"), Request()
+    record = new_record("train.py", "run", composer.compose(request).config, config_name="config")
+    recorded = RecordedTree(App("train.py", tmp_path, composer, []), request, record, Path("record.json"))
+    recorded.refuse_code(record.config | {"seed": "${oc.env:N,1} ${now:%Y} ${lr}"}, record.config)
+    with pytest.raises(glowcfg.SettingsError, match="names code"):
+        recorded.refuse_code(record.config | change, record.config)
 
 
 @pytest.mark.large
@@ -90,7 +115,7 @@ def work(config):
     if "RANK" not in os.environ:
         subprocess.run([sys.executable, *sys.argv], env=os.environ | {"RANK": "1"}, check=True)
 """)
-    first = app("run", "--out", "first", "model.width=3", "~dead", "+extra={a:[1.5,null],b:'it\\'s, 1'}")
+    first = app("run", "--out", "first", "seed=${lr}", "~dead", "+extra={a:[1.5,null],b:'it\\'s, 1'}")
     assert len(set(first.out.splitlines())) == 1 and app("replay", "first").out == first.out
 
 

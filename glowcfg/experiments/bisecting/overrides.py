@@ -13,7 +13,7 @@ from glowcfg.experiments.bisecting.search import smallest
 from glowcfg.experiments.changes import Change, Steps, changes_between, leaves_in, with_changes
 from glowcfg.experiments.jobs import Edit
 from glowcfg.experiments.programs import App, overrides_in
-from glowcfg.experiments.record_file import Record
+from glowcfg.experiments.record_file import RunRecord
 from glowcfg.experiments.recorded_tree import RecordedTree, tree_of
 from glowcfg.output.export import yaml_value
 from glowcfg.output.table import is_same
@@ -149,7 +149,9 @@ def bisect_overrides(inquiry: Inquiry, app: App, request: Request, good: Sequenc
     return inquiry.conduct(search)
 
 
-def bisect_since_record(inquiry: Inquiry, app: App, request: Request, record: Record, path: Path) -> Findings:
+def bisect_since_record(
+    inquiry: Inquiry, app: App, request: Request, record: RunRecord, path: Path
+) -> Findings:
     """The files may have changed since the record, so it is the values that are compared."""
     lines, recorded = _Lines(app, request), RecordedTree(app, request, record, path)
     now = tree_of(lines.root(lines.whole))

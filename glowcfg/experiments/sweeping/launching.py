@@ -15,17 +15,17 @@ from glowcfg.experiments.code import CodeLedger
 from glowcfg.experiments.locks import is_locked, locked
 from glowcfg.experiments.logs import STDOUT
 from glowcfg.experiments.process import ending_on_signals
-from glowcfg.experiments.programs import Order
-from glowcfg.experiments.record_file import RECORD_FILE, Record
+from glowcfg.experiments.programs import TrialOrder
+from glowcfg.experiments.record_file import RECORD_FILE, RunRecord
 from glowcfg.experiments.sweeping.launcher import Launcher
-from glowcfg.experiments.sweeping.results import PointResult, lost_result, result_in
-from glowcfg.experiments.sweeping.supervisor import (
+from glowcfg.experiments.sweeping.point_task import (
     CHANGED_FILE,
     SECRETS_VARIABLE,
-    Supervisor,
+    PointTask,
     finish,
     write_job,
 )
+from glowcfg.experiments.sweeping.results import PointResult, lost_result, result_in
 from glowcfg.phrases import abridge
 
 _JOBS = ".jobs-"
@@ -35,8 +35,8 @@ class Launch(NamedTuple):
     launcher: Launcher
     folder: Path
     #: For a point's number: how to run it, and its record as far as that is known beforehand.
-    order: Callable[[int], Order]
-    record: Callable[[int], Record]
+    order: Callable[[int], TrialOrder]
+    record: Callable[[int], RunRecord]
     code: CodeLedger | None = None
     seconds: float | None = None
     strict: bool = False
@@ -71,9 +71,9 @@ class Launch(NamedTuple):
         folder, cause = self.folder.absolute(), None
         with self._jobs(pending) as jobs:
             host = platform.node() if is_locked(jobs) else None
-            supervisor = Supervisor(Path.cwd(), folder, jobs, host, self.code, self.seconds, self.strict)
+            task = PointTask(Path.cwd(), folder, jobs, host, self.code, self.seconds, self.strict)
             try:
-                self.launcher.launch(supervisor, pending, folder)
+                self.launcher.launch(task, pending, folder)
             except Exception as error:  # each launcher raises its own, and those of the library below it
                 cause = abridge(" ".join(str(error).split()), 400) or type(error).__name__
                 for number in pending:

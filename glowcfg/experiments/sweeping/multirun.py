@@ -3,9 +3,10 @@
 Hydra gets a loader and a state of our own, so a sweep also works inside a user's Hydra application.
 """
 
+import logging
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, redirect_stdout
+from contextlib import ExitStack, contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -65,6 +66,9 @@ def launch(
 
 @contextmanager
 def _own_hydra() -> Iterator[HydraContext]:
-    with fresh_hydra() as context:
+    with fresh_hydra() as context, ExitStack() as stack:
+        for logger in map(logging.getLogger, ("hydra", "hydra_plugins")):  # a program's log is its own
+            stack.callback(logger.setLevel, logger.level)
+            logger.setLevel(logging.WARNING)
         ConfigStore.instance().store(_CONFIG, {"point": 0})
         yield context

@@ -29,7 +29,7 @@ _MAX_MISTAKES = 10
 Checked = Callable[[int, int], None]
 
 
-class Point(NamedTuple, Generic[C]):
+class SweepPoint(NamedTuple, Generic[C]):
     #: What the sweep varies: a flag's value or a group's option, as JSON holds it.
     settings: dict[str, Any]
     request: Request
@@ -40,7 +40,7 @@ class Point(NamedTuple, Generic[C]):
         return self.composition.config
 
 
-class Axis(NamedTuple):
+class SweptSetting(NamedTuple):
     position: int  # among the line's words
     name: str
     definition: Definition | None  # None for a group
@@ -55,7 +55,7 @@ def points_of(
     known_only: bool = False,
     options: Sequence[str] = (),
     checked: Checked = lambda done, total: None,
-) -> list[Point[C]]:
+) -> list[SweepPoint[C]]:
     """Every combination, with the last setting varying fastest. `check` may refuse a configuration."""
     axes = list(axes_of(composer, request))
     if (count := prod(axis.values.size for axis in axes)) > MAX_POINTS:
@@ -87,15 +87,18 @@ def points_of(
 
 
 def point_at(
-    request: Request, axes: Sequence[Axis], texts: Sequence[str], compose: Callable[[Request], Composition[C]]
-) -> Point[C]:
+    request: Request,
+    axes: Sequence[SweptSetting],
+    texts: Sequence[str],
+    compose: Callable[[Request], Composition[C]],
+) -> SweepPoint[C]:
     """That with one value for each axis."""
     words, chosen = list(request.words), list(zip(axes, texts, strict=True))
     for axis, text in chosen:
         words[axis.position] = hydra_word(words[axis.position].name, text, words[axis.position].prefix)
     composition = compose(request.with_words(words))
     settings = {axis.name: _plain(axis, text, composition.config) for axis, text in chosen}
-    return Point(settings, request.with_words(words), composition)
+    return SweepPoint(settings, request.with_words(words), composition)
 
 
 def would_sweep(composer: Composer[Any], request: Request) -> bool:
@@ -109,7 +112,7 @@ def would_sweep(composer: Composer[Any], request: Request) -> bool:
         return False
 
 
-def axes_of(composer: Composer[Any], request: Request) -> Iterator[Axis]:
+def axes_of(composer: Composer[Any], request: Request) -> Iterator[SweptSetting]:
     search, seen = composer.search_path(request), set()
     for position, word in enumerate(request.words):
         group = word.name.partition("@")[0]
@@ -136,7 +139,7 @@ def axes_of(composer: Composer[Any], request: Request) -> Iterator[Axis]:
             raise SettingsError(f"{name} is swept twice. List all of its values in one setting.")
         if values:
             seen.add(name)
-            yield Axis(position, name, definition, values)
+            yield SweptSetting(position, name, definition, values)
 
 
 def _holds_list(definition: Definition | None, text: str) -> bool:
@@ -146,7 +149,7 @@ def _holds_list(definition: Definition | None, text: str) -> bool:
     return isinstance(definition.type, Listing) or "parser" in definition.options
 
 
-def _plain(axis: Axis, text: str, config: Config) -> object:
+def _plain(axis: SweptSetting, text: str, config: Config) -> object:
     if axis.definition is None:
         return unquote(text)
     snapshot = snapshot_of(config)
@@ -157,11 +160,11 @@ def _plain(axis: Axis, text: str, config: Config) -> object:
     return definition.plain(value)
 
 
-def _shown(axis: Axis, text: str) -> str:
+def _shown(axis: SweptSetting, text: str) -> str:
     return MASK if axis.definition and axis.definition.holds_secrets else abridge(text)
 
 
-def _refuse_twins(points: Sequence[Point[Any]], labels: Sequence[str]) -> None:
+def _refuse_twins(points: Sequence[SweepPoint[Any]], labels: Sequence[str]) -> None:
     firsts: dict[Hashable, int] = {}
     for number, point in enumerate(points):
         if (first := firsts.setdefault(_identity(point), number)) != number:
@@ -171,7 +174,7 @@ def _refuse_twins(points: Sequence[Point[Any]], labels: Sequence[str]) -> None:
             )
 
 
-def _identity(point: Point[Any]) -> Hashable:
+def _identity(point: SweepPoint[Any]) -> Hashable:
     snapshot = snapshot_of(point.config)
     if snapshot.registry.is_open:  # such a program can also see Hydra's settings, and which options it got
         return repr(point.settings)

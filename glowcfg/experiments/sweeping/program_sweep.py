@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 from glowcfg.composition.config import Config
 from glowcfg.experiments.metrics import Goal
-from glowcfg.experiments.programs import App, Order
-from glowcfg.experiments.record_file import Record
+from glowcfg.experiments.programs import App, TrialOrder
+from glowcfg.experiments.record_file import RunRecord
 from glowcfg.experiments.sweeping.launcher import Launcher
-from glowcfg.experiments.sweeping.points import Checked, Point, points_of
+from glowcfg.experiments.sweeping.points import Checked, SweepPoint, points_of
 from glowcfg.experiments.sweeping.results import PointResult, Sweep, SweepRow, rows_of_results
-from glowcfg.experiments.sweeping.running import Plan, Progress, run_sweep
+from glowcfg.experiments.sweeping.running import Progress, SweepPlan, run_sweep
 from glowcfg.sources.command_line import Request
 
 
@@ -30,7 +30,7 @@ def sweep_program(
     launcher, request = Launcher.taken_from(app.checked(request), for_hydra=app.is_hydra)
     points = points_of(app.composer, request, known_only=app.known_only, options=app.options, checked=checked)
     settings = [point.settings for point in points]
-    plan = Plan(
+    plan = SweepPlan(
         app.name,
         settings,
         partial(order_of, app, points),
@@ -43,17 +43,17 @@ def sweep_program(
     return run_sweep(plan, launcher, out, progress)
 
 
-def order_of(app: App, points: Sequence[Point[Config]], number: int) -> Order:
+def order_of(app: App, points: Sequence[SweepPoint[Config]], number: int) -> TrialOrder:
     request, composition = points[number].request, points[number].composition
     return app.order(composition.config, app.numbered(app.arguments(request, composition), number))
 
 
-def planned_record(app: App, command: str, points: Sequence[Point[Config]], number: int) -> Record:
+def planned_record(app: App, command: str, points: Sequence[SweepPoint[Config]], number: int) -> RunRecord:
     request, composition = points[number].request, points[number].composition
     return app.record(command, composition.config, app.arguments(request, composition), request)
 
 
-def code_of(app: App, points: Iterable[Point[Config]]) -> list[str]:
+def code_of(app: App, points: Iterable[SweepPoint[Config]]) -> list[str]:
     """A Hydra program reads its config files again for each point, so they count as its code."""
     layers = (layer for point in points for layer in point.composition.layers if app.is_hydra)
     paths = {app.file, *(layer.file.path for layer in layers)}

@@ -16,8 +16,8 @@ from glowcfg.experiments.code import CODE_FILE, CodeLedger
 from glowcfg.experiments.folders import default_folder, unused_folder
 from glowcfg.experiments.formats import Format, write_json
 from glowcfg.experiments.locks import locked
-from glowcfg.experiments.programs import Order
-from glowcfg.experiments.record_file import RECORD_FILE, Record
+from glowcfg.experiments.programs import TrialOrder
+from glowcfg.experiments.record_file import RECORD_FILE, RunRecord
 from glowcfg.experiments.sweeping.launcher import Launcher
 from glowcfg.experiments.sweeping.launching import Launch
 from glowcfg.experiments.sweeping.page import write_sweep_page
@@ -46,13 +46,13 @@ MANIFEST = Format("glowcfg sweep", 1, Manifest)
 
 
 @dataclass(frozen=True)
-class Plan(Generic[S]):
+class SweepPlan(Generic[S]):
     title: str
     #: What the sweep varies, for each point.
     settings: Sequence[dict[str, Any]]
     #: For a point's number: how to run it, and its record as far as that is known beforehand.
-    order: Callable[[int], Order]
-    record: Callable[[int], Record]
+    order: Callable[[int], TrialOrder]
+    record: Callable[[int], RunRecord]
     #: Makes the table, from the sweep's folder and each point's result.
     tabulate: Callable[[Path, Sequence[PointResult]], S]
     #: Anything else that the results depend on.
@@ -85,7 +85,7 @@ class _Place(NamedTuple):
         return not changed
 
 
-def run_sweep(plan: Plan[S], launcher: Launcher, out: Path | None, progress: Progress) -> S:
+def run_sweep(plan: SweepPlan[S], launcher: Launcher, out: Path | None, progress: Progress) -> S:
     manifest, count = Manifest(plan.title, _fingerprint(plan), list(plan.settings)), len(plan.settings)
     named = out or launcher.folder
     folder = user_path(named or default_folder(plan.title, manifest.fingerprint[:8]))
@@ -114,7 +114,7 @@ def write_results(sweep: Sweep[Any]) -> None:
     write_json(sweep.folder / RESULTS_FILE, sweep.to_json())  # last, since it says that the sweep is complete
 
 
-def _fingerprint(plan: Plan[Any]) -> str:
+def _fingerprint(plan: SweepPlan[Any]) -> str:
     """Covers all that decides the results, but not where or how the points are launched, and no secret."""
     digest = hashlib.sha256(json.dumps([plan.identity, plan.strict]).encode())
     for number, settings in enumerate(plan.settings):
@@ -153,13 +153,13 @@ def _claimed(folder: Path, manifest: Manifest) -> Iterator[None]:
         yield
 
 
-def _ledger_for(plan: Plan[Any], place: _Place) -> CodeLedger:
+def _ledger_for(plan: SweepPlan[Any], place: _Place) -> CodeLedger:
     if place.is_used and not place.resumes():
         _set_aside(plan, place)
     return CodeLedger.begun(place.folder, plan.code or ())
 
 
-def _set_aside(plan: Plan[Any], place: _Place) -> None:
+def _set_aside(plan: SweepPlan[Any], place: _Place) -> None:
     """Moves an earlier attempt out of the way, with all that its points wrote."""
     was_complete, earlier = place.is_complete, unused_folder(place.folder / "earlier")
     names = [it.name for it in place.folder.iterdir() if re.fullmatch(_OWN_NAMES, it.name)]

@@ -10,7 +10,7 @@ from glowcfg.composition.search_path import DEFAULT_OPTION, PRESET
 from glowcfg.composition.tree import REMOVED
 from glowcfg.errors import Error
 from glowcfg.experiments.changes import Change, with_changes
-from glowcfg.experiments.sweeping.points import Axis, Point
+from glowcfg.experiments.sweeping.points import SweepPoint, SweptSetting
 from glowcfg.files import replacing, will_write
 from glowcfg.output.export import escaped, yaml_lines, yaml_value
 from glowcfg.phrases import printable
@@ -43,7 +43,7 @@ def write_preset(path: Path, text: str, comments: Sequence[str], *, is_for_hydra
         stream.write(("\n".join(lines) + "\n" + text).encode())
 
 
-def preset_text(point: Point[Config], axes: Sequence[Axis]) -> str:
+def preset_text(point: SweepPoint[Config], axes: Sequence[SweptSetting]) -> str:
     """The options and the values that a point has on some axes."""
     snapshot = snapshot_of(point.config)
     tree: Any = snapshot.root.written() if snapshot.registry.is_open else escaped(point.config.to_dict())

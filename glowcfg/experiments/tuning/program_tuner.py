@@ -19,7 +19,7 @@ from glowcfg.experiments.metrics import why_unmeasured
 from glowcfg.experiments.programs import App
 from glowcfg.experiments.sweeping.launcher import Launcher
 from glowcfg.experiments.sweeping.launching import Launch
-from glowcfg.experiments.sweeping.points import Point, point_at
+from glowcfg.experiments.sweeping.points import SweepPoint, point_at
 from glowcfg.experiments.sweeping.program_sweep import Terms, code_of, order_of, planned_record, table_of
 from glowcfg.experiments.sweeping.results import PointResult, Sweep, SweepRow
 from glowcfg.experiments.sweeping.running import write_results
@@ -74,7 +74,7 @@ class ProgramTuner:
         self._app, self._terms, self._budget, [self._goal] = app, terms, budget, terms.goals
         self._ranges = ranges_in(app.composer, self._request)
         self._chance = random.Random(budget.seed)
-        self._points: list[Point[Config]] = []
+        self._points: list[SweepPoint[Config]] = []
         self._results: list[PointResult] = []
         self._mistakes: list[str] = []
         self._drawn: set[tuple[str, ...]] = set()
@@ -119,7 +119,7 @@ class ProgramTuner:
                 study.enqueue_trial({it.axis.name: it.at_random(self._chance) for it in self._ranges})
         return batch
 
-    def _new_point(self, texts: tuple[str, ...], idle: int) -> Point[Config] | None:
+    def _new_point(self, texts: tuple[str, ...], idle: int) -> SweepPoint[Config] | None:
         is_new = texts not in self._drawn
         self._drawn.add(texts)
         if not is_new and self._points:

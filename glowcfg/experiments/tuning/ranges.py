@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from glowcfg.composition.composer import Composer
 from glowcfg.errors import SettingsError
-from glowcfg.experiments.sweeping.points import MAX_POINTS, Axis, axes_of
+from glowcfg.experiments.sweeping.points import MAX_POINTS, SweptSetting, axes_of
 from glowcfg.experiments.sweeping.syntax import Values, parsed_override
 from glowcfg.phrases import abridge
 from glowcfg.schema.scalars import Integer
@@ -23,7 +23,7 @@ _DIGITS = 6
 
 
 class Interval(NamedTuple):
-    axis: Axis
+    axis: SweptSetting
     low: Any
     high: Any
     is_log: bool
@@ -40,8 +40,8 @@ class Interval(NamedTuple):
         return (chance.randint if isinstance(self.low, int) else chance.uniform)(self.low, self.high)
 
 
-class Options(NamedTuple):
-    axis: Axis
+class Candidates(NamedTuple):
+    axis: SweptSetting
     texts: Sequence[str]
     #: Whether neighbours are alike, as in a `range`.
     is_ordered: bool
@@ -56,11 +56,11 @@ class Options(NamedTuple):
         return chance.randrange(len(self.texts))
 
 
-def ranges_in(composer: Composer[Any], request: Request) -> list[Interval | Options]:
+def ranges_in(composer: Composer[Any], request: Request) -> list[Interval | Candidates]:
     """In the order of the line."""
     intervals = {at: word for at, word in enumerate(request.words) if _INTERVAL.fullmatch(word.value or "")}
     others = (word._replace(value=None) if at in intervals else word for at, word in enumerate(request.words))
-    ranges: list[Interval | Options] = [_interval(composer, at, word) for at, word in intervals.items()]
+    ranges: list[Interval | Candidates] = [_interval(composer, at, word) for at, word in intervals.items()]
     ranges += [_options(axis, request) for axis in axes_of(composer, request.with_words(others))]
     names = [it.axis.name for it in ranges]
     for axis in (it.axis for it in ranges):
@@ -78,11 +78,11 @@ def ranges_in(composer: Composer[Any], request: Request) -> list[Interval | Opti
     return sorted(ranges, key=lambda it: it.axis.position)
 
 
-def _options(axis: Axis, request: Request) -> Options:
+def _options(axis: SweptSetting, request: Request) -> Candidates:
     if axis.values.size > MAX_POINTS:
         raise SettingsError(f"{axis.name} has over {MAX_POINTS:,} values. Write interval(LOW,HIGH) instead.")
     is_ordered = (request.words[axis.position].value or "").lstrip().startswith("range")
-    return Options(axis, list(axis.values.texts), is_ordered)
+    return Candidates(axis, list(axis.values.texts), is_ordered)
 
 
 def _interval(composer: Composer[Any], position: int, word: Word) -> Interval:
@@ -102,4 +102,4 @@ def _interval(composer: Composer[Any], position: int, word: Word) -> Interval:
         ) from None
     if isinstance(definition.type, Integer):
         low, high = math.ceil(low), max(math.ceil(low), math.floor(high))
-    return Interval(Axis(position, definition.key, definition, Values(0, ())), low, high, is_log)
+    return Interval(SweptSetting(position, definition.key, definition, Values(0, ())), low, high, is_log)

@@ -11,11 +11,11 @@ from typing import Any
 from glowcfg.errors import Error
 from glowcfg.experiments import records
 from glowcfg.experiments.code import CodeLedger
-from glowcfg.experiments.jobs import Outcome, job_from, take_outcome
+from glowcfg.experiments.jobs import TrialReport, job_from, take_outcome
 from glowcfg.experiments.locks import is_locked, locked
 from glowcfg.experiments.process import Ending
-from glowcfg.experiments.programs import Order
-from glowcfg.experiments.record_file import RECORD, RECORD_FILE, Record
+from glowcfg.experiments.programs import TrialOrder
+from glowcfg.experiments.record_file import RECORD, RECORD_FILE, RunRecord
 from glowcfg.experiments.sweeping.results import PointResult
 from glowcfg.reads.verdict import sentences
 
@@ -25,7 +25,7 @@ SECRETS_VARIABLE = "GLOWCFG_SECRETS"
 CHANGED_FILE = "changed"
 
 
-def write_job(path: Path, order: Order, record: Record, secrets: list[Any]) -> None:
+def write_job(path: Path, order: TrialOrder, record: RunRecord, secrets: list[Any]) -> None:
     """The file gets only the place of the order's secrets in `secrets`."""
     values = order.job.values or {}
     own = [{key: values[key] for key in order.secret_keys}, list(order.secrets)]
@@ -49,7 +49,7 @@ def finish(folder: Path, record: dict[str, Any], result: PointResult) -> None:
 
 
 @dataclass(frozen=True)
-class Supervisor:
+class PointTask:
     """The task that Hydra's launcher calls. It may be pickled and sent to another machine."""
 
     directory: Path
@@ -101,7 +101,7 @@ class Supervisor:
             record = fields["record"] | outcome.fields
             finish(folder, record, self._result(ending, outcome))
 
-    def _result(self, ending: Ending, outcome: Outcome) -> PointResult:
+    def _result(self, ending: Ending, outcome: TrialReport) -> PointResult:
         report = {} if ending.reason else outcome.report or {}
         reason = ending.reason or outcome.reason
         if self.strict and report.get("inert_flags"):
@@ -120,11 +120,11 @@ class Supervisor:
         )
 
 
-def _order_in(fields: dict[str, Any]) -> Order:
+def _order_in(fields: dict[str, Any]) -> TrialOrder:
     job = job_from(fields["job"])
     if fields["secrets"] is None:
-        return Order(fields["command"], job)
+        return TrialOrder(fields["command"], job)
     if SECRETS_VARIABLE not in os.environ:
         raise Error("secrets reach a job through its environment, which this launcher does not pass on")
     values, texts = json.loads(os.environ[SECRETS_VARIABLE])[fields["secrets"]]
-    return Order(fields["command"], replace(job, values={**(job.values or {}), **values}), secrets=texts)
+    return TrialOrder(fields["command"], replace(job, values={**(job.values or {}), **values}), secrets=texts)
