@@ -41,7 +41,7 @@ def open_model(source: "str | os.PathLike[str] | ModelProto", check_room: RoomCh
     if isinstance(source, str) and source.startswith("example:"):
         return replace(load_model(_example(source), None, check_room), source=source)
     if isinstance(source, str) and source.startswith("hf:"):
-        hosted = _Hosted(source)
+        hosted = _HubModel(source)
         model = load_model(hosted.model, hosted.fetch, check_room)
         return replace(model, source=f"hf://{hosted.repo}/{hosted.path}")
     if isinstance(source, str | os.PathLike):
@@ -54,14 +54,14 @@ def structure_of(source: "str | os.PathLike[str] | ModelProto") -> "ModelProto":
     if isinstance(source, str) and source.startswith("example:"):
         return load_structure(_example(source))
     if isinstance(source, str) and source.startswith("hf:"):
-        hosted = _Hosted(source)
+        hosted = _HubModel(source)
         return load_structure(hosted.model, hosted.fetch)
     return load_structure(user_path(source) if isinstance(source, str | os.PathLike) else source)
 
 
 def pinned(source: _SourceT) -> _SourceT | str:
     """An address on the Hub with its commit, so that no later push changes what it names."""
-    return _Hosted(source).pinned if isinstance(source, str) and source.startswith("hf:") else source
+    return _HubModel(source).pinned if isinstance(source, str) and source.startswith("hf:") else source
 
 
 def identify(source: "str | os.PathLike[str]") -> Identity:
@@ -70,7 +70,7 @@ def identify(source: "str | os.PathLike[str]") -> Identity:
         content = _example(source).SerializeToString(deterministic=True)
         return Identity(source, hashlib.sha256(content).hexdigest(), {})
     if isinstance(source, str) and source.startswith("hf:"):
-        hosted = _Hosted(source)
+        hosted = _HubModel(source)
         path, name = hosted.model, hosted.pinned
         locate: Callable[[str], Path] = hosted.fetch
     else:
@@ -115,7 +115,7 @@ def _example(source: str) -> "ModelProto":
     return EXAMPLES[name]()
 
 
-class _Hosted:
+class _HubModel:
     """A model on the Hub. Fetching its own file settles the commit, from which every other file comes."""
 
     def __init__(self, address: str) -> None:

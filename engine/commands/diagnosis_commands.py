@@ -18,7 +18,7 @@ from glowcfg.engine.commands.model_arguments import (
     workload_of,
     workload_words,
 )
-from glowcfg.engine.commands.model_job import Job, Outcome, model_command
+from glowcfg.engine.commands.model_job import JobOutcome, ModelJob, model_command
 from glowcfg.engine.commands.model_views import progress
 from glowcfg.engine.flags import GlowConfig
 from glowcfg.files import user_path
@@ -41,7 +41,7 @@ def _criterion(workload: "Workload", options: Namespace) -> "Criterion":
     )
 
 
-def _check(job: Job) -> Outcome:
+def _check(job: ModelJob) -> JobOutcome:
     from glowcfg.engine.commands.diagnosis_views import draw_check
     from glowcfg.engine.tools.checking import doubts, examine
 
@@ -59,7 +59,7 @@ def _check(job: Job) -> Outcome:
         result = examine(criterion, config, accuracy, job.report(), by_node=bool(options.html))
     note_seeding(job.workload)
     remarks = doubts(accuracy, job.workload)
-    return Outcome(
+    return JobOutcome(
         result.to_dict(), partial(draw_check, check=result), make_page, int(not result.ok), remarks
     )
 
@@ -88,7 +88,7 @@ def _command_showing(settings: list[str], is_refusal: bool, options: Namespace) 
     return shell_line([*words, *settings])
 
 
-def _profile(job: Job) -> Outcome:
+def _profile(job: ModelJob) -> JobOutcome:
     from glowcfg.engine.commands.diagnosis_views import draw_profile
     from glowcfg.engine.tools.profiling import profile_of
 
@@ -102,7 +102,7 @@ def _profile(job: Job) -> Outcome:
     with progress("Timing", 1) as advance_to:
         profile = profile_of(job.workload, job.network, options.seconds, advance_to)
     report = job.report()
-    return Outcome(profile.to_dict(), partial(draw_profile, profile=profile, top=options.top), make_page)
+    return JobOutcome(profile.to_dict(), partial(draw_profile, profile=profile, top=options.top), make_page)
 
 
 def _similarity(text: str) -> float:

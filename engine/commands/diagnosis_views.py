@@ -14,10 +14,10 @@ from glowcfg.engine.precision.fp16 import FLOAT16_MAX
 from glowcfg.engine.tools.accuracy import OutputError
 from glowcfg.engine.tools.bisecting import Bisection
 from glowcfg.engine.tools.checking import Check
-from glowcfg.engine.tools.comparing import Comparison, Explanation, Side
+from glowcfg.engine.tools.comparing import ConfigComparison, Explanation, Side
 from glowcfg.engine.tools.exporting import Export
 from glowcfg.engine.tools.fixes.ranking import Harm
-from glowcfg.engine.tools.profiling import Profile, Step
+from glowcfg.engine.tools.profiling import Step, StepProfile
 from glowcfg.engine.tools.spelling import shell_line
 from glowcfg.phrases import counted, size
 
@@ -150,7 +150,7 @@ def draw_bisection(out: Console, found: Bisection, command: str | None) -> None:
     _to_type(out, command)
 
 
-def draw_profile(out: Console, profile: Profile, top: int) -> None:
+def draw_profile(out: Console, profile: StepProfile, top: int) -> None:
     headings = "Kernel", "ms", "Share", "GFLOP/s", "Bytes"
     drawn = table("Node", *headings, right=headings[1:])
     steps = sorted(profile.steps, key=lambda step: -step.ms)
@@ -186,7 +186,7 @@ def draw_explanation(out: Console, result: Explanation) -> None:
     draw_comparison(out, result, *(each.partition("=")[2] or "''" for each in result.settings))
 
 
-def draw_comparison(out: Console, result: Comparison, first: str, second: str) -> None:
+def draw_comparison(out: Console, result: ConfigComparison, first: str, second: str) -> None:
     drawn = table("")
     drawn.show_header = True
     for name in first, second:

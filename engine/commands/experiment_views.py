@@ -7,7 +7,7 @@ from rich.console import Console
 from glowcfg.cli.output import table, text
 from glowcfg.engine.tools.replaying import Replay
 from glowcfg.engine.tools.spelling import settings, shell_line
-from glowcfg.engine.tools.tuning.tuner import Trial, Tuning
+from glowcfg.engine.tools.tuning.tuner import Tuning, TuningTrial
 from glowcfg.phrases import size
 
 _LISTED = 10
@@ -58,7 +58,7 @@ def _verdict(tuning: Tuning) -> str:
     return f"The best is {tuning.gain:.2f} times {_GAINS[tuning.objective]}{noise}:"
 
 
-def _cells(trial: Trial, is_timed: bool) -> list[str]:
+def _cells(trial: TuningTrial, is_timed: bool) -> list[str]:
     value = (
         "" if trial.value is None else f"{trial.value:,.0f}" if trial.value >= 100 else f"{trial.value:#.3g}"
     )

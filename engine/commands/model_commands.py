@@ -8,21 +8,21 @@ from glowcfg.cli.command import Argument
 from glowcfg.cli.output import note
 from glowcfg.engine.commands import model_views as views
 from glowcfg.engine.commands.model_arguments import HTML, note_seeding, positive_number
-from glowcfg.engine.commands.model_job import Job, Outcome, model_command
+from glowcfg.engine.commands.model_job import JobOutcome, ModelJob, model_command
 from glowcfg.files import user_path
 
 
-def _compile(job: Job) -> Outcome:
+def _compile(job: ModelJob) -> JobOutcome:
     def make_page() -> str:
         from glowcfg.engine.tools.page import page
 
         return page(job.workload, job.call.config, report)
 
     report = job.report()
-    return Outcome(report, partial(views.draw_compilation, report=report), make_page)
+    return JobOutcome(report, partial(views.draw_compilation, report=report), make_page)
 
 
-def _run(job: Job) -> Outcome:
+def _run(job: ModelJob) -> JobOutcome:
     from glowcfg.engine.tools.output_files import writing_outputs
 
     def make_page() -> str:
@@ -44,17 +44,17 @@ def _run(job: Job) -> Outcome:
             advance_to(done)
     if options.outputs:
         note(f"Wrote the outputs to {options.outputs}.")
-    return Outcome(report, summary.draw, make_page, remarks=summary.remarks)
+    return JobOutcome(report, summary.draw, make_page, remarks=summary.remarks)
 
 
-def _bench(job: Job) -> Outcome:
+def _bench(job: ModelJob) -> JobOutcome:
     from glowcfg.engine.tools.timing import bench
 
     note_seeding(job.workload)
     batches = list(job.workload.batches)
     with views.progress("Timing", 1) as advance_to:
         timing = bench(job.network, batches, job.call.options.seconds, advance_to)
-    return Outcome(job.report() | asdict(timing), partial(views.draw_timing, timing=timing))
+    return JobOutcome(job.report() | asdict(timing), partial(views.draw_timing, timing=timing))
 
 
 _OUTPUTS = Argument(

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from glowcfg.engine.tools.workload import Workload
 
 
-class Job(NamedTuple):
+class ModelJob(NamedTuple):
     call: Call[GlowConfig]
     workload: "Workload"
     network: "Network"
@@ -33,7 +33,7 @@ class Job(NamedTuple):
         return report
 
 
-class Outcome(NamedTuple):
+class JobOutcome(NamedTuple):
     document: Mapping[str, Any]  # the report, and the command's own keys
     draw: Callable[["Console"], object]
     page: Callable[[], str] | None = None  # for --html
@@ -41,7 +41,7 @@ class Outcome(NamedTuple):
     remarks: Sequence[str] = ()  # warnings
 
 
-Work = Callable[[Job], Outcome]
+Work = Callable[[ModelJob], JobOutcome]
 
 
 def model_command(name: str, summary: str, work: Work, *arguments: Argument) -> Command:
@@ -60,7 +60,7 @@ def carry_out(work: Work, call: Call[GlowConfig]) -> int:
             will_write(path, f"--{name}")
     with progress(f"Compiling {options.model}"):
         workload = workload_of(call)
-        job = Job(call, workload, workload.network(call.config, options.out or ".", options.strict))
+        job = ModelJob(call, workload, workload.network(call.config, options.out or ".", options.strict))
     recorder = recorder_of(call, workload) if options.out else None
     outcome = work(job)
     record = recorder and recorder.keep(options.out, call.config, job.network, outcome.document)

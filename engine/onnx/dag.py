@@ -73,7 +73,7 @@ def load_dag(model: ModelProto, tensors: list[StoredTensor], files: DataFiles) -
     if (version := metadata.get(VERSION_KEY, VERSION)) != VERSION:
         raise ModelError(f"it is a saved DAG of version {version}, and this release reads {VERSION}")
     try:
-        return _Reader(model, tensors, files).dag(metadata)
+        return _DagReader(model, tensors, files).dag(metadata)
     except KeyError as error:
         raise ModelError(f"it is a saved DAG in which {error} is missing") from None
     except ModelError:
@@ -82,7 +82,7 @@ def load_dag(model: ModelProto, tensors: list[StoredTensor], files: DataFiles) -
         raise ModelError(f"it is a saved DAG that is damaged: {error}") from None
 
 
-class _Reader:
+class _DagReader:
     def __init__(self, model: ModelProto, tensors: list[StoredTensor], files: DataFiles) -> None:
         self._model, self._files, graph = model, files, model.graph
         self._declared = {each.name: each for each in (*graph.input, *graph.output, *graph.value_info)}

@@ -12,7 +12,7 @@ from glowcfg.errors import ModelError
 from glowcfg.files import note_read
 
 
-class Place(NamedTuple):
+class DataLocation(NamedTuple):
     path: Path
     offset: int
     size: int
@@ -24,7 +24,7 @@ class DataFiles(NamedTuple):
     folder: Path | None = None  # holds the model's file, if it came from one
     locate: Callable[[str], Path] | None = None  # fetches a file instead, and vouches for any link to it
 
-    def place_of(self, proto: TensorProto, nbytes: int) -> Place:
+    def place_of(self, proto: TensorProto, nbytes: int) -> DataLocation:
         """Without a `length`, a tensor takes the `nbytes` of its type, since others may follow it."""
         entries = {entry.key: entry.value for entry in proto.external_data}
         location = entries.get("location", "")
@@ -48,7 +48,7 @@ class DataFiles(NamedTuple):
             reason = getattr(error, "strerror", None) or error
             raise ModelError(f"its data in '{location}' cannot be read: {reason}") from None
         note_read(path, "the model's weights")
-        return Place(path, offset, size)
+        return DataLocation(path, offset, size)
 
     def _find(self, location: str) -> Path:
         if self.locate:

@@ -71,11 +71,11 @@ class StandardFunction:
         if not body.node:
             raise ModelError("ONNX does not define this operator for these operands and attributes")
         given = {each.name: each for each in NodeProto.FromString(self.node).attribute}
-        return Decoder(self.opsets).function(body, default_attributes(self.schema) | given)
+        return GraphDecoder(self.opsets).function(body, default_attributes(self.schema) | given)
 
 
 @dataclass(frozen=True)
-class Decoder:
+class GraphDecoder:
     """Turns checked and sorted messages into graphs."""
 
     opsets: Mapping[str, int]
@@ -95,7 +95,7 @@ class Decoder:
     def function(self, function: FunctionProto, arguments: Mapping[str, AttributeProto]) -> Graph:
         arguments = {**{each.name: each for each in function.attribute_proto}, **arguments}
         opsets = {**self.opsets, **opsets_of(function)}
-        inside = Decoder(opsets, self.functions, arguments, self.instances)
+        inside = GraphDecoder(opsets, self.functions, arguments, self.instances)
         return inside._body(function.node, function.input, function.output, {})
 
     def _body(

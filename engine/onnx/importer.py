@@ -25,7 +25,7 @@ class _NamedError(ModelError):
 
 
 @dataclass(frozen=True)
-class _Scope:
+class _ImportScope:
     values: MutableMapping[str, Value | None]
     prefix: str = ""  # the names of the nodes that called this local function
     owner: str = ""  # inside a standard operator's body, the model's node that all of it stands for
@@ -39,9 +39,11 @@ class Importer:
         self._imported = 0
 
     def run_main(self, graph: Graph, inputs: Mapping[str, ir.Node]) -> list[Value | None]:
-        return self._run(graph, inputs, _Scope({}))
+        return self._run(graph, inputs, _ImportScope({}))
 
-    def _run(self, graph: Graph, inputs: Mapping[str, Value | None], scope: _Scope) -> list[Value | None]:
+    def _run(
+        self, graph: Graph, inputs: Mapping[str, Value | None], scope: _ImportScope
+    ) -> list[Value | None]:
         self._imported += len(graph.operators)
         self._require_room(0)
         values = scope.values
@@ -61,7 +63,7 @@ class Importer:
             self._constants[payload] = ir.Constant(type, payload).named(name)
         return self._constants[payload]
 
-    def _import(self, operator: Operator, scope: _Scope) -> Sequence[Value | None]:
+    def _import(self, operator: Operator, scope: _ImportScope) -> Sequence[Value | None]:
         name = scope.owner or scope.prefix + operator.name
         operands = [scope.values[each] if each else None for each in operator.inputs]
         while operands and operands[-1] is None:
@@ -86,20 +88,20 @@ class Importer:
             raise _NamedError(f"node '{name}' ({operator.op_type}): {reason}") from error
 
     def _apply(
-        self, operator: Operator, name: str, operands: list[Value | None], scope: _Scope
+        self, operator: Operator, name: str, operands: list[Value | None], scope: _ImportScope
     ) -> Sequence[Value | None]:
         meaning = operator.meaning
         if isinstance(meaning, StandardFunction):
             types = [each.type if isinstance(each, ir.Node) else None for each in operands]
             body = meaning.expand(types + [None] * (len(operator.inputs) - len(types)))
-            return self._call(body, operands, _Scope({}, owner=name))
+            return self._call(body, operands, _ImportScope({}, owner=name))
         if isinstance(meaning, Graph):
-            return self._call(meaning, operands, _Scope({}, prefix=f"{name}/"))
+            return self._call(meaning, operands, _ImportScope({}, prefix=f"{name}/"))
 
         sizes: list[int] = []
 
         def run_subgraph(graph: Any, inputs: Sequence[Value]) -> list[Any]:
-            inner, before = _Scope(_nested(scope.values), scope.prefix, scope.owner), self._imported
+            inner, before = _ImportScope(_nested(scope.values), scope.prefix, scope.owner), self._imported
             results = self._run(graph, dict(zip(graph.inputs, inputs, strict=False)), inner)
             sizes.append(self._imported - before)
             return results
@@ -112,7 +114,7 @@ class Importer:
         results = meaning(call, *operands, **operator.attributes)
         return results if isinstance(results, list) else [results]
 
-    def _call(self, body: Graph, operands: list[Value | None], scope: _Scope) -> list[Value | None]:
+    def _call(self, body: Graph, operands: list[Value | None], scope: _ImportScope) -> list[Value | None]:
         return self._run(
             body, dict.fromkeys(body.inputs) | dict(zip(body.inputs, operands, strict=False)), scope
         )

@@ -14,7 +14,7 @@ from glowcfg.engine.onnx import checking, glow_format
 from glowcfg.engine.onnx.dag import is_dag, load_dag
 from glowcfg.engine.onnx.external_data import DataFiles
 from glowcfg.engine.onnx.glow_loading import load_glow_model
-from glowcfg.engine.onnx.graph import Decoder
+from glowcfg.engine.onnx.graph import GraphDecoder
 from glowcfg.engine.onnx.model import Model, StandardModel
 from glowcfg.engine.onnx.ordering import all_nodes
 from glowcfg.engine.onnx.random_keys import KEY_SPEC, with_key
@@ -79,7 +79,7 @@ def _load(
     stand_in_for(weights, model)
     checking.check_structure(model)
     model = _upgraded(model)
-    graph = Decoder(opsets_of(model), checking.local_functions(model)).graph(model.graph)
+    graph = GraphDecoder(opsets_of(model), checking.local_functions(model)).graph(model.graph)
     graph.weights.update(weights)
     if graph.size > ir.MAX_NODES:  # before onnx's inference, which would walk them all
         raise ModelError(f"its functions inline to more than {ir.MAX_NODES:,} nodes, which is the limit")

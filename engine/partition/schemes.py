@@ -11,7 +11,7 @@ from glowcfg.engine.partition.dag import Dag, Piece, cut, whole
 from glowcfg.engine.partition.shortfall import does_not_fit, largest_bytes, largest_value, no_room_for
 from glowcfg.engine.partition.sparsenn import sparsenn
 from glowcfg.engine.partition.units import Units
-from glowcfg.engine.partition.user_defined import Entry, user_defined
+from glowcfg.engine.partition.user_defined import PartitionEntry, user_defined
 from glowcfg.phrases import counted
 
 _PLACEMENT = "dag_optimizer.placement_tagging_algorithm"
@@ -22,7 +22,7 @@ def partition(
     cards: Sequence[Card],
     config: GlowConfig,
     journal: Journal,
-    entries: Sequence[Entry] = (),
+    entries: Sequence[PartitionEntry] = (),
 ) -> Dag:
     """Takes over an optimized function. `entries` are those of a partition file."""
     notes: list[str] = []

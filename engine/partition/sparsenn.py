@@ -30,7 +30,7 @@ _PLACEMENT_EFFECTS = {
 
 
 @dataclass(eq=False)
-class _Group:
+class _LookupGroup:
     """Lookups that must share a card, with the nodes that are paired with them."""
 
     units: list[Unit]
@@ -46,7 +46,7 @@ class _Shelf:
     card: Card
     room: float
     table_room: float
-    groups: list[_Group] = field(default_factory=list)
+    groups: list[_LookupGroup] = field(default_factory=list)
     tables: int = 0
     cost: float = 0
 
@@ -92,7 +92,7 @@ def _outline(pieces: Sequence[Piece]) -> list[object]:
 
 def _groups(
     function: ir.Function, card: Card, config: GlowConfig, combining: set[ir.Node]
-) -> tuple[Units, list[_Group], list[Unit]]:
+) -> tuple[Units, list[_LookupGroup], list[Unit]]:
     """Also gives the units that are in no group."""
     grouping = Grouping(function, config, combining)
     units = Units(function, grouping.preparing)
@@ -106,7 +106,7 @@ def _groups(
         tables = sum(each.type.nbytes for each in stored if isinstance(each, ir.Storage))
         is_modelled = config.sparsenn.balance_perf_model
         price = cost.seconds(lookups, card.backend.kind.performance) if is_modelled else len(lookups)
-        groups.append(_Group(own, tables, Tally(own).nbytes, price))
+        groups.append(_LookupGroup(own, tables, Tally(own).nbytes, price))
     return units, groups, dense
 
 
@@ -139,10 +139,10 @@ def _arrange(
     return None
 
 
-def _deal(groups: Sequence[_Group], shelves: Sequence[_Shelf], threshold: int) -> bool:
+def _deal(groups: Sequence[_LookupGroup], shelves: Sequence[_Shelf], threshold: int) -> bool:
     """Big tables go to the emptiest card, largest first. The others go to the idlest, costliest first."""
 
-    def put(group: _Group, burden: Callable[[_Shelf], float]) -> bool:
+    def put(group: _LookupGroup, burden: Callable[[_Shelf], float]) -> bool:
         fitting = [each for each in shelves if group.nbytes <= each.room and group.tables <= each.table_room]
         if fitting:
             shelf = min(fitting, key=burden)

@@ -38,7 +38,7 @@ class _PartitionFile:
 
 
 @dataclass(frozen=True)
-class Entry:
+class PartitionEntry:
     where: Origin
     name: str
     nodes: dict[str, Origin]  # empty in the partition that takes the rest
@@ -46,13 +46,13 @@ class Entry:
     cores: int
 
 
-def read_partition_file(path: Path) -> list[Entry]:
+def read_partition_file(path: Path) -> list[PartitionEntry]:
     problems = Problems()
-    entries: dict[str, Entry] = {}
+    entries: dict[str, PartitionEntry] = {}
     listed_nodes: set[str] = set()
     for written in read_data(path, _PartitionFile).partitions:
         devices = tuple(dict.fromkeys(written.devices or ()))
-        entry = Entry(
+        entry = PartitionEntry(
             written.name.origin, written.name.text, dict(written.nodes or ()), devices, written.cores or 0
         )
         if entry.name in entries:
@@ -67,7 +67,7 @@ def read_partition_file(path: Path) -> list[Entry]:
     return list(entries.values())
 
 
-def check_node_names(entries: Sequence[Entry], loaded: ir.Function) -> None:
+def check_node_names(entries: Sequence[PartitionEntry], loaded: ir.Function) -> None:
     """Against the function as it was imported, since passes may leave no trace of a node."""
     known = {name for node in loaded if not isinstance(node, ir.Storage) for name in node.origins}
     problems = Problems()
@@ -78,7 +78,7 @@ def check_node_names(entries: Sequence[Entry], loaded: ir.Function) -> None:
     problems.refuse()
 
 
-def user_defined(function: ir.Function, cards: Sequence[Card], entries: Sequence[Entry]) -> Dag:
+def user_defined(function: ir.Function, cards: Sequence[Card], entries: Sequence[PartitionEntry]) -> Dag:
     units = Units(function)
     members = _members(units, entries)
     pieces = [
@@ -93,7 +93,7 @@ def user_defined(function: ir.Function, cards: Sequence[Card], entries: Sequence
     return dag
 
 
-def _members(units: Units, entries: Sequence[Entry]) -> dict[str, list[Unit]]:
+def _members(units: Units, entries: Sequence[PartitionEntry]) -> dict[str, list[Unit]]:
     """A node that passes made of several goes with the one that it is named after, or else the first."""
     listed = {name: entry.name for entry in entries for name in entry.nodes}
     rest = next((entry.name for entry in entries if not entry.nodes), None)
@@ -110,7 +110,7 @@ def _members(units: Units, entries: Sequence[Entry]) -> dict[str, list[Unit]]:
     return members
 
 
-def _listed_cards(entry: Entry, cards: Collection[Card]) -> list[Card]:
+def _listed_cards(entry: PartitionEntry, cards: Collection[Card]) -> list[Card]:
     by_id = {card.id: card for card in cards}
     for number in (number for number in entry.devices if number not in by_id):
         raise SettingsError(

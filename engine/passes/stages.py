@@ -17,7 +17,7 @@ from glowcfg.engine.passes.target import Target
 FP16 = "fp16"
 
 
-class Stage(NamedTuple):
+class PassStage(NamedTuple):
     name: str
     pipeline: Pipeline
 
@@ -31,24 +31,24 @@ def backend_pipeline(main: Pipeline, config: GlowConfig) -> Pipeline:
     return pipeline.push_back(Entry("SinkConversions")) if config.generic.sink_tanh_below_concat else pipeline
 
 
-def common_stages(main: Pipeline, config: GlowConfig) -> list[Stage]:
+def common_stages(main: Pipeline, config: GlowConfig) -> list[PassStage]:
     """What `optimize` runs."""
     return [
-        Stage("fold", built_in("fold")),
-        Stage("default", main),
-        Stage("lower", _of(LOWER)),
-        Stage(FP16, built_in("fp16")),  # precision is settled just before, and decides whether this runs
-        Stage("after lowering", main),
-        Stage("fuse", _of(FUSE_ACTIVATIONS, LOWER)),
-        Stage("after fusing", main),
-        Stage("backend", backend_pipeline(main, config).push_front(Entry(QUANTIZE_CONSTANTS))),
-        Stage("final lowering", _of(LOWER)),  # passes may have made kinds that the backend does not run
+        PassStage("fold", built_in("fold")),
+        PassStage("default", main),
+        PassStage("lower", _of(LOWER)),
+        PassStage(FP16, built_in("fp16")),  # precision is settled just before, and decides whether this runs
+        PassStage("after lowering", main),
+        PassStage("fuse", _of(FUSE_ACTIVATIONS, LOWER)),
+        PassStage("after fusing", main),
+        PassStage("backend", backend_pipeline(main, config).push_front(Entry(QUANTIZE_CONSTANTS))),
+        PassStage("final lowering", _of(LOWER)),  # passes may have made kinds that the backend does not run
     ]
 
 
-def own_stage(target: Target) -> Stage:
+def own_stage(target: Target) -> PassStage:
     """What `specialize` runs."""
-    return Stage(target.name, _of(*target.own_passes))
+    return PassStage(target.name, _of(*target.own_passes))
 
 
 def optimize(

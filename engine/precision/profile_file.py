@@ -64,7 +64,7 @@ class _Counts(Scalar):
 
 
 @dataclass
-class _Version:
+class _ToolsVersion:
     GlowToolsVersion: str | None
 
     def __post_init__(self) -> None:
@@ -83,7 +83,7 @@ class _ModelHash:
 
 
 @dataclass
-class _Tensor:
+class _WrittenTensor:
     NodeOutputName: Placed
     Min: Annotated[float, _Float32()]
     Max: Annotated[float, _Float32()]
@@ -131,10 +131,10 @@ def _parsed(path: Path, text: str) -> Profile:
     if len(documents) != 3:
         expected = "three YAML documents: GlowToolsVersion, GraphPreLowerHash and the list of tensors"
         raise SettingsError(f"{path}:1: expected {expected}, but found {len(documents)}. {HOW_TO_MAKE}")
-    bind_data(documents[0], _Version)
+    bind_data(documents[0], _ToolsVersion)
     model_hash = int(bind_data(documents[1], _ModelHash).GraphPreLowerHash, 0)
     histograms: dict[str, Histogram] = {}
-    for tensor in bind_data(documents[2], list[_Tensor], "tensors"):
+    for tensor in bind_data(documents[2], list[_WrittenTensor], "tensors"):
         name, origin = tensor.NodeOutputName
         if name in histograms:
             raise SettingsError(f"{origin}: {abridge(name)} has an earlier entry.")

@@ -32,7 +32,7 @@ _DEFAULTS = GlowConfig().generic
 _WATCH_SECONDS = 0.01
 
 
-class Request:
+class HostRequest:
     """Holds a place, in the queue or among the active, until it is over."""
 
     is_over = False
@@ -44,7 +44,7 @@ class Ticket(NamedTuple):
 
     priority: float
     number: int
-    request: Request
+    request: HostRequest
     start: Callable[[], None]
 
 
@@ -57,7 +57,7 @@ class Account:
     per_instance: int
     limit: int  # on its active requests; 0 once it is closed
     waiting: list[Ticket] = field(default_factory=list)  # a heap
-    active: set[Request] = field(default_factory=set)
+    active: set[HostRequest] = field(default_factory=set)
     most_active: int = 0
     succeeded: int = 0
     failed: int = 0
@@ -89,7 +89,7 @@ class Admission(ForkSafe):
 
     def _renew(self) -> None:
         self._lock = threading.Lock()
-        self._active: set[Request] = set()
+        self._active: set[HostRequest] = set()
         self._may_have_waiting = self._is_watched = False
         for account in self._accounts:
             account.active, account.waiting = set(), []
@@ -117,7 +117,7 @@ class Admission(ForkSafe):
                 self._accounts.remove(account)
                 self._former.update(account.totals())
 
-    def try_enter(self, account: Account, request: Request) -> bool:
+    def try_enter(self, account: Account, request: HostRequest) -> bool:
         """Makes a request active, if it is plain that there is room and that it overtakes nobody."""
         with self._lock:
             everyone, own = self._active, account.active
@@ -131,7 +131,9 @@ class Admission(ForkSafe):
                 self._note_peaks(account)
             return True
 
-    def enqueue(self, account: Account, request: Request, priority: float, start: Callable[[], None]) -> None:
+    def enqueue(
+        self, account: Account, request: HostRequest, priority: float, start: Callable[[], None]
+    ) -> None:
         """Any thread may call `start` once the request is active, perhaps twice. It must not block."""
         with self._lock:
             if self._closed or not account.limit:
@@ -146,12 +148,12 @@ class Admission(ForkSafe):
                 self._watchman.post(self._watch)
                 self._is_watched = True
 
-    def wait_turn(self, account: Account, request: Request, priority: float) -> None:
+    def wait_turn(self, account: Account, request: HostRequest, priority: float) -> None:
         turn: SimpleQueue[None] = SimpleQueue()
         self.enqueue(account, request, priority, partial(turn.put, None))
         turn.get()
 
-    def leave(self, account: Account, request: Request, seconds: float, succeeded: bool | None) -> None:
+    def leave(self, account: Account, request: HostRequest, seconds: float, succeeded: bool | None) -> None:
         """Counts a request that is over, and hands on its place. `succeeded` is None if it never ran."""
         with self._lock:
             account.active.discard(request)

@@ -11,7 +11,7 @@ from glowcfg.engine.flags.runtime import parse_device_list
 from glowcfg.engine.forks import ForkSafe
 from glowcfg.engine.journal import Journal
 from glowcfg.engine.memory import usable_memory
-from glowcfg.engine.runtime.admission import Request
+from glowcfg.engine.runtime.admission import HostRequest
 from glowcfg.engine.runtime.device_file import Description, read_device_file
 from glowcfg.engine.runtime.workers import Workers
 from glowcfg.errors import DeviceTimeoutError, HostError, SettingsError
@@ -39,9 +39,9 @@ class Device(ForkSafe):
 
     def _renew(self) -> None:
         self.turn = threading.Lock()  # held by the thread that runs a partition here
-        self.claims: set[tuple[Request, int]] = set()  # one for each partition that runs or waits here
+        self.claims: set[tuple[HostRequest, int]] = set()  # one for each partition that runs or waits here
 
-    def makes_wait(self, request: Request) -> bool:
+    def makes_wait(self, request: HostRequest) -> bool:
         """Whether the request's partitions must take the `turn`."""
         return request.is_submitted or not self.kind.overlaps_runs or bool(self.description.run_seconds)
 

@@ -14,25 +14,25 @@ import numpy as np
 
 from glowcfg.engine import ir, reference
 from glowcfg.engine.ir import Array
-from glowcfg.engine.runtime.admission import Request
+from glowcfg.engine.runtime.admission import HostRequest
 from glowcfg.engine.runtime.devices import Device
 from glowcfg.engine.runtime.plan import Binding, Stage
-from glowcfg.engine.runtime.traces import Trace, now
+from glowcfg.engine.runtime.traces import RequestTrace, now
 from glowcfg.engine.runtime.transfers import Transfers
 from glowcfg.errors import DeviceTimeoutError
 
 
-class Execution:
+class PlanExecution:
     """The thread that calls `run` makes the copies. `short` gives the rows of inputs that travel unpadded."""
 
     def __init__(
         self,
-        request: Request,
+        request: HostRequest,
         binding: Binding,
         inputs: Mapping[str, Array],
         short: Mapping[str, int],
         choosing: threading.Lock,
-        trace: Trace | None,
+        trace: RequestTrace | None,
     ) -> None:
         self._request, self._binding, self._plan = request, binding, binding.plan
         self._inputs, self._short = inputs, short

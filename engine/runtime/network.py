@@ -16,15 +16,15 @@ from typing import Any
 from glowcfg.engine.ir import RANDOM_KEY, Array, Function, TensorSpec
 from glowcfg.engine.runtime import dumps, lookups, saving
 from glowcfg.engine.runtime import inputs as gate
-from glowcfg.engine.runtime.admission import Request
+from glowcfg.engine.runtime.admission import HostRequest
 from glowcfg.engine.runtime.compilation import refuse_absurd_tensors
 from glowcfg.engine.runtime.draws import Draws
-from glowcfg.engine.runtime.execution import Execution
+from glowcfg.engine.runtime.execution import PlanExecution
 from glowcfg.engine.runtime.plan import Binding
 from glowcfg.engine.runtime.program import Program
 from glowcfg.engine.runtime.report import report_on
 from glowcfg.engine.runtime.seeding import seeded_inputs
-from glowcfg.engine.runtime.traces import Trace, now
+from glowcfg.engine.runtime.traces import RequestTrace, now
 from glowcfg.errors import HostError, InputError, ModelError
 from glowcfg.files import replacing, user_path
 
@@ -73,7 +73,7 @@ class Network:
             del binding  # its plan may be about to be evicted, and its memory freed
             binding, arrays = self._admit(inputs)
         admission, account, start = self._admission, self._account, perf_counter()
-        request, succeeded = Request(), None
+        request, succeeded = HostRequest(), None
         try:
             if not admission.try_enter(account, request):
                 admission.wait_turn(account, request, _checked(priority))
@@ -93,7 +93,7 @@ class Network:
         arrays.update({name: array.copy() for name, array in arrays.items()})
         admission, account, start = self._admission, self._account, perf_counter()
         future: Future[dict[str, Array]] = Future()
-        request, unclaimed = Request(), threading.Lock()  # the first to take it settles the future
+        request, unclaimed = HostRequest(), threading.Lock()  # the first to take it settles the future
         request.is_submitted = True
 
         def end(succeeded: bool | None) -> None:
@@ -179,7 +179,9 @@ class Network:
             self._admission.count_failure(self._account)
             raise
 
-    def _serve(self, binding: Binding | None, arrays: dict[str, Array], request: Request) -> dict[str, Array]:
+    def _serve(
+        self, binding: Binding | None, arrays: dict[str, Array], request: HostRequest
+    ) -> dict[str, Array]:
         try:
             if (
                 binding
@@ -196,7 +198,7 @@ class Network:
             raise ModelError("this machine has too little free memory to run the model.") from None
 
     def _execute(
-        self, binding: Binding | None, arrays: dict[str, Array], request: Request
+        self, binding: Binding | None, arrays: dict[str, Array], request: HostRequest
     ) -> dict[str, Array]:
         program, number = self._program, next(self._requests)
         config, journal = program.config, program.journal
@@ -224,10 +226,10 @@ class Network:
 
     def _run_plan(
         self,
-        request: Request,
+        request: HostRequest,
         rows: Mapping[str, int],
         sanitizes: bool,
-        trace: Trace | None,
+        trace: RequestTrace | None,
         binding: Binding,
         arrays: dict[str, Array],
     ) -> dict[str, Array]:
@@ -240,7 +242,7 @@ class Network:
                 outputs = binding.direct(arrays)
             device.runs += 1
             return outputs
-        outputs = Execution(request, binding, arrays, short, program.machine.choosing, trace).run()
+        outputs = PlanExecution(request, binding, arrays, short, program.machine.choosing, trace).run()
         if binding.plan.profiler:
             binding.plan.profiler({**arrays, **program.workshop.weights})
         return outputs

@@ -25,7 +25,7 @@ def _device_track(device: Device) -> int:
     return device.id + 1
 
 
-class Trace:
+class RequestTrace:
     """The events of one request. Each ends when it is recorded."""
 
     def __init__(self, number: int) -> None:
@@ -56,13 +56,13 @@ class TraceFiles(ForkSafe):
 
     def _renew(self) -> None:
         self._lock = threading.Lock()
-        self._batch: list[Trace] = []
+        self._batch: list[RequestTrace] = []
         self._is_written = True
 
-    def begin(self) -> Trace:
-        return Trace(next(self._numbers))
+    def begin(self) -> RequestTrace:
+        return RequestTrace(next(self._numbers))
 
-    def add(self, trace: Trace) -> None:
+    def add(self, trace: RequestTrace) -> None:
         with self._lock:
             if self._runs % self._runs_per_file == 0:
                 self._batch = []

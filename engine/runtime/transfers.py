@@ -7,7 +7,7 @@ from glowcfg.engine.backends import Backend
 from glowcfg.engine.flags import GlowConfig
 from glowcfg.engine.journal import Journal
 from glowcfg.engine.runtime.devices import Device
-from glowcfg.engine.runtime.traces import Trace, now
+from glowcfg.engine.runtime.traces import RequestTrace, now
 
 _TensorT = TypeVar("_TensorT")
 _WAYS = ("host_to_device", "device_to_host", "peer_to_peer")
@@ -38,7 +38,7 @@ class Transfers(Generic[_TensorT]):
         self,
         routes: Routes,
         copy: Callable[[_TensorT, int | None], tuple[_TensorT, int]],
-        trace: Trace | None = None,
+        trace: RequestTrace | None = None,
     ) -> None:
         self._routes, self._copy_rows, self._trace = routes, copy, trace
         self.counts = {way: {"count": 0, "bytes": 0} for way in _WAYS}

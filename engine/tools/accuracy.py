@@ -103,7 +103,7 @@ class Accuracy:
         return f"output '{name}' has a relative error of {error.relative:.2g}"
 
 
-class _Findings(NamedTuple):
+class _AccuracyFindings(NamedTuple):
     differences: dict[str, dict[str, Difference]]  # by batch, and then by output
     with_nan: dict[str, None]  # the outputs that are meant to hold one
 
@@ -207,8 +207,8 @@ class Criterion:
             return lambda name, batch, _: self.workload.expected(name, batch)
         return _stored_outputs(self.workload, self._expect)
 
-    def _compare(self, runs: Iterable[tuple[str, Tensors, Tensors]]) -> _Findings:
-        findings, is_masked = _Findings({}, {}), False
+    def _compare(self, runs: Iterable[tuple[str, Tensors, Tensors]]) -> _AccuracyFindings:
+        findings, is_masked = _AccuracyFindings({}, {}), False
         for name, batch, outputs in runs:
             expected = self._oracle(name, batch, outputs)
             findings.differences[name] = self._differences(batch, outputs, expected)

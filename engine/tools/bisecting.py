@@ -62,7 +62,7 @@ def bisect(
 
 def find_culprits(criterion: Criterion, config: GlowConfig) -> Bisection:
     criterion.workload.model  # noqa: B018  (a model that cannot be read is refused once)
-    trials, changed = _Trials(criterion), config.changed()
+    trials, changed = _TriedSettings(criterion), config.changed()
     whole = trials.of(changed)
     if whole.fault is None:
         return Bisection(None, {}, [], False, trials.count)
@@ -84,12 +84,12 @@ def find_culprits(criterion: Criterion, config: GlowConfig) -> Bisection:
     return Bisection(reduced.fault, flags, passes, reduced.refusal is not None, trials.count)
 
 
-class _Result(NamedTuple):
+class _TrialResult(NamedTuple):
     fault: str | None = None
     refusal: Error | None = None
     fired: Sequence[str] = ()
 
-    def is_like(self, other: "_Result") -> bool:
+    def is_like(self, other: "_TrialResult") -> bool:
         """Leaving a setting out may cause a new refusal, which is not the fault that is being sought."""
         if self.fault is None or other.fault is None or type(self.refusal) is not type(other.refusal):
             return False
@@ -100,29 +100,29 @@ class _Result(NamedTuple):
         return shared >= min(_SHARED_CHARACTERS, len(second))
 
 
-class _Trials:
+class _TriedSettings:
     def __init__(self, criterion: Criterion) -> None:
         self._criterion = criterion
-        self._results: dict[GlowConfig, _Result] = {}
+        self._results: dict[GlowConfig, _TrialResult] = {}
 
     @property
     def count(self) -> int:
         return len(self._results)
 
-    def of(self, values: Mapping[str, object]) -> _Result:
+    def of(self, values: Mapping[str, object]) -> _TrialResult:
         try:
             config = GlowConfig(values)
         except SettingsError:  # these flags make no sense without one that was left out
-            return _Result()
+            return _TrialResult()
         if config not in self._results:
             self._results[config] = self._try(config)
         return self._results[config]
 
-    def _try(self, config: GlowConfig) -> _Result:
+    def _try(self, config: GlowConfig) -> _TrialResult:
         try:
             with self._criterion.workload.trial(config) as network:
                 accuracy = self._criterion.judge(network, config)
                 fired = [each["name"] for each in network.report["passes"] if each["rewrites"]]
         except Error as error:
-            return _Result(str(error), error.with_traceback(None))
-        return _Result(None if accuracy.ok else accuracy.complaint, None, fired)
+            return _TrialResult(str(error), error.with_traceback(None))
+        return _TrialResult(None if accuracy.ok else accuracy.complaint, None, fired)

@@ -27,7 +27,7 @@ class Side(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Comparison:
+class ConfigComparison:
     a: Side
     b: Side
     outputs: Mapping[str, Difference]  # of b's from a's
@@ -38,7 +38,7 @@ class Comparison:
 
 
 @dataclass(frozen=True)
-class Explanation(Comparison):
+class Explanation(ConfigComparison):
     """`a` has the flag at its default."""
 
     settings: tuple[str, str]
@@ -53,7 +53,7 @@ def compare(
     inputs: Inputs | None = None,
     dims: Mapping[str, int] | None = None,
     seed: int = 0,
-) -> Comparison:
+) -> ConfigComparison:
     """Compiles and runs the model under both configurations."""
     return compare_on(Workload(model, inputs, dims, seed), or_current(a), or_current(b))
 
@@ -80,7 +80,7 @@ def explain_on(workload: Workload, flag: str, config: GlowConfig) -> Explanation
     if value == default and not isinstance(value, bool):
         return None
     values = default, (not default if value == default else value)
-    sides = [_Attempt(workload, config, {key: each}) for each in values]
+    sides = [_SideAttempt(workload, config, {key: each}) for each in values]
     second = sides[1]
     effect = second.side.effects.get(key, "")
     if second.side.refusal:
@@ -92,11 +92,11 @@ def explain_on(workload: Workload, flag: str, config: GlowConfig) -> Explanation
     return Explanation(**vars(_compared(*sides)), settings=spelt, effect=effect)
 
 
-def compare_on(workload: Workload, a: GlowConfig, b: GlowConfig) -> Comparison:
-    return _compared(_Attempt(workload, a, {}), _Attempt(workload, b, {}))
+def compare_on(workload: Workload, a: GlowConfig, b: GlowConfig) -> ConfigComparison:
+    return _compared(_SideAttempt(workload, a, {}), _SideAttempt(workload, b, {}))
 
 
-class _Attempt:
+class _SideAttempt:
     def __init__(self, workload: Workload, config: GlowConfig, changes: Mapping[str, object]) -> None:
         self.outputs: dict[str, Tensors] = {}
         self.error: Error | None = None
@@ -114,15 +114,15 @@ class _Attempt:
             workload.observers.pop()
 
 
-def _compared(a: _Attempt, b: _Attempt) -> Comparison:
+def _compared(a: _SideAttempt, b: _SideAttempt) -> ConfigComparison:
     if a.error and a.side.refusal == b.side.refusal:
         raise a.error  # it has nothing to do with what differs
     if a.error or b.error:
-        return Comparison(a.side, b.side, {}, False)
+        return ConfigComparison(a.side, b.side, {}, False)
     pairs = {
         name: [(b.outputs[batch][name], outputs[name]) for batch, outputs in a.outputs.items()]
         for name in a.side.errors
     }
     worst = {name: worst_of([difference(*pair) for pair in each]) for name, each in pairs.items()}
     identical = all(x.tobytes() == y.tobytes() for each in pairs.values() for x, y in each)
-    return Comparison(a.side, b.side, worst, identical)
+    return ConfigComparison(a.side, b.side, worst, identical)

@@ -16,7 +16,7 @@ from glowcfg.engine.inert import Facts, Inert, inert_flags, reasons
 from glowcfg.engine.model_source import structure_of
 from glowcfg.engine.onnx import ValuesNeeded
 from glowcfg.engine.onnx.editing.blocks import BLOCKED_PRODUCTS, Blocking, write_blocks
-from glowcfg.engine.onnx.editing.editor import Editor
+from glowcfg.engine.onnx.editing.editor import ModelEditor
 from glowcfg.engine.onnx.editing.halves import Halving, write_halves
 from glowcfg.engine.onnx.editing.integers import PRODUCTS, Rounding, write_integers
 from glowcfg.engine.onnx.editing.norms import fold_norms
@@ -109,7 +109,7 @@ def export_workload(
     if strict:
         refuse_inert(inert)
 
-    editor = Editor(structure_of(workload.pinned), model, workload.batches.first)
+    editor = ModelEditor(structure_of(workload.pinned), model, workload.batches.first)
     _apply(editor, choices, config, operator_types(model))
     applied = _precision_settings(config)
     files = save(editor, path, {SETTINGS_KEY: json.dumps([*_earlier_settings(model), *applied])})
@@ -147,7 +147,7 @@ def _choose_sizes(workload: Workload) -> None:
             return
 
 
-def _apply(editor: Editor, choices: Choices, config: GlowConfig, operators: Mapping[str, str]) -> None:
+def _apply(editor: ModelEditor, choices: Choices, config: GlowConfig, operators: Mapping[str, str]) -> None:
     fp16, quantization = config.fp16, config.quantization
     if not (fp16.convert_to_fp16 or choices.narrow):
         return

@@ -9,7 +9,7 @@ from glowcfg.engine.flags import GlowConfig
 from glowcfg.engine.precision.fp16 import FLOAT16_MAX
 from glowcfg.engine.tools.accuracy import Criterion
 from glowcfg.engine.tools.checking import Check, examine
-from glowcfg.engine.tools.profiling import Profile, profile_of
+from glowcfg.engine.tools.profiling import StepProfile, profile_of
 from glowcfg.engine.tools.spelling import shell_line
 from glowcfg.engine.tools.workload import Inputs, Workload
 from glowcfg.output.pages import render
@@ -37,7 +37,7 @@ def page_after_run(
     config: GlowConfig,
     report: Mapping[str, Any] | None = None,
     check: Check | None = None,
-    profile: Profile | None = None,
+    profile: StepProfile | None = None,
 ) -> str:
     """What has not been measured yet is measured on a network of its own, which leaves no files."""
     with workload.trial(config) as network:
@@ -53,7 +53,7 @@ def page(
     config: GlowConfig,
     report: Mapping[str, Any],
     check: Check | None = None,
-    profile: Profile | None = None,
+    profile: StepProfile | None = None,
 ) -> str:
     source = workload.source
     fired = [each for each in report["passes"] if each["rewrites"]]
@@ -100,7 +100,7 @@ def _ranges(check: Check) -> Scatter:
     return scatter(points, "the model's nodes, in order", "largest magnitude", True, FLOAT16_MAX)
 
 
-def _times(profile: Profile) -> list[tuple[Bar, float]]:
+def _times(profile: StepProfile) -> list[tuple[Bar, float]]:
     """A node may take several steps."""
     spent: dict[str, float] = {}
     for step in profile.steps:

@@ -35,7 +35,7 @@ class Step(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Profile:
+class StepProfile:
     steps: Sequence[Step]  # in the order that they run
     total_ms: float
     runs: int
@@ -53,7 +53,7 @@ def profile(
     dims: Mapping[str, int] | None = None,
     seed: int = 0,
     seconds: float = 1,
-) -> Profile:
+) -> StepProfile:
     """Runs the first batch one step at a time, again and again for about `seconds`."""
     workload = Workload(model, inputs, dims, seed)
     return profile_of(workload, workload.network(or_current(config)), seconds)
@@ -64,7 +64,7 @@ def profile_of(
     network: Network,
     seconds: float,
     progress: Callable[[float], None] = lambda share: None,
-) -> Profile:
+) -> StepProfile:
     batch = workload.with_draws(*next(workload.batches.named()), program_of(network).config)
     network.run(batch)  # which warms the caches, and refuses what a run would
     runs: list[list[float]] = []
@@ -93,7 +93,7 @@ def profile_of(
                 cost.nbytes,
             )
         )
-    return Profile(steps, total * 1000, len(runs), report)
+    return StepProfile(steps, total * 1000, len(runs), report)
 
 
 def _parts(node: ir.Node) -> list[ir.Node]:

@@ -125,7 +125,7 @@ def is_carried(of_type: ir.Type) -> bool:
     return of_type.kind in _CARRIED
 
 
-class Program:
+class InstructionList:
     """Instructions in the making. Slots hold the inputs, and then each instruction's result."""
 
     def __init__(self, *inputs: ir.Type) -> None:
@@ -217,7 +217,7 @@ class Program:
 
 def program_for(nodes: Sequence[ir.Node], inputs: Sequence[ir.Node]) -> list[Instruction] | None:
     """The program that gives the last of `nodes`, if C has their operations and room for them."""
-    program = Program(*(each.type for each in inputs))
+    program = InstructionList(*(each.type for each in inputs))
     slots = {each: slot for slot, each in enumerate(inputs)}
     for node in nodes:
         slot = program.add(node, [slots[operand] for operand in node.operands])
@@ -230,7 +230,7 @@ def program_for(nodes: Sequence[ir.Node], inputs: Sequence[ir.Node]) -> list[Ins
 
 def conversion(source: ir.Type, target: ir.Type) -> list[Instruction]:
     """The program that holds the same numbers in another type."""
-    program = Program(source)
+    program = InstructionList(source)
     return program.storing(program.rounded(program.real(0, source), target), target)
 
 

@@ -13,8 +13,8 @@ from glowcfg.engine.backends.nnpi import dumps, support
 from glowcfg.engine.backends.nnpi.chunks import split_nodes, would_split
 from glowcfg.engine.backends.nnpi.custom import IaLibrary
 from glowcfg.engine.backends.nnpi.execution import LoadedNetwork
-from glowcfg.engine.backends.nnpi.importer import Importer
-from glowcfg.engine.backends.nnpi.options import CORES, Options
+from glowcfg.engine.backends.nnpi.importer import NnpiImporter
+from glowcfg.engine.backends.nnpi.options import CORES, NnpiOptions
 from glowcfg.engine.backends.nnpi.transforms import JOINING_PASSES, TRANSFORMS, device_pipeline
 from glowcfg.engine.forks import cached_property
 from glowcfg.engine.ir import Node
@@ -35,7 +35,7 @@ class NnpiBackend(Accelerator):
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
         super().__init__(*arguments, **keywords)
         self.flags = self.config.nnpi
-        self.options = Options.read(self.config.generic.backend_options(), self.journal)
+        self.options = NnpiOptions.read(self.config.generic.backend_options(), self.journal)
         path = self.flags.injected_ia_op_kernel_path
         self.library = IaLibrary(path) if path and self.flags.enable_custom_ia_kernels else None
 
@@ -120,7 +120,7 @@ class NnpiBackend(Accelerator):
         flags, options = self.flags, self.options
         if flags.use_per_partition_icet_config:
             options = options.for_partition(function.name)
-        network = Importer(flags, options, self.library).import_function(function)
+        network = NnpiImporter(flags, options, self.library).import_function(function)
         network.cores = self.cores(hints) or CORES
         loaded = LoadedNetwork(network, self.library, partial(self.on_kernels, cores=self.cores(hints)))
         if any(map(support.is_unary_sls, function)):

@@ -5,7 +5,7 @@ from dataclasses import replace
 from math import prod
 
 from glowcfg.engine import ir
-from glowcfg.engine.backends.nnpi.options import FLAG, NODE_CHUNKS, NODE_WAY, Options
+from glowcfg.engine.backends.nnpi.options import FLAG, NODE_CHUNKS, NODE_WAY, NnpiOptions
 from glowcfg.engine.backends.parallel import in_pieces
 from glowcfg.engine.flags import GlowConfig
 from glowcfg.engine.ir import Node
@@ -18,7 +18,7 @@ _CHUNKS, _ALIGNMENT = "NNPINumParallelChunks", "NNPIModelParallelSplitAlignment"
 _CONNECTED = ir.FullyConnected | ir.RowwiseQuantizedFullyConnected
 
 
-def split_nodes(function: ir.Function, config: GlowConfig, options: Options) -> int:
+def split_nodes(function: ir.Function, config: GlowConfig, options: NnpiOptions) -> int:
     """Splits the nodes that the options name or, if they name none, the large ones. Gives how many."""
     flags, journal = config.nnpi, options.journal
     chunks = flags.num_parallel_chunks or options[_CHUNKS]
@@ -53,7 +53,7 @@ def split_nodes(function: ir.Function, config: GlowConfig, options: Options) -> 
     return count
 
 
-def would_split(function: ir.Function, config: GlowConfig, options: Options) -> bool:
+def would_split(function: ir.Function, config: GlowConfig, options: NnpiOptions) -> bool:
     quiet = replace(options, journal=Journal())
     return split_nodes(function.clone(function.name, ir.Module()), config, quiet) > 0
 
@@ -62,7 +62,7 @@ def _sizes(joined: ir.Concat | None) -> list[ir.Dims]:
     return [piece.dims for piece in joined.inputs] if joined else []
 
 
-def _named(function: ir.Function, options: Options) -> dict[Node, tuple[int, int]]:
+def _named(function: ir.Function, options: NnpiOptions) -> dict[Node, tuple[int, int]]:
     """A name that is not found may be in another partition."""
     ways, chunks = options.by_node(NODE_WAY), options.by_node(NODE_CHUNKS)
     for name in ways.keys() ^ chunks.keys():

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from glowcfg.engine import ir, reference
-from glowcfg.engine.backends.nnpi.network import Precision, plain, precision_of
+from glowcfg.engine.backends.nnpi.network import DevicePrecision, plain, precision_of
 from glowcfg.engine.backends.nnpi.support import MAX_RANK
 from glowcfg.engine.ir import Array, ElemKind, Node
 from glowcfg.errors import InputError, SettingsError, did_you_mean
@@ -85,7 +85,7 @@ class IaLibrary:
             raise SettingsError(
                 f"{PATH_FLAG}: cannot load {error}. Expected a library built with `cc -shared -fPIC`."
             ) from None
-        self.kernels: dict[tuple[str, Precision], Callable[..., int]] = {}
+        self.kernels: dict[tuple[str, DevicePrecision], Callable[..., int]] = {}
         if not (list_kernels := getattr(self._library, _ENTRY_POINT, None)):
             raise self._fault(f"has no function {_ENTRY_POINT}. Write it against glowcfg_ia.h.")
         list_kernels.restype = ctypes.POINTER(_Kernel)
@@ -103,9 +103,9 @@ class IaLibrary:
             )
         if issubclass(kind, ir.MultiResult | ir.Result | ir.Save) or not kind.operand_fields:
             raise self._fault(f"has a kernel for {name}, but a kernel must read tensors and give one.")
-        if not (0 <= kernel.precision < len(Precision) and kernel.run):
+        if not (0 <= kernel.precision < len(DevicePrecision) and kernel.run):
             raise self._fault(f"needs a GLOWCFG_IA_ precision and a function for its {name} kernel.")
-        key = name, Precision(kernel.precision)
+        key = name, DevicePrecision(kernel.precision)
         if key in self.kernels:
             raise self._fault(f"has two {key[1].name} kernels for {name}.")
         self.kernels[key] = kernel.run

@@ -4,8 +4,8 @@ import json
 import logging
 
 from glowcfg.engine.backends.nnpi.custom import IaLibrary, dsp_listing
-from glowcfg.engine.backends.nnpi.network import Network
-from glowcfg.engine.backends.nnpi.options import Options
+from glowcfg.engine.backends.nnpi.network import DeviceNetwork
+from glowcfg.engine.backends.nnpi.options import NnpiOptions
 from glowcfg.engine.journal import Journal, file_stem
 from glowcfg.phrases import printable
 
@@ -13,7 +13,7 @@ _logger = logging.getLogger("glowcfg.nnpi")
 _LAYERS_LEVEL, _SUMMARY_LEVEL = 1, 2
 
 
-def log(network: Network, options: Options) -> None:
+def log(network: DeviceNetwork, options: NnpiOptions) -> None:
     level = options["NNPI_CompilationLogLevel"]
     for layer in network.layers if level <= _LAYERS_LEVEL else ():
         what = f"{layer.type} {layer.operation}".rstrip()
@@ -27,7 +27,7 @@ def log(network: Network, options: Options) -> None:
         options.acted("NNPI_CompilationLogLevel", "logged the compiled network")
 
 
-def write_compiled(network: Network, options: Options, *, by_flag: bool) -> None:
+def write_compiled(network: DeviceNetwork, options: NnpiOptions, *, by_flag: bool) -> None:
     """`by_flag` is `nnpi.dump_compiler_data`, which overrides the option's file name."""
     journal, stem = options.journal, "icet_file" if by_flag else options["NNPI_CompiledFile"]
     if not stem:
@@ -40,7 +40,7 @@ def write_compiled(network: Network, options: Options, *, by_flag: bool) -> None
         options.acted("NNPI_CompiledFile", "wrote each partition's compiled network")
 
 
-def write_custom_kernels(network: Network, library: IaLibrary | None, journal: Journal) -> None:
+def write_custom_kernels(network: DeviceNetwork, library: IaLibrary | None, journal: Journal) -> None:
     stem, files = file_stem(network.name), {}
     listings = dict.fromkeys(
         dsp_listing(layer.operation, [network.tensors[name].type for name in layer.inputs])

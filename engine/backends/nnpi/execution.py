@@ -7,7 +7,7 @@ from glowcfg.engine import ir
 from glowcfg.engine.backends.backend import Executable
 from glowcfg.engine.backends.nnpi.custom import DSP_KERNELS, CustomIA, IaLibrary
 from glowcfg.engine.backends.nnpi.importer import has_bags_of_one, misfit
-from glowcfg.engine.backends.nnpi.network import Layer, Lengths, Network
+from glowcfg.engine.backends.nnpi.network import DeviceLayer, DeviceNetwork, Lengths
 from glowcfg.engine.ir import Array, ElemKind, Node
 from glowcfg.engine.passes.building import converted, folded, spread
 from glowcfg.errors import InputError
@@ -21,10 +21,10 @@ class LoadedNetwork:
     """A network on its device."""
 
     def __init__(
-        self, network: Network, library: IaLibrary | None, compile: Callable[[ir.Function], Executable]
+        self, network: DeviceNetwork, library: IaLibrary | None, compile: Callable[[ir.Function], Executable]
     ) -> None:
         self.network = network
-        graph = _Graph(network, library)
+        graph = _NetworkGraph(network, library)
         self._watched = graph.watched
         self._kernels = compile(graph.function)
         self.steps = self._kernels.steps
@@ -48,13 +48,13 @@ class LoadedNetwork:
         return {host_name: tensors[name] for name, host_name in self._outputs.items()}
 
 
-class _Graph:
+class _NetworkGraph:
     """The function that computes a network.
 
     An int32 that stands for an int64 is held in 64 bits, so that a value that does not fit can be seen.
     """
 
-    def __init__(self, network: Network, library: IaLibrary | None) -> None:
+    def __init__(self, network: DeviceNetwork, library: IaLibrary | None) -> None:
         self.function = ir.Module().create_function(network.name)
         self.watched: dict[str, str] = {}  # the tensors to check after a run, and what gives each
         self._network, self._library = network, library
@@ -75,7 +75,7 @@ class _Graph:
             except ir.GraphError as error:
                 raise ir.GraphError(f"the NNPI layer '{layer.name}' is not valid: {error}") from None
 
-    def _add(self, layer: Layer) -> None:
+    def _add(self, layer: DeviceLayer) -> None:
         if missing := [name for name in layer.inputs if name not in self._values]:
             raise ir.GraphError(f"nothing has written its input '{missing[0]}'")
         made = self._compute(
@@ -97,7 +97,7 @@ class _Graph:
     def _type(self, name: str) -> ir.Type:
         return self._network.tensors[name].type
 
-    def _compute(self, layer: Layer, inputs: list[Node], result: ir.Type) -> Node:
+    def _compute(self, layer: DeviceLayer, inputs: list[Node], result: ir.Type) -> Node:
         parameters = dict(layer.parameters)
         if layer.type in ("convolution", "pool"):
             self._require_images(layer.inputs[0], layer.outputs[0])
@@ -131,7 +131,7 @@ class _Graph:
             if len(tensor.dims) in (4, 5) and tensor.layout not in ("NHWC", "NDHWC"):
                 raise ir.GraphError(f"it needs channels last, but '{name}' has the layout {tensor.layout}")
 
-    def _product(self, kind: type[Node], layer: Layer, inputs: list[Node], result: ir.Type) -> Node:
+    def _product(self, kind: type[Node], layer: DeviceLayer, inputs: list[Node], result: ir.Type) -> Node:
         scales = self._network.tensors[layer.inputs[1]].scales
         if not (scales and result.quantization):
             return _node(kind, inputs, layer.parameters, result)

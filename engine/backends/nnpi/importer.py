@@ -8,8 +8,8 @@ import numpy as np
 
 from glowcfg.engine import ir, reference
 from glowcfg.engine.backends.nnpi import custom
-from glowcfg.engine.backends.nnpi.network import Descriptor, Layer, Lengths, Network, Scheme
-from glowcfg.engine.backends.nnpi.options import Options
+from glowcfg.engine.backends.nnpi.network import Descriptor, DeviceLayer, DeviceNetwork, Lengths, Scheme
+from glowcfg.engine.backends.nnpi.options import NnpiOptions
 from glowcfg.engine.flags.nnpi import NnpiFlags
 from glowcfg.engine.ir import Array, ElemKind, Node
 from glowcfg.errors import ModelError
@@ -20,7 +20,7 @@ INTERNAL = "_NNPI_"
 DESCRIBED = ("quantization", "shape", "to", "declared")
 _INT32 = np.iinfo(np.int32)
 
-Import: TypeAlias = Callable[["Importer", Any], object]
+Import: TypeAlias = Callable[["NnpiImporter", Any], object]
 IMPORTERS: dict[str, Import] = {}
 
 
@@ -32,12 +32,14 @@ def misfit(values: Array) -> str | None:
     return None
 
 
-class Importer:
+class NnpiImporter:
     """Imports one function. Its nodes have passed the device's check."""
 
-    def __init__(self, flags: NnpiFlags, options: Options, library: custom.IaLibrary | None = None) -> None:
+    def __init__(
+        self, flags: NnpiFlags, options: NnpiOptions, library: custom.IaLibrary | None = None
+    ) -> None:
         self.flags, self.options, self.journal, self.library = flags, options, options.journal, library
-        self.network = Network("")
+        self.network = DeviceNetwork("")
         self._names: dict[Node, str] = {}
         self._tensors: dict[tuple[Node, int], str] = {}
         self._counts: Counter[str] = Counter()
@@ -46,7 +48,7 @@ class Importer:
         self._symlowp_copies: dict[str, str] = {}
         self._channelwise: dict[tuple[Node, str, str | None], str] = {}
 
-    def import_function(self, function: ir.Function) -> Network:
+    def import_function(self, function: ir.Function) -> DeviceNetwork:
         self.network.name = function.name
         # An input that nothing reads may be of a type that the device lacks.
         placeholders = [*filter(function.users, function.inputs), *(save.output for save in function.saves)]
@@ -122,7 +124,9 @@ class Importer:
     def descriptor(self, node: Node) -> Descriptor:
         return self.network.tensors[self.tensor(node)]
 
-    def add_layer(self, node: Node, type: str, inputs: Iterable[str] | None = None, **given: Any) -> Layer:
+    def add_layer(
+        self, node: Node, type: str, inputs: Iterable[str] | None = None, **given: Any
+    ) -> DeviceLayer:
         """The node's layer. What is not given is taken from the node."""
         count = len(node.infer_results()) if isinstance(node, ir.MultiResult) else 1
         taken: dict[str, Any] = {
@@ -133,7 +137,7 @@ class Importer:
         }
         reads = tuple(map(self.tensor, node.operands) if inputs is None else inputs)
         writes = given.pop("outputs", None) or tuple(self.tensor(node, index) for index in range(count))
-        layer = Layer(type=type, inputs=reads, outputs=writes, **(taken | given))
+        layer = DeviceLayer(type=type, inputs=reads, outputs=writes, **(taken | given))
         for name in reads:
             descriptor = self.network.tensors[name]
             is_new = descriptor.int64 and descriptor.constant and name not in self._read
@@ -204,29 +208,29 @@ _plainly("normalize", "LayerNormalization")
 
 
 @importer(ir.Save)
-def _save(into: Importer, node: ir.Save) -> None:
+def _save(into: NnpiImporter, node: ir.Save) -> None:
     into.add_layer(node, "copy", outputs=(into.tensor(node.output),), operation="", parameters={})
 
 
 @importer(ir.ConvertTo, ir.Quantize, ir.Dequantize, ir.RescaleQuantized)
-def _convert(into: Importer, node: Node) -> None:
+def _convert(into: NnpiImporter, node: Node) -> None:
     into.add_layer(node, "convert", operation="")
 
 
 @importer(ir.Splat)
-def _splat(into: Importer, node: ir.Splat) -> None:
+def _splat(into: NnpiImporter, node: ir.Splat) -> None:
     stem, single = f"{INTERNAL}{into.name_of(node)}", node.type.with_dims()
     value = into.define(f"{stem}_Value", single, ir.Payload(reference.evaluate(ir.Splat(single, node.value))))
     into.add_layer(node, "move", [value], name=f"{stem}_Tile", operation="Broadcast", parameters={})
 
 
 @importer(ir.FullyConnected)
-def _fully_connected(into: Importer, node: ir.FullyConnected) -> None:
+def _fully_connected(into: NnpiImporter, node: ir.FullyConnected) -> None:
     into.add_layer(node, "fully_connected", operation="")
 
 
 @importer(ir.RowwiseQuantizedFullyConnected)
-def _rowwise_fully_connected(into: Importer, node: ir.RowwiseQuantizedFullyConnected) -> None:
+def _rowwise_fully_connected(into: NnpiImporter, node: ir.RowwiseQuantizedFullyConnected) -> None:
     into.descriptor(node.bias).force_symlowp()
     inputs = (
         into.as_symlowp(node.input),
@@ -237,7 +241,7 @@ def _rowwise_fully_connected(into: Importer, node: ir.RowwiseQuantizedFullyConne
 
 
 @importer(ir.Convolution, ir.Convolution3D, ir.ChannelwiseQuantizedConvolution)
-def _convolution(into: Importer, node: ir.Convolving) -> None:
+def _convolution(into: NnpiImporter, node: ir.Convolving) -> None:
     if isinstance(node, ir.ChannelwiseQuantizedConvolution):
         into.descriptor(node.bias).force_symlowp()
         image, filter = into.as_symlowp(node.input), into.by_channel(node.filter, node.scales, None)
@@ -249,14 +253,14 @@ def _convolution(into: Importer, node: ir.Convolving) -> None:
 
 
 @importer(ir.MaxPool, ir.AvgPool, ir.ResizeNearest, ir.ROIAlign)
-def _image(into: Importer, node: ir.Pool | ir.ResizeNearest | ir.ROIAlign) -> None:
+def _image(into: NnpiImporter, node: ir.Pool | ir.ResizeNearest | ir.ROIAlign) -> None:
     for each in (node.input, node):
         into.descriptor(each).use_alternative_layout()
     into.add_layer(node, "resize" if isinstance(node, ir.ResizeNearest) else "pool")
 
 
 @importer(ir.BatchNormalization)
-def _batch_normalization(into: Importer, node: ir.BatchNormalization) -> None:
+def _batch_normalization(into: NnpiImporter, node: ir.BatchNormalization) -> None:
     if (node.type.rank, node.axis) in ((4, 3), (5, 4), (2, 0)):
         for each in (node.input, node):
             into.descriptor(each).use_alternative_layout()
@@ -266,7 +270,7 @@ def _batch_normalization(into: Importer, node: ir.BatchNormalization) -> None:
 @importer(ir.SparseLengthsSum, ir.SparseLengthsWeightedSum, ir.EmbeddingBag)
 @importer(ir.FusedRowwiseQuantizedSparseLengthsSum, ir.FusedRowwiseQuantizedSparseLengthsWeightedSum)
 @importer(ir.RowwiseQuantizedSparseLengthsWeightedSum, ir.EmbeddingBagByteRowwiseOffsets)
-def _lookup(into: Importer, node: ir.Bags) -> None:
+def _lookup(into: NnpiImporter, node: ir.Bags) -> None:
     inputs = None
     if isinstance(node, ir.RowwiseQuantizedSparseLengthsWeightedSum):
         inputs = [into.by_channel(*node.tables), *map(into.tensor, node.operands[3:])]

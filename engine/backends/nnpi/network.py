@@ -12,7 +12,7 @@ from glowcfg.engine.ir import Dims, ElemKind
 FORMAT_VERSION = 1
 
 
-class Precision(Enum):
+class DevicePrecision(Enum):
     """Numbered as `glowcfg_ia.h` numbers them."""
 
     FLOAT32 = 0
@@ -42,17 +42,17 @@ class Lengths(Enum):
 
 
 _FORMS = {
-    ElemKind.FLOAT: (Precision.FLOAT32, Scheme.NONE),
-    ElemKind.FLOAT16: (Precision.FLOAT16, Scheme.NONE),
-    ElemKind.INT32: (Precision.INT32, Scheme.NONE),
-    ElemKind.UINT8: (Precision.UINT8, Scheme.NONE),
-    ElemKind.BOOL: (Precision.BOOLEAN, Scheme.NONE),
-    ElemKind.INT8Q: (Precision.INT8, Scheme.GEMMLOWP),
-    ElemKind.UINT8Q: (Precision.UINT8, Scheme.GEMMLOWP),
-    ElemKind.INT32Q: (Precision.INT32, Scheme.GEMMLOWP),
-    ElemKind.UINT8_FUSED: (Precision.UINT8, Scheme.GEMMLOWP_PCQ_FUSED),
-    ElemKind.UINT8_FUSED_FP16: (Precision.UINT8, Scheme.GEMMLOWP_PCQ_FUSED_FP16),
-    ElemKind.UINT4_FUSED_FP16: (Precision.UINT8, Scheme.GEMMLOWP_PCQ_4BIT_FUSED_FP16),
+    ElemKind.FLOAT: (DevicePrecision.FLOAT32, Scheme.NONE),
+    ElemKind.FLOAT16: (DevicePrecision.FLOAT16, Scheme.NONE),
+    ElemKind.INT32: (DevicePrecision.INT32, Scheme.NONE),
+    ElemKind.UINT8: (DevicePrecision.UINT8, Scheme.NONE),
+    ElemKind.BOOL: (DevicePrecision.BOOLEAN, Scheme.NONE),
+    ElemKind.INT8Q: (DevicePrecision.INT8, Scheme.GEMMLOWP),
+    ElemKind.UINT8Q: (DevicePrecision.UINT8, Scheme.GEMMLOWP),
+    ElemKind.INT32Q: (DevicePrecision.INT32, Scheme.GEMMLOWP),
+    ElemKind.UINT8_FUSED: (DevicePrecision.UINT8, Scheme.GEMMLOWP_PCQ_FUSED),
+    ElemKind.UINT8_FUSED_FP16: (DevicePrecision.UINT8, Scheme.GEMMLOWP_PCQ_FUSED_FP16),
+    ElemKind.UINT4_FUSED_FP16: (DevicePrecision.UINT8, Scheme.GEMMLOWP_PCQ_4BIT_FUSED_FP16),
 }
 _KINDS = {form: kind for kind, form in _FORMS.items()}
 _PER_TENSOR = (Scheme.GEMMLOWP, Scheme.SYMLOWP)
@@ -62,7 +62,7 @@ _LAYOUTS = {0: ("C", "C"), 1: ("C", "C"), 2: ("NC", "CN"), 3: ("CHW", "CHW")}
 _LAYOUTS |= {4: ("ANY", "NHWC"), 5: ("ANY", "NDHWC"), 6: ("ANY", "ANY")}
 
 
-def precision_of(kind: ElemKind) -> Precision:
+def precision_of(kind: ElemKind) -> DevicePrecision:
     return _FORMS[ElemKind.INT32 if kind is ElemKind.INT64 else kind][0]
 
 
@@ -70,7 +70,7 @@ def precision_of(kind: ElemKind) -> Precision:
 class Descriptor:
     dims: Dims
     layout: str
-    precision: Precision
+    precision: DevicePrecision
     quantization: Scheme = Scheme.NONE
     scale: float | None = None
     offset: int | None = None
@@ -107,7 +107,9 @@ class Descriptor:
     def force_symlowp(self) -> bool:
         """Drops an offset of 0, except from uint8, which is always gemmlowp. Gives whether it did."""
         can = (
-            self.quantization is Scheme.GEMMLOWP and self.precision is not Precision.UINT8 and not self.offset
+            self.quantization is Scheme.GEMMLOWP
+            and self.precision is not DevicePrecision.UINT8
+            and not self.offset
         )
         if can:
             self.quantization, self.offset = Scheme.SYMLOWP, None
@@ -119,7 +121,7 @@ class Descriptor:
 
 
 @dataclass
-class Layer:
+class DeviceLayer:
     name: str
     type: str
     inputs: tuple[str, ...]
@@ -130,11 +132,11 @@ class Layer:
 
 
 @dataclass
-class Network:
+class DeviceNetwork:
     name: str
     cores: int = 0
     tensors: dict[str, Descriptor] = field(default_factory=dict)
-    layers: list[Layer] = field(default_factory=list)
+    layers: list[DeviceLayer] = field(default_factory=list)
     constants: dict[str, ir.Payload] = field(default_factory=dict)
     #: For each input and output tensor, the name that the host knows it by.
     bindings: dict[str, str] = field(default_factory=dict)

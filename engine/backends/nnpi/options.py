@@ -79,7 +79,7 @@ COMPILER_OPTIONS = ("NNPI_UseSymlowp", "NNPI_NormalizeLayerNames", "NNPI_Compila
 
 
 @dataclass(frozen=True)
-class Options:
+class NnpiOptions:
     journal: Journal
     #: Each option that was given, and the flag that gave it, if one did.
     given: Mapping[str, tuple[Any, str | None]] = field(default_factory=dict)

@@ -8,7 +8,7 @@ import numpy as np
 from onnx import NodeProto, TensorProto
 
 from glowcfg.engine.ir import Array
-from glowcfg.engine.onnx.editing.editor import Editor, attribute
+from glowcfg.engine.onnx.editing.editor import ModelEditor, attribute
 from glowcfg.engine.reference.quantized import unpack_steps
 from glowcfg.errors import SettingsError
 
@@ -27,7 +27,7 @@ class Blocking(NamedTuple):
     packed_steps: Callable[[Array], Array]
 
 
-def write_blocks(editor: Editor, blocking: Blocking) -> None:
+def write_blocks(editor: ModelEditor, blocking: Blocking) -> None:
     editor.require_opset(_OPSET, "quantization.weights")
     types = editor.element_types()
     stored: dict[tuple[str, int], tuple[str, str, int]] = {}
@@ -52,7 +52,7 @@ def write_blocks(editor: Editor, blocking: Blocking) -> None:
     editor.rewrite(visit)
 
 
-def _stored(editor: Editor, product: NodeProto, blocking: Blocking) -> tuple[str, str, int]:
+def _stored(editor: ModelEditor, product: NodeProto, blocking: Blocking) -> tuple[str, str, int]:
     """The steps and scales as [inputs, outputs], which runtimes keep packed, and the count of inputs."""
     name = product.input[1]
     weight = editor.constant(name)
@@ -69,7 +69,7 @@ def _stored(editor: Editor, product: NodeProto, blocking: Blocking) -> tuple[str
     return quantized, editor.weight(f"{name}_scale", blocking.scales(rows).T), depth
 
 
-def _rounded(editor: Editor, rows: str, depth: int, size: int, type: int) -> str:
+def _rounded(editor: ModelEditor, rows: str, depth: int, size: int, type: int) -> str:
     """Each block of each row in multiples of its own largest magnitude over 127."""
 
     def integers(*values: int) -> str:

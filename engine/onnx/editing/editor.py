@@ -26,7 +26,7 @@ from glowcfg.engine.onnx.checking import ONNX_ERRORS, plain_words
 from glowcfg.engine.onnx.editing.inlining import inline
 from glowcfg.engine.onnx.export.names import Names
 from glowcfg.engine.onnx.external_data import DataFiles
-from glowcfg.engine.onnx.graph import Decoder
+from glowcfg.engine.onnx.graph import GraphDecoder
 from glowcfg.engine.onnx.model import StandardModel
 from glowcfg.engine.onnx.nibbles import Nibbles
 from glowcfg.engine.onnx.ordering import all_nodes, subgraphs
@@ -39,7 +39,7 @@ from glowcfg.errors import ModelError
 SMALL_BYTES = 1024
 
 
-class Editor:
+class ModelEditor:
     def __init__(self, structure: ModelProto, model: StandardModel, inputs: Mapping[str, Array]) -> None:
         """`structure` is the model's message without its weights. `inputs` are any that it can run on."""
         self.proto = structure
@@ -122,7 +122,7 @@ class Editor:
         if not needed:
             return weights[name]
         nodes = [node for value, node in self._makers.items() if value in needed]
-        graph = Decoder(opsets_of(self.proto)).graph(
+        graph = GraphDecoder(opsets_of(self.proto)).graph(
             GraphProto(node=nodes, output=[ValueInfoProto(name=name)])
         )
         graph.weights.update(weights)
@@ -234,7 +234,7 @@ class Editor:
         ]
         if not (values := [name for node in foreign for name in node.output if read[name]]):
             return {}
-        graph = Decoder(opsets_of(self.proto)).graph(self.proto.graph)
+        graph = GraphDecoder(opsets_of(self.proto)).graph(self.proto.graph)
         graph.weights.update(self.weights)
         model = replace(model, graph=replace(graph, outputs=tuple(values)))
         types = {name: ir.Type.of(array) for name, array in inputs.items()}

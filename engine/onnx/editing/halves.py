@@ -12,7 +12,7 @@ from onnx import GraphProto, NodeProto, TensorProto, defs
 
 from glowcfg.engine import ir
 from glowcfg.engine.ir import Array
-from glowcfg.engine.onnx.editing.editor import Editor, attribute, given_to
+from glowcfg.engine.onnx.editing.editor import ModelEditor, attribute, given_to
 from glowcfg.engine.onnx.ordering import subgraphs
 from glowcfg.engine.onnx.schemas import find_schema, opsets_of
 from glowcfg.engine.onnx.weights import Weight
@@ -40,16 +40,16 @@ class Halving(NamedTuple):
     rounds_inputs: bool  # the model's, also for the nodes that compute in float32
 
 
-def write_halves(editor: Editor, halving: Halving) -> None:
+def write_halves(editor: ModelEditor, halving: Halving) -> None:
     if halving.clips_results:
         editor.require_opset(_CLIP_OPSET, "clipping")
-    converter = _Converter(editor, halving)
+    converter = _HalfConverter(editor, halving)
     editor.rewrite(converter.visit, converter.enter)
     converter.store_weights()
 
 
-class _Converter:
-    def __init__(self, editor: Editor, halving: Halving) -> None:
+class _HalfConverter:
+    def __init__(self, editor: ModelEditor, halving: Halving) -> None:
         self._editor, self._halving = editor, halving
         self._declared = editor.element_types()
         self._forms: dict[tuple[str, int], str] = {}

@@ -12,7 +12,7 @@ from glowcfg.engine.onnx.ordering import subgraphs
 from glowcfg.engine.onnx.schemas import opsets_of
 
 
-class _Scope(NamedTuple):
+class _CallScope(NamedTuple):
     values: ChainMap[str, str]  # the new name of each
     prefix: str  # the importer's, so that a node has the name that settings know it by
     arguments: Mapping[str, AttributeProto]
@@ -24,7 +24,7 @@ def inline(model: ModelProto, weights: Iterable[str]) -> None:
     own = [*weights, *(each.name for each in graph.input)]
     own += [name for node in graph.node for name in node.output]
     inliner = _Inliner(local_functions(model), Names(own))
-    scope = _Scope(ChainMap({name: name for name in own}), "", {})
+    scope = _CallScope(ChainMap({name: name for name in own}), "", {})
     _set_nodes(graph, inliner.nodes(graph.node, scope))
     for function in model.functions:
         for domain, version in opsets_of(function).items():
@@ -43,7 +43,7 @@ class _Inliner(NamedTuple):
     functions: Mapping[tuple[str, str, str], FunctionProto]
     names: Names
 
-    def nodes(self, nodes: Iterable[NodeProto], scope: _Scope) -> Iterator[NodeProto]:
+    def nodes(self, nodes: Iterable[NodeProto], scope: _CallScope) -> Iterator[NodeProto]:
         for original in nodes:
             node = _with_arguments(original, scope.arguments)
             node.name = scope.prefix + node.name
@@ -56,12 +56,12 @@ class _Inliner(NamedTuple):
                 self._subgraph(graph, scope._replace(values=scope.values.new_child()))
             yield node
 
-    def _define(self, name: str, scope: _Scope) -> str:
+    def _define(self, name: str, scope: _CallScope) -> str:
         if name and name not in scope.values.maps[0]:
             scope.values[name] = self.names.fresh(scope.prefix + name)
         return name and scope.values[name]
 
-    def _subgraph(self, graph: GraphProto, scope: _Scope) -> None:
+    def _subgraph(self, graph: GraphProto, scope: _CallScope) -> None:
         for value in graph.input:
             value.name = self._define(value.name, scope)
         for tensor in graph.initializer:
@@ -76,7 +76,7 @@ class _Inliner(NamedTuple):
         results = [pair for pair in zip(function.output, call.output, strict=False) if pair[1]]
         for inner, outer in results:
             values.setdefault(inner, outer)
-        yield from self.nodes(function.node, _Scope(ChainMap(values), f"{call.name}/", arguments))
+        yield from self.nodes(function.node, _CallScope(ChainMap(values), f"{call.name}/", arguments))
         for inner, outer in results:
             if values[inner] != outer:
                 yield helper.make_node("Identity", [values[inner]], [outer], call.name)

@@ -10,7 +10,7 @@ import numpy as np
 from onnx import GraphProto, NodeProto, TensorProto
 
 from glowcfg.engine.ir import Array, Quantization
-from glowcfg.engine.onnx.editing.editor import Editor, attribute
+from glowcfg.engine.onnx.editing.editor import ModelEditor, attribute
 
 PRODUCTS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 _OPSET = 13  # the first with a scale for each channel
@@ -32,14 +32,14 @@ class _Factor(NamedTuple):
     scales: Array | None  # None if it stays float
 
 
-def write_integers(editor: Editor, rounding: Rounding) -> None:
+def write_integers(editor: ModelEditor, rounding: Rounding) -> None:
     editor.require_opset(_OPSET, "int8")
-    quantizer = _Quantizer(editor, rounding)
+    quantizer = _IntegerConverter(editor, rounding)
     editor.rewrite(quantizer.visit, quantizer.enter)
 
 
-class _Quantizer:
-    def __init__(self, editor: Editor, rounding: Rounding) -> None:
+class _IntegerConverter:
+    def __init__(self, editor: ModelEditor, rounding: Rounding) -> None:
         self._editor, self._rounding = editor, rounding
         self._types = editor.element_types()
         self._rounded: dict[tuple[str, Quantization], str] = {}

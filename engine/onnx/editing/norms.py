@@ -5,10 +5,10 @@ from collections.abc import Collection
 import numpy as np
 from onnx import NodeProto, helper
 
-from glowcfg.engine.onnx.editing.editor import Editor, attribute
+from glowcfg.engine.onnx.editing.editor import ModelEditor, attribute
 
 
-def fold_norms(editor: Editor, folded: Collection[str]) -> None:
+def fold_norms(editor: ModelEditor, folded: Collection[str]) -> None:
     """Those of the `folded` nodes that can be become an Identity, so that their names still stand."""
     readers, overridable = editor.readers(), editor.overridable
     convolutions = {node.output[0]: node for node in editor.nodes if node.op_type == "Conv"}
@@ -21,7 +21,7 @@ def fold_norms(editor: Editor, folded: Collection[str]) -> None:
     editor.prune()
 
 
-def _fold(editor: Editor, convolution: NodeProto, norm: NodeProto) -> None:
+def _fold(editor: ModelEditor, convolution: NodeProto, norm: NodeProto) -> None:
     found = [editor.constant(name) for name in (*norm.input[1:], *convolution.input[1:]) if name]
     arrays = [each.payload.array for each in found if each]
     if len(arrays) < len(found) or arrays[0].ndim != 1:

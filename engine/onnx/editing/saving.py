@@ -7,7 +7,7 @@ from typing import BinaryIO
 from onnx import TensorProto, checker, helper, shape_inference
 
 from glowcfg.engine.onnx.checking import ONNX_ERRORS, plain_words
-from glowcfg.engine.onnx.editing.editor import SMALL_BYTES, Editor
+from glowcfg.engine.onnx.editing.editor import SMALL_BYTES, ModelEditor
 from glowcfg.engine.onnx.export.names import Names
 from glowcfg.engine.onnx.nibbles import Nibbles
 from glowcfg.errors import Error, ModelError
@@ -20,7 +20,7 @@ _ALIGNED_FROM = 2**20
 _FIRST_IR = 4  # in which a weight need not be an input
 
 
-def save(editor: Editor, path: Path, metadata: Mapping[str, str]) -> list[Path]:
+def save(editor: ModelEditor, path: Path, metadata: Mapping[str, str]) -> list[Path]:
     """Gives the files that were written. None is touched unless onnx accepts the model."""
     model = editor.proto
     _finish(editor, metadata)
@@ -51,7 +51,7 @@ def save(editor: Editor, path: Path, metadata: Mapping[str, str]) -> list[Path]:
     return [path, data]
 
 
-def _finish(editor: Editor, metadata: Mapping[str, str]) -> None:
+def _finish(editor: ModelEditor, metadata: Mapping[str, str]) -> None:
     model, names = editor.proto, Names(())
     for node in editor.nodes:  # ONNX Runtime refuses two nodes of one name
         node.name = names.fresh(node.name or node.op_type)
@@ -59,7 +59,7 @@ def _finish(editor: Editor, metadata: Mapping[str, str]) -> None:
     helper.set_model_props(model, {each.key: each.value for each in model.metadata_props} | dict(metadata))
 
 
-def _check(editor: Editor) -> None:
+def _check(editor: ModelEditor) -> None:
     model = editor.with_stand_ins()
     try:
         shape_inference.infer_shapes(model, check_type=True)

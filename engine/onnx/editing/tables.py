@@ -7,21 +7,21 @@ import numpy as np
 from onnx import NodeProto, TensorProto
 
 from glowcfg.engine import ir
-from glowcfg.engine.onnx.editing.editor import Editor, attribute
+from glowcfg.engine.onnx.editing.editor import ModelEditor, attribute
 from glowcfg.engine.reference.rowwise import unpack_steps
 from glowcfg.errors import SettingsError
 
 _OPSET = 11  # the first in which Concat takes a negative axis
 
 
-class _Table(NamedTuple):
+class _QuantizedTable(NamedTuple):
     steps: str
     scales: str
     offsets: str
     is_packed: bool  # a byte then holds a value of each half of its row
 
 
-def write_tables(editor: Editor, fused: Mapping[ir.Payload, ir.Constant]) -> None:
+def write_tables(editor: ModelEditor, fused: Mapping[ir.Payload, ir.Constant]) -> None:
     """`fused` has the engine's own rows, by the data of the weight that they stand for."""
     editor.require_opset(_OPSET, "a quantized table")
     types = editor.element_types()
@@ -47,7 +47,7 @@ def write_tables(editor: Editor, fused: Mapping[ir.Payload, ir.Constant]) -> Non
         )
 
 
-def _stored(editor: Editor, name: str, table: ir.Constant) -> _Table:
+def _stored(editor: ModelEditor, name: str, table: ir.Constant) -> _QuantizedTable:
     bits, pair_kind = ir.FUSED_ROWS[table.type.kind]
     steps, pairs = np.hsplit(table.array, [-2 * pair_kind.dtype.itemsize])
     scales, offsets = np.hsplit(np.ascontiguousarray(pairs).view(pair_kind.dtype), 2)
@@ -56,10 +56,10 @@ def _stored(editor: Editor, name: str, table: ir.Constant) -> _Table:
         steps = first | second << 4
     parts = {"quantized": steps, "scale": scales, "offset": offsets}
     names = [editor.weight(f"{name}_{part}", np.ascontiguousarray(array)) for part, array in parts.items()]
-    return _Table(names[0], names[1], names[2], is_packed=bits == 4)
+    return _QuantizedTable(names[0], names[1], names[2], is_packed=bits == 4)
 
 
-def _look_up(editor: Editor, gather: NodeProto, table: _Table, type: int) -> None:
+def _look_up(editor: ModelEditor, gather: NodeProto, table: _QuantizedTable, type: int) -> None:
     def single(value: str) -> str:
         return editor.op("Cast", value, to=TensorProto.FLOAT)
 

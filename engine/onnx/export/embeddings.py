@@ -5,20 +5,20 @@ from onnx import numpy_helper
 
 from glowcfg.engine import ir
 from glowcfg.engine.ir import ElemKind
-from glowcfg.engine.onnx.export.standard import Writer, emit, no_standard_form
+from glowcfg.engine.onnx.export.standard import OnnxWriter, emit, no_standard_form
 from glowcfg.engine.reference.rowwise import dequantize_rows
 
 
-def _filled(out: Writer, dims: ir.Dims, value: int, kind: ElemKind) -> str:
+def _filled(out: OnnxWriter, dims: ir.Dims, value: int, kind: ElemKind) -> str:
     fill = numpy_helper.from_array(np.array([value], kind.dtype))
     return out.op("ConstantOfShape", out.constant(dims), value=fill)
 
 
-def _between(out: Writer, x: str, start: int, end: int) -> str:
+def _between(out: OnnxWriter, x: str, start: int, end: int) -> str:
     return out.op("Slice", x, out.constant([start]), out.constant([end]))
 
 
-def _edges(node: ir.Bags, out: Writer, bounds: str) -> str:
+def _edges(node: ir.Bags, out: OnnxWriter, bounds: str) -> str:
     """Where each bag starts, and the last one ends."""
     bounds = out.cast(bounds, ElemKind.INT64)
     if not isinstance(node, ir.OffsetBags):
@@ -29,7 +29,7 @@ def _edges(node: ir.Bags, out: Writer, bounds: str) -> str:
 
 
 @emit.register
-def _bags(node: ir.Bags, out: Writer, *operands: str) -> str:
+def _bags(node: ir.Bags, out: OnnxWriter, *operands: str) -> str:
     """Each row is added to its bag's place. Those in no bag go to a spare place at either end."""
     named = dict(zip(node.operand_fields, operands, strict=True))
     (count,), bags = node.indices.dims, node.bag_count
@@ -64,7 +64,7 @@ def _bags(node: ir.Bags, out: Writer, *operands: str) -> str:
     return out.cast(sums, node.type.kind)
 
 
-def _table(node: ir.Bags, out: Writer, data: str) -> str:
+def _table(node: ir.Bags, out: OnnxWriter, data: str) -> str:
     if isinstance(node, ir.RowwiseBags) and node.fp16_accumulation:
         raise no_standard_form(node)
     if node.data.type.kind not in ir.FUSED_ROWS:
@@ -75,7 +75,7 @@ def _table(node: ir.Bags, out: Writer, data: str) -> str:
 
 
 @emit.register
-def _embedding(node: ir.Embedding, out: Writer, table: str, indices: str) -> str:
+def _embedding(node: ir.Embedding, out: OnnxWriter, table: str, indices: str) -> str:
     rows = out.op("Gather", table, indices)
     if node.pad_index < 0:
         return rows

@@ -5,12 +5,12 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from glowcfg.engine import ir, reference
-from glowcfg.engine.onnx.export.standard import Writer, emit, working_kind
+from glowcfg.engine.onnx.export.standard import OnnxWriter, emit, working_kind
 from glowcfg.engine.onnx.export.structured import convolution
 from glowcfg.engine.reference.quantized import unpack_steps
 
 
-def _real_weights(out: Writer, steps: str, scales: str, offsets: str, rank: int) -> str:
+def _real_weights(out: OnnxWriter, steps: str, scales: str, offsets: str, rank: int) -> str:
     column = (-1, *[1] * (rank - 1))
     centred = out.op("Sub", steps, out.reshape(out.cast(offsets, ir.ElemKind.FLOAT), *column))
     return out.op("Mul", centred, out.reshape(scales, *column))
@@ -19,7 +19,7 @@ def _real_weights(out: Writer, steps: str, scales: str, offsets: str, rank: int)
 @emit.register
 def _convolution(
     node: ir.ChannelwiseQuantizedConvolution,
-    out: Writer,
+    out: OnnxWriter,
     x: str,
     steps: str,
     bias: str,
@@ -32,7 +32,7 @@ def _convolution(
 @emit.register
 def _fully_connected(
     node: ir.RowwiseQuantizedFullyConnected,
-    out: Writer,
+    out: OnnxWriter,
     x: str,
     steps: str,
     scales: str,
@@ -44,14 +44,14 @@ def _fully_connected(
 
 @emit.register
 def _integer_product(
-    node: ir.IntegerMatMul, out: Writer, lhs: str, rhs: str, lhs_offset: str, rhs_offset: str
+    node: ir.IntegerMatMul, out: OnnxWriter, lhs: str, rhs: str, lhs_offset: str, rhs_offset: str
 ) -> str:
     if node.type.rank == 3 and node.rhs_offset.dims:  # ONNX then wants the offsets for each matrix
         rhs_offset = out.op("Expand", rhs_offset, out.constant(ir.with_axis(node.dims, 1, 1)))
     return out.op("MatMulInteger", lhs, rhs, lhs_offset, rhs_offset)
 
 
-def _stored_blocks(node: ir.Blocked, out: Writer, width: int, axis: int) -> str | None:
+def _stored_blocks(node: ir.Blocked, out: OnnxWriter, width: int, axis: int) -> str | None:
     """A DequantizeLinear whose blocks run along `axis`, if the weights are constants that it can take."""
     weights = node.operands[-3:]
     if not all(isinstance(each, ir.Constant | ir.Splat) for each in weights):
@@ -74,7 +74,7 @@ def _stored_blocks(node: ir.Blocked, out: Writer, width: int, axis: int) -> str 
     return out.op("DequantizeLinear", *operands, axis=axis, block_size=node.block_size)
 
 
-def _spelt_out(node: ir.Blocked, out: Writer, width: int, steps: str, scales: str, offsets: str) -> str:
+def _spelt_out(node: ir.Blocked, out: OnnxWriter, width: int, steps: str, scales: str, offsets: str) -> str:
     """The [rows, width] real numbers of any weights, by arithmetic."""
     (rows, blocks, _), kind = node.operands[-3].dims, working_kind(node.type)
     if node.bits == 4:
@@ -86,14 +86,14 @@ def _spelt_out(node: ir.Blocked, out: Writer, width: int, steps: str, scales: st
     return _joined(node, out, out.op("Mul", centred, out.reshape(scales, rows, blocks, 1)), width)
 
 
-def _joined(node: ir.Blocked, out: Writer, blocks: str, width: int) -> str:
+def _joined(node: ir.Blocked, out: OnnxWriter, blocks: str, width: int) -> str:
     rows = out.op("Flatten", blocks, axis=1)
     if width % node.block_size == 0:
         return rows
     return out.op("Slice", rows, out.constant([0]), out.constant([width]), out.constant([1]))
 
 
-def _rounded_input(node: ir.BlockQuantizedMatMul, out: Writer, x: str) -> str:
+def _rounded_input(node: ir.BlockQuantizedMatMul, out: OnnxWriter, x: str) -> str:
     width, size = node.input.dims[1], node.block_size
     x = out.cast(x, ir.ElemKind.FLOAT)
     if width % size:
@@ -107,12 +107,12 @@ def _rounded_input(node: ir.BlockQuantizedMatMul, out: Writer, x: str) -> str:
 
 
 @emit.register
-def _dequantize_blocks(node: ir.BlockDequantize, out: Writer, *weights: str) -> str:
+def _dequantize_blocks(node: ir.BlockDequantize, out: OnnxWriter, *weights: str) -> str:
     return _stored_blocks(node, out, node.width, axis=1) or _spelt_out(node, out, node.width, *weights)
 
 
 @emit.register
-def _block_product(node: ir.BlockQuantizedMatMul, out: Writer, x: str, *weights: str) -> str:
+def _block_product(node: ir.BlockQuantizedMatMul, out: OnnxWriter, x: str, *weights: str) -> str:
     """A MatMul of a DequantizeLinear is the form that other runtimes keep packed."""
     width = node.input.dims[1]
     matrix = _stored_blocks(node, out, width, axis=0) or out.op(

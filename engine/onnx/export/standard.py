@@ -15,7 +15,7 @@ from glowcfg.errors import ModelError
 OPSET = 21
 
 
-class Writer:
+class OnnxWriter:
     """Appends ONNX nodes to a graph. A value is known by its name."""
 
     def __init__(self, function: ir.Function) -> None:
@@ -82,7 +82,7 @@ def working_kind(type: ir.Type) -> ir.ElemKind:
 
 
 @singledispatch
-def emit(node: ir.Node, out: Writer, *operands: str) -> Any:
+def emit(node: ir.Node, out: OnnxWriter, *operands: str) -> Any:
     """Write the node, and give its result's name. A `Computation` takes and gives real numbers."""
     raise no_standard_form(node)
 
@@ -94,19 +94,19 @@ def no_standard_form(node: ir.Node) -> ModelError:
 
 
 @emit.register
-def _constant(node: ir.Constant, out: Writer) -> str:
+def _constant(node: ir.Constant, out: OnnxWriter) -> str:
     return out.constant(node.array, None)
 
 
 @emit.register
-def _placeholder(node: ir.Placeholder, out: Writer) -> str:
+def _placeholder(node: ir.Placeholder, out: OnnxWriter) -> str:
     if node.name == ir.RANDOM_KEY:
         return out.constant(np.zeros(node.dims), node.type.dtype)
     return _converted(out, node.name, node.host_type or node.type, node.type)
 
 
 @emit.register
-def _save(node: ir.Save, out: Writer, value: str) -> None:
+def _save(node: ir.Save, out: OnnxWriter, value: str) -> None:
     output = node.output
     value = _converted(out, value, output.type, output.host_type or output.type)
     if value != output.name:  # an input may be an output too
@@ -114,11 +114,11 @@ def _save(node: ir.Save, out: Writer, value: str) -> None:
 
 
 @emit.register
-def _result(node: ir.Result, out: Writer, results: Any) -> Any:
+def _result(node: ir.Result, out: OnnxWriter, results: Any) -> Any:
     return results[node.index]
 
 
-def _converted(out: Writer, value: str, source: ir.Type, target: ir.Type) -> str:
+def _converted(out: OnnxWriter, value: str, source: ir.Type, target: ir.Type) -> str:
     """A conversion that a pass left to the host goes back into the graph."""
     if source == target:
         return value
@@ -130,7 +130,7 @@ def declaration(name: str, type: ir.Type) -> ValueInfoProto:
 
 
 def standard_model(function: ir.Function) -> ModelProto:
-    out = Writer(function)
+    out = OnnxWriter(function)
     values: dict[ir.Node, Any] = {}
     for node in function.in_order():
         out.node_name = node.name

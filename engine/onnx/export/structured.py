@@ -9,7 +9,7 @@ from onnx import numpy_helper
 from glowcfg.engine import ir
 from glowcfg.engine.ir import Dims, FusedActivation
 from glowcfg.engine.onnx.export.elementwise import clip
-from glowcfg.engine.onnx.export.standard import Writer, emit, no_standard_form, working_kind
+from glowcfg.engine.onnx.export.standard import OnnxWriter, emit, no_standard_form, working_kind
 from glowcfg.engine.onnx.operators.indexing import SCATTER_MODES
 from glowcfg.engine.onnx.operators.reductions import REDUCTIONS
 from glowcfg.engine.reference.movement import sample_positions
@@ -22,39 +22,39 @@ _SCATTER_NAMES = {mode: name for name, mode in SCATTER_MODES.items()}
 
 
 @emit.register
-def _fill(node: ir.Splat | ir.Touch, out: Writer) -> str:
+def _fill(node: ir.Splat | ir.Touch, out: OnnxWriter) -> str:
     value = stored([node.value if isinstance(node, ir.Splat) else 0], node.type)
     return out.op("ConstantOfShape", out.constant(node.dims), value=numpy_helper.from_array(value))
 
 
 @emit.register
-def _reshape(node: ir.Reshape, out: Writer, x: str) -> str:
+def _reshape(node: ir.Reshape, out: OnnxWriter, x: str) -> str:
     return out.reshape(x, *node.dims)
 
 
 @emit.register
-def _transpose(node: ir.Transpose, out: Writer, x: str) -> str:
+def _transpose(node: ir.Transpose, out: OnnxWriter, x: str) -> str:
     return out.op("Transpose", x, perm=node.shuffle) if node.shuffle else x
 
 
 @emit.register
-def _broadcast(node: ir.Broadcast, out: Writer, x: str) -> str:
+def _broadcast(node: ir.Broadcast, out: OnnxWriter, x: str) -> str:
     if node.type.kind is ir.ElemKind.BFLOAT16:  # which ONNX Runtime cannot expand
         return out.from_real(out.op("Expand", out.to_real(x, node.type), out.constant(node.dims)), node.type)
     return out.op("Expand", x, out.constant(node.dims))
 
 
-def _tiled(out: Writer, x: str, rank: int, axis: int, count: int) -> str:
+def _tiled(out: OnnxWriter, x: str, rank: int, axis: int, count: int) -> str:
     return out.op("Tile", x, out.constant(ir.with_axis((1,) * rank, axis, count)))
 
 
 @emit.register
-def _tile(node: ir.Tile, out: Writer, x: str) -> str:
+def _tile(node: ir.Tile, out: OnnxWriter, x: str) -> str:
     return _tiled(out, x, node.type.rank, node.axis, node.count)
 
 
 @emit.register
-def _slice(node: ir.Slice | ir.StridedSlice, out: Writer, x: str) -> str:
+def _slice(node: ir.Slice | ir.StridedSlice, out: OnnxWriter, x: str) -> str:
     if not node.dims:
         return x
     steps = node.steps if isinstance(node, ir.StridedSlice) else (1,) * node.type.rank
@@ -66,12 +66,12 @@ def _slice(node: ir.Slice | ir.StridedSlice, out: Writer, x: str) -> str:
 
 
 @emit.register
-def _concat(node: ir.Concat, out: Writer, *inputs: str) -> str:
+def _concat(node: ir.Concat, out: OnnxWriter, *inputs: str) -> str:
     return out.op("Concat", *inputs, axis=node.axis)
 
 
 @emit.register
-def _insert(node: ir.InsertTensor, out: Writer, big: str, small: str) -> str:
+def _insert(node: ir.InsertTensor, out: OnnxWriter, big: str, small: str) -> str:
     box = ir.with_axis(node.small.dims, node.axis, node.small.dims[node.axis] * node.count)
     coordinates = np.moveaxis(np.indices(box), 0, -1) + node.starts
     copies = _tiled(out, small, len(box), node.axis, node.count)
@@ -79,7 +79,7 @@ def _insert(node: ir.InsertTensor, out: Writer, big: str, small: str) -> str:
 
 
 @emit.register
-def _pad(node: ir.Pad, out: Writer, x: str) -> str:
+def _pad(node: ir.Pad, out: OnnxWriter, x: str) -> str:
     if node.mode is ir.PaddingMode.CONSTANT and node.dims:
         return out.op("Pad", x, out.constant(node.pads), out.constant(stored(node.value, node.type), None))
     # Gathered, since runtimes differ over margins that crop or that are wider than the axis.
@@ -92,21 +92,21 @@ def _pad(node: ir.Pad, out: Writer, x: str) -> str:
 
 
 @emit.register
-def _channel_shuffle(node: ir.ChannelShuffle, out: Writer, x: str) -> str:
+def _channel_shuffle(node: ir.ChannelShuffle, out: OnnxWriter, x: str) -> str:
     size = node.dims[node.axis]
     order = np.arange(size).reshape(node.group, size // node.group).T.ravel()
     return out.op("Gather", x, out.constant(order), axis=node.axis)
 
 
 @emit.register
-def _space_to_depth(node: ir.SpaceToDepth, out: Writer, x: str) -> str:
+def _space_to_depth(node: ir.SpaceToDepth, out: OnnxWriter, x: str) -> str:
     batch, height, width, _ = node.dims
     blocks = out.reshape(x, batch, height, node.block, width, node.block, node.input.dims[3])
     return out.reshape(out.op("Transpose", blocks, perm=(0, 1, 3, 2, 4, 5)), *node.dims)
 
 
 @emit.register
-def _resize(node: ir.Resize, out: Writer, x: str) -> str:
+def _resize(node: ir.Resize, out: OnnxWriter, x: str) -> str:
     """By gathers: runtimes resize only some axes, and round positions in their own ways."""
     for axis, (size, resized) in enumerate(zip(node.input.dims, node.dims, strict=True)):
         if size == resized:
@@ -123,41 +123,41 @@ def _resize(node: ir.Resize, out: Writer, x: str) -> str:
 
 
 @emit.register
-def _gather(node: ir.Gather, out: Writer, data: str, indices: str) -> str:
+def _gather(node: ir.Gather, out: OnnxWriter, data: str, indices: str) -> str:
     return out.op("Gather", data, indices, axis=node.axis)
 
 
 @emit.register
-def _gather_nd(node: ir.GatherND, out: Writer, data: str, indices: str) -> str:
+def _gather_nd(node: ir.GatherND, out: OnnxWriter, data: str, indices: str) -> str:
     return out.op("GatherND", data, out.cast(indices, ir.ElemKind.INT64))
 
 
 @emit.register
-def _scatter(node: ir.ScatterData, out: Writer, data: str, indices: str, slices: str) -> str:
+def _scatter(node: ir.ScatterData, out: OnnxWriter, data: str, indices: str, slices: str) -> str:
     return out.op(
         "ScatterND", data, out.cast(indices, ir.ElemKind.INT64), slices, reduction=_SCATTER_NAMES[node.mode]
     )
 
 
 @emit.register
-def _range_check(node: ir.RangeCheck, out: Writer, x: str) -> str:
+def _range_check(node: ir.RangeCheck, out: OnnxWriter, x: str) -> str:
     return x
 
 
 @emit.register
-def _random(node: ir.Random, out: Writer, key: str) -> str:
+def _random(node: ir.Random, out: OnnxWriter, key: str) -> str:
     """Another runtime makes its own draws, and so takes no key."""
     like = out.op("ConstantOfShape", out.constant(node.dims))
     return out.cast(out.op("RandomNormalLike" if node.normal else "RandomUniformLike", like), node.to)
 
 
 @emit.register
-def _arg_extreme(node: ir.ArgExtreme, out: Writer, x: str) -> str:
+def _arg_extreme(node: ir.ArgExtreme, out: OnnxWriter, x: str) -> str:
     return out.op(node.kind, out.to_real(x, node.input.type), axis=node.axis, keepdims=0)
 
 
 @emit.register
-def _top_k(node: ir.TopK, out: Writer, x: str) -> list[str]:
+def _top_k(node: ir.TopK, out: OnnxWriter, x: str) -> list[str]:
     inputs = out.to_real(x, node.type), out.constant([node.k])
     values, positions = out.op_with_outputs(
         "TopK", inputs, [out.fresh(), out.fresh()], largest=int(node.largest)
@@ -166,24 +166,24 @@ def _top_k(node: ir.TopK, out: Writer, x: str) -> list[str]:
 
 
 @emit.register
-def _product(node: ir.MatMul | ir.BatchMatMul, out: Writer, lhs: str, rhs: str) -> str:
+def _product(node: ir.MatMul | ir.BatchMatMul, out: OnnxWriter, lhs: str, rhs: str) -> str:
     return out.op("MatMul", lhs, rhs)
 
 
 @emit.register
-def _fully_connected(node: ir.FullyConnected, out: Writer, x: str, weights: str, bias: str) -> str:
+def _fully_connected(node: ir.FullyConnected, out: OnnxWriter, x: str, weights: str, bias: str) -> str:
     if node.type.kind.is_integer or not node.input.type.size:
         return out.op("Add", out.op("MatMul", x, weights), bias)
     return out.op("Gemm", x, weights, bias)
 
 
 @emit.register
-def _determinant(node: ir.Determinant, out: Writer, x: str) -> str:
+def _determinant(node: ir.Determinant, out: OnnxWriter, x: str) -> str:
     return out.op("Det", x)
 
 
 @emit.register
-def _fourier_transform(node: ir.FourierTransform, out: Writer, x: str) -> str:
+def _fourier_transform(node: ir.FourierTransform, out: OnnxWriter, x: str) -> str:
     signals = out.reshape(x, -1, *node.input.dims[-2:])
     spectra = out.op(
         "DFT", signals, out.constant(node.length), inverse=int(node.inverse), onesided=int(node.onesided)
@@ -192,38 +192,38 @@ def _fourier_transform(node: ir.FourierTransform, out: Writer, x: str) -> str:
 
 
 @emit.register
-def _reduce(node: ir.Reduction, out: Writer, x: str) -> str:
+def _reduce(node: ir.Reduction, out: OnnxWriter, x: str) -> str:
     if isinstance(node, ir.BatchedReduceMean) and node.type.kind.is_float and not node.input.type.size:
         return out.op("Expand", out.number(np.nan, node), out.constant(node.dims))  # ONNX leaves it undefined
     return out.op(_REDUCTION_NAMES[type(node)], x, out.constant(node.axes), keepdims=0) if node.axes else x
 
 
 @emit.register
-def _batched_add(node: ir.BatchedAdd, out: Writer, batch: str, slice: str) -> str:
+def _batched_add(node: ir.BatchedAdd, out: OnnxWriter, batch: str, slice: str) -> str:
     return out.op("Add", batch, slice)
 
 
 @emit.register
-def _accumulate(node: ir.CumSum | ir.CumProd, out: Writer, x: str) -> str:
+def _accumulate(node: ir.CumSum | ir.CumProd, out: OnnxWriter, x: str) -> str:
     if isinstance(node, ir.CumProd):
         out.opset = max(out.opset, 26)
     return out.op(node.kind, x, out.constant(node.axis))
 
 
 @emit.register
-def _softmax(node: ir.SoftMax | ir.LogSoftMax, out: Writer, x: str) -> str:
+def _softmax(node: ir.SoftMax | ir.LogSoftMax, out: OnnxWriter, x: str) -> str:
     return out.op(node.kind.replace("Max", "max"), x, axis=node.axis)
 
 
 @emit.register
-def _layer_normalization(node: ir.LayerNormalization, out: Writer, *operands: str) -> str:
+def _layer_normalization(node: ir.LayerNormalization, out: OnnxWriter, *operands: str) -> str:
     if not node.type.size:
         return operands[0]
     return out.op("LayerNormalization", *operands, axis=-node.scale.type.rank, epsilon=float(node.epsilon))
 
 
 @emit.register
-def _batch_normalization(node: ir.BatchNormalization, out: Writer, x: str, *parameters: str) -> str:
+def _batch_normalization(node: ir.BatchNormalization, out: OnnxWriter, x: str, *parameters: str) -> str:
     kind = working_kind(node.type)
     pairs = zip(parameters, node.operands[1:], strict=True)
     parameters = tuple(
@@ -235,11 +235,11 @@ def _batch_normalization(node: ir.BatchNormalization, out: Writer, x: str, *para
     return out.reshape(out.op("BatchNormalization", x, *parameters, epsilon=float(node.epsilon)), *node.dims)
 
 
-def _channels_first(out: Writer, x: str, like: ir.Node) -> str:
+def _channels_first(out: OnnxWriter, x: str, like: ir.Node) -> str:
     return out.op("Transpose", x, perm=(0, like.type.rank - 1, *range(1, like.type.rank - 1)))
 
 
-def _channels_last(out: Writer, x: str, like: ir.Node) -> str:
+def _channels_last(out: OnnxWriter, x: str, like: ir.Node) -> str:
     return out.op("Transpose", x, perm=(0, *range(2, like.type.rank), 1))
 
 
@@ -248,13 +248,13 @@ def _geometry(window: ir.Window) -> dict[str, Dims]:
 
 
 @emit.register
-def _convolution(node: ir.Convolving, out: Writer, x: str, filter: str, bias: str, *others: str) -> str:
+def _convolution(node: ir.Convolving, out: OnnxWriter, x: str, filter: str, bias: str, *others: str) -> str:
     if others:
         raise no_standard_form(node)
     return convolution(node, out, x, filter, bias)
 
 
-def convolution(node: ir.Convolving, out: Writer, x: str, filter: str, bias: str) -> str:
+def convolution(node: ir.Convolving, out: OnnxWriter, x: str, filter: str, bias: str) -> str:
     x, filter = (_channels_first(out, each, node) for each in (x, filter))
     y = out.op("Conv", x, filter, bias, group=node.group, pads=node.window.pads, **_geometry(node.window))
     match node.activation:
@@ -268,7 +268,7 @@ def convolution(node: ir.Convolving, out: Writer, x: str, filter: str, bias: str
 
 
 @emit.register
-def _transposed_convolution(node: ir.ConvTranspose, out: Writer, x: str, filter: str, bias: str) -> str:
+def _transposed_convolution(node: ir.ConvTranspose, out: OnnxWriter, x: str, filter: str, bias: str) -> str:
     (outputs, *kernels, inputs), group, rank = node.filter.dims, node.group, node.window.rank
     grouped = out.reshape(filter, group, outputs // group, *kernels, inputs)
     moved = out.op("Transpose", grouped, perm=(0, rank + 2, *range(1, rank + 2)))
@@ -281,7 +281,7 @@ def _transposed_convolution(node: ir.ConvTranspose, out: Writer, x: str, filter:
 
 
 @emit.register
-def _pool(node: ir.MaxPool | ir.AvgPool, out: Writer, x: str) -> str:
+def _pool(node: ir.MaxPool | ir.AvgPool, out: OnnxWriter, x: str) -> str:
     window, is_mean = node.window, isinstance(node, ir.AvgPool)
     op_type = "AveragePool" if is_mean else "MaxPool"
     attributes: dict[str, Any] = _geometry(window)
@@ -302,7 +302,7 @@ def _pool(node: ir.MaxPool | ir.AvgPool, out: Writer, x: str) -> str:
 
 
 @emit.register
-def _roi_align(node: ir.ROIAlign, out: Writer, x: str, boxes: str, batch_indices: str) -> str:
+def _roi_align(node: ir.ROIAlign, out: OnnxWriter, x: str, boxes: str, batch_indices: str) -> str:
     y = out.op(
         "RoiAlign",
         _channels_first(out, x, node),

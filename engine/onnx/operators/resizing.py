@@ -25,7 +25,7 @@ _RADII = {"nearest": 0, "linear": 1, "bilinear": 1, "cubic": 2}
 
 
 @dataclass(frozen=True)
-class _Axis:
+class _ResizedAxis:
     index: int
     size: int
     resized: int
@@ -124,7 +124,7 @@ def resize(
 
 def _axes(
     call: Call, x: Node, roi: Node | None, scales: Any, sizes: Node | None, listed: Dims, policy: str
-) -> list[_Axis]:
+) -> list[_ResizedAxis]:
     """The axes that change."""
     indices = build.axes_of(listed or range(x.type.rank), x.type.rank)
     old, new = [x.dims[index] for index in indices], call.ints(sizes)
@@ -152,7 +152,7 @@ def _axes(
     regions = (
         [(0.0, 1.0)] * len(old) if roi is None else map(tuple, call.array(roi).reshape(2, -1).T.tolist())
     )
-    axes = (_Axis(*fields) for fields in zip(indices, old, new, factors, regions, strict=True))
+    axes = (_ResizedAxis(*fields) for fields in zip(indices, old, new, factors, regions, strict=True))
     return [axis for axis in axes if axis.changes]
 
 
@@ -169,7 +169,7 @@ def _scaled_in_float32(size: int, factor: float) -> int:
 
 def _resample(
     x: Node,
-    axes: list[_Axis],
+    axes: list[_ResizedAxis],
     mode: str,
     *,
     coordinate_transformation_mode: str,
@@ -195,12 +195,12 @@ def _resample(
     return y
 
 
-def _outside(axis: _Axis) -> Array:
+def _outside(axis: _ResizedAxis) -> Array:
     at = axis.positions("tf_crop_and_resize")
     return (at < 0) | (at > axis.size - 1)
 
 
-def _picks(axis: _Axis, transformation: str, nearest_mode: str) -> Array:
+def _picks(axis: _ResizedAxis, transformation: str, nearest_mode: str) -> Array:
     at = axis.positions(transformation)
     # Before there was a nearest_mode, shrinking rounded up and growing down.
     rounding = choose("nearest_mode", nearest_mode or ("ceil" if axis.scale < 1 else "floor"), _ROUNDINGS)
@@ -210,17 +210,17 @@ def _picks(axis: _Axis, transformation: str, nearest_mode: str) -> Array:
     return np.asarray(np.clip(rounding(at), 0, axis.size - 1))
 
 
-def _fixed(axes: list[_Axis]) -> tuple[_Axis, ...]:
+def _fixed(axes: list[_ResizedAxis]) -> tuple[_ResizedAxis, ...]:
     """None of them, if any varies."""
     return () if symbolic.varies(*axes) else symbolic.fixed(tuple(axes))
 
 
-def _gathered(x: Node, axis: _Axis, table: Callable[..., Array], *settings: Any) -> Node:
+def _gathered(x: Node, axis: _ResizedAxis, table: Callable[..., Array], *settings: Any) -> Node:
     positions = ir.tabulated(ir.Type(ir.ElemKind.INT64, (axis.resized,)), table, axis, *settings)
     return ir.Gather(x, positions, axis.index)
 
 
-def _nearest(x: Node, shape: Dims, axes: list[_Axis], *sampling: str) -> Node:
+def _nearest(x: Node, shape: Dims, axes: list[_ResizedAxis], *sampling: str) -> Node:
     fixed = _fixed(axes)
     if fixed and all(
         np.array_equal(_picks(axis, *sampling), np.floor(axis.plain_positions)) for axis in fixed
@@ -244,7 +244,7 @@ class _Filter:
         return ceil(self.radius * self.stretch)
 
 
-def _taps_and_weights(axis: _Axis, filter: _Filter) -> tuple[Array, Array]:
+def _taps_and_weights(axis: _ResizedAxis, filter: _Filter) -> tuple[Array, Array]:
     """Both are [taps, outputs]."""
     at = axis.positions(filter.transformation)
     taps = np.floor(at) + build.arange(2 * filter.reach)[:, None] + 1 - filter.reach
@@ -259,18 +259,18 @@ def _taps_and_weights(axis: _Axis, filter: _Filter) -> tuple[Array, Array]:
     return np.clip(taps, 0, axis.size - 1), weights / np.where(totals == 0, 1, totals)
 
 
-def _tap_positions(axis: _Axis, filter: _Filter, tap: int) -> Array:
+def _tap_positions(axis: _ResizedAxis, filter: _Filter, tap: int) -> Array:
     return np.array(_taps_and_weights(axis, filter)[0][tap])
 
 
-def _tap_weights(axis: _Axis, filter: _Filter, tap: int) -> Array:
+def _tap_weights(axis: _ResizedAxis, filter: _Filter, tap: int) -> Array:
     return np.array(_taps_and_weights(axis, filter)[1][tap])
 
 
 def _interpolate(
     x: Node,
     shape: Dims,
-    axes: list[_Axis],
+    axes: list[_ResizedAxis],
     transformation: str,
     radius: int,
     *,

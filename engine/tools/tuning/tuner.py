@@ -73,7 +73,7 @@ class Bounds(NamedTuple):
         return f"within {' or '.join(bounds)}{where}" if bounds else "at the same precision"
 
 
-class Trial(NamedTuple):
+class TuningTrial(NamedTuple):
     settings: Changes
     #: The objective: milliseconds, runs per second or bytes. None for settings that will not do.
     value: float | None = None
@@ -92,13 +92,13 @@ class Tuning:
     preset: Path
     #: The settings that load the preset, beside those that were fixed.
     usage: Sequence[str]
-    start: Trial
-    best: Trial
+    start: TuningTrial
+    best: TuningTrial
     #: How many times better `best` is, and the range that the noise leaves for that. None claims no gain.
     gain: float | None
     gain_range: tuple[float, float] | None
     candidates: int
-    trials: Sequence[Trial] = field(repr=False)
+    trials: Sequence[TuningTrial] = field(repr=False)
     #: How much each node harms the outputs, if the best settings keep some nodes' precision for that.
     ranking: Sequence[Harm] = field(repr=False)
 
@@ -169,11 +169,11 @@ class Tuner:
             *(key for key in flags if flags[key].group in fixed_groups),
         }
         self._fixed |= set() if bounds.allow_loss else LOSSY_FLAGS
-        self._trials: dict[Choice, Trial] = {}
+        self._trials: dict[Choice, TuningTrial] = {}
         self._space: dict[Choice, Changes] = {}
         self._fixes: dict[_Loss, Fix] = {}
         self._least_cost = inf
-        self._start: Trial | None = None  # as the user gave it, without a fix
+        self._start: TuningTrial | None = None  # as the user gave it, without a fix
         self._is_calibrated = False
 
     def run(self, name: str, out: str | os.PathLike[str] | None) -> Tuning:
@@ -254,11 +254,11 @@ class Tuner:
         except Error as error:
             if not changes:
                 raise
-            self._trials[choice], found = Trial(changes, reason=str(error)), inf
+            self._trials[choice], found = TuningTrial(changes, reason=str(error)), inf
         self._least_cost = min(self._least_cost, found)
         return found
 
-    def _try_mended(self, changes: Changes) -> tuple[Trial, float]:
+    def _try_mended(self, changes: Changes) -> tuple[TuningTrial, float]:
         """Settings that would be the best yet, but for their error, are given a fix."""
         trial, found, failing = self._try({**changes, **self._fix_for(changes).changes})
         if self._start is None:
@@ -275,7 +275,7 @@ class Tuner:
     def _fix_for(self, changes: Changes) -> Fix:
         return self._fixes.get(_loss_of(changes), Fix({}))
 
-    def _try(self, changes: Changes) -> tuple[Trial, float, Sequence[str]]:
+    def _try(self, changes: Changes) -> tuple[TuningTrial, float, Sequence[str]]:
         """With its cost, even if it will not do, and the batches in which its error is too large."""
         if PROFILE_FLAG in changes and not self._is_calibrated:
             calibrate(self._workload.source, self._batches, str(changes[PROFILE_FLAG]), self._config)
@@ -284,7 +284,7 @@ class Tuner:
         with self._workload.trial(config) as network:
             accuracy, report = self._criterion.judge(network, config), network.report
             weights = sum(each["weight_bytes"] * len(each["devices"]) for each in report["partitions"])
-            trial = Trial(changes, None, accuracy.absolute, memory_bytes(report), weights)
+            trial = TuningTrial(changes, None, accuracy.absolute, memory_bytes(report), weights)
             if idle := [key for key in changes if key in report["inert_flags"]]:
                 return trial._replace(reason=f"{idle[0]} did nothing"), inf, ()
             seconds = min(_TRIAL_SECONDS, self._budget / 100)

@@ -17,7 +17,7 @@ Table = dict[str, Any]  # the fields of a `gc_bags` that describe the rows
 _FLOATS = (ElemKind.FLOAT, ElemKind.FLOAT16, ElemKind.BFLOAT16)
 
 
-class _Lookup:
+class _BagOperands:
     """The indices, weights and checked edges of a node's bags."""
 
     def __init__(
@@ -108,7 +108,7 @@ def _bags(node: ir.Bags, plan: Builder, *operands: View) -> View | None:
         return None
     views = dict(zip(node.operand_fields, operands, strict=True))
     weights = views["weights"] if node.index_weights else None
-    lookup = _Lookup(plan, views["indices"], operands[-1], weights, not isinstance(node, ir.OffsetBags))
+    lookup = _BagOperands(plan, views["indices"], operands[-1], weights, not isinstance(node, ir.OffsetBags))
     sums = View.fresh(ElemKind.FLOAT.dtype, node.dims)
     half_sums = isinstance(node, ir.RowwiseBags) and node.fp16_accumulation
     output = sums.grouped([0], range(1, node.type.rank))
@@ -147,7 +147,7 @@ def _unary_bags(
         return None
     tasks, batch, count = node.dims
     by_row = plan.strided(plan.reshaped(data, data.dims[:2]).transposed((1, 0)))
-    lookup = _Lookup(plan, indices, offsets, None, are_lengths=False)
+    lookup = _BagOperands(plan, indices, offsets, None, are_lengths=False)
     sums = View.fresh(ElemKind.FLOAT.dtype, (count * batch, tasks))
     for index, rows in enumerate(tables):
         table = _float_rows(plan, by_row.sliced((rows.start, 0), (rows.stop - rows.start, tasks)))
@@ -160,7 +160,7 @@ def _split_bags(node: ir.SplitTables, plan: Builder, *operands: View) -> View | 
     if _has_rare_floats(node) or not (descriptions := _descriptions(*node.operands[2:6])):
         return None
     buffers, (indices, offsets, *weights) = operands[:2], operands[6:]
-    lookup = _Lookup(plan, indices, offsets, next(iter(weights), None), are_lengths=False)
+    lookup = _BagOperands(plan, indices, offsets, next(iter(weights), None), are_lengths=False)
     sums, batch = View.fresh(ElemKind.FLOAT.dtype, node.dims), node.dims[0]
     for index, each in enumerate(split_tables(node, *descriptions)):
         width, buffer = len(each.columns), plan.dense(buffers[each.buffer])

@@ -41,14 +41,14 @@ class Factors(NamedTuple):
         return cls(a if a.strides[2] in (0, 1) else plan.dense(a), b, c)
 
 
-class Call(NamedTuple):
+class KernelCall(NamedTuple):
     units: int
     unit_work: int
     operations: int
     gemm: dict[str, Any]  # a `gc_gemm`, without its epilogue
 
 
-def describe(plan: Builder, factors: Factors, *, in_blocks: bool = True) -> Call:
+def describe(plan: Builder, factors: Factors, *, in_blocks: bool = True) -> KernelCall:
     """Packs the right factor, and cuts the product into units. Only floats can be summed `in_blocks`."""
     a, b, c = factors
     (batches, m, k), n = a.dims, c.dims[2]
@@ -75,7 +75,7 @@ def describe(plan: Builder, factors: Factors, *, in_blocks: bool = True) -> Call
         "columns_first": columns_first,
     }
     units = batches * pieces(m, rows) * pieces(n, columns)
-    return Call(units, pieces(rows * columns * k, _PRODUCTS_PER_ELEMENT), 2 * batches * m * n * k, gemm)
+    return KernelCall(units, pieces(rows * columns * k, _PRODUCTS_PER_ELEMENT), 2 * batches * m * n * k, gemm)
 
 
 @per_size

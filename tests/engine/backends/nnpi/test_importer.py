@@ -8,7 +8,7 @@ import pytest
 from glowcfg.engine import ir
 from glowcfg.engine.backends.nnpi.execution import LoadedNetwork
 from glowcfg.engine.backends.nnpi.importer import IMPORTERS
-from glowcfg.engine.backends.nnpi.network import Descriptor, Lengths, Precision, Scheme
+from glowcfg.engine.backends.nnpi.network import Descriptor, DevicePrecision, Lengths, Scheme
 from glowcfg.engine.backends.nnpi.support import OPERATORS
 from glowcfg.engine.ir import ElemKind
 from glowcfg.errors import InputError, ModelError
@@ -215,7 +215,7 @@ def test_the_descriptors_are_what_runs():
     [
         ("x", {"layout": "ANY"}, "needs channels last"),
         ("x", {"input": False}, "nothing has written its input 'x'"),
-        ("conv__res_0", {"precision": Precision.FLOAT16}, "is described as float16"),
+        ("conv__res_0", {"precision": DevicePrecision.FLOAT16}, "is described as float16"),
     ],
 )
 def test_a_network_that_contradicts_itself_does_not_load(tensor, change, message):
@@ -227,7 +227,7 @@ def test_a_network_that_contradicts_itself_does_not_load(tensor, change, message
 
 def test_int64_is_int32_on_the_device_and_int64_on_the_host():
     compiled = Compiled(ir.Abs(int64(2))).check(x=[2**31 - 1, -(2**31) + 1])
-    assert compiled.network.tensors["x"].precision is Precision.INT32
+    assert compiled.network.tensors["x"].precision is DevicePrecision.INT32
 
 
 @pytest.mark.parametrize("value", [2**31, -(2**31) - 1, 2**32 + 1])
