@@ -21,7 +21,7 @@ from glowcfg.engine.diagnosis.differences import Difference, difference, worst_o
 from glowcfg.engine.diagnosis.masks import masked
 from glowcfg.engine.tools.accuracy import Accuracy, Criterion
 from glowcfg.engine.tools.checking import Check
-from glowcfg.engine.tools.exporting import export
+from glowcfg.engine.tools.exporter import export
 from glowcfg.engine.tools.workload import Workload
 
 MAX_SECONDS = 60

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from glowcfg.engine.flags import FLAGS, GlowConfig
-from glowcfg.engine.flags.marks import Scope
+from glowcfg.engine.flags.marks import FlagScope
 from glowcfg.engine.flags.needs import Backends
 from glowcfg.reads.prerequisites import unmet_needs, why_unmet
 from glowcfg.reads.verdict import LEAVE_OUT, Reasons
@@ -38,8 +38,8 @@ def set_by_user(config: GlowConfig) -> list[str]:
     return [key for key in config.changed() if config.history(key)[-1].origin.kind not in _NOT_THE_USERS]
 
 
-def scope_of(key: str) -> Scope:
-    return next(mark for mark in FLAGS[key].options["marks"] if isinstance(mark, Scope))
+def scope_of(key: str) -> FlagScope:
+    return next(mark for mark in FLAGS[key].options["marks"] if isinstance(mark, FlagScope))
 
 
 def _why(config: GlowConfig, key: str, facts: Facts) -> Inert:

@@ -103,14 +103,14 @@ _LAZY = {
     "Network": "glowcfg.engine.api",
     "Partial": "glowcfg.engine.api",
     "compile": "glowcfg.engine.api",
-    "bisect": "glowcfg.engine.tools.bisecting",
+    "bisect": "glowcfg.engine.tools.bisection",
     "calibrate": "glowcfg.engine.tools.calibration",
     "check": "glowcfg.engine.tools.checking",
-    "compare": "glowcfg.engine.tools.comparing",
-    "explain": "glowcfg.engine.tools.comparing",
-    "export": "glowcfg.engine.tools.exporting",
+    "compare": "glowcfg.engine.tools.comparison",
+    "explain": "glowcfg.engine.tools.comparison",
+    "export": "glowcfg.engine.tools.exporter",
     "html_report": "glowcfg.engine.tools.page",
-    "profile": "glowcfg.engine.tools.profiling",
+    "profile": "glowcfg.engine.tools.step_profile",
     "replay": "glowcfg.engine.tools.replaying",
     "sweep": "glowcfg.engine.tools.model_sweep",
     "tune": "glowcfg.engine.tools.tuning.tuner",
@@ -121,15 +121,15 @@ if TYPE_CHECKING:
     from glowcfg.cli.hydra_decorator import hydra_main
     from glowcfg.engine.api import Host, Network, Partial, compile
     from glowcfg.engine.flags import GlowConfig
-    from glowcfg.engine.tools.bisecting import bisect
+    from glowcfg.engine.tools.bisection import bisect
     from glowcfg.engine.tools.calibration import calibrate
     from glowcfg.engine.tools.checking import check
-    from glowcfg.engine.tools.comparing import compare, explain
-    from glowcfg.engine.tools.exporting import export
+    from glowcfg.engine.tools.comparison import compare, explain
+    from glowcfg.engine.tools.exporter import export
     from glowcfg.engine.tools.model_sweep import sweep
     from glowcfg.engine.tools.page import html_report
-    from glowcfg.engine.tools.profiling import profile
     from glowcfg.engine.tools.replaying import replay
+    from glowcfg.engine.tools.step_profile import profile
     from glowcfg.engine.tools.tuning.tuner import tune
 else:
 

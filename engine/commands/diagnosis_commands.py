@@ -66,7 +66,7 @@ def _check(job: ModelJob) -> JobOutcome:
 
 def _bisect(call: Call[GlowConfig]) -> None:
     from glowcfg.engine.commands.diagnosis_views import draw_bisection
-    from glowcfg.engine.tools.bisecting import find_culprits
+    from glowcfg.engine.tools.bisection import find_culprits
 
     workload = workload_of(call)
     with progress("Bisecting"):
@@ -78,7 +78,7 @@ def _bisect(call: Call[GlowConfig]) -> None:
 
 
 def _command_showing(settings: list[str], is_refusal: bool, options: Namespace) -> str:
-    from glowcfg.engine.tools.spelling import shell_line
+    from glowcfg.engine.tools.typed_settings import shell_line
 
     words = ["glowcfg", "run" if is_refusal else "check", *workload_words(options)]
     if not is_refusal:
@@ -90,7 +90,7 @@ def _command_showing(settings: list[str], is_refusal: bool, options: Namespace) 
 
 def _profile(job: ModelJob) -> JobOutcome:
     from glowcfg.engine.commands.diagnosis_views import draw_profile
-    from glowcfg.engine.tools.profiling import profile_of
+    from glowcfg.engine.tools.step_profile import profile_of
 
     def make_page() -> str:
         from glowcfg.engine.tools.page import page_after_run

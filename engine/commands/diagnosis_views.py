@@ -12,13 +12,13 @@ from glowcfg.cli.output import table, text
 from glowcfg.engine.diagnosis.choices import Shares
 from glowcfg.engine.precision.fp16 import FLOAT16_MAX
 from glowcfg.engine.tools.accuracy import OutputError
-from glowcfg.engine.tools.bisecting import Bisection
+from glowcfg.engine.tools.bisection import Bisection
 from glowcfg.engine.tools.checking import Check
-from glowcfg.engine.tools.comparing import ConfigComparison, Explanation, Side
-from glowcfg.engine.tools.exporting import Export
+from glowcfg.engine.tools.comparison import ConfigComparison, Explanation, Side
+from glowcfg.engine.tools.exporter import Export
 from glowcfg.engine.tools.fixes.ranking import Harm
-from glowcfg.engine.tools.profiling import Step, StepProfile
-from glowcfg.engine.tools.spelling import shell_line
+from glowcfg.engine.tools.step_profile import ProfiledStep, StepProfile
+from glowcfg.engine.tools.typed_settings import shell_line
 from glowcfg.phrases import counted, size
 
 _GOOD, _BAD = "bold green", "bold red"
@@ -170,7 +170,7 @@ def draw_profile(out: Console, profile: StepProfile, top: int) -> None:
     )
 
 
-def _cells(step: Step) -> tuple[str, ...]:
+def _cells(step: ProfiledStep) -> tuple[str, ...]:
     gflops = "" if step.gflops is None else f"{step.gflops:.1f}"
     return step.kernel, f"{step.ms:.3f}", f"{step.share:.1%}", gflops, size(step.bytes)
 

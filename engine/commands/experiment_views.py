@@ -6,8 +6,8 @@ from rich.console import Console
 
 from glowcfg.cli.output import table, text
 from glowcfg.engine.tools.replaying import Replay
-from glowcfg.engine.tools.spelling import settings, shell_line
 from glowcfg.engine.tools.tuning.tuner import Tuning, TuningTrial
+from glowcfg.engine.tools.typed_settings import settings, shell_line
 from glowcfg.phrases import size
 
 _LISTED = 10

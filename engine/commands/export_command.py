@@ -13,7 +13,7 @@ from glowcfg.files import guarding, user_path
 @guarding()
 def _export(call: Call[GlowConfig]) -> None:
     from glowcfg.engine.commands.diagnosis_views import draw_export
-    from glowcfg.engine.tools.exporting import export_workload
+    from glowcfg.engine.tools.exporter import export_workload
     from glowcfg.reads.verdict import sentences
 
     options = call.options

@@ -23,7 +23,6 @@ DESCRIPTION = (
 def glowcfg_program() -> Program:
     # Late, since a line that names another project needs none of them.
     from glowcfg.engine.commands import (
-        comparing_commands,
         device_command,
         diagnosis_commands,
         experiment_commands,
@@ -36,7 +35,7 @@ def glowcfg_program() -> Program:
     # A later command replaces an earlier one of the same name.
     modules = (
         catalog,
-        comparing_commands,
+        comparison_commands,
         model_commands,
         diagnosis_commands,
         export_command,

@@ -10,7 +10,7 @@ from glowcfg.engine.ir import Array, ElemKind, Node
 from glowcfg.engine.onnx import Model
 from glowcfg.engine.onnx.identity import operator_types
 from glowcfg.engine.precision.dummies import Dummies
-from glowcfg.engine.precision.widening import stored_in, widen
+from glowcfg.engine.precision.short_floats import stored_in, widen
 
 
 def imported(model: Model, inputs: Mapping[str, Array]) -> ir.Function:

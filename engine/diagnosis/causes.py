@@ -8,7 +8,7 @@ import numpy as np
 from glowcfg.engine import ir, reference
 from glowcfg.engine.diagnosis.baseline import model_name
 from glowcfg.engine.diagnosis.differences import difference
-from glowcfg.engine.diagnosis.tracing import Trace
+from glowcfg.engine.diagnosis.trace import Trace
 from glowcfg.engine.ir import Array, ElemKind, Node
 from glowcfg.engine.precision.fp16 import FLOAT16_MAX
 from glowcfg.engine.reference.quantization import real, real_range

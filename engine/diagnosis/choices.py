@@ -16,7 +16,7 @@ from glowcfg.engine.partition.cost import operations
 from glowcfg.engine.passes import optimize
 from glowcfg.engine.precision import Precision
 from glowcfg.engine.precision.fp16 import FLOAT16_MAX
-from glowcfg.engine.precision.rebuilding import VIEWS
+from glowcfg.engine.precision.rebuilder import VIEWS
 from glowcfg.engine.precision.tensor_names import TensorNames
 
 _WIDE = (ElemKind.FLOAT, ElemKind.FLOAT64)

@@ -1,7 +1,7 @@
 """The flags of the CPU backend."""
 
 from glowcfg import Group, Int32, flag
-from glowcfg.engine.flags.marks import Mark, Scope
+from glowcfg.engine.flags.marks import FlagScope, Mark
 from glowcfg.engine.flags.needs import KERNELS, device
 
 
@@ -14,19 +14,19 @@ class CpuFlags(Group):
         minimum=0,
         maximum=1024,
         needs=[KERNELS],
-        marks=[Scope("partitions that run on the C kernels"), Mark.SHAPES_HOST],
+        marks=[FlagScope("partitions that run on the C kernels"), Mark.SHAPES_HOST],
     )
     isa: str = flag(
         "auto",
         "The kernels' instruction set. auto picks the widest that the processor has.",
         choices=("auto", "avx512", "avx2", "generic"),
         needs=[KERNELS],
-        marks=[Scope("partitions that run on the C kernels"), Mark.SHAPES_HOST],
+        marks=[FlagScope("partitions that run on the C kernels"), Mark.SHAPES_HOST],
     )
     matmul_precision: str = flag(
         "fp32",
         "Precision of the inputs of matrix products and convolutions.",
         choices=("fp32", "bf16"),
         needs=[device("CPU")],
-        marks=[Scope("float products and convolutions"), Mark.SHAPES_HOST, Mark.LOSES_PRECISION],
+        marks=[FlagScope("float products and convolutions"), Mark.SHAPES_HOST, Mark.LOSES_PRECISION],
     )

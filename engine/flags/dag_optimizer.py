@@ -1,7 +1,7 @@
 """Glow's `dag_optimizer` namespace."""
 
 from glowcfg import Group, Int32, Need, flag
-from glowcfg.engine.flags.marks import Scope
+from glowcfg.engine.flags.marks import FlagScope
 from glowcfg.engine.flags.needs import SEVERAL_DEVICES, backends_of, on
 
 _OPTIMIZER = on("dag_optimizer.enabled")
@@ -35,7 +35,7 @@ class DagOptimizerFlags(Group):
         name="glow_use_dag_optimizer",
         aliases=["UseDAGOptimizer"],
         needs=[_SOME_WORK],
-        marks=[Scope("nodes that its algorithms can split or spread")],
+        marks=[FlagScope("nodes that its algorithms can split or spread")],
     )
     num_parallel_chunks: Int32 = flag(
         1,
@@ -44,7 +44,7 @@ class DagOptimizerFlags(Group):
         aliases=["DAGOptimizerNumParallelChunks"],
         minimum=0,
         needs=[_OPTIMIZER, _PARALLELIZATION],
-        marks=[Scope("products and convolutions that can be split")],
+        marks=[FlagScope("products and convolutions that can be split")],
     )
     placement_tagging_algorithm: str = flag(
         "None",
@@ -52,7 +52,7 @@ class DagOptimizerFlags(Group):
         name="glow_dag_optimizer_placement_tagging_algorithm",
         aliases=["DAGOptimizerPlacementTaggingAlgorithm"],
         needs=[_OPTIMIZER, SEVERAL_DEVICES],
-        marks=[Scope("work that the algorithm spreads over devices")],
+        marks=[FlagScope("work that the algorithm spreads over devices")],
     )
     parallelization_tagging_algorithm: str = flag(
         "None",
@@ -60,5 +60,5 @@ class DagOptimizerFlags(Group):
         name="glow_dag_optimizer_parallelization_tagging_algorithm",
         aliases=["DAGOptimizerParallelizationTaggingAlgorithm"],
         needs=[_OPTIMIZER, _CHUNKS],
-        marks=[Scope("products and convolutions that can be split")],
+        marks=[FlagScope("products and convolutions that can be split")],
     )

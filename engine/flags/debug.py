@@ -1,7 +1,7 @@
 """Glow's `debug` namespace."""
 
 from glowcfg import Group, Int32, Need, flag
-from glowcfg.engine.flags.marks import Scope
+from glowcfg.engine.flags.marks import FlagScope
 from glowcfg.engine.flags.needs import on
 
 _GRAPH_DUMPS = Need(
@@ -21,49 +21,49 @@ class DebugFlags(Group):
         aliases=["NumDebugTracesPerDump"],
         minimum=0,
         needs=[on("debug.dump_debug_traces")],
-        marks=[Scope("more runs than one trace file holds", at_run=True)],
+        marks=[FlagScope("more runs than one trace file holds", at_run=True)],
     )
     dump_debug_traces: bool = flag(
         False,
         "Writes Chrome traces of runs, with a track for each device.",
         name="glow_dump_debug_traces",
         aliases=["DumpDebugTraces"],
-        marks=[Scope("runs", at_run=True)],
+        marks=[FlagScope("runs", at_run=True)],
     )
     log_partition: bool = flag(
         True,
         "Logs each partition's backend, devices and memory, if the network is on several devices.",
         name="glow_log_partition",
         aliases=["LogPartition", "log-partition"],
-        marks=[Scope("a network that is in several partitions, or on several devices")],
+        marks=[FlagScope("a network that is in several partitions, or on several devices")],
     )
     dump_partition: bool = flag(
         False,
         "Writes the partition DAG and each partition as Graphviz files.",
         name="glow_dump_partition",
         aliases=["DumpPartition", "dump-partition"],
-        marks=[Scope("every network")],
+        marks=[FlagScope("every network")],
     )
     dump_compilation_log: bool = flag(
         False,
         "Writes what each pass did to the graph as a JSON file.",
         name="glow_dump_compilation_log",
         aliases=["DumpCompilationLog", "compilation-log"],
-        marks=[Scope("a model that goes through the passes")],
+        marks=[FlagScope("a model that goes through the passes")],
     )
     dump_backend_specific_ir_json: bool = flag(
         False,
         "Writes the backend's own form of each partition as a JSON file.",
         name="glow_dump_backend_specific_ir_json",
         aliases=["DumpBackendSpecificIRJSON"],
-        marks=[Scope("a network that is loaded on devices")],
+        marks=[FlagScope("a network that is loaded on devices")],
     )
     dump_graph: bool = flag(
         False,
         "Writes the final, optimised graph as a Graphviz file.",
         name="glow_dump_graph",
         aliases=["DumpGraph"],
-        marks=[Scope("every network")],
+        marks=[FlagScope("every network")],
     )
     dump_graph_path: str = flag(
         "./",
@@ -71,12 +71,12 @@ class DebugFlags(Group):
         name="glow_dump_graph_path",
         aliases=["DumpGraphPath"],
         needs=[_GRAPH_DUMPS],
-        marks=[Scope("graph dumps and backend JSON")],
+        marks=[FlagScope("graph dumps and backend JSON")],
     )
     dump_initial_loaded_graph: bool = flag(
         False,
         "Writes the graph as it was loaded, before any pass, as a Graphviz file.",
         name="glow_dump_initial_loaded_graph",
         aliases=["DumpInitialLoadedGraph"],
-        marks=[Scope("a model that goes through the passes")],
+        marks=[FlagScope("a model that goes through the passes")],
     )

@@ -1,7 +1,7 @@
 """Glow's `fp16` namespace."""
 
 from glowcfg import Group, flag
-from glowcfg.engine.flags.marks import Mark, Scope
+from glowcfg.engine.flags.marks import FlagScope, Mark
 from glowcfg.engine.flags.needs import on
 
 _CONVERSION = on("fp16.convert_to_fp16")
@@ -16,7 +16,7 @@ class Fp16Flags(Group):
         " their types.",
         name="glow_global_fp16",
         aliases=["ConvertToFP16"],
-        marks=[Scope("floating-point nodes that fp16.keep_fp32 does not list"), Mark.LOSES_PRECISION],
+        marks=[FlagScope("floating-point nodes that fp16.keep_fp32 does not list"), Mark.LOSES_PRECISION],
     )
     skip_bias_fp32_to_fp16_convert: bool = flag(
         False,
@@ -24,7 +24,7 @@ class Fp16Flags(Group):
         name="glow_skip_bias_fp32tofp16_convert",
         aliases=["SkipBiasFp32tofp16Convert"],
         needs=[_CONVERSION],
-        marks=[Scope("the bias of a converted FullyConnected")],
+        marks=[FlagScope("the bias of a converted FullyConnected")],
     )
     convert_placeholders_to_fp16: bool = flag(
         False,
@@ -32,7 +32,7 @@ class Fp16Flags(Group):
         name="glow_global_fp16_placeholders",
         aliases=["ConvertPlaceholdersToFP16"],
         needs=[_CONVERSION],
-        marks=[Scope("inputs that an unconverted node reads")],
+        marks=[FlagScope("inputs that an unconverted node reads")],
     )
     convert_constants_to_fp16: bool = flag(
         True,
@@ -40,7 +40,7 @@ class Fp16Flags(Group):
         name="glow_global_fp16_constants",
         aliases=["ConvertConstantsToFP16"],
         needs=[_CONVERSION],
-        marks=[Scope("constants that are clipped, or that an unconverted node reads")],
+        marks=[FlagScope("constants that are clipped, or that an unconverted node reads")],
     )
     convert_fused_scale_offset_to_fp16: bool = flag(
         False,
@@ -48,7 +48,7 @@ class Fp16Flags(Group):
         name="glow_global_fused_scale_offset_fp16",
         aliases=["ConvertFusedScaleOffsetToFP16"],
         needs=[_CONVERSION],
-        marks=[Scope("8-bit tables with float32 scales and offsets"), Mark.LOSES_PRECISION],
+        marks=[FlagScope("8-bit tables with float32 scales and offsets"), Mark.LOSES_PRECISION],
     )
     clip_to_fp16: bool = flag(
         False,
@@ -56,7 +56,7 @@ class Fp16Flags(Group):
         name="glow_clip_fp16",
         aliases=["ClipToFP16"],
         needs=[_CONVERSION],
-        marks=[Scope("converted values that could overflow")],
+        marks=[FlagScope("converted values that could overflow")],
     )
     skip_inputs_on_clip_to_fp16: bool = flag(
         True,
@@ -64,21 +64,21 @@ class Fp16Flags(Group):
         name="glow_clip_fp16_skip_inputs",
         aliases=["SkipInputsOnClipToFP16"],
         needs=[_CONVERSION, on("fp16.clip_to_fp16")],
-        marks=[Scope("values that enter float16 unclipped")],
+        marks=[FlagScope("values that enter float16 unclipped")],
     )
     force_sls_to_fp16_accum: bool = flag(
         True,
         "Makes row-wise quantized embedding lookups with float16 results also sum in float16.",
         name="glow_global_force_sls_fp16_accum",
         aliases=["ForceSLSToFP16Accum"],
-        marks=[Scope("lookups in quantized tables with float16 results")],
+        marks=[FlagScope("lookups in quantized tables with float16 results")],
     )
     clip_zero_scale_fp16: bool = flag(
         False,
         "Raises quantization scales below 1/65504 to that value when a model is loaded.",
         name="glow_clip_zero_scale_fp16",
         aliases=["ClipZeroScaleFP16"],
-        marks=[Scope("quantization scales below 1/65504")],
+        marks=[FlagScope("quantization scales below 1/65504")],
     )
     clip_quant_range_to_fp16: bool = flag(
         False,
@@ -86,11 +86,11 @@ class Fp16Flags(Group):
         name="glow_clip_quant_range_to_fp16",
         aliases=["ClipQuantRangeToFP16"],
         needs=[_CONVERSION],
-        marks=[Scope("quantized types whose range is beyond float16's")],
+        marks=[FlagScope("quantized types whose range is beyond float16's")],
     )
     keep_fp32: tuple[str, ...] = flag(
         (),
         "Names, globs or kinds of nodes that compute in float32 when converting, even if stored in float16.",
         needs=[_CONVERSION],
-        marks=[Scope("the nodes that it lists")],
+        marks=[FlagScope("the nodes that it lists")],
     )

@@ -1,7 +1,7 @@
 """Glow's `fp32` namespace."""
 
 from glowcfg import Group, flag
-from glowcfg.engine.flags.marks import Scope
+from glowcfg.engine.flags.marks import FlagScope
 
 
 class Fp32Flags(Group):
@@ -12,5 +12,5 @@ class Fp32Flags(Group):
         "Widens each row's float16 scale and offset in quantized embedding tables to float32.",
         name="glow_global_fused_scale_offset_fp32",
         aliases=["ConvertFusedScaleOffsetToFP32"],
-        marks=[Scope("quantized tables with float16 scales and offsets")],
+        marks=[FlagScope("quantized tables with float16 scales and offsets")],
     )

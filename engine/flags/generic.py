@@ -2,7 +2,7 @@
 
 from glowcfg import Group, Int32, UInt64, flag
 from glowcfg.engine.flags.backend_options import parse_backend_options
-from glowcfg.engine.flags.marks import Mark, Scope
+from glowcfg.engine.flags.marks import FlagScope, Mark
 from glowcfg.engine.flags.needs import (
     DEVICE_FILE,
     OPTIMIZING,
@@ -24,7 +24,7 @@ class GenericFlags(Group):
         writable=False,
         minimum=0,
         needs=[off("runtime.device_file", "")],
-        marks=[Scope("the devices that the host opens"), Mark.SHAPES_HOST],
+        marks=[FlagScope("the devices that the host opens"), Mark.SHAPES_HOST],
     )
     scan_devices: bool = flag(
         False,
@@ -33,7 +33,7 @@ class GenericFlags(Group):
         aliases=["ScanDevices"],
         writable=False,
         needs=[DEVICE_FILE],
-        marks=[Scope("devices that a device file marks as absent", where="this host"), Mark.SHAPES_HOST],
+        marks=[FlagScope("devices that a device file marks as absent", where="this host"), Mark.SHAPES_HOST],
     )
     saturate_host: bool = flag(
         False,
@@ -41,14 +41,14 @@ class GenericFlags(Group):
         name="glow_saturate_host",
         aliases=["SaturateHost"],
         needs=[SEVERAL_DEVICES],
-        marks=[Scope("a network that leaves room for a copy of itself")],
+        marks=[FlagScope("a network that leaves room for a copy of itself")],
     )
     enable_quant_param_changes: bool = flag(
         True,
         "Allows rewrites that change a scale and offset from a profile. A model's own never change.",
         name="glow_enable_quant_param_changes",
         aliases=["EnableQuantParamChanges"],
-        marks=[Scope("scales from a profile that a rewrite would change")],
+        marks=[FlagScope("scales from a profile that a rewrite would change")],
     )
     max_active_requests: UInt64 = flag(
         48,
@@ -56,7 +56,7 @@ class GenericFlags(Group):
         name="glow_max_active_requests",
         aliases=["MaxActiveRequests"],
         minimum=1,
-        marks=[Scope("more requests at once than the limit", at_run=True), Mark.SHAPES_HOST],
+        marks=[FlagScope("more requests at once than the limit", at_run=True), Mark.SHAPES_HOST],
     )
     max_active_requests_per_instance: UInt64 = flag(
         48,
@@ -64,7 +64,7 @@ class GenericFlags(Group):
         name="glow_max_active_requests_per_instance",
         aliases=["MaxActiveRequestsPerInstance"],
         minimum=1,
-        marks=[Scope("more requests at once than the limit", at_run=True)],
+        marks=[FlagScope("more requests at once than the limit", at_run=True)],
     )
     max_queue_size: UInt64 = flag(
         200,
@@ -72,7 +72,7 @@ class GenericFlags(Group):
         name="glow_max_queue_size",
         aliases=["MaxQueueSize"],
         minimum=1,
-        marks=[Scope("a queue that fills up", at_run=True), Mark.SHAPES_HOST],
+        marks=[FlagScope("a queue that fills up", at_run=True), Mark.SHAPES_HOST],
     )
     executor_threads: UInt64 = flag(
         10,
@@ -81,21 +81,21 @@ class GenericFlags(Group):
         aliases=["ExecutorThreads"],
         writable=False,
         minimum=1,
-        marks=[Scope("more submitted requests than threads", at_run=True), Mark.SHAPES_HOST],
+        marks=[FlagScope("more submitted requests than threads", at_run=True), Mark.SHAPES_HOST],
     )
     delay_and_record_constant_modification: bool = flag(
         False,
         "Keeps the passes from changing weights, folds them afterwards, and records that in a saved DAG.",
         name="glow_delay_and_record_constant_modification",
         aliases=["DelayAndRecordConstantModification"],
-        marks=[Scope("weights that are not being quantized")],
+        marks=[FlagScope("weights that are not being quantized")],
     )
     use_tracked_dummy_quant_params: bool = flag(
         False,
         "Compiles with stand-in scales and offsets, which real ones replace when the saved DAG is loaded.",
         name="glow_use_tracked_dummy_quant_params",
         aliases=["UseTrackedDummyQuantParams"],
-        marks=[Scope("quantized results")],
+        marks=[FlagScope("quantized results")],
     )
     enable_partial_tensors: bool = flag(
         True,
@@ -103,7 +103,7 @@ class GenericFlags(Group):
         name="glow_enable_partial_tensors",
         aliases=["EnablePartialTensors"],
         needs=[device("NNPI", "Habana")],
-        marks=[Scope("inputs that are marked as Partial", at_run=True)],
+        marks=[FlagScope("inputs that are marked as Partial", at_run=True)],
     )
     use_custom_ops_for_export: bool = flag(
         True,
@@ -111,7 +111,7 @@ class GenericFlags(Group):
         name="glow_use_custom_ops_for_export",
         aliases=["UseCustomOpsForExport"],
         needs=[on("onnxifi.save_model")],
-        marks=[Scope("a saved model")],
+        marks=[FlagScope("a saved model")],
     )
     backend_specific_opts: str = flag(
         "",
@@ -121,7 +121,7 @@ class GenericFlags(Group):
         aliases=["BackendSpecificOpts"],
         parser=parse_backend_options,
         needs=[device("NNPI")],
-        marks=[Scope("whatever its options are for")],
+        marks=[FlagScope("whatever its options are for")],
     )
     enable_load_balanced_partitioning: bool = flag(
         True,
@@ -129,7 +129,9 @@ class GenericFlags(Group):
         name="glow_partitioner_enable_load_balance",
         aliases=["EnableLoadBalancedPartitioning", "partitioner_enable_load_balance"],
         needs=[SEVERAL_DEVICES],
-        marks=[Scope("a network too large for one device, whose split by time differs from that by memory")],
+        marks=[
+            FlagScope("a network too large for one device, whose split by time differs from that by memory")
+        ],
     )
     skip_provisioning: bool = flag(
         False,
@@ -137,14 +139,14 @@ class GenericFlags(Group):
         name="glow_skip_provisioning",
         aliases=["SkipProvisioning"],
         needs=[on("onnxifi.save_dag")],
-        marks=[Scope("a DAG that is saved")],
+        marks=[FlagScope("a DAG that is saved")],
     )
     disable_layout_verifying: bool = flag(
         False,
         "Leaves the checks of tensor layouts out of graph verification.",
         name="glow_disable_layout_verifying",
         aliases=["DisableLayoutVerifying"],
-        marks=[Scope("a tensor whose layout is wrong")],
+        marks=[FlagScope("a tensor whose layout is wrong")],
     )
     disable_free_compilation_resource: bool = flag(
         False,
@@ -152,7 +154,7 @@ class GenericFlags(Group):
         name="glow_disable_free_compilation_resource",
         aliases=["DisableFreeCompilationResource"],
         needs=[off("generic.skip_provisioning")],
-        marks=[Scope("a network that is loaded on devices")],
+        marks=[FlagScope("a network that is loaded on devices")],
     )
     sink_tanh_below_concat: bool = flag(
         False,
@@ -160,7 +162,7 @@ class GenericFlags(Group):
         name="glow_sink_tanh_below_concat",
         aliases=["SinkTanhBelowConcat"],
         needs=[OPTIMIZING],
-        marks=[Scope("a Concat whose inputs are all Tanh")],
+        marks=[FlagScope("a Concat whose inputs are all Tanh")],
     )
 
     def backend_options(self) -> dict[str, str]:

@@ -1,7 +1,7 @@
 """Glow's `interpreter` namespace."""
 
 from glowcfg import Group, flag
-from glowcfg.engine.flags.marks import Scope
+from glowcfg.engine.flags.marks import FlagScope
 from glowcfg.engine.flags.needs import device
 
 
@@ -14,7 +14,7 @@ class InterpreterFlags(Group):
         name="glow_interpreter_lower_batch_matmul",
         aliases=["LowerBatchMatMul"],
         needs=[device("Interpreter")],
-        marks=[Scope("BatchMatMul nodes")],
+        marks=[FlagScope("BatchMatMul nodes")],
     )
     lower_layer_normalization: bool = flag(
         True,
@@ -22,5 +22,5 @@ class InterpreterFlags(Group):
         name="glow_interpreter_lower_layer_normalization",
         aliases=["LowerLayerNormalization"],
         needs=[device("Interpreter")],
-        marks=[Scope("LayerNormalization nodes")],
+        marks=[FlagScope("LayerNormalization nodes")],
     )

@@ -10,7 +10,7 @@ class Mark(Enum):
     LOSES_PRECISION = auto()  # `tune` sets it only within a tolerance
 
 
-class Scope(NamedTuple):
+class FlagScope(NamedTuple):
     """Why a flag whose needs are met did nothing: it acts on `acts_on`, and nothing in `where` matched."""
 
     acts_on: str

@@ -1,7 +1,7 @@
 """Glow's `nnpi` namespace."""
 
 from glowcfg import Group, Int32, Need, flag
-from glowcfg.engine.flags.marks import Scope
+from glowcfg.engine.flags.marks import FlagScope
 from glowcfg.engine.flags.needs import device, off, on
 
 _NNPI = device("NNPI")
@@ -23,7 +23,7 @@ class NnpiFlags(Group):
         aliases=["ModelParallelSplitAlignment"],
         minimum=1,
         needs=[_NNPI, _SPLITTING],
-        marks=[Scope("split weights whose pieces are not aligned")],
+        marks=[FlagScope("split weights whose pieces are not aligned")],
     )
     num_parallel_chunks: Int32 = flag(
         0,
@@ -33,7 +33,7 @@ class NnpiFlags(Group):
         aliases=["NumParallelChunks"],
         minimum=0,
         needs=[_NNPI, off("dag_optimizer.enabled")],
-        marks=[Scope("nodes that are large enough to split")],
+        marks=[FlagScope("nodes that are large enough to split")],
     )
     lower_all_batch_matmul: bool = flag(
         False,
@@ -41,7 +41,7 @@ class NnpiFlags(Group):
         name="glow_nnpi_lower_all_batch_matmul",
         aliases=["LowerAllBatchMatMul"],
         needs=[_NNPI, off("nnpi.disable_transforms")],
-        marks=[Scope("a BatchMatMul that the device supports")],
+        marks=[FlagScope("a BatchMatMul that the device supports")],
     )
     accept_unary_sls: bool = flag(
         False,
@@ -49,7 +49,7 @@ class NnpiFlags(Group):
         name="glow_nnpi_accept_unary_sls",
         aliases=["AcceptUnarySLS"],
         needs=[_NNPI],
-        marks=[Scope("lookups in tables of one column")],
+        marks=[FlagScope("lookups in tables of one column")],
     )
     specialize_all_one_sls: bool = flag(
         False,
@@ -58,7 +58,7 @@ class NnpiFlags(Group):
         name="glow_nnpi_specialize_all_one_sls",
         aliases=["SpecializeAllOneSLS"],
         needs=[_NNPI],
-        marks=[Scope("lookups whose bags all hold one row")],
+        marks=[FlagScope("lookups whose bags all hold one row")],
     )
     disable_transforms: bool = flag(
         False,
@@ -66,7 +66,7 @@ class NnpiFlags(Group):
         name="glow_disable_nnpi_transforms",
         aliases=["DisableTransforms"],
         needs=[_NNPI],
-        marks=[Scope("nodes that the device's own rewrites would change")],
+        marks=[FlagScope("nodes that the device's own rewrites would change")],
     )
     enable_custom_ia_kernels: bool = flag(
         False,
@@ -75,7 +75,7 @@ class NnpiFlags(Group):
         name="glow_enable_nnpi_custom_ia_kernels",
         aliases=["EnableCustomIAKernels"],
         needs=[_NNPI],
-        marks=[Scope("nodes that have an IA kernel")],
+        marks=[FlagScope("nodes that have an IA kernel")],
     )
     enable_custom_dsp_kernels: bool = flag(
         False,
@@ -84,7 +84,7 @@ class NnpiFlags(Group):
         name="glow_enable_nnpi_custom_dsp_kernels",
         aliases=["EnableCustomDSPKernels"],
         needs=[_NNPI],
-        marks=[Scope("nodes that have a DSP kernel")],
+        marks=[FlagScope("nodes that have a DSP kernel")],
     )
     dump_compiler_data: bool = flag(
         False,
@@ -92,7 +92,7 @@ class NnpiFlags(Group):
         name="glow_dump_nnpi_compiler_data",
         aliases=["DumpCompilerData"],
         needs=[_NNPI],
-        marks=[Scope("partitions that the device compiles")],
+        marks=[FlagScope("partitions that the device compiles")],
     )
     use_per_partition_icet_config: bool = flag(
         False,
@@ -100,7 +100,7 @@ class NnpiFlags(Group):
         name="glow_use_per_partition_icet_config",
         aliases=["UsePerPartitionIcetConfig"],
         needs=[_NNPI],
-        marks=[Scope("partitions that the device compiles")],
+        marks=[FlagScope("partitions that the device compiles")],
     )
     injected_ia_op_kernel_path: str = flag(
         "",
@@ -110,7 +110,7 @@ class NnpiFlags(Group):
         writable=False,
         runs_code=True,
         needs=[_NNPI, on("nnpi.enable_custom_ia_kernels")],
-        marks=[Scope("nodes that the library has a kernel for")],
+        marks=[FlagScope("nodes that the library has a kernel for")],
     )
     dump_custom_kernel_files: bool = flag(
         False,
@@ -118,5 +118,5 @@ class NnpiFlags(Group):
         name="glow_dump_custom_kernel_files",
         aliases=["DumpCustomKernelFiles"],
         needs=[_NNPI],
-        marks=[Scope("nodes that run on custom IA or DSP kernels")],
+        marks=[FlagScope("nodes that run on custom IA or DSP kernels")],
     )

@@ -1,7 +1,7 @@
 """Glow's `onnxifi` namespace."""
 
 from glowcfg import Group, flag
-from glowcfg.engine.flags.marks import Mark, Scope
+from glowcfg.engine.flags.marks import FlagScope, Mark
 from glowcfg.engine.flags.needs import off, on
 
 
@@ -16,28 +16,28 @@ class OnnxifiFlags(Group):
         writable=False,
         choices=("", "CPU", "Interpreter", "NNPI", "Habana"),
         needs=[off("runtime.device_file", "")],
-        marks=[Scope("the devices that the host opens"), Mark.SHAPES_HOST],
+        marks=[FlagScope("the devices that the host opens"), Mark.SHAPES_HOST],
     )
     save_model: bool = flag(
         False,
         "Saves the model as it was loaded, before any pass, with its weights.",
         name="glow_save_onnxifi_model",
         aliases=["SaveModel"],
-        marks=[Scope("a model that goes through the passes")],
+        marks=[FlagScope("a model that goes through the passes")],
     )
     save_io: bool = flag(
         False,
         "Saves the inputs and outputs of each run.",
         name="glow_save_onnxifi_io",
         aliases=["SaveIO"],
-        marks=[Scope("runs", at_run=True)],
+        marks=[FlagScope("runs", at_run=True)],
     )
     save_dag: bool = flag(
         False,
         "Saves the optimised and partitioned network.",
         name="glow_save_onnxifi_dag",
         aliases=["SaveDAG"],
-        marks=[Scope("every network")],
+        marks=[FlagScope("every network")],
     )
     save_dag_with_constants: bool = flag(
         False,
@@ -45,7 +45,7 @@ class OnnxifiFlags(Group):
         name="glow_save_onnxifi_dag_with_constants",
         aliases=["SaveDAGWithConstants"],
         needs=[on("onnxifi.save_dag")],
-        marks=[Scope("weights")],
+        marks=[FlagScope("weights")],
     )
     save_dag_in_zip_mode: bool = flag(
         False,
@@ -53,5 +53,5 @@ class OnnxifiFlags(Group):
         name="glow_save_onnxifi_dag_in_zip_mode",
         aliases=["SaveDAGInZipMode"],
         needs=[on("onnxifi.save_dag")],
-        marks=[Scope("a DAG that is saved")],
+        marks=[FlagScope("a DAG that is saved")],
     )

@@ -3,10 +3,10 @@
 from typing import Literal
 
 from glowcfg import Group, UInt32, flag
-from glowcfg.engine.flags.marks import Mark, Scope
+from glowcfg.engine.flags.marks import FlagScope, Mark
 from glowcfg.engine.flags.needs import OPTIMIZING
 
-_LISTED = Scope("the passes that it lists, if they run", where="the pipelines")
+_LISTED = FlagScope("the passes that it lists, if they run", where="the pipelines")
 
 
 class PipelineFlags(Group):
@@ -15,37 +15,40 @@ class PipelineFlags(Group):
     optimize: bool = flag(
         True,
         "Runs the optimisation passes. False only lowers what the backend needs.",
-        marks=[Scope("passes that have something to do")],
+        marks=[FlagScope("passes that have something to do")],
     )
     disable: tuple[str, ...] = flag(
         (),
         "Names of passes to leave out.",
         needs=[OPTIMIZING],
-        marks=[Scope("the passes that it lists, if they have something to do")],
+        marks=[FlagScope("the passes that it lists, if they have something to do")],
     )
     file: str = flag(
         "",
         "A Glow pipeline file to use as the main pipeline. Empty means the built-in one.",
         needs=[OPTIMIZING],
-        marks=[Scope("a pipeline that differs from the built-in one", where="this file"), Mark.NAMES_FILE],
+        marks=[
+            FlagScope("a pipeline that differs from the built-in one", where="this file"),
+            Mark.NAMES_FILE,
+        ],
     )
     mode: Literal["infer", "train"] = flag(
         "infer",
         "The compilation mode. A pipeline entry runs only in the modes that it lists.",
         needs=[OPTIMIZING],
-        marks=[Scope("passes for the other mode that have something to do")],
+        marks=[FlagScope("passes for the other mode that have something to do")],
     )
     stop_after: UInt32 | None = flag(
         None,
         "Runs only the first N pipeline entries, counted across all stages. Null runs them all.",
         needs=[OPTIMIZING],
-        marks=[Scope("later passes that have something to do")],
+        marks=[FlagScope("later passes that have something to do")],
     )
     hoist_tanh_above_split: bool = flag(
         False,
         "Lets HoistCode replace a Tanh on each slice of a tensor by one Tanh on the whole.",
         needs=[OPTIMIZING],
-        marks=[Scope("a tensor with a Tanh on each of its slices")],
+        marks=[FlagScope("a tensor with a Tanh on each of its slices")],
     )
     verify_before: tuple[str, ...] = flag(
         (),

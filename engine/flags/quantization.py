@@ -3,7 +3,7 @@
 from typing import Literal, TypeAlias
 
 from glowcfg import Group, Need, flag
-from glowcfg.engine.flags.marks import Mark, Scope
+from glowcfg.engine.flags.marks import FlagScope, Mark
 from glowcfg.engine.flags.needs import on
 
 Schema: TypeAlias = Literal["asymmetric", "symmetric", "symmetric_with_uint8", "symmetric_with_power2_scale"]
@@ -35,7 +35,7 @@ class QuantizationFlags(Group):
         "",
         "Writes the range of each tensor, over all runs, to this Glow profile.",
         aliases=["dump-profile"],
-        marks=[Scope("runs", at_run=True)],
+        marks=[FlagScope("runs", at_run=True)],
     )
     histogram_bins: int = flag(
         1024,
@@ -44,67 +44,67 @@ class QuantizationFlags(Group):
         maximum=65536,
         aliases=["num-histogram-bins"],
         needs=[on("quantization.dump_profile", "FILE")],
-        marks=[Scope("runs that are profiled", at_run=True)],
+        marks=[FlagScope("runs that are profiled", at_run=True)],
     )
     load_profile: str = flag(
         "",
         "Quantizes the model to int8, with the ranges in this profile.",
         aliases=["load-profile"],
-        marks=[Scope("float32 nodes that can be quantized"), Mark.NAMES_FILE, Mark.LOSES_PRECISION],
+        marks=[FlagScope("float32 nodes that can be quantized"), Mark.NAMES_FILE, Mark.LOSES_PRECISION],
     )
     schema: Schema = flag(
         "asymmetric",
         "How a range becomes a scale and an offset.",
         needs=[_QUANTIZING],
-        marks=[Scope("nodes that are quantized")],
+        marks=[FlagScope("nodes that are quantized")],
     )
     calibration: Literal["minmax", "kl"] = flag(
         "minmax",
         "Takes each profiled range whole, or narrows it to where KL divergence is least.",
         needs=[_QUANTIZING],
-        marks=[Scope("ranges that KL divergence narrows")],
+        marks=[FlagScope("ranges that KL divergence narrows")],
     )
     channelwise: bool = flag(
         False,
         "Gives each output channel of a convolution its own scale.",
         aliases=["enable-channelwise"],
         needs=[_QUANTIZING],
-        marks=[Scope("quantized convolutions")],
+        marks=[FlagScope("quantized convolutions")],
     )
     rowwise: bool = flag(
         False,
         "Gives each output of a product with constant weights its own scale.",
         aliases=["enable-rowwise"],
         needs=[_QUANTIZING],
-        marks=[Scope("quantized products with constant weights")],
+        marks=[FlagScope("quantized products with constant weights")],
     )
     keep_float: tuple[str, ...] = flag(
         (),
         "Names, globs or kinds of nodes, or tables, that are not quantized.",
         needs=[_ANY_QUANTIZING],
-        marks=[Scope("the nodes and tables that it lists, if they would be quantized")],
+        marks=[FlagScope("the nodes and tables that it lists, if they would be quantized")],
     )
     tables: Literal["float", "int8", "int4"] = flag(
         "float",
         "How embedding tables are stored. A quantized row has its own scale and offset.",
-        marks=[Scope("embedding tables that only lookups read"), Mark.LOSES_PRECISION],
+        marks=[FlagScope("embedding tables that only lookups read"), Mark.LOSES_PRECISION],
     )
     weights: Literal["float", "int8", "int4"] = flag(
         "float",
         "How the weights of matrix products are stored. It needs no profile.",
-        marks=[Scope("matrix products with constant weights"), Mark.LOSES_PRECISION],
+        marks=[FlagScope("matrix products with constant weights"), Mark.LOSES_PRECISION],
     )
     block_size: int = flag(
         32,
         "How many of those weights share a scale: a power of two, from 16 to 256.",
         parser=_check_block_size,
         needs=[_BLOCKS],
-        marks=[Scope("matrix products with constant weights")],
+        marks=[FlagScope("matrix products with constant weights")],
     )
     dynamic: bool = flag(
         False,
         "Multiplies weights in blocks as integers, by rounding each input to int8 when it arrives.",
-        marks=[Scope("products of a float input with weights in blocks"), Mark.LOSES_PRECISION],
+        marks=[FlagScope("products of a float input with weights in blocks"), Mark.LOSES_PRECISION],
     )
 
 

@@ -1,7 +1,7 @@
 """Glow's `runtime` namespace."""
 
 from glowcfg import Group, UInt32, UInt64, flag
-from glowcfg.engine.flags.marks import Mark, Scope
+from glowcfg.engine.flags.marks import FlagScope, Mark
 from glowcfg.engine.flags.needs import DEVICE_FILE, SEVERAL_DEVICES, device, on
 
 
@@ -27,7 +27,7 @@ class RuntimeFlags(Group):
         writable=False,
         unit="KiB",
         needs=[device("CPU")],
-        marks=[Scope("CPU devices"), Mark.SHAPES_HOST],
+        marks=[FlagScope("CPU devices"), Mark.SHAPES_HOST],
     )
     habana_memory: UInt32 = flag(
         7340032,
@@ -37,7 +37,7 @@ class RuntimeFlags(Group):
         writable=False,
         unit="KiB",
         needs=[device("Habana")],
-        marks=[Scope("Habana devices"), Mark.SHAPES_HOST],
+        marks=[FlagScope("Habana devices"), Mark.SHAPES_HOST],
     )
     nnpi_memory: UInt32 = flag(
         16777216,
@@ -48,7 +48,7 @@ class RuntimeFlags(Group):
         unit="KiB",
         needs=[device("NNPI")],
         marks=[
-            Scope(
+            FlagScope(
                 "devices whose memory no device file gives, or a size other than their default",
                 where="this host",
             ),
@@ -61,7 +61,7 @@ class RuntimeFlags(Group):
         name="glow_nnpi_timeout_ms",
         aliases=["NNPITimeoutMs"],
         needs=[device("NNPI")],
-        marks=[Scope("partitions on NNPI devices")],
+        marks=[FlagScope("partitions on NNPI devices")],
     )
     available_devices: str = flag(
         "",
@@ -70,7 +70,7 @@ class RuntimeFlags(Group):
         aliases=["AvailableDevices"],
         parser=parse_device_list,
         needs=[SEVERAL_DEVICES],
-        marks=[Scope("devices that it leaves out or reorders", where="this host")],
+        marks=[FlagScope("devices that it leaves out or reorders", where="this host")],
     )
     interpreter_memory: UInt32 = flag(
         0,
@@ -80,7 +80,7 @@ class RuntimeFlags(Group):
         writable=False,
         unit="KiB",
         needs=[device("Interpreter")],
-        marks=[Scope("Interpreter devices"), Mark.SHAPES_HOST],
+        marks=[FlagScope("Interpreter devices"), Mark.SHAPES_HOST],
     )
     enable_p2p: bool = flag(
         False,
@@ -88,14 +88,14 @@ class RuntimeFlags(Group):
         name="glow_enable_p2p",
         aliases=["EnableP2P", "enable-P2P"],
         needs=[SEVERAL_DEVICES],
-        marks=[Scope("tensors that pass between devices that allow it")],
+        marks=[FlagScope("tensors that pass between devices that allow it")],
     )
     enable_drt: bool = flag(
         False,
         "Leaves a tensor on its device between two partitions that run there.",
         name="glow_enable_drt",
         aliases=["EnableDRT", "enable-DRT"],
-        marks=[Scope("tensors that pass between partitions on one device that allows it")],
+        marks=[FlagScope("tensors that pass between partitions on one device that allows it")],
     )
     device_init_timeout_ms: UInt32 = flag(
         5000,
@@ -105,7 +105,7 @@ class RuntimeFlags(Group):
         writable=False,
         needs=[DEVICE_FILE],
         marks=[
-            Scope("devices that a device file marks as slow to start", where="this host"),
+            FlagScope("devices that a device file marks as slow to start", where="this host"),
             Mark.SHAPES_HOST,
         ],
     )
@@ -116,7 +116,7 @@ class RuntimeFlags(Group):
         aliases=["BigTableThresholdBytes"],
         unit="B",
         needs=[on("sparsenn.enabled")],
-        marks=[Scope("tables that would be placed otherwise by size")],
+        marks=[FlagScope("tables that would be placed otherwise by size")],
     )
     sanitize_inputs_percent: UInt32 = flag(
         0,
@@ -124,7 +124,7 @@ class RuntimeFlags(Group):
         name="glow_enable_sanitize_inputs",
         aliases=["SanitizeInputsPercent"],
         maximum=100,
-        marks=[Scope("embedding lookups")],
+        marks=[FlagScope("embedding lookups")],
     )
     num_compilation_threads: UInt32 = flag(
         1,
@@ -132,27 +132,27 @@ class RuntimeFlags(Group):
         name="glow_num_compilation_threads",
         aliases=["NumCompilationThreads"],
         minimum=1,
-        marks=[Scope("a network that is in several partitions, or on several devices")],
+        marks=[FlagScope("a network that is in several partitions, or on several devices")],
     )
     device_file: str = flag(
         "",
         "A YAML file, in Glow's format, that lists the host's devices. It replaces their count and kind.",
         aliases=["load-device-configs"],
-        marks=[Scope("every host", where="this host"), Mark.SHAPES_HOST, Mark.NAMES_FILE],
+        marks=[FlagScope("every host", where="this host"), Mark.SHAPES_HOST, Mark.NAMES_FILE],
     )
     partition_file: str = flag(
         "",
         "A YAML file that says which nodes form each partition, and on which devices.",
-        marks=[Scope("a model that is not partitioned yet"), Mark.NAMES_FILE],
+        marks=[FlagScope("a model that is not partitioned yet"), Mark.NAMES_FILE],
     )
     max_plans: UInt32 = flag(
         64,
         "Most input shapes that a network keeps a plan for. The one that was used longest ago goes first.",
         minimum=1,
-        marks=[Scope("more shapes of input than it keeps plans for", at_run=True)],
+        marks=[FlagScope("more shapes of input than it keeps plans for", at_run=True)],
     )
     seed: UInt64 = flag(
         0,
         "The seed of a model's random operators. Each run draws anew, in a sequence that the seed fixes.",
-        marks=[Scope("random operators")],
+        marks=[FlagScope("random operators")],
     )

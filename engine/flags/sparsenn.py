@@ -1,7 +1,7 @@
 """Glow's `sparsenn` namespace."""
 
 from glowcfg import Group, Int32, Int64, Need, flag
-from glowcfg.engine.flags.marks import Scope
+from glowcfg.engine.flags.marks import FlagScope
 from glowcfg.engine.flags.needs import backends_of, device, on
 from glowcfg.errors import did_you_mean
 
@@ -37,7 +37,7 @@ class SparseNNFlags(Group):
         aliases=["SparseNNPartitioningSchemeNumCards"],
         minimum=1,
         needs=[_SCHEME],
-        marks=[Scope("tables that would otherwise take fewer devices")],
+        marks=[FlagScope("tables that would otherwise take fewer devices")],
     )
     sls_table_kbytes_per_card: Int64 = flag(
         1,
@@ -47,7 +47,7 @@ class SparseNNFlags(Group):
         minimum=0,
         unit="KiB",
         needs=[_SCHEME],
-        marks=[Scope("tables that would exceed the budget")],
+        marks=[FlagScope("tables that would exceed the budget")],
     )
     num_cores_sls: Int32 = flag(
         1,
@@ -56,7 +56,7 @@ class SparseNNFlags(Group):
         aliases=["SparseNNPartitioningSchemeNumCoresSLS"],
         minimum=0,
         needs=[_SCHEME, _CORE_HINTS],
-        marks=[Scope("partitions of lookups")],
+        marks=[FlagScope("partitions of lookups")],
     )
     num_cores_other: Int32 = flag(
         1,
@@ -65,14 +65,14 @@ class SparseNNFlags(Group):
         aliases=["SparseNNPartitioningSchemeNumCoresOther"],
         minimum=0,
         needs=[_SCHEME, _CORE_HINTS],
-        marks=[Scope("the partition that follows the lookups")],
+        marks=[FlagScope("the partition that follows the lookups")],
     )
     enabled: bool = flag(
         False,
         "Spreads embedding lookups over the devices, and copies the rest of the model to each.",
         name="glow_use_sparsenn_partitioning_scheme",
         aliases=["UseSparseNNPartitioningScheme"],
-        marks=[Scope("embedding lookups that can be spread over devices that are alike")],
+        marks=[FlagScope("embedding lookups that can be spread over devices that are alike")],
     )
     add_sls_concats: bool = flag(
         False,
@@ -80,7 +80,7 @@ class SparseNNFlags(Group):
         name="glow_sparsenn_partitioning_add_sls_concats",
         aliases=["SparseNNPartitioningAddSLSConcats"],
         needs=[_SCHEME],
-        marks=[Scope("a partition with several lookups whose results can be joined")],
+        marks=[FlagScope("a partition with several lookups whose results can be joined")],
     )
     balance_perf_model: bool = flag(
         False,
@@ -88,7 +88,7 @@ class SparseNNFlags(Group):
         name="glow_sparsenn_partitioning_balance_perf_model",
         aliases=["SparseNNPartitioningBalancePerfModel"],
         needs=[_SCHEME],
-        marks=[Scope("tables that would be placed otherwise by their cost")],
+        marks=[FlagScope("tables that would be placed otherwise by their cost")],
     )
     pair_ln_with_sls: bool = flag(
         False,
@@ -96,7 +96,7 @@ class SparseNNFlags(Group):
         name="glow_sparsenn_partitioning_pair_ln_with_sls",
         aliases=["SparseNNPartitioningPairLNWithSLS"],
         needs=[_SCHEME],
-        marks=[Scope("a layer normalisation that follows a lookup")],
+        marks=[FlagScope("a layer normalisation that follows a lookup")],
     )
     pair_tile_with_sls: bool = flag(
         False,
@@ -104,7 +104,7 @@ class SparseNNFlags(Group):
         name="glow_sparsenn_partitioning_pair_tile_with_sls",
         aliases=["SparseNNPartitioningPairTileWithSLS"],
         needs=[_SCHEME],
-        marks=[Scope("a Tile that follows a lookup of batch 1")],
+        marks=[FlagScope("a Tile that follows a lookup of batch 1")],
     )
     pair_sls_with: str = flag(
         "",
@@ -114,7 +114,7 @@ class SparseNNFlags(Group):
         aliases=["SparseNNPartitioningPairSLSWith"],
         parser=parse_paired_kinds,
         needs=[_SCHEME],
-        marks=[Scope("nodes of those kinds that follow a lookup")],
+        marks=[FlagScope("nodes of those kinds that follow a lookup")],
     )
     concat_split_size: Int32 = flag(
         1,
@@ -123,7 +123,7 @@ class SparseNNFlags(Group):
         aliases=["SparseNNPartitioningConcatSplitSize"],
         minimum=1,
         needs=[_SCHEME],
-        marks=[Scope("a Concat of lookups that sparsenn.pair_sls_with keeps with them")],
+        marks=[FlagScope("a Concat of lookups that sparsenn.pair_sls_with keeps with them")],
     )
     parallelize_reshape_on_batch_dim: bool = flag(
         True,
@@ -131,5 +131,5 @@ class SparseNNFlags(Group):
         name="glow_sparsenn_parallelize_reshape_on_batch_dim",
         aliases=["SparseNNParallelizeReshapeOnBatchDim"],
         needs=[device("NNPI")],
-        marks=[Scope("a Reshape of the batch that nnpi.num_parallel_chunks would split")],
+        marks=[FlagScope("a Reshape of the batch that nnpi.num_parallel_chunks would split")],
     )

@@ -1,7 +1,7 @@
 """Glow's `torch_glow` namespace."""
 
 from glowcfg import Group, Need, flag
-from glowcfg.engine.flags.marks import Scope
+from glowcfg.engine.flags.marks import FlagScope
 
 
 class TorchGlowFlags(Group):
@@ -13,5 +13,5 @@ class TorchGlowFlags(Group):
         name="torch_glow_imaginary_flag",
         aliases=["ImaginaryFlag"],
         needs=[Need("is only a placeholder", (), lambda config, _: False)],
-        marks=[Scope("nothing")],
+        marks=[FlagScope("nothing")],
     )

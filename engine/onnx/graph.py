@@ -11,8 +11,8 @@ from glowcfg.engine import ir
 from glowcfg.engine.forks import cached_property
 from glowcfg.engine.ir import Array
 from glowcfg.engine.onnx.external_data import DataFiles
+from glowcfg.engine.onnx.node_order import node_name
 from glowcfg.engine.onnx.operators import Converter, converter_for, vendor_converter
-from glowcfg.engine.onnx.ordering import node_name
 from glowcfg.engine.onnx.schemas import default_attributes, find_schema, function_body, has_body, opsets_of
 from glowcfg.engine.onnx.tensors import StoredTensor, read_sparse_tensor, read_tensor
 from glowcfg.engine.onnx.weights import Weight

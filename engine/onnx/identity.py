@@ -8,7 +8,7 @@ import numpy as np
 from onnx import defs
 
 from glowcfg.engine import ir
-from glowcfg.engine.onnx.glow_loading import GlowModel
+from glowcfg.engine.onnx.glow_loader import GlowModel
 from glowcfg.engine.onnx.graph import Graph
 from glowcfg.engine.onnx.model import Model, StandardModel
 

@@ -8,7 +8,7 @@ from onnx import GraphProto, ModelProto, TensorProto
 
 from glowcfg.engine import ir
 from glowcfg.engine.ir import Array, Dims
-from glowcfg.engine.onnx.ordering import all_nodes, subgraphs
+from glowcfg.engine.onnx.node_order import all_nodes, subgraphs
 from glowcfg.engine.reference.quantized import unpack_steps
 from glowcfg.errors import ModelError
 

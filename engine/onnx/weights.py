@@ -9,7 +9,7 @@ from glowcfg.engine import ir
 from glowcfg.engine.ir import Array
 from glowcfg.engine.onnx import nibbles
 from glowcfg.engine.onnx.external_data import DataFiles
-from glowcfg.engine.onnx.ordering import all_nodes, subgraphs
+from glowcfg.engine.onnx.node_order import all_nodes, subgraphs
 from glowcfg.engine.onnx.spill import SpillFile
 from glowcfg.engine.onnx.tensors import (
     StoredTensor,

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from glowcfg.engine import ir, symbolic
 from glowcfg.engine.backends import Performance
-from glowcfg.engine.backends.parallel import split
+from glowcfg.engine.backends.node_splits import split
 from glowcfg.engine.flags import GlowConfig
 from glowcfg.engine.partition import cost
 from glowcfg.engine.partition.cards import Card, roomiest_first

@@ -8,10 +8,10 @@ from glowcfg.engine.journal import Journal
 from glowcfg.engine.partition import optimizer, sequential
 from glowcfg.engine.partition.cards import Card, is_mixed, roomiest_first
 from glowcfg.engine.partition.dag import Dag, Piece, cut, whole
+from glowcfg.engine.partition.partition_file import PartitionEntry, user_defined
 from glowcfg.engine.partition.shortfall import does_not_fit, largest_bytes, largest_value, no_room_for
 from glowcfg.engine.partition.sparsenn import sparsenn
 from glowcfg.engine.partition.units import Units
-from glowcfg.engine.partition.user_defined import PartitionEntry, user_defined
 from glowcfg.phrases import counted
 
 _PLACEMENT = "dag_optimizer.placement_tagging_algorithm"

@@ -11,7 +11,7 @@ from glowcfg.engine.flags.quantization import QuantizationFlags
 from glowcfg.engine.ir import Array, ElemKind, Node
 from glowcfg.engine.journal import Journal
 from glowcfg.engine.passes import Target
-from glowcfg.engine.precision.rebuilding import serving, succeeding
+from glowcfg.engine.precision.rebuilder import serving, succeeding
 from glowcfg.engine.precision.weights import Weights
 from glowcfg.engine.reference.quantized import in_blocks, pack_steps
 from glowcfg.phrases import counted

@@ -8,7 +8,7 @@ import numpy as np
 
 from glowcfg.engine import ir
 from glowcfg.engine.ir import Node, Quantization
-from glowcfg.engine.precision.retyping import retype
+from glowcfg.engine.precision.scale_changes import retype
 from glowcfg.errors import ModelError
 
 DUMMY_SCALE = float(np.float32(0.123456813395023345947265625))

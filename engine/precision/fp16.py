@@ -10,8 +10,8 @@ from glowcfg.engine import ir, reference
 from glowcfg.engine.flags.fp16 import Fp16Flags
 from glowcfg.engine.ir import Array, ElemKind, Node
 from glowcfg.engine.journal import Journal
-from glowcfg.engine.precision.rebuilding import VIEWS, copied, rebuild, serving, succeeding, survivors
-from glowcfg.engine.precision.sized import size_derived
+from glowcfg.engine.precision.rebuilder import VIEWS, copied, rebuild, serving, succeeding, survivors
+from glowcfg.engine.precision.size_tensors import size_derived
 from glowcfg.phrases import counted
 
 FLOAT16_MAX = 65504.0

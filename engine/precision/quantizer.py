@@ -15,9 +15,9 @@ from glowcfg.engine.journal import Journal
 from glowcfg.engine.passes.building import rescaled, transposed
 from glowcfg.engine.passes.matching import is_constant
 from glowcfg.engine.precision import parameters
-from glowcfg.engine.precision.profiling import Ranges
-from glowcfg.engine.precision.rebuilding import VIEWS, copied, rebuild, serving, succeeding
-from glowcfg.engine.precision.sized import require_constant, size_derived
+from glowcfg.engine.precision.profiler import Ranges
+from glowcfg.engine.precision.rebuilder import VIEWS, copied, rebuild, serving, succeeding
+from glowcfg.engine.precision.size_tensors import require_constant, size_derived
 from glowcfg.engine.precision.tensor_names import TensorNames
 from glowcfg.engine.precision.weights import Weights
 from glowcfg.errors import SettingsError

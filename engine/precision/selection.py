@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from glowcfg.engine import ir
 from glowcfg.engine.ir import Node
 from glowcfg.engine.onnx.identity import is_standard_operator
-from glowcfg.engine.precision.rebuilding import VIEWS
+from glowcfg.engine.precision.rebuilder import VIEWS
 from glowcfg.errors import SettingsError, did_you_mean
 from glowcfg.phrases import abridge
 

@@ -10,15 +10,15 @@ from glowcfg.engine.ir import Array, ElemKind, Node
 from glowcfg.engine.journal import Journal
 from glowcfg.engine.onnx import Model, identity
 from glowcfg.engine.passes import Target
-from glowcfg.engine.precision import blocks, retyping, tables
+from glowcfg.engine.precision import blocks, scale_changes, tables
 from glowcfg.engine.precision.dummies import Dummies
 from glowcfg.engine.precision.fp16 import convert_to_fp16
-from glowcfg.engine.precision.profiling import Profiler, Ranges
+from glowcfg.engine.precision.profiler import Profiler, Ranges
 from glowcfg.engine.precision.quantizer import Quantizer
 from glowcfg.engine.precision.selection import ModelNames, is_models_word
+from glowcfg.engine.precision.short_floats import stored_in, widen
 from glowcfg.engine.precision.tensor_names import TensorNames
 from glowcfg.engine.precision.weights import Weights
-from glowcfg.engine.precision.widening import stored_in, widen
 from glowcfg.errors import SettingsError
 from glowcfg.phrases import counted
 
@@ -152,11 +152,11 @@ class Conversion:
 
     def _adjust_types(self) -> None:
         function, config, acted = self._function, self._config, self._journal.acted
-        if self._clips_ranges and (count := retyping.retype(function, retyping.within_float16)):
+        if self._clips_ranges and (count := scale_changes.retype(function, scale_changes.within_float16)):
             effect = f"narrowed {counted(count, 'quantized type')} to float16's range"
             acted("fp16.clip_quant_range_to_fp16", effect)
         if config.fp16.clip_zero_scale_fp16 and (
-            count := retyping.retype(function, retyping.with_usable_scale)
+            count := scale_changes.retype(function, scale_changes.with_usable_scale)
         ):
             acted("fp16.clip_zero_scale_fp16", f"raised the scale of {counted(count, 'tensor')} to 1/65504")
         if config.generic.use_tracked_dummy_quant_params:

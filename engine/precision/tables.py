@@ -10,7 +10,7 @@ from glowcfg.engine import ir
 from glowcfg.engine.flags import GlowConfig
 from glowcfg.engine.ir import ElemKind, Node
 from glowcfg.engine.journal import Journal
-from glowcfg.engine.precision.rebuilding import serving, succeeding
+from glowcfg.engine.precision.rebuilder import serving, succeeding
 from glowcfg.engine.reference.rowwise import convert_pairs, quantize_rows
 from glowcfg.phrases import counted
 

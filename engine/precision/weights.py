@@ -9,7 +9,7 @@ from glowcfg.engine import ir, reference
 from glowcfg.engine.flags.quantization import Schema
 from glowcfg.engine.ir import Array, ElemKind, Node
 from glowcfg.engine.precision import parameters
-from glowcfg.engine.precision.rebuilding import serving, succeeding
+from glowcfg.engine.precision.rebuilder import serving, succeeding
 
 
 class ByChannel(NamedTuple):

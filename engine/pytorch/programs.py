@@ -9,7 +9,7 @@ import torch
 from onnx import ModelProto
 
 from glowcfg.engine.ir import Array
-from glowcfg.engine.pytorch.exporting import exported
+from glowcfg.engine.pytorch.exporter import exported
 from glowcfg.engine.pytorch.tensors import fingerprints
 from glowcfg.engine.runtime import Network
 from glowcfg.errors import ModelError

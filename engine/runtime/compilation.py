@@ -15,8 +15,8 @@ from glowcfg.engine.journal import Journal
 from glowcfg.engine.onnx.dag import SavedDag
 from glowcfg.engine.partition import Card, Dag, Partition, is_mixed, partition, provisioner
 from glowcfg.engine.partition.optimizer import check_algorithms
+from glowcfg.engine.partition.partition_file import check_node_names, read_partition_file
 from glowcfg.engine.partition.shortfall import no_room_for
-from glowcfg.engine.partition.user_defined import check_node_names, read_partition_file
 from glowcfg.engine.passes import PassRun, Target, check_settings, optimize
 from glowcfg.engine.precision import Precision
 from glowcfg.engine.precision.dummies import Dummies

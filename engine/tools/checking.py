@@ -10,11 +10,11 @@ from glowcfg.engine import ir
 from glowcfg.engine.api import Source, or_current
 from glowcfg.engine.diagnosis.causes import Fault
 from glowcfg.engine.diagnosis.choices import ClippedConstant, Shares
+from glowcfg.engine.diagnosis.culprit import NodeError, errors_by_node, fault_in_constant, locate
 from glowcfg.engine.diagnosis.differences import Tolerance
-from glowcfg.engine.diagnosis.locating import NodeError, errors_by_node, fault_in_constant, locate
 from glowcfg.engine.diagnosis.masks import possible_masks
 from glowcfg.engine.diagnosis.ranges import NodeRange, ranges_by_node
-from glowcfg.engine.diagnosis.tracing import Trace
+from glowcfg.engine.diagnosis.trace import Trace
 from glowcfg.engine.flags import GlowConfig
 from glowcfg.engine.onnx.identity import operator_types
 from glowcfg.engine.runtime import program_of
@@ -23,8 +23,8 @@ from glowcfg.engine.tools.documents import plain
 from glowcfg.engine.tools.fixes.ranking import Harm
 from glowcfg.engine.tools.fixes.search import find_fix
 from glowcfg.engine.tools.fixes.trials import Trials
-from glowcfg.engine.tools.narrowing import choices_of, narrows
-from glowcfg.engine.tools.spelling import settings
+from glowcfg.engine.tools.narrow_nodes import choices_of, narrows
+from glowcfg.engine.tools.typed_settings import settings
 from glowcfg.engine.tools.workload import Inputs, Tensors, Workload
 from glowcfg.errors import InputError
 from glowcfg.problems import warn

@@ -9,8 +9,8 @@ from glowcfg.engine.flags import GlowConfig
 from glowcfg.engine.precision.fp16 import FLOAT16_MAX
 from glowcfg.engine.tools.accuracy import Criterion
 from glowcfg.engine.tools.checking import Check, examine
-from glowcfg.engine.tools.profiling import StepProfile, profile_of
-from glowcfg.engine.tools.spelling import shell_line
+from glowcfg.engine.tools.step_profile import StepProfile, profile_of
+from glowcfg.engine.tools.typed_settings import shell_line
 from glowcfg.engine.tools.workload import Inputs, Workload
 from glowcfg.output.pages import render
 from glowcfg.output.pages.charts import Bar, Point, Scatter, bars, scatter

@@ -12,7 +12,7 @@ import yaml
 import glowcfg
 from glowcfg.engine.runtime import program_of
 from glowcfg.engine.tools.tuning import search, space, tuner
-from glowcfg.engine.tools.tuning.measuring import cost, duel, median_range
+from glowcfg.engine.tools.tuning.measurements import cost, duel, median_range
 from tests.workflows.experiments import read, save_inputs, save_model
 
 AMPLE = 600

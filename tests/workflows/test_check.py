@@ -5,7 +5,7 @@ import pytest
 
 import glowcfg
 from glowcfg.engine.diagnosis.differences import difference
-from glowcfg.engine.tools.spelling import setting
+from glowcfg.engine.tools.typed_settings import setting
 from tests.effects.table import mlp, model, normal
 from tests.workflows import wrong_passes
 from tests.workflows.models import LARGE, MASKED, MILD, floats, masked, renamed, rms

@@ -9,8 +9,8 @@ import onnxruntime
 import pytest
 
 import glowcfg
-from glowcfg.engine.onnx.editing import saving
-from glowcfg.engine.tools.exporting import export
+from glowcfg.engine.onnx.editing import model_file
+from glowcfg.engine.tools.exporter import export
 from tests.effects.table import mlp, model, normal
 from tests.workflows.models import LARGE, MASKED, floats, masked, rms
 
@@ -232,7 +232,7 @@ def test_the_metadata_has_the_settings_but_no_folder(tmp_path):
 
 
 def test_a_model_beyond_one_files_limit_gets_external_data(monkeypatch):
-    monkeypatch.setattr(saving, "MAX_BYTES", 20_000)
+    monkeypatch.setattr(model_file, "MAX_BYTES", 20_000)
     for _ in range(2):
         exported(mlp(), "fp16=convert")
         assert (

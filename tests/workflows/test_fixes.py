@@ -11,7 +11,7 @@ import glowcfg
 from glowcfg.engine.tools import checking
 from glowcfg.engine.tools.fixes.globs import abbreviate
 from glowcfg.engine.tools.fixes.ranking import rank
-from glowcfg.engine.tools.spelling import shell_line
+from glowcfg.engine.tools.typed_settings import shell_line
 from tests.effects.table import mlp, model, normal
 from tests.workflows.models import MASKED, floats, masked, renamed, rms
 

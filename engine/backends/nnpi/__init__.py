@@ -11,7 +11,7 @@ from glowcfg.engine.backends.cpu import CpuBackend
 from glowcfg.engine.backends.expansions import is_product
 from glowcfg.engine.backends.nnpi import dumps, support
 from glowcfg.engine.backends.nnpi.chunks import split_nodes, would_split
-from glowcfg.engine.backends.nnpi.custom import IaLibrary
+from glowcfg.engine.backends.nnpi.custom_kernels import IaLibrary
 from glowcfg.engine.backends.nnpi.execution import LoadedNetwork
 from glowcfg.engine.backends.nnpi.importer import NnpiImporter
 from glowcfg.engine.backends.nnpi.options import CORES, NnpiOptions

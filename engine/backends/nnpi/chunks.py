@@ -6,7 +6,7 @@ from math import prod
 
 from glowcfg.engine import ir
 from glowcfg.engine.backends.nnpi.options import FLAG, NODE_CHUNKS, NODE_WAY, NnpiOptions
-from glowcfg.engine.backends.parallel import in_pieces
+from glowcfg.engine.backends.node_splits import in_pieces
 from glowcfg.engine.flags import GlowConfig
 from glowcfg.engine.ir import Node
 from glowcfg.engine.journal import Journal

@@ -3,7 +3,7 @@
 import json
 import logging
 
-from glowcfg.engine.backends.nnpi.custom import IaLibrary, dsp_listing
+from glowcfg.engine.backends.nnpi.custom_kernels import IaLibrary, dsp_listing
 from glowcfg.engine.backends.nnpi.network import DeviceNetwork
 from glowcfg.engine.backends.nnpi.options import NnpiOptions
 from glowcfg.engine.journal import Journal, file_stem

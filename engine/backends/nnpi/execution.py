@@ -5,7 +5,7 @@ from typing import Any
 
 from glowcfg.engine import ir
 from glowcfg.engine.backends.backend import Executable
-from glowcfg.engine.backends.nnpi.custom import DSP_KERNELS, CustomIA, IaLibrary
+from glowcfg.engine.backends.nnpi.custom_kernels import DSP_KERNELS, CustomIA, IaLibrary
 from glowcfg.engine.backends.nnpi.importer import has_bags_of_one, misfit
 from glowcfg.engine.backends.nnpi.network import DeviceLayer, DeviceNetwork, Lengths
 from glowcfg.engine.ir import Array, ElemKind, Node

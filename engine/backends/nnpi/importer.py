@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from glowcfg.engine import ir, reference
-from glowcfg.engine.backends.nnpi import custom
+from glowcfg.engine.backends.nnpi import custom_kernels
 from glowcfg.engine.backends.nnpi.network import Descriptor, DeviceLayer, DeviceNetwork, Lengths, Scheme
 from glowcfg.engine.backends.nnpi.options import NnpiOptions
 from glowcfg.engine.flags.nnpi import NnpiFlags
@@ -36,7 +36,7 @@ class NnpiImporter:
     """Imports one function. Its nodes have passed the device's check."""
 
     def __init__(
-        self, flags: NnpiFlags, options: NnpiOptions, library: custom.IaLibrary | None = None
+        self, flags: NnpiFlags, options: NnpiOptions, library: custom_kernels.IaLibrary | None = None
     ) -> None:
         self.flags, self.options, self.journal, self.library = flags, options, options.journal, library
         self.network = DeviceNetwork("")
@@ -66,7 +66,7 @@ class NnpiImporter:
         return self.network
 
     def _import(self, node: Node) -> None:
-        if self.flags.enable_custom_dsp_kernels and (kernel := custom.dsp_kernel_for(node)):
+        if self.flags.enable_custom_dsp_kernels and (kernel := custom_kernels.dsp_kernel_for(node)):
             self.add_layer(node, "custom_dsp", operation=kernel, parameters={})
             self._count("nnpi.enable_custom_dsp_kernels", "ran {} on DSP kernels")
         elif (
@@ -75,7 +75,7 @@ class NnpiImporter:
             self.add_layer(node, "custom_ia")
             self.network.extension_paths.append(str(self.library.path))
             self._count("nnpi.enable_custom_ia_kernels", "ran {} on IA kernels")
-            self._count(custom.PATH_FLAG, "ran {} on its kernels")
+            self._count(custom_kernels.PATH_FLAG, "ran {} on its kernels")
         elif importer := IMPORTERS.get(node.kind):
             importer(self, node)
         else:

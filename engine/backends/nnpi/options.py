@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-from glowcfg.engine.backends.parallel import AXES
+from glowcfg.engine.backends.node_splits import AXES
 from glowcfg.engine.journal import Journal, file_stem
 from glowcfg.errors import SettingsError, did_you_mean
 from glowcfg.problems import Problems, warn

@@ -1,7 +1,7 @@
 """A loop that stays one. Only a number of trips that varies makes one; any other is unrolled."""
 
 from glowcfg.engine.ir.node import MultiResult, Node, op
-from glowcfg.engine.ir.sizing import Body
+from glowcfg.engine.ir.sized_copies import Body
 from glowcfg.engine.ir.types import Type
 
 

@@ -13,7 +13,7 @@ from onnx import GraphProto, NodeProto, TensorProto, defs
 from glowcfg.engine import ir
 from glowcfg.engine.ir import Array
 from glowcfg.engine.onnx.editing.editor import ModelEditor, attribute, given_to
-from glowcfg.engine.onnx.ordering import subgraphs
+from glowcfg.engine.onnx.node_order import subgraphs
 from glowcfg.engine.onnx.schemas import find_schema, opsets_of
 from glowcfg.engine.onnx.weights import Weight
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from onnx import ModelProto
 
-from glowcfg.engine.onnx.checking import normalize
+from glowcfg.engine.onnx.checks import normalize
 from glowcfg.engine.onnx.external_data import DataFiles
-from glowcfg.engine.onnx.reading import read_file, split_message
+from glowcfg.engine.onnx.reader import read_file, split_message
 from glowcfg.engine.onnx.weights import take_weights
 
 

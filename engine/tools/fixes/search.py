@@ -6,11 +6,11 @@ from typing import NamedTuple
 from glowcfg.engine.diagnosis.causes import Cause
 from glowcfg.engine.flags import GlowConfig
 from glowcfg.engine.flags.quantization import quantizes
-from glowcfg.engine.tools.bisecting import find_culprits
-from glowcfg.engine.tools.fixes.keeping import AIM, Keeper
+from glowcfg.engine.tools.bisection import find_culprits
+from glowcfg.engine.tools.fixes.kept_nodes import AIM, Keeper
 from glowcfg.engine.tools.fixes.ranking import Harm
 from glowcfg.engine.tools.fixes.trials import KEEP_FLOAT, KEEP_FP32, Changes, Trials
-from glowcfg.engine.tools.narrowing import choices_of, narrows
+from glowcfg.engine.tools.narrow_nodes import choices_of, narrows
 from glowcfg.errors import Error
 
 

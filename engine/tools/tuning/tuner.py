@@ -25,8 +25,7 @@ from glowcfg.engine.tools.fixes.ranking import Harm
 from glowcfg.engine.tools.fixes.search import Fix, keep_precision
 from glowcfg.engine.tools.fixes.trials import Trials
 from glowcfg.engine.tools.model_records import Recorder, memory_bytes, write_record
-from glowcfg.engine.tools.spelling import settings
-from glowcfg.engine.tools.tuning.measuring import MARGINS, SLICE_SECONDS, Duel, cost, duel
+from glowcfg.engine.tools.tuning.measurements import MARGINS, SLICE_SECONDS, Duel, cost, duel
 from glowcfg.engine.tools.tuning.search import Choice, search
 from glowcfg.engine.tools.tuning.space import (
     LOSSY_FLAGS,
@@ -36,6 +35,7 @@ from glowcfg.engine.tools.tuning.space import (
     combined,
     knobs_for,
 )
+from glowcfg.engine.tools.typed_settings import settings
 from glowcfg.engine.tools.workload import Workload
 from glowcfg.errors import Error, SettingsError
 from glowcfg.experiments.folders import default_folder

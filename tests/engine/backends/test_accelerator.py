@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from glowcfg.engine import ir
-from glowcfg.engine.backends.parallel import chunk_sizes, in_pieces, split
+from glowcfg.engine.backends.node_splits import chunk_sizes, in_pieces, split
 from glowcfg.engine.ir import ElemKind
 from glowcfg.errors import InputError
 from tests.engine.backends.devices import EXAMPLES, Compiled, backend

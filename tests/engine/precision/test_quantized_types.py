@@ -10,7 +10,7 @@ from glowcfg.engine.onnx import load_model
 from glowcfg.engine.passes import Target
 from glowcfg.engine.precision import Precision
 from glowcfg.engine.precision.dummies import DUMMY_SCALE, NAMES_KEY, VALUES_KEY
-from glowcfg.engine.precision.retyping import within_float16
+from glowcfg.engine.precision.scale_changes import within_float16
 from glowcfg.engine.reference.quantization import real_range
 from tests.engine.onnx.support import compiled, configuration, floats, normal
 from tests.engine.precision.support import everywhere, model_of, outcome, output, saved

@@ -14,7 +14,7 @@ from glowcfg.engine import ir
 from glowcfg.engine.diagnosis.baseline import model_name
 from glowcfg.engine.diagnosis.causes import Fault, Scene, beyond, is_beyond_float16
 from glowcfg.engine.diagnosis.differences import difference
-from glowcfg.engine.diagnosis.tracing import Trace
+from glowcfg.engine.diagnosis.trace import Trace
 from glowcfg.engine.ir import Array, Node
 from glowcfg.engine.reference.quantization import real
 from glowcfg.errors import InputError

@@ -19,8 +19,8 @@ from glowcfg.engine.onnx.editing.blocks import BLOCKED_PRODUCTS, Blocking, write
 from glowcfg.engine.onnx.editing.editor import ModelEditor
 from glowcfg.engine.onnx.editing.halves import Halving, write_halves
 from glowcfg.engine.onnx.editing.integers import PRODUCTS, Rounding, write_integers
+from glowcfg.engine.onnx.editing.model_file import save
 from glowcfg.engine.onnx.editing.norms import fold_norms
-from glowcfg.engine.onnx.editing.saving import save
 from glowcfg.engine.onnx.editing.tables import write_tables
 from glowcfg.engine.onnx.identity import operator_types
 from glowcfg.engine.onnx.model import StandardModel
@@ -28,8 +28,8 @@ from glowcfg.engine.precision.blocks import block_scales, block_steps
 from glowcfg.engine.precision.parameters import symmetric_scales
 from glowcfg.engine.runtime.inputs import bind, symbols
 from glowcfg.engine.tools.documents import plain
-from glowcfg.engine.tools.narrowing import choices_of
-from glowcfg.engine.tools.spelling import settings
+from glowcfg.engine.tools.narrow_nodes import choices_of
+from glowcfg.engine.tools.typed_settings import settings
 from glowcfg.engine.tools.workload import Inputs, Workload
 from glowcfg.errors import Error, InputError, ModelError, SettingsError
 from glowcfg.files import guarding, user_path, will_write

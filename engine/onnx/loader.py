@@ -10,15 +10,15 @@ from onnx import ModelProto, ValueInfoProto, version_converter
 from glowcfg.engine import ir
 from glowcfg.engine.ir import TensorSpec
 from glowcfg.engine.memory import usable_memory
-from glowcfg.engine.onnx import checking, glow_format
+from glowcfg.engine.onnx import checks, glow_format
 from glowcfg.engine.onnx.dag import is_dag, load_dag
 from glowcfg.engine.onnx.external_data import DataFiles
-from glowcfg.engine.onnx.glow_loading import load_glow_model
+from glowcfg.engine.onnx.glow_loader import load_glow_model
 from glowcfg.engine.onnx.graph import GraphDecoder
 from glowcfg.engine.onnx.model import Model, StandardModel
-from glowcfg.engine.onnx.ordering import all_nodes
+from glowcfg.engine.onnx.node_order import all_nodes
 from glowcfg.engine.onnx.random_keys import KEY_SPEC, with_key
-from glowcfg.engine.onnx.reading import read_file, split_message
+from glowcfg.engine.onnx.reader import read_file, split_message
 from glowcfg.engine.onnx.schemas import find_schema, opsets_of
 from glowcfg.engine.onnx.tensors import StoredTensor, element_kind
 from glowcfg.engine.onnx.weights import WeightBytes, measure_weights, stand_in_for, take_weights
@@ -60,12 +60,12 @@ def load_model(
 def _load(
     model: ModelProto, tensors: list[StoredTensor], files: DataFiles, check_room: RoomCheck | None
 ) -> Model:
-    checking.check_outline(model)
-    checking.check_text(model)
+    checks.check_outline(model)
+    checks.check_text(model)
     if model.producer_name == glow_format.PRODUCER:
         return (load_dag if is_dag(model) else load_glow_model)(model, tensors, files)
-    checking.normalize(model)
-    checking.check_operators(model)
+    checks.normalize(model)
+    checks.check_operators(model)
     sizes = measure_weights(model, tensors, files)
     if sizes.stored > (memory := usable_memory()):
         raise ModelError(
@@ -75,15 +75,15 @@ def _load(
         check_room(sizes)
     weights = take_weights(model, tensors, files)
     inputs = _specs("input", model.graph.input, optional=weights)
-    checking.check_defaults(model, weights)
+    checks.check_defaults(model, weights)
     stand_in_for(weights, model)
-    checking.check_structure(model)
+    checks.check_structure(model)
     model = _upgraded(model)
-    graph = GraphDecoder(opsets_of(model), checking.local_functions(model)).graph(model.graph)
+    graph = GraphDecoder(opsets_of(model), checks.local_functions(model)).graph(model.graph)
     graph.weights.update(weights)
     if graph.size > ir.MAX_NODES:  # before onnx's inference, which would walk them all
         raise ModelError(f"its functions inline to more than {ir.MAX_NODES:,} nodes, which is the limit")
-    checking.check_types(model)
+    checks.check_types(model)
     outputs = _specs("output", model.graph.output)
     metadata = {each.key: each.value for each in model.metadata_props}
     if keyed := with_key(graph):
@@ -133,12 +133,12 @@ def _upgraded(model: ModelProto) -> ModelProto:
         return model
     try:
         upgraded = version_converter.convert_version(model, OLDEST_OPSET)
-    except (*checking.ONNX_ERRORS, version_converter.ConvertError) as error:
+    except (*checks.ONNX_ERRORS, version_converter.ConvertError) as error:
         blamed = {op: name for op, name in changed.items() if op in str(error)} or changed
         nodes = ", ".join(f"node '{name}' ({op})" for op, name in blamed.items())
         raise ModelError(
             f"it uses opset {opsets['']}, from which onnx cannot upgrade {nodes}; "
             f"export it for opset {OLDEST_OPSET} or later"
         ) from None
-    checking.normalize(upgraded)
+    checks.normalize(upgraded)
     return upgraded

@@ -12,7 +12,7 @@ from glowcfg.engine.precision.fp16 import FLOAT16_MAX
 from glowcfg.engine.tools.fixes.globs import abbreviate, role_of
 from glowcfg.engine.tools.fixes.ranking import Harm, rank
 from glowcfg.engine.tools.fixes.trials import KEEP_FLOAT, KEEP_FP32, Changes, Trials, keeping
-from glowcfg.engine.tools.narrowing import choices_of
+from glowcfg.engine.tools.narrow_nodes import choices_of
 from glowcfg.errors import InputError
 
 #: The margins for other inputs. A fix aims at this share of the allowed error,

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from glowcfg.engine import ir
 from glowcfg.engine.ir import ElemKind, Node
-from glowcfg.engine.precision.rebuilding import VIEWS, copied, rebuild, serving
+from glowcfg.engine.precision.rebuilder import VIEWS, copied, rebuild, serving
 
 #: The operators that a model changes a type with. Any other's casts only lead back to its operands' type.
 _CONVERSIONS = ("Cast", "CastLike", "QuantizeLinear", "DequantizeLinear")

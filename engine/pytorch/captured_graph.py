@@ -12,7 +12,7 @@ from torch.multiprocessing.reductions import StorageWeakRef
 
 from glowcfg.engine.onnx import load_model
 from glowcfg.engine.onnx.model import StandardModel
-from glowcfg.engine.pytorch.exporting import exported
+from glowcfg.engine.pytorch.exporter import exported
 from glowcfg.engine.pytorch.fast_paths import spell_out
 from glowcfg.engine.pytorch.tensors import as_array
 from glowcfg.errors import ModelError
@@ -65,7 +65,7 @@ class _Wrapped(NamedTuple):
         return self.value
 
 
-class _Module(torch.nn.Module):  # type: ignore[misc]  # mypy does not look into torch
+class _FunctionModule(torch.nn.Module):  # type: ignore[misc]  # mypy does not look into torch
     def __init__(self, function: Callable[..., list[torch.Tensor]]) -> None:
         super().__init__()
         self._function = function
@@ -149,7 +149,7 @@ class Captured:
         axes = [_varying_axes(self._examples[at]) for at in self.tensors]
         shapes = tuple(dict.fromkeys(each, torch.export.Dim.AUTO) for each in axes)
         proto, statistics = exported(
-            _Module(forward).eval(),
+            _FunctionModule(forward).eval(),
             *(arguments[at].detach() for at in self.tensors),
             input_names=[input_name(at) for at in self.tensors],
             dynamic_shapes=(shapes,) if any(shapes) else None,

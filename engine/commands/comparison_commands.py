@@ -21,7 +21,7 @@ def _explain(call: Call[GlowConfig]) -> None:
     if not _has_model(call):
         return inspection.explain(call)
     from glowcfg.engine.commands.diagnosis_views import draw_explanation
-    from glowcfg.engine.tools.comparing import explain_on
+    from glowcfg.engine.tools.comparison import explain_on
 
     found, workload = inspection.explanation(call.config, call.options.flag), workload_of(call)
     with progress(f"Compiling {call.options.model} both ways"):
@@ -43,7 +43,7 @@ def _diff(call: Call[GlowConfig]) -> int | None:
     from glowcfg.cli import views
     from glowcfg.cli.sides import compose_sides, differences
     from glowcfg.engine.commands.diagnosis_views import draw_comparison
-    from glowcfg.engine.tools.comparing import compare_on
+    from glowcfg.engine.tools.comparison import compare_on
 
     names, configs = compose_sides(call.composer, call.request, call.options.sides, to_run=True)
     pairs, workload = differences(*configs), workload_of(call)

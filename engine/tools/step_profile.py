@@ -23,7 +23,7 @@ _MIN_RUNS, _MAX_RUNS = 5, 1000
 _PRODUCTS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 
 
-class Step(NamedTuple):
+class ProfiledStep(NamedTuple):
     nodes: Sequence[str]  # the model's nodes that it computes, the chief one first
     kind: str
     kernel: str
@@ -36,7 +36,7 @@ class Step(NamedTuple):
 
 @dataclass(frozen=True)
 class StepProfile:
-    steps: Sequence[Step]  # in the order that they run
+    steps: Sequence[ProfiledStep]  # in the order that they run
     total_ms: float
     runs: int
     report: Mapping[str, Any] = field(repr=False)
@@ -82,7 +82,7 @@ def profile_of(
         work = operations(cost.node) if cost.kernel == "numpy" else cost.operations
         gflops = work / spent / 1e9 if work else None
         steps.append(
-            Step(
+            ProfiledStep(
                 _names(parts, operators, report["outputs"]),
                 kind,
                 cost.kernel,

@@ -15,8 +15,8 @@ from glowcfg.engine.onnx import Model, identity
 from glowcfg.engine.precision import profile_file
 from glowcfg.engine.precision.histograms import Histogram
 from glowcfg.engine.precision.profile_file import HOW_TO_MAKE, Profile
+from glowcfg.engine.precision.short_floats import stored_in, widen
 from glowcfg.engine.precision.tensor_names import name_tensors
-from glowcfg.engine.precision.widening import stored_in, widen
 from glowcfg.errors import InputError, SettingsError
 from glowcfg.files import user_path
 from glowcfg.phrases import counted

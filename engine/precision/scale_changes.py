@@ -10,7 +10,7 @@ from glowcfg.engine import ir, reference
 from glowcfg.engine.ir import Array, Node, Quantization
 from glowcfg.engine.passes.building import rescaled
 from glowcfg.engine.precision.fp16 import FLOAT16_MAX
-from glowcfg.engine.precision.rebuilding import copied, rebuild, serving, succeeding
+from glowcfg.engine.precision.rebuilder import copied, rebuild, serving, succeeding
 from glowcfg.engine.reference.quantization import choose_quantization, real_range
 from glowcfg.engine.reference.quantized import channel_values
 

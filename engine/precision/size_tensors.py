@@ -2,7 +2,7 @@
 
 from glowcfg.engine import ir, symbolic
 from glowcfg.engine.ir import Node
-from glowcfg.engine.precision.rebuilding import VIEWS
+from glowcfg.engine.precision.rebuilder import VIEWS
 
 
 def size_derived(function: ir.Function) -> set[Node]:

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, helper
 
-from glowcfg.engine.onnx.checking import local_functions
+from glowcfg.engine.onnx.checks import local_functions
 from glowcfg.engine.onnx.export.names import Names
-from glowcfg.engine.onnx.ordering import subgraphs
+from glowcfg.engine.onnx.node_order import subgraphs
 from glowcfg.engine.onnx.schemas import opsets_of
 
 

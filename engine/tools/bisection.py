@@ -11,7 +11,7 @@ from glowcfg.engine.flags import GlowConfig
 from glowcfg.engine.passes.driver import PASSES
 from glowcfg.engine.passes.names import LOWER
 from glowcfg.engine.tools.accuracy import Criterion
-from glowcfg.engine.tools.spelling import settings
+from glowcfg.engine.tools.typed_settings import settings
 from glowcfg.engine.tools.workload import Inputs, Workload
 from glowcfg.errors import Error, SettingsError
 from glowcfg.experiments.bisecting.search import smallest

@@ -6,7 +6,7 @@ from typing import BinaryIO
 
 from onnx import TensorProto, checker, helper, shape_inference
 
-from glowcfg.engine.onnx.checking import ONNX_ERRORS, plain_words
+from glowcfg.engine.onnx.checks import ONNX_ERRORS, plain_words
 from glowcfg.engine.onnx.editing.editor import SMALL_BYTES, ModelEditor
 from glowcfg.engine.onnx.export.names import Names
 from glowcfg.engine.onnx.nibbles import Nibbles

@@ -10,7 +10,7 @@ from glowcfg.engine.diagnosis.differences import Difference, difference, worst_o
 from glowcfg.engine.flags import GlowConfig
 from glowcfg.engine.tools.accuracy import Criterion, OutputError
 from glowcfg.engine.tools.documents import plain
-from glowcfg.engine.tools.spelling import setting
+from glowcfg.engine.tools.typed_settings import setting
 from glowcfg.engine.tools.workload import Inputs, Tensors, Workload
 from glowcfg.errors import Error
 
