@@ -138,11 +138,7 @@ def test_a_chain_of_split_nodes_stays_in_pieces():
 
 @DEVICES
 def test_the_manual_lists_the_devices_operators(kind):
-<<<<<<< Updated upstream
     page = (EXAMPLES.parent / "engine/accelerators.md").read_text("utf-8")
     section = page.split(f"## {kind}\n")[1].split("\n#")[0]
-=======
-    section = (EXAMPLES.parent / "engine/accelerators.md").read_text().split(f"## {kind}\n")[1].split("\n#")[0]
->>>>>>> Stashed changes
     rows = [line.split("|")[2] for line in section.splitlines() if line.startswith("| ")][1:]
     assert sorted(" ".join(rows).split()) == sorted(each.__name__ for each in backend(kind=kind).operators)
