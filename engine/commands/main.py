@@ -23,6 +23,7 @@ DESCRIPTION = (
 def glowcfg_program() -> Program:
     # Late, since a line that names another project needs none of them.
     from glowcfg.engine.commands import (
+        comparison_commands,
         device_command,
         diagnosis_commands,
         experiment_commands,
