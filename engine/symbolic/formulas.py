@@ -2,21 +2,27 @@
 
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import fields, is_dataclass, replace
-from functools import partial
-from typing import Any, ParamSpec, TypeVar, cast
+from functools import cache
+from typing import Any, ParamSpec, TypeAlias, TypeVar, cast
 
 from glowcfg.engine.symbolic import polynomials
 from glowcfg.engine.symbolic.sizes import Assumptions, Deferred, Size
 
 _ParametersT = ParamSpec("_ParametersT")
 _ValueT = TypeVar("_ValueT")
+_Filler: TypeAlias = Callable[[Iterator[Any]], Any]
 
 
-def _members(value: object) -> dict[str, Any]:
+@cache
+def _member_names(kind: Any) -> tuple[str, ...]:
     """Those of a record that is compared by them, as a type or a window is."""
-    if not is_dataclass(value) or type(value).__eq__ is object.__eq__ or isinstance(value, type):
-        return {}
-    return {each.name: getattr(value, each.name) for each in fields(value)}
+    is_record = kind.__eq__ is not object.__eq__ and is_dataclass(kind)
+    return tuple(each.name for each in fields(kind)) if is_record else ()
+
+
+def _members(value: Any) -> dict[Any, Any]:
+    kind: Any = type(value)
+    return {name: getattr(value, name) for name in _member_names(kind)}
 
 
 def sizes_in(value: object) -> Iterator[Size | Deferred]:
@@ -76,13 +82,41 @@ def _put_off(function: Callable[..., Any], arguments: tuple[Any, ...]) -> tuple[
     is_flat = len(operands) == len(arguments) and all(
         a is b for a, b in zip(operands, arguments, strict=True)
     )
-    compute = function if is_flat else partial(_call_with, function, arguments)
+    compute = function if is_flat else _Call(function, arguments)
     return assumptions, assumptions.call(key, compute, [each.polynomial for each in operands])
 
 
-def _call_with(function: Callable[..., Any], arguments: tuple[Any, ...], *values: Any) -> Any:
-    remaining = iter(values)
-    return function(*substituted(arguments, lambda _: next(remaining)))
+class _Call:
+    """A function of the values of the sizes that lie within some arguments. It runs for each new shape."""
+
+    def __init__(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
+        self._function, self._arguments = function, arguments
+        self._fill: _Filler | None = None  # made on first use, since most of these are duplicates
+
+    def __call__(self, *values: Any) -> Any:
+        fill = self._fill = self._fill or _filler(self._arguments)
+        return self._function(*(fill(iter(values)) if fill else self._arguments))
+
+
+def _filler(value: Any) -> _Filler | None:
+    """What makes a copy with the next values in place of its sizes. None if it holds no size."""
+    if isinstance(value, Size | Deferred):
+        return next
+    members = dict(enumerate(value)) if isinstance(value, tuple) else _members(value)
+    fillers = [(key, fill) for key, member in members.items() if (fill := _filler(member))]
+
+    def fill_tuple(values: Iterator[Any]) -> Any:
+        copy = list(value)
+        for at, fill in fillers:
+            copy[at] = fill(values)
+        return tuple(copy) if type(value) is tuple else type(value)(*copy)
+
+    def fill_record(values: Iterator[Any]) -> Any:
+        return replace(value, **{name: fill(values) for name, fill in fillers})
+
+    if not fillers:
+        return None
+    return fill_tuple if isinstance(value, tuple) else fill_record
 
 
 def deferred(function: Callable[..., _ValueT], *arguments: Any) -> _ValueT | Deferred:
