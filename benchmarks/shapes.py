@@ -7,6 +7,7 @@ where the shape is fixed and only the values are new.
 """
 
 import argparse
+import ctypes
 import os
 import subprocess
 import sys
@@ -150,11 +151,13 @@ def generation(run: Run, prompt: Sequence[int]) -> Iterator[tuple[int, np.ndarra
 
 
 def memory_bandwidth(threads: int) -> float:
-    """The bytes a second that so many threads read from main memory, at best."""
-    parts = [np.ones(int(_WEIGHT_BYTES) // 8 // threads, np.int64) for _ in range(threads)]
+    """The bytes a second that so many threads read from main memory with `memcmp`, at best."""
+    length, compare = int(_WEIGHT_BYTES) // 2 // threads, ctypes.CDLL(None).memcmp
+    pairs = np.ones((threads, 2, length), np.uint8)
+    jobs = [(first.ctypes, second.ctypes, ctypes.c_size_t(length)) for first, second in pairs]
 
     def seconds() -> float:
-        readers = [threading.Thread(target=part.max) for part in parts]
+        readers = [threading.Thread(target=compare, args=job) for job in jobs]
         start = time.perf_counter()
         for reader in readers:
             reader.start()
@@ -189,7 +192,7 @@ def smollm(threads: int) -> Iterator[Row]:
     share = rates[0] * _WEIGHT_BYTES / memory_bandwidth(threads)
     remark = f"{rates[0]:.1f} against {rates[1]:.1f} tokens a second; {share:.0%} of the memory's bandwidth"
     yield row._replace(most=1 / 1.3, remark=f"{remark}; {row.remark}")
-    yield Row("smollm, its first two calls", *first, None)
+    yield Row("smollm, its first two calls", *first, None, "which compile and pack the weights")
 
 
 def beside_batches(threads: int) -> Iterator[Row]:
