@@ -6,6 +6,7 @@ from math import prod
 from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
 
 from glowcfg.engine.ir.types import Dims, Quantization, Type
+from glowcfg.engine.symbolic import is_loose
 from glowcfg.errors import ModelError
 
 _MAX_EXTENT = 2**59  # NumPy works out an empty array's strides too
@@ -40,7 +41,7 @@ class Node:
 
     def checked_type(self) -> Type:
         result = self.infer()
-        if [size for size in result.dims if size <= 0]:
+        if [size for size in result.dims if (type(size) is int or not is_loose(size)) and size <= 0]:
             self.require(all(size >= 0 for size in result.dims), "the result would have a negative dimension")
             extent = prod(filter(None, result.dims))
             self.require(extent <= _MAX_EXTENT, "the result's other axes are too long, even for no elements")

@@ -131,9 +131,8 @@ class Generalizer:
             dims = []
             for axis, value in enumerate(given.dims):
                 declared = all_declared[axis] if (all_declared := self._specs[name].dims) else None
-                size = symbolic.read(
-                    symbolic.Dimension(name, axis), value, is_fixed=isinstance(declared, int)
-                )
+                source, is_list = symbolic.Dimension(name, axis), given.rank == 1
+                size = symbolic.read(source, value, is_fixed=isinstance(declared, int), is_loose=is_list)
                 if isinstance(declared, str) and size == namesakes.setdefault(declared, size):
                     size = namesakes[declared]
                 dims.append(size + 0)

@@ -149,6 +149,7 @@ class Binding:
 
     def __init__(self, plan: Plan, sizes: Valuation) -> None:
         self.plan, self.sizes, self.traffic = plan, sizes, plan.traffic_at(sizes)
+        self.table_bytes = sizes.table_bytes()
         self.executables = {stage: _at_sizes(stage, sizes) for stage in plan.stages}
         self.long_stages = [stage for stage in plan.stages if stage.is_long(sizes)]
         self.device = plan.first_devices[0]  # the one that `direct` runs on

@@ -27,7 +27,9 @@ from glowcfg.errors import ModelError
 from glowcfg.phrases import counted
 
 _DEFAULT_MAX_PLANS = GlowConfig().runtime.max_plans
-_COMPILES_TO_WARN = 8  # for one cause
+_COMPILES_TO_WARN = 8
+_ODD_SIZES = "each mix of inputs with sizes of 0 and 1 has a plan of its own"
+_MAX_TABLE_BYTES = 32 * 2**20  # of the bindings that are kept for later; one of a large image has megabytes
 
 
 @dataclass(eq=False)
@@ -172,9 +174,12 @@ class Planner:
         bindings[self._key(shapes, values)] = binding
         if len(bindings) > min(self._limit, _DEFAULT_MAX_PLANS):
             self._shop.journal.acted("runtime.max_plans", f"kept up to {counted(self._limit, 'shape')} ready")
-        if len(bindings) > self._limit:
-            with suppress(KeyError):  # another thread was quicker
-                self._forget(bindings.popitem(last=False)[1])
+        nbytes = sum(each.table_bytes for each in list(bindings.values()))
+        with suppress(KeyError):  # another thread was quicker
+            while len(bindings) > (1 if nbytes > _MAX_TABLE_BYTES else self._limit):
+                _, oldest = bindings.popitem(last=False)
+                nbytes -= oldest.table_bytes
+                self._forget(oldest)
         return binding
 
     def _forget(self, binding: Binding) -> None:
@@ -231,7 +236,8 @@ class Planner:
         layout = self._generalizer.layout_of(shapes)
         alike = [plan for plan, reach in self._plans.items() if reach.layout == layout]
         latest = max(alike, key=lambda plan: plan.last_used, default=None)
-        return self._plans[latest].objection(shapes, values) if latest else ""
+        cause = self._plans[latest].objection(shapes, values) if latest else ""
+        return cause or (_ODD_SIZES if len(alike) >= _COMPILES_TO_WARN else "")
 
     def _count(self, cause: str) -> None:
         shop = self._shop

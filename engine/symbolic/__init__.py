@@ -21,6 +21,7 @@ from glowcfg.engine.symbolic.guards import NO_SIZES, Guards, Valuation
 from glowcfg.engine.symbolic.questions import (
     at_present,
     exact_quotient,
+    is_loose,
     larger,
     roughly,
     same,
@@ -60,6 +61,7 @@ __all__ = [
     "fixed",
     "has_sizes",
     "identity",
+    "is_loose",
     "larger",
     "number_at",
     "per_size",

@@ -7,6 +7,8 @@ only numbers that were computed here, and nothing from a model.
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
+import numpy as np
+
 from glowcfg.engine.symbolic import polynomials
 from glowcfg.engine.symbolic.formulas import substituted
 from glowcfg.engine.symbolic.sizes import Assumptions, Deferred, Guard, Size, value_of
@@ -36,6 +38,10 @@ class Valuation:
     def of(self, value: _ValueT) -> _ValueT:
         """A size, or a tuple or record that holds some, in plain integers."""
         return substituted(value, lambda size: value_of(size.polynomial, self.values))
+
+    def table_bytes(self) -> int:
+        """The memory of the arrays that were worked out for these sizes."""
+        return sum({id(each): each.nbytes for each in self.values if type(each) is np.ndarray}.values())
 
     @staticmethod
     def reader(sizes: Sequence[int | Deferred]) -> Callable[["Valuation"], list[Any]]:

@@ -27,6 +27,16 @@ def same(a: Any, b: Any) -> bool:
     return a is b or (type(difference := a - b) is int and not difference)
 
 
+def is_loose(size: int) -> bool:
+    """Whether it is a multiple of a length of which 0 and 1 have not been told from the rest."""
+    if type(size) is not Size or not size.assumptions.loose:
+        return False
+    match size.assumptions.polynomial(size):
+        case [((number,), factor)]:
+            return factor > 0 and number in size.assumptions.loose
+    return False
+
+
 def surely_less(a: int, b: int) -> bool:
     """Whether `a` is less than `b` in every run. False says nothing."""
     margin = b - a - 1
@@ -106,6 +116,7 @@ def _typical(known: Assumptions, number: int) -> int:
 
     The ranges end at 8, 32, 128, 512 and so on, so that most images' sides share one.
     """
+    known.tighten([number])
     size, top = abs(known.size(polynomials.variable(number))), 2 * _ROUGHNESS
     while size >= top:
         top *= _ROUGHNESS

@@ -63,10 +63,10 @@ def has_sizes() -> bool:
     return (assumptions := _active.get()) is not None and assumptions.has_sizes
 
 
-def read(source: Source, value: int, *, is_fixed: bool = False) -> int:
+def read(source: Source, value: int, *, is_fixed: bool = False, is_loose: bool = False) -> int:
     """A number among the inputs, which varies if the compile in progress lets it."""
     assumptions = _active.get()
-    return assumptions.read(source, value, is_fixed=is_fixed) if assumptions else value
+    return assumptions.read(source, value, is_fixed=is_fixed, is_loose=is_loose) if assumptions else value
 
 
 class Assumptions:
@@ -81,6 +81,7 @@ class Assumptions:
         self.guards: dict[tuple[Polynomial, Relation], Guard] = {}
         self.subject: object = ""
         self.answers: dict[Hashable, Any] = {}  # most questions are asked thousands of times
+        self.loose: set[int] = set()  # the variables that may still be 0 or 1
         self._numbers: dict[Hashable, int] = {}
         self._sizes: dict[Polynomial, Size] = {}
         self._lows: dict[int, int] = {}
@@ -97,15 +98,35 @@ class Assumptions:
             self._is_open, self.subject = False, ""
             _active.reset(token)
 
-    def read(self, source: Source, value: int, *, is_fixed: bool = False) -> int:
-        """The size that stands for a number among the inputs. 0 and 1 mean too much to vary."""
-        variable = polynomials.variable(self._number(source, Variable(source), lambda: value))
-        if is_fixed or self.fixed is None or source in self.fixed or -2 < value < 2:
+    def read(self, source: Source, value: int, *, is_fixed: bool = False, is_loose: bool = False) -> int:
+        """The size that stands for a number among the inputs.
+
+        0 and 1 mean too much to vary, so each gets a compile of its own. For a length that `is_loose`, that
+        waits until something asks what it equals, which an embedding bag never does.
+        """
+        number = self._number(source, Variable(source), lambda: value)
+        variable = polynomials.variable(number)
+        if is_fixed or self.fixed is None or source in self.fixed or (-2 < value < 2 and not is_loose):
             self._guard(variable + polynomials.constant(-value), "==")
             return value
         size, self.has_sizes = self.size(variable), True
-        self.is_natural(self.polynomial(size - 2 if value > 0 else -2 - size))
+        if is_loose:
+            self.loose.add(number)
+            self.bound(number, 0)
+        else:
+            self.is_natural(self.polynomial(size - 2 if value > 0 else -2 - size))
         return size
+
+    def tighten(self, numbers: Collection[int]) -> None:
+        """From now on, each of these that was loose is 0, or is 1, or is 2 or more."""
+        for number in sorted(self.loose.intersection(numbers)):
+            self.loose.remove(number)
+            self.answers.clear()
+            size, value = self.size(polynomials.variable(number)), self.values[number]
+            if value < 2:
+                self.is_zero(self.polynomial(size - value))
+            else:
+                self.is_natural(self.polynomial(size - 2))
 
     def call(self, key: Hashable, compute: Callable[..., Any], operands: Sequence[Polynomial]) -> int:
         """The number of the variable that is `compute(*operands)`. `key` must identify `compute`."""
@@ -169,6 +190,9 @@ class Assumptions:
         return answer
 
     def is_zero(self, polynomial: Polynomial) -> bool:
+        if self.loose and not self._equates_loose_sizes(polynomial):
+            self.tighten(polynomials.variables(polynomial))
+            polynomial = self._simplified(polynomial)
         if polynomials.is_constant(polynomial):
             return not polynomial
         polynomial = self._reduced(polynomial)
@@ -179,6 +203,13 @@ class Assumptions:
         if not any((self.lowest(polynomials.scale(polynomial, sign)) or 0) > 0 for sign in (1, -1)):
             self._guard(polynomial, "!=")
         return False
+
+    def _equates_loose_sizes(self, polynomial: Polynomial) -> bool:
+        """As a bag's indices and weights must be."""
+        factors = [
+            factor for monomial, factor in polynomial if len(monomial) == 1 and monomial[0] in self.loose
+        ]
+        return len(polynomial) == 2 and sorted(factors) == [-1, 1] and self.value(polynomial) == 0
 
     def _reduced(self, polynomial: Polynomial) -> Polynomial:
         positive = (each for each in polynomials.variables(polynomial) if self._lows.get(each, 0) > 0)

@@ -46,6 +46,8 @@ def _result_of(node: ir.Node, plan: Builder, operands: list[Any]) -> Emitted:
     if isinstance(node, ir.Result):
         picked: View = operands[0][node.index]
         return picked
+    if isinstance(node, ir.Splat):  # which is the same, whether or not it is empty
+        return emit(node, plan)
     types = node.infer_results() if isinstance(node, ir.MultiResult) else [node.type]
     skips_empties = isinstance(node, ir.Concat | ir.InsertTensor | ir.Pad | ir.Bags | ir.SplitTables)
     is_empty = not any(each.size for each in types)

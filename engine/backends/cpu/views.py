@@ -61,7 +61,7 @@ def joined(runs: Iterable[Run]) -> Axis:
     """The same walk through memory, in as few runs as possible."""
     merged: list[Run] = []
     for count, stride in runs:
-        if count == 1:
+        if (type(count) is int or not symbolic.is_loose(count)) and count == 1:
             continue
         if merged and same(merged[-1][1], count * stride):
             count *= merged.pop()[0]
@@ -126,7 +126,8 @@ class View:
 
     @property
     def is_dense(self) -> bool:
-        return self.size == 0 or self.runs == () or same(self.runs, ((self.size, 1),))
+        runs, size = self.runs, self.size
+        return not runs or same(runs, ((size, 1),)) or size == 0
 
     @property
     def repeats(self) -> bool:
@@ -152,10 +153,13 @@ class View:
 
     @property
     def is_inside_buffer(self) -> bool:
+        size = self.size
+        if same((self.offset, self.runs, size * self.dtype.itemsize), (0, ((size, 1),), self.buffer.nbytes)):
+            return True
         reaches = [(count - 1) * stride for axis in self.axes for count, stride in axis]
         first = self.offset + sum(reach for reach in reaches if reach < 0)
         last = self.offset + sum(reach for reach in reaches if reach > 0)
-        return self.size == 0 or (first >= 0 and (last + 1) * self.dtype.itemsize <= self.buffer.nbytes)
+        return size == 0 or (first >= 0 and (last + 1) * self.dtype.itemsize <= self.buffer.nbytes)
 
     def with_axes(self, *axes: Iterable[Run], shift: int = 0) -> "View":
         return View(self.buffer, self.dtype, tuple(map(joined, axes)), self.offset + shift)

@@ -69,7 +69,7 @@ class Broadcast(Node):
     def infer(self) -> Type:
         added = len(self.shape) - self.input.type.rank
         pairs = zip(self.input.dims, self.shape[added:], strict=True)
-        fits = added >= 0 and all(size == 1 or size == target for size, target in pairs)
+        fits = added >= 0 and all(size is target or size == 1 or size == target for size, target in pairs)
         self.require(fits, f"the input does not broadcast to {list(self.shape)}")
         return self.input.type.with_dims(*self.shape)
 

@@ -41,12 +41,17 @@ def recognise_bags(function: ir.Function) -> None:
     copies = Counter(node.origins for node in reductions)  # those of an unrolled loop stay as they are
     for node in reductions:
         rows = weighted_rows(node.input)
-        if not rows or not isinstance(rows.gather.data, ir.Storage) or not node.input.type.size:
+        if not rows or not isinstance(rows.gather.data, ir.Storage):
+            continue
+        is_sum, size = isinstance(node, ir.BatchedReduceAdd), node.input.type.size
+        if (
+            not (is_sum and symbolic.is_loose(size)) and not size
+        ):  # the mean of nothing is NaN, and a bag's is 0
             continue
         indices = rows.gather.indices
         is_private = function.has_one_use(node.input) and function.has_one_use(rows.gather)
         if is_private and copies[node.origins] == 1 and node.axes == (indices.type.rank - 1,):
-            bags = _equal_bags(rows, mean=isinstance(node, ir.BatchedReduceMean))
+            bags = _equal_bags(rows, mean=not is_sum)
             origins = tuple(dict.fromkeys(rows.gather.origins + node.input.origins + node.origins))
             result = build.reshape(bags, *node.dims)
             for each in ir.post_order([result], skip=function.__contains__):
@@ -63,7 +68,7 @@ def _equal_bags(rows: WeightedRows, mean: bool) -> Node:
         build.reshape(indices, indices.type.size),
         ir.tabulated(ir.Type(ir.ElemKind.INT32, (prod(batch),)), np.full, prod(batch), length),
     )
-    mode = ir.LengthsMode.AllOne if length == 1 else ir.LengthsMode.Variable
+    mode = ir.LengthsMode.AllOne if symbolic.same(length, 1) else ir.LengthsMode.Variable
     average = None if symbolic.varies(length) else float(length)
     if rows.weights is None:
         return ir.SparseLengthsSum(table, flat, lengths, lengths_mode=mode, average_length=average, mean=mean)

@@ -91,7 +91,9 @@ def common_dims(*shapes: Dims) -> Dims:
     rank = max(map(len, shapes))
     dims = []
     for sizes in zip(*((1,) * (rank - len(shape)) + shape for shape in shapes), strict=True):
-        larger = [size for size in sizes if size != 1]
+        larger = [size for size in sizes if not symbolic.same(size, 1)]
+        if not all(symbolic.same(size, larger[0]) for size in larger):
+            larger = [size for size in larger if size != 1]
         if any(size != larger[0] for size in larger):
             require(
                 False,

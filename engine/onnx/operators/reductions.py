@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from math import inf
 
-from glowcfg.engine import ir
+from glowcfg.engine import ir, symbolic
 from glowcfg.engine.ir import Dims, ElemKind, Node
 from glowcfg.engine.onnx.operators import build
 from glowcfg.engine.onnx.operators.build import axis_of, cast
@@ -70,7 +70,9 @@ def _reduce(
 ) -> Node:
     given = call.ints(axes) or (() if noop_with_empty_axes else range(x.type.rank))
     reduced = tuple(sorted({axis_of(axis, x.type.rank) for axis in given}))
-    result = cast(formula(x if x.type.size else build.full(x, 0), reduced), x.type.kind)  # so that it folds
+    if not symbolic.is_loose(x.type.size) and not x.type.size:
+        x = build.full(x, 0)  # so that it folds
+    result = cast(formula(x, reduced), x.type.kind)
     kept = (1 if axis in reduced else size for axis, size in enumerate(x.dims))
     return build.reshape(result, *kept) if keepdims else result
 

@@ -1,8 +1,10 @@
 """One plan for many shapes: what it computes, when it compiles again, and what it refuses."""
 
 import threading
+import tracemalloc
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from itertools import product
 
 import numpy as np
 import onnxruntime
@@ -232,6 +234,41 @@ def test_bags_take_any_number_of_indices():
     batches = [{"i": np.arange(b * n).reshape(b, n) % 10} for b in (2, 5) for n in (2, 3, 9)]
     network = assert_like_onnxruntime(model(text, t=TABLE, one=ONE), batches)
     assert compiles(network) == 1 and "SparseLengthsSum" in network.report["nodes"]
+
+
+def features(dims, axis):
+    """Five lists of indices, each of its own length."""
+    inputs = ", ".join(f"int64[{dims}{at}] i{at}" for at in range(5))
+    sums = " ".join(f"g{at} = Gather (t, i{at})  s{at} = ReduceSum (g{at}, axis)" for at in range(5))
+    text = f"m ({inputs}) => (float[...] y) {{ {sums}  y = Sum (s0, s1, s2, s3, s4) }}"
+    return model(text.replace("...", f"{dims}, 4"), t=TABLE, axis=np.array([axis]))
+
+
+@pytest.mark.parametrize("settings", [{}, {"cpu.threads": 3}, INTERPRETER])
+def test_ragged_lists_share_one_plan_even_if_some_have_one_index_or_none(settings):
+    random = np.random.default_rng(0)
+    batches = [{f"i{at}": random.integers(0, 10, random.integers(4)) for at in range(5)} for _ in range(20)]
+    assert compiles(assert_like_onnxruntime(features("N", 0), batches, settings)) == 1
+
+
+def test_many_mixes_of_sizes_of_1_are_warned_of():
+    network = glowcfg.compile(features("B, N", 1), config())
+    with pytest.warns(RuntimeWarning, match="sizes of 0 and 1"):
+        for lengths in list(product((1, 2), repeat=5))[:17]:
+            network.run({f"i{at}": np.zeros((2, length), np.int64) for at, length in enumerate(lengths)})
+
+
+def test_the_tables_of_large_shapes_are_not_hoarded():
+    text = "m (float[1, 1, H, W] x) => (float[1, 1, A, B] y) { y = MaxPool <kernel_shape = [2, 2]> (x) }"
+    network, image = glowcfg.compile(model(text), config()), normal(1, 1, 600, 600)
+    tracemalloc.start()
+    try:
+        for height in range(580, 600):
+            network.run({"x": image[:, :, :height]})
+        held, _ = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert held < 50e6
 
 
 @pytest.mark.parametrize(
