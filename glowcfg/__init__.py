@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 # Lets a checkout find the compiled module of a regular install.
 __path__ = extend_path(__path__, __name__)
 
+from glowcfg import collector
 from glowcfg.composition.config import Config
 from glowcfg.errors import (
     DeviceTimeoutError,
@@ -138,7 +139,8 @@ else:
             return import_module("glowcfg.backend")
         if name not in _LAZY:
             raise AttributeError(f"module 'glowcfg' has no attribute {name!r}")
-        return getattr(import_module(_LAZY[name]), name)
+        with collector.paused():
+            return getattr(import_module(_LAZY[name]), name)
 
     def __dir__():
         return [*globals(), *_LAZY]

@@ -21,7 +21,7 @@ def _model(text: str, weights: Mapping[str, Array]) -> onnx.ModelProto:
     return model
 
 
-def _layers(random: np.random.Generator, **shapes: Dims) -> dict[str, Array]:
+def _layers(random: "np.random.Generator", **shapes: Dims) -> dict[str, Array]:
     """Weights of the given shapes, outputs first, scaled to keep activations near 1, and a bias for each."""
     weights = {}
     for name, dims in shapes.items():

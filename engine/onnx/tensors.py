@@ -1,8 +1,10 @@
 """From ONNX's element types and stored tensors to ours, with every size checked."""
 
+import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from math import prod
+from threading import Thread
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
@@ -16,6 +18,7 @@ from glowcfg.engine.onnx.external_data import DataFiles
 from glowcfg.engine.onnx.known import require_affordable
 from glowcfg.errors import ModelError
 
+_SHARED_BYTES = 2**21  # fewer are read in about the time that it takes to start a thread
 _PLAIN_KINDS = (kind for kind in ir.ElemKind if ir.ElemKind.of(kind.dtype) is kind)
 _KINDS: dict[int, ir.ElemKind] = {helper.np_dtype_to_tensor_dtype(kind.dtype): kind for kind in _PLAIN_KINDS}
 
@@ -29,10 +32,32 @@ class Span(NamedTuple):
 
     def read(self) -> Array:
         array = aligned_bytes(self.size)
+        if self.size >= _SHARED_BYTES and self._read_in_halves(array):
+            return array
         self.stream.seek(self.offset)
         if self.stream.readinto(array.data) != self.size:  # type: ignore[attr-defined]
             raise ModelError("its file was cut short while it was being read")
         return array
+
+    def _read_in_halves(self, array: Array) -> bool:
+        """Most of the time goes on the array's fresh pages, which two threads get twice as fast.
+
+        After any failure it gives False, and a plain read then finds out what is wrong.
+        """
+        half, counts = self.size // 2, []
+
+        def read(start: int, end: int) -> None:
+            with suppress(OSError):  # such as that the stream is no file
+                counts.append(os.preadv(self.stream.fileno(), [array[start:end].data], self.offset + start))
+
+        helper = Thread(target=read, args=(half, self.size), name="glowcfg-reader")
+        try:
+            helper.start()
+        except RuntimeError:
+            return False
+        read(0, half)
+        helper.join()
+        return sum(counts) == self.size
 
 
 class StoredTensor(NamedTuple):

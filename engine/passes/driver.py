@@ -3,7 +3,7 @@
 from collections import Counter, deque
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeAlias, TypeVar, get_args, get_type_hints
+from typing import Any, TypeAlias, TypeVar, get_args
 
 from glowcfg.engine import ir, symbolic
 from glowcfg.engine.flags import GlowConfig
@@ -136,7 +136,7 @@ def rewrite(pass_name: str) -> Callable[[_RuleT], _RuleT]:
     """
 
     def register(rule: _RuleT) -> _RuleT:
-        annotation = next(iter(get_type_hints(rule).values()))
+        annotation = next(iter(rule.__annotations__.values()))
         _pass_named(pass_name).add_rule(get_args(annotation) or (annotation,), rule)
         return rule
 

@@ -7,6 +7,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import TypeAlias
 
+from glowcfg import collector
 from glowcfg.engine.flags import GlowConfig, marked
 from glowcfg.engine.flags.backend_options import FILE_KEY
 from glowcfg.engine.flags.marks import Mark
@@ -29,7 +30,7 @@ _MOST_NARROWING = 16  # from 64 bits to 4
 
 def open_for(config: GlowConfig, load: Loader, cards: Sequence[Card], journal: Journal) -> Model:
     """The journal will not write over the model, or over a file that a flag names for reading."""
-    with guarding(journal.guard):
+    with guarding(journal.guard), collector.paused():
         for key, name in (files_read(config) | {_KERNELS: str(config[_KERNELS])}).items():
             note_read(user_path(name), f"the file of {key}")
         if name := config.quantization.dump_profile:

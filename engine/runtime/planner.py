@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from glowcfg import collector
 from glowcfg.engine import ir
 from glowcfg.engine.flags import GlowConfig
 from glowcfg.engine.ir import Array, Dims
@@ -14,8 +15,8 @@ from glowcfg.engine.journal import Journal
 from glowcfg.engine.onnx import Imported, Model
 from glowcfg.engine.onnx.dag import SavedDag
 from glowcfg.engine.precision import Precision
-from glowcfg.engine.runtime import collector, saving, weights
 from glowcfg.engine.runtime import inputs as gate
+from glowcfg.engine.runtime import saving, weights
 from glowcfg.engine.runtime.admission import gone
 from glowcfg.engine.runtime.compilation import CompiledModel, Compiler, Observer
 from glowcfg.engine.runtime.generalizing import Generalized, Generalizer, Reach

@@ -36,7 +36,7 @@ def _import_guessing(
     types: Mapping[str, ir.Type],
     imported: Callable[[Mapping[str, Array]], ir.Function],
     guesses: dict[str, Array],
-    random: np.random.Generator,
+    random: "np.random.Generator",
 ) -> ir.Function:
     """Inputs that decide a shape are guessed from their types alone. The model may not take the guess."""
     try:
@@ -52,7 +52,7 @@ def _import_guessing(
             raise needed from None
 
 
-def _values(function: ir.Function, node: ir.Node, random: np.random.Generator) -> Array:
+def _values(function: ir.Function, node: ir.Node, random: "np.random.Generator") -> Array:
     kind, dims = node.type.kind, node.dims
     uses = list(_uses(function, node))
     for user, carrier in uses:
@@ -65,7 +65,7 @@ def _values(function: ir.Function, node: ir.Node, random: np.random.Generator) -
     return _by_type(node.name, node.type, random)
 
 
-def _by_type(name: str, of_type: ir.Type, random: np.random.Generator) -> Array:
+def _by_type(name: str, of_type: ir.Type, random: "np.random.Generator") -> Array:
     kind, dims = of_type.kind, of_type.dims
     if "mask" in name.lower():
         return np.ones(dims)

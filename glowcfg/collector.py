@@ -1,4 +1,4 @@
-"""Python's cycle collector would walk a growing graph over and over, in quadratic time."""
+"""Pauses Python's cycle collector, which would walk a growing graph, or a large import, over and over."""
 
 import gc
 import os
