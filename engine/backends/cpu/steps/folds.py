@@ -1,6 +1,7 @@
 """The one way to the kernel for pools, depthwise convolutions and reductions over outer axes."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import product
 from typing import Any
 
@@ -62,6 +63,7 @@ def _taps_inside(batch: Axis, sizes: Dims, strides: Dims, window: ir.Window, pos
     )
 
 
+@lru_cache(maxsize=256)  # the same for most sizes of an image
 def _tap_coordinates(reaches: tuple[tuple[range, ...], ...]) -> tuple[Array, Array]:
     """Where each set starts, and all their taps as [axes, taps]. A set has one reach along each axis."""
     boxes = list(product(*reaches))
