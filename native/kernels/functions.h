@@ -65,7 +65,7 @@ INLINE vec round_down(vec x) {
 /* A sum with this has no fraction, and the whole number that was added is in its lowest bits. */
 #define ROUNDER 0x1.8p23f
 
-/* 2^n, given ROUNDER + 127 + n, for an n that gives a normal float. */
+/* 2^n, given ROUNDER + 127 + n, for an n from -126 to 128, which gives infinity. */
 INLINE vec power_of_two(vec rounded) { return (vec)((uvec)rounded << 23); }
 
 /* e^x / 2^n, for the n that brings it closest to 1. */
@@ -137,16 +137,29 @@ INLINE bundle hyperbolic_tangents(bundle x) {
     return saturating_ratios(x, 9, p, q, COUNT(p));
 }
 
+/* 1 + e^-x. It is infinite from 2.4e38 up, where its reciprocal would be a denormal. */
+INLINE bundle logistic_divisors(bundle x) {
+    const float shift = ROUNDER + 127;
+    bundle n, rounded;
+    each_chain (i) {
+        x.chain[i] = clip(-x.chain[i], -30, 89);
+        rounded.chain[i] = multiply_add(x.chain[i], splat((float)M_LOG2E), splat(shift));
+        n.chain[i] = rounded.chain[i] - shift;
+    }
+    bundle y = reduced_exponential(x, n);
+    each_chain (i) y.chain[i] = multiply_add(y.chain[i], power_of_two(rounded.chain[i]), splat(1));
+    return y;
+}
+
 INLINE bundle sigmoids(bundle x) {
-    each_chain (i) x.chain[i] = -x.chain[i];
-    bundle y = exponentials(x);
-    each_chain (i) y.chain[i] = 1 / (1 + y.chain[i]);
+    bundle y = logistic_divisors(x);
+    each_chain (i) y.chain[i] = 1 / y.chain[i];
     return y;
 }
 
 INLINE bundle swishes(bundle x) {
-    bundle y = sigmoids(x);
-    each_chain (i) y.chain[i] *= x.chain[i];
+    bundle y = logistic_divisors(x);
+    each_chain (i) y.chain[i] = x.chain[i] / y.chain[i];
     return y;
 }
 

@@ -51,8 +51,8 @@ INLINE void store_tile(int rows, int vectors, int64_t columns, const sweep *s, i
     } else if (s->activation != GC_OP_NONE) {
         float staged[TILE_ROWS * TILE_COLUMNS];
         each_sum (i, j) store(staged + i * columns + j * LANES, sums[i][j]);
-        activate_and_store(&s->gemm->activation, staged, rows, columns, s->c, c_rows);
-        return;
+        activate(&s->gemm->activation, staged, rows * columns);
+        each_sum (i, j) sums[i][j] = load(staged + i * columns + j * LANES);
     }
     float *lines[TILE_ROWS] = {0};
     unrolled_for (int i = 0; i < TILE_ROWS; i++)
