@@ -1,8 +1,10 @@
 """The forms that a model's files take."""
 
 import os
+import threading
 import tracemalloc
 import zipfile
+from unittest.mock import Mock
 
 import numpy as np
 import onnx
@@ -263,3 +265,14 @@ def test_weights_stay_in_memory_where_no_temporary_file_can_be_written(tmp_path,
     function.find("w").payload.release()
     assert function.find("w").payload.is_stored
     np.testing.assert_array_equal(function.find("w").array, weights["w"])
+
+
+@pytest.mark.parametrize("has_threads", [True, False])
+def test_a_weight_that_two_threads_would_read_arrives_whole(tmp_path, monkeypatch, has_threads):
+    weight = np.arange(2**19 + 3, dtype=np.float32)
+    model = parse(f"g (float[1] x) => (float[{weight.size}] y) {{ y = Add(x, w) }}")
+    model.graph.initializer.append(onnx.numpy_helper.from_array(weight, "w"))
+    onnx.save(model, tmp_path / "model.onnx")
+    if not has_threads:
+        monkeypatch.setattr(threading.Thread, "start", Mock(side_effect=RuntimeError("no new thread")))
+    np.testing.assert_array_equal(run(tmp_path / "model.onnx", {"x": floats(0)})[0], weight)
