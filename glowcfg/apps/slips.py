@@ -1,4 +1,4 @@
-"""The keys that a command line or its experiments add, and those among them that look like a slip of the finger."""
+"""The keys that a command line or its experiments add, and those among them that look misspelt."""
 
 import re
 from collections.abc import Iterator, Sequence
