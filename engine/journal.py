@@ -10,7 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import BinaryIO
 
-from glowcfg.engine.flags import FLAGS
+from glowcfg.engine.flags import FlagKey
 from glowcfg.files import FileGuard, current_guard, guarding, replacing
 
 _logger = logging.getLogger("glowcfg.files")
@@ -28,9 +28,9 @@ class Journal:
     #: Tells the model from others whose graphs have its name. It takes time for one that has no file.
     model_mark: Callable[[], str] = str
 
-    def acted(self, key: str, effect: str) -> None:
+    def acted(self, key: FlagKey, effect: str) -> None:
         """Say what the flag `key` did. A changed flag that nothing reports here is called inert."""
-        self.effects[FLAGS[key].key] = effect  # a misspelt key fails here
+        self.effects[key] = effect
 
     @contextmanager
     def writing(self, name: str) -> Iterator[BinaryIO]:

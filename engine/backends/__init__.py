@@ -5,9 +5,11 @@ from glowcfg.engine.backends.cpu import CpuBackend
 from glowcfg.engine.backends.habana import HabanaBackend
 from glowcfg.engine.backends.interpreter import InterpreterBackend
 from glowcfg.engine.backends.nnpi import NnpiBackend
+from glowcfg.engine.flags.needs import DEVICE_KINDS
 
 BACKENDS: dict[str, type[Backend]] = {
     each.kind.name: each for each in (CpuBackend, InterpreterBackend, NnpiBackend, HabanaBackend)
 }
+assert set(BACKENDS) == set(DEVICE_KINDS), "BACKENDS and DEVICE_KINDS must list the same kinds"
 
 __all__ = ["BACKENDS", "Backend", "DeviceKind", "Executable", "Hints", "Performance"]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeAlias
 
 from glowcfg.engine import ir, symbolic
-from glowcfg.engine.flags import GlowConfig
+from glowcfg.engine.flags import FlagKey, GlowConfig
 from glowcfg.engine.ir import Array
 from glowcfg.engine.journal import Journal
 from glowcfg.engine.passes import PassRun, Target, specialize
@@ -32,10 +32,12 @@ class Performance:
 @dataclass(frozen=True)
 class DeviceKind:
     name: str
-    memory_flag: str  # its key; the flag is in KiB
+    memory_flag: FlagKey  # in KiB
     default_memory: int | None = None  # None for the machine's
     performance: Performance = Performance()
-    timeout_flag: str = ""  # the key of a flag that limits each run, in milliseconds
+    timeout_flag: FlagKey | None = None  # it limits each run, in milliseconds
+    takes_zero_memory: bool = False  # 0 in its memory flag means none, and not the default
+    takes_bf16: bool = False  # it obeys `cpu.matmul_precision`
     shares_memory: bool = False  # it reads the caller's inputs where they are, and writes the outputs there
     cores: int = 0  # how many a partition may ask for; 0 if the device takes no such hint
     takes_varying_sizes: bool = False  # one plan may serve many shapes

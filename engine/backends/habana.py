@@ -3,6 +3,7 @@
 from glowcfg.engine import ir
 from glowcfg.engine.backends.accelerator import Accelerator, operators
 from glowcfg.engine.backends.backend import NO_HINTS, DeviceKind, Executable, Hints, Performance
+from glowcfg.engine.flags import flag_key
 from glowcfg.engine.forks import cached_property
 from glowcfg.engine.ir import ElemKind
 from glowcfg.engine.passes import Target
@@ -18,8 +19,9 @@ _ALL = (*_NUMBERS, *_FUSED, *_BYTES, ElemKind.INT32Q, ElemKind.BOOL)
 class HabanaBackend(Accelerator):
     kind = DeviceKind(
         "Habana",
-        "runtime.habana_memory",
+        flag_key("runtime.habana_memory"),
         default_memory=7 * 2**30,
+        takes_zero_memory=True,  # as in Glow
         performance=Performance(sram_bytes=50 * 2**20, operations=0.45 * 2**40, dram_bandwidth=30 * 2**30),
     )
     element_kinds = _ALL

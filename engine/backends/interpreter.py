@@ -9,13 +9,17 @@ from glowcfg.engine import ir, reference
 from glowcfg.engine.backends.backend import NO_HINTS, Backend, DeviceKind, Hints
 from glowcfg.engine.backends.cpu.plan import StepCost
 from glowcfg.engine.backends.cpu.processor import Processor
+from glowcfg.engine.flags import flag_key
 from glowcfg.engine.ir import Array
 from glowcfg.engine.passes import Target
+
+_LOWER_BATCH_MATMUL = flag_key("interpreter.lower_batch_matmul")
+_LOWER_LAYER_NORMALIZATION = flag_key("interpreter.lower_layer_normalization")
 
 
 class InterpreterBackend(Backend):
     kind = DeviceKind(
-        "Interpreter", "runtime.interpreter_memory", shares_memory=True, takes_varying_sizes=True
+        "Interpreter", flag_key("runtime.interpreter_memory"), shares_memory=True, takes_varying_sizes=True
     )
 
     @property
@@ -25,9 +29,9 @@ class InterpreterBackend(Backend):
     def _lowers(self, node: ir.Node) -> bool:
         flags = self.config.interpreter
         if isinstance(node, ir.BatchMatMul):
-            key, lowers = "interpreter.lower_batch_matmul", flags.lower_batch_matmul
+            key, lowers = _LOWER_BATCH_MATMUL, flags.lower_batch_matmul
         elif isinstance(node, ir.LayerNormalization):
-            key, lowers = "interpreter.lower_layer_normalization", flags.lower_layer_normalization
+            key, lowers = _LOWER_LAYER_NORMALIZATION, flags.lower_layer_normalization
         else:
             return False
         self.journal.acted(key, f"{'lowered' if lowers else 'kept'} each {node.kind}")

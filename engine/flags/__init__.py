@@ -1,6 +1,8 @@
 """glowcfg's own flags, defined as any application defines its own."""
 
-from glowcfg import Config, conf, rule
+from typing import NewType, cast
+
+from glowcfg import Config, Need, conf, rule
 from glowcfg.composition.config import declaration_of
 from glowcfg.engine.flags.cpu import CpuFlags
 from glowcfg.engine.flags.dag_optimizer import DagOptimizerFlags
@@ -17,8 +19,9 @@ from glowcfg.engine.flags.quantization import QuantizationFlags
 from glowcfg.engine.flags.runtime import RuntimeFlags
 from glowcfg.engine.flags.sparsenn import SparseNNFlags
 from glowcfg.engine.flags.torch_glow import TorchGlowFlags
+from glowcfg.errors import did_you_mean
 
-__all__ = ["FLAGS", "GlowConfig", "marked"]
+__all__ = ["FLAGS", "FlagKey", "GlowConfig", "flag_key", "marked"]
 
 
 class GlowConfig(Config, conf=conf.__path__[0], library="glowcfg"):
@@ -53,6 +56,26 @@ class GlowConfig(Config, conf=conf.__path__[0], library="glowcfg"):
 
 #: The definition of each flag, by its key.
 FLAGS = declaration_of(GlowConfig).registry.flags
+
+FlagKey = NewType("FlagKey", str)
+
+
+def flag_key(key: str) -> FlagKey:
+    """How code names a flag. Call it at the top of a module, so that a misspelt key fails on import."""
+    if key not in FLAGS:
+        raise LookupError(f"the engine has no flag {key}.{did_you_mean(key, FLAGS)}")
+    return FlagKey(key)
+
+
+def _check_prerequisites() -> None:
+    """They are stated before the flags that they name exist."""
+    for flag in FLAGS.values():
+        for need in cast(list[Need], flag.options.get("needs", [])):
+            for setting in need.settings:
+                flag_key(setting.partition("=")[0])
+
+
+_check_prerequisites()
 
 
 def marked(mark: Mark) -> list[str]:

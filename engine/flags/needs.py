@@ -5,6 +5,9 @@ from typing import Any, TypeAlias
 
 from glowcfg import Need
 
+#: The name of each kind in `backends.BACKENDS`, which is too slow to import for the sake of the flags.
+DEVICE_KINDS = ("CPU", "Interpreter", "NNPI", "Habana")
+
 Backends: TypeAlias = Collection[str]
 """The kind of each device that the host has."""
 
@@ -27,6 +30,8 @@ def off(key: str, value: str = "false") -> Need:
 
 
 def device(*kinds: str) -> Need:
+    if unknown := set(kinds) - set(DEVICE_KINDS):
+        raise LookupError(f"there is no kind of device {unknown.pop()}.")
     named = " and ".join(filter(None, [", ".join(kinds[:-1]), kinds[-1]]))
     return Need(
         f"is for {named} devices",
@@ -42,4 +47,4 @@ SEVERAL_DEVICES = Need(
 )
 DEVICE_FILE = on("runtime.device_file", "FILE")
 OPTIMIZING = on("pipeline.optimize")
-KERNELS = device("CPU", "NNPI", "Habana")
+KERNELS = device(*(kind for kind in DEVICE_KINDS if kind != "Interpreter"))

@@ -2,7 +2,7 @@
 
 from glowcfg import Group, flag
 from glowcfg.engine.flags.marks import FlagScope, Mark
-from glowcfg.engine.flags.needs import off, on
+from glowcfg.engine.flags.needs import DEVICE_KINDS, off, on
 
 
 class OnnxifiFlags(Group):
@@ -14,7 +14,7 @@ class OnnxifiFlags(Group):
         name="glow_onnxifi_backend",
         aliases=["BackendName"],
         writable=False,
-        choices=("", "CPU", "Interpreter", "NNPI", "Habana"),
+        choices=("", *DEVICE_KINDS),
         needs=[off("runtime.device_file", "")],
         marks=[FlagScope("the devices that the host opens"), Mark.SHAPES_HOST],
     )

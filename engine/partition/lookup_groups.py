@@ -3,10 +3,12 @@
 from collections.abc import Collection
 
 from glowcfg.engine import ir
-from glowcfg.engine.flags import GlowConfig
+from glowcfg.engine.flags import GlowConfig, flag_key
 from glowcfg.engine.flags.sparsenn import parse_paired_kinds
 from glowcfg.engine.journal import Journal
 from glowcfg.engine.partition.dag import Dag, fresh_name
+
+_CONCAT_SPLIT_SIZE = flag_key("sparsenn.concat_split_size")
 
 
 def find_lookups(function: ir.Function) -> list[ir.EmbeddingLookup]:
@@ -96,7 +98,7 @@ def split_concats(function: ir.Function, config: GlowConfig, journal: Journal) -
         if node not in followed:
             continue
         if size > 1:
-            journal.acted("sparsenn.concat_split_size", f"kept up to {size} inputs of a Concat on one device")
+            journal.acted(_CONCAT_SPLIT_SIZE, f"kept up to {size} inputs of a Concat on one device")
         if len(node.inputs) <= size:
             continue
         runs = [node.inputs[start : start + size] for start in range(0, len(node.inputs), size)]

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, TypeAlias
 from glowcfg.engine import ir, symbolic
 from glowcfg.engine.backends import Performance
 from glowcfg.engine.backends.node_splits import split
-from glowcfg.engine.flags import GlowConfig
+from glowcfg.engine.flags import GlowConfig, flag_key
 from glowcfg.engine.partition import cost
 from glowcfg.engine.partition.cards import Card, roomiest_first
 from glowcfg.engine.partition.dag import Piece
@@ -16,6 +16,8 @@ from glowcfg.engine.partition.units import Tally, Unit, Units, is_weight
 from glowcfg.errors import did_you_mean
 from glowcfg.problems import Problems
 
+PLACEMENT = flag_key("dag_optimizer.placement_tagging_algorithm")
+PARALLELIZATION = flag_key("dag_optimizer.parallelization_tagging_algorithm")
 NONE = "None"
 _HEAVY_SHARE = 0.1  # of the slowest node's time
 
@@ -120,8 +122,7 @@ PLACEMENTS: Mapping[str, Placement] = {
 
 def check_algorithms(config: GlowConfig) -> None:
     problems = Problems()
-    for flag, known in (("placement", [*PLACEMENTS]), ("parallelization", [*PARALLELIZATIONS])):
-        key = f"dag_optimizer.{flag}_tagging_algorithm"
+    for key, known in ((PLACEMENT, [*PLACEMENTS]), (PARALLELIZATION, [*PARALLELIZATIONS])):
         if config.dag_optimizer.enabled and (name := str(config[key])) not in (NONE, *known):
             choices = f"{', '.join(known)} or {NONE}.{did_you_mean(name, [NONE, *known])}"
             problems.add(config.history(key)[-1].origin, f"{key}={name}: expected {choices}")

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from glowcfg.engine import ir, symbolic
-from glowcfg.engine.flags import GlowConfig
+from glowcfg.engine.flags import GlowConfig, flag_key
 from glowcfg.engine.journal import Journal
 from glowcfg.engine.partition import optimizer, sequential
 from glowcfg.engine.partition.cards import Card, is_mixed, roomiest_first
@@ -14,7 +14,10 @@ from glowcfg.engine.partition.sparsenn import sparsenn
 from glowcfg.engine.partition.units import Units
 from glowcfg.phrases import counted
 
-_PLACEMENT = "dag_optimizer.placement_tagging_algorithm"
+_DAG_OPTIMIZER_ENABLED = flag_key("dag_optimizer.enabled")
+_NUM_PARALLEL_CHUNKS = flag_key("dag_optimizer.num_parallel_chunks")
+_ENABLE_LOAD_BALANCED_PARTITIONING = flag_key("generic.enable_load_balanced_partitioning")
+_PARTITION_FILE = flag_key("runtime.partition_file")
 
 
 def partition(
@@ -30,9 +33,7 @@ def partition(
         _parallelize(function, cards[0], config, journal)
     if entries:
         dag = user_defined(function, cards, entries)
-        journal.acted(
-            "runtime.partition_file", f"made {counted(len(dag.partitions), 'partition')} as the file says"
-        )
+        journal.acted(_PARTITION_FILE, f"made {counted(len(dag.partitions), 'partition')} as the file says")
     else:
         dag = (
             _by_tables(function, cards, config, journal, notes)
@@ -52,10 +53,8 @@ def _parallelize(function: ir.Function, card: Card, config: GlowConfig, journal:
     if algorithm == optimizer.NONE or chunks < 2:
         return
     if count := optimizer.parallelize(function, algorithm, chunks, card.backend.kind.performance):
-        for flag in ("enabled", "parallelization_tagging_algorithm", "num_parallel_chunks"):
-            journal.acted(
-                f"dag_optimizer.{flag}", f"split {counted(count, 'node')} into up to {chunks} pieces each"
-            )
+        for key in (_DAG_OPTIMIZER_ENABLED, optimizer.PARALLELIZATION, _NUM_PARALLEL_CHUNKS):
+            journal.acted(key, f"split {counted(count, 'node')} into up to {chunks} pieces each")
 
 
 def _by_tables(
@@ -85,7 +84,7 @@ def _by_algorithm(
         notes.append(f"{algorithm} placement found no fit")
     if not pieces or len(pieces) == 1:
         return None
-    for key in ("dag_optimizer.enabled", _PLACEMENT):
+    for key in (_DAG_OPTIMIZER_ENABLED, optimizer.PLACEMENT):
         journal.acted(key, f"placed {len(pieces)} partitions by {algorithm}")
     return cut(units, pieces, algorithm)
 
@@ -118,5 +117,5 @@ def _by_memory(
             return cut(units, balanced, "load-balanced")
         notes.append("Load balancing found no fit")
     elif balanced and [each.units for each in balanced] != [each.units for each in pieces]:
-        journal.acted("generic.enable_load_balanced_partitioning", "filled each device in turn")
+        journal.acted(_ENABLE_LOAD_BALANCED_PARTITIONING, "filled each device in turn")
     return cut(units, pieces, "memory-bound")

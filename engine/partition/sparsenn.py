@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from glowcfg.engine import ir
 from glowcfg.engine.backends import Hints
-from glowcfg.engine.flags import GlowConfig
+from glowcfg.engine.flags import GlowConfig, flag_key
 from glowcfg.engine.journal import Journal
 from glowcfg.engine.partition import cost
 from glowcfg.engine.partition.cards import Card, roomiest_first
@@ -15,17 +15,22 @@ from glowcfg.engine.partition.units import Tally, Unit, Units
 from glowcfg.errors import ModelError, SettingsError
 from glowcfg.phrases import counted
 
+_ADD_SLS_CONCATS = flag_key("sparsenn.add_sls_concats")
+_SPARSENN_ENABLED = flag_key("sparsenn.enabled")
+_NUM_CORES_OTHER = flag_key("sparsenn.num_cores_other")
+_NUM_CORES_SLS = flag_key("sparsenn.num_cores_sls")
+
 _KIB = 1024
 _DEFAULTS = GlowConfig()
-_BUDGET = "sparsenn.sls_table_kbytes_per_card"
+_BUDGET = flag_key("sparsenn.sls_table_kbytes_per_card")
 _PLACEMENT_EFFECTS = {
-    "sparsenn.num_cards": "spread the tables over more devices",
+    flag_key("sparsenn.num_cards"): "spread the tables over more devices",
     _BUDGET: "kept each device's tables within the budget",
-    "sparsenn.balance_perf_model": "placed the tables by the modelled time of their lookups",
-    "sparsenn.pair_ln_with_sls": "kept layer normalisations with their lookups",
-    "sparsenn.pair_tile_with_sls": "kept Tiles with their lookups",
-    "sparsenn.pair_sls_with": "kept the nodes that follow lookups with them",
-    "runtime.big_table_threshold_bytes": "changed which tables are placed by size",
+    flag_key("sparsenn.balance_perf_model"): "placed the tables by the modelled time of their lookups",
+    flag_key("sparsenn.pair_ln_with_sls"): "kept layer normalisations with their lookups",
+    flag_key("sparsenn.pair_tile_with_sls"): "kept Tiles with their lookups",
+    flag_key("sparsenn.pair_sls_with"): "kept the nodes that follow lookups with them",
+    flag_key("runtime.big_table_threshold_bytes"): "changed which tables are placed by size",
 }
 
 
@@ -73,16 +78,12 @@ def sparsenn(function: ir.Function, cards: Sequence[Card], config: GlowConfig, j
         if without is None or _outline(without[1]) != _outline(pieces):
             journal.acted(key, _PLACEMENT_EFFECTS[key])
     if cards[0].backend.kind.cores or config.onnxifi.save_dag:
-        journal.acted(
-            "sparsenn.num_cores_sls", f"asked for {counted(flags.num_cores_sls, 'core')} for the lookups"
-        )
-        journal.acted(
-            "sparsenn.num_cores_other", f"asked for {counted(flags.num_cores_other, 'core')} for the rest"
-        )
-    journal.acted("sparsenn.enabled", f"spread the lookups over {counted(len(pieces) - 1, 'partition')}")
+        journal.acted(_NUM_CORES_SLS, f"asked for {counted(flags.num_cores_sls, 'core')} for the lookups")
+        journal.acted(_NUM_CORES_OTHER, f"asked for {counted(flags.num_cores_other, 'core')} for the rest")
+    journal.acted(_SPARSENN_ENABLED, f"spread the lookups over {counted(len(pieces) - 1, 'partition')}")
     dag = cut(units, pieces, "SparseNN")
     if flags.add_sls_concats and (joined := join_links(dag)):
-        journal.acted("sparsenn.add_sls_concats", f"joined {joined} results before they leave their devices")
+        journal.acted(_ADD_SLS_CONCATS, f"joined {joined} results before they leave their devices")
     return dag
 
 

@@ -8,12 +8,16 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from glowcfg.engine import ir
+from glowcfg.engine.flags import FlagKey, flag_key
 from glowcfg.engine.journal import file_stem
 from glowcfg.engine.passes.compilation_log import CompilationLog
 from glowcfg.engine.passes.driver import MAX_ROUNDS, PASSES, Context
 from glowcfg.engine.passes.names import LOWER
 from glowcfg.engine.passes.pipeline import Convergence, Entry, Pipeline
-from glowcfg.engine.passes.settings import Settings
+from glowcfg.engine.passes.settings import DUMP, LOG, VERIFY, Settings
+
+_DUMP_COMPILATION_LOG = flag_key("debug.dump_compilation_log")
+_DISABLE_LAYOUT_VERIFYING = flag_key("generic.disable_layout_verifying")
 
 _logger = logging.getLogger("glowcfg.passes")
 
@@ -76,7 +80,7 @@ class PassManager:
             name = f"{file_stem(self._function.name)}_{log_name}.json"
             with self._context.journal.writing(name) as stream:
                 self._log.write(stream)
-            self._context.journal.acted("debug.dump_compilation_log", "wrote what each pass did to the graph")
+            self._context.journal.acted(_DUMP_COMPILATION_LOG, "wrote what each pass did to the graph")
         return self._runs
 
     def verify(self) -> None:
@@ -84,7 +88,7 @@ class PassManager:
         try:
             ir.verify_layouts(self._function)
         except ir.LayoutError as error:
-            key = "generic.disable_layout_verifying"
+            key = _DISABLE_LAYOUT_VERIFYING
             if not self._context.config.generic.disable_layout_verifying:
                 raise ir.LayoutError(f"{error}. Correct the layout, or set {key}=true.") from None
             self._context.journal.acted(key, f"let pass that {error}")
@@ -103,7 +107,7 @@ class PassManager:
 
     def _run_once(self, name: str) -> bool:
         function = self._function
-        if logs := self._asks("log", name, "logged the passes that it lists"):
+        if logs := self._asks(LOG, name, "logged the passes that it lists"):
             _logger.info("%d. %s starts on %d nodes (%s)", self._entry, name, self._size, self._stage)
         self._inspect(name, "before")
         version, started = function.version, time.perf_counter()
@@ -138,25 +142,25 @@ class PassManager:
         return run
 
     def _inspect(self, name: str, when: str) -> None:
-        if self._asks(f"dump_{when}", name, f"drew the graph {when} the passes that it lists"):
+        if self._asks(DUMP[when], name, f"drew the graph {when} the passes that it lists"):
             side = "PrePass" if when == "before" else "PostPass"
             stem = f"{file_stem(self._function.name)}_{side}_{name}_n{self._entry}"
             earlier_rounds = sum(run.entry == self._entry and run.name == name for run in self._runs)
             with self._context.journal.writing(f"{stem}_{earlier_rounds - (when == 'after')}.dot") as stream:
                 stream.write(ir.to_dot(self._function).encode())
-        if self._asks(f"verify_{when}", name, f"verified the graph {when} the passes that it lists"):
+        if self._asks(VERIFY[when], name, f"verified the graph {when} the passes that it lists"):
             try:
                 self.verify()
             except ir.GraphError as error:
                 raise self._blame(error) from error
 
-    def _asks(self, flag: str, name: str, effect: str) -> bool:
+    def _asks(self, key: FlagKey, name: str, effect: str) -> bool:
         """Whether the flag lists this pass. If so, it is about to have the effect."""
-        if asks := name in self._settings.listed[flag]:
-            self._context.journal.acted(f"pipeline.{flag}", effect)
+        if asks := name in self._settings.listed[key]:
+            self._context.journal.acted(key, effect)
         return asks
 
-    def _note_omission(self, entry: Entry, key: str) -> None:
+    def _note_omission(self, entry: Entry, key: FlagKey) -> None:
         """Leaving a pass out is an effect only if it had something to do."""
         journal, version = self._context.journal, self._function.version
         if key in journal.effects or self._idle_at.get(entry.name) == version:

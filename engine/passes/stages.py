@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from glowcfg.engine import ir
-from glowcfg.engine.flags import GlowConfig
+from glowcfg.engine.flags import GlowConfig, flag_key
 from glowcfg.engine.journal import Journal
 from glowcfg.engine.passes.driver import Context
 from glowcfg.engine.passes.manager import PassManager, PassRun
@@ -13,6 +13,8 @@ from glowcfg.engine.passes.pipeline import Entry, Pipeline
 from glowcfg.engine.passes.pipeline_file import built_in
 from glowcfg.engine.passes.settings import Settings, check_settings
 from glowcfg.engine.passes.target import Target
+
+_PIPELINE_FILE = flag_key("pipeline.file")
 
 FP16 = "fp16"
 
@@ -73,7 +75,7 @@ def optimize(
         else:
             manager.skip(stage.pipeline)
     if settings.main != built_in("default") and config.pipeline.optimize:
-        journal.acted("pipeline.file", f"ran its {len(settings.main)} entries as the main pipeline")
+        journal.acted(_PIPELINE_FILE, f"ran its {len(settings.main)} entries as the main pipeline")
     return manager.finish("compilation_log")
 
 

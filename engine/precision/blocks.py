@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from glowcfg.engine import ir, reference
+from glowcfg.engine.flags import flag_key
 from glowcfg.engine.flags.quantization import QuantizationFlags
 from glowcfg.engine.ir import Array, ElemKind, Node
 from glowcfg.engine.journal import Journal
@@ -15,6 +16,11 @@ from glowcfg.engine.precision.rebuilder import serving, succeeding
 from glowcfg.engine.precision.weights import Weights
 from glowcfg.engine.reference.quantized import in_blocks, pack_steps
 from glowcfg.phrases import counted
+
+_BLOCK_SIZE = flag_key("quantization.block_size")
+_QUANTIZATION_DYNAMIC = flag_key("quantization.dynamic")
+_KEEP_FLOAT = flag_key("quantization.keep_float")
+_QUANTIZATION_WEIGHTS = flag_key("quantization.weights")
 
 _BITS = {"int4": 4, "int8": 8}
 _REAL_KINDS = (ElemKind.FLOAT, ElemKind.FLOAT16, ElemKind.BFLOAT16)
@@ -75,7 +81,7 @@ def quantize_weights(
         if _row_bytes(factor.dims[0], size, bits) >= factor.dims[0] * factor.type.dtype.itemsize:
             continue
         if product in kept:
-            journal.acted("quantization.keep_float", "left weights unquantized")
+            journal.acted(_KEEP_FLOAT, "left weights unquantized")
         elif known.are_finite(source):
             if factor not in matrices:
                 rows = source if is_transposed else reference.fold(ir.Transpose(source, (1, 0)))
@@ -85,8 +91,8 @@ def quantize_weights(
         before = sum(each.type.nbytes for each in matrices)
         after = sum(each.steps.type.nbytes + each.scales.type.nbytes for each in matrices.values())
         effect = f"quantized {counted(len(matrices), 'weight')} from {before:,} to {after:,} bytes"
-        journal.acted("quantization.weights", effect)
-        journal.acted("quantization.block_size", f"gave each {size} weights a scale")
+        journal.acted(_QUANTIZATION_WEIGHTS, effect)
+        journal.acted(_BLOCK_SIZE, f"gave each {size} weights a scale")
 
 
 def round_inputs(function: ir.Function, kept: Collection[Node], journal: Journal) -> None:
@@ -96,10 +102,10 @@ def round_inputs(function: ir.Function, kept: Collection[Node], journal: Journal
         rounding = succeeding(product, replace(product, rounds_input=True))
         _replace(function, product, rounding, rounding)
     if len(products) < len(exact):
-        journal.acted("quantization.keep_float", "left inputs unrounded")
+        journal.acted(_KEEP_FLOAT, "left inputs unrounded")
     if products:
         journal.acted(
-            "quantization.dynamic", f"rounded the input of {counted(len(products), 'product')} to int8"
+            _QUANTIZATION_DYNAMIC, f"rounded the input of {counted(len(products), 'product')} to int8"
         )
 
 

@@ -7,12 +7,21 @@ from functools import partial
 import numpy as np
 
 from glowcfg.engine import ir, reference
+from glowcfg.engine.flags import FlagKey, flag_key
 from glowcfg.engine.flags.fp16 import Fp16Flags
 from glowcfg.engine.ir import Array, ElemKind, Node
 from glowcfg.engine.journal import Journal
 from glowcfg.engine.precision.rebuilder import VIEWS, copied, rebuild, serving, succeeding, survivors
 from glowcfg.engine.precision.size_tensors import size_derived
 from glowcfg.phrases import counted
+
+_CLIP_TO_FP16 = flag_key("fp16.clip_to_fp16")
+_CONVERT_CONSTANTS_TO_FP16 = flag_key("fp16.convert_constants_to_fp16")
+_CONVERT_PLACEHOLDERS_TO_FP16 = flag_key("fp16.convert_placeholders_to_fp16")
+_CONVERT_TO_FP16 = flag_key("fp16.convert_to_fp16")
+_KEEP_FP32 = flag_key("fp16.keep_fp32")
+_SKIP_BIAS_FP32_TO_FP16_CONVERT = flag_key("fp16.skip_bias_fp32_to_fp16_convert")
+_SKIP_INPUTS_ON_CLIP_TO_FP16 = flag_key("fp16.skip_inputs_on_clip_to_fp16")
 
 FLOAT16_MAX = 65504.0
 
@@ -30,13 +39,13 @@ _MOVES = (
 )
 # For each flag that acts here: what it did, and what is counted.
 _EFFECTS = {
-    "convert_to_fp16": ("converted {} to float16", "node"),
-    "clip_to_fp16": ("clipped {} to float16's range", "value"),
-    "skip_inputs_on_clip_to_fp16": ("clipped {} on the way into converted nodes", "value"),
-    "skip_bias_fp32_to_fp16_convert": ("kept the bias of {} in float32", "FullyConnected node"),
-    "convert_placeholders_to_fp16": ("rounded {} to float16 for every reader", "input"),
-    "convert_constants_to_fp16": ("changed the rounding or clipping of {}", "constant"),
-    "keep_fp32": ("kept {} in float32", "node"),
+    _CONVERT_TO_FP16: ("converted {} to float16", "node"),
+    _CLIP_TO_FP16: ("clipped {} to float16's range", "value"),
+    _SKIP_INPUTS_ON_CLIP_TO_FP16: ("clipped {} on the way into converted nodes", "value"),
+    _SKIP_BIAS_FP32_TO_FP16_CONVERT: ("kept the bias of {} in float32", "FullyConnected node"),
+    _CONVERT_PLACEHOLDERS_TO_FP16: ("rounded {} to float16 for every reader", "input"),
+    _CONVERT_CONSTANTS_TO_FP16: ("changed the rounding or clipping of {}", "constant"),
+    _KEEP_FP32: ("kept {} in float32", "node"),
 }
 
 
@@ -50,9 +59,9 @@ def convert_to_fp16(
     """Convert all but the `kept` nodes. `computing` names the model's nodes that do arithmetic."""
     converter = _Converter(flags, kept, computing, size_derived(function))
     rebuild(function, converter.convert)
-    for flag, count in survivors(function, converter.made).items():
-        effect, noun = _EFFECTS[flag]
-        journal.acted(f"fp16.{flag}", effect.format(counted(count, noun)))
+    for key, count in survivors(function, converter.made).items():
+        effect, noun = _EFFECTS[key]
+        journal.acted(key, effect.format(counted(count, noun)))
 
 
 def _is_single(node: Node) -> bool:
@@ -84,7 +93,7 @@ class _Converter:
         self._clipped_inputs: dict[Node, Node] = {}
         self._bounded: set[Node] = set()  # the new nodes that cannot be infinite
         self._constants: set[Node] = set()  # the old nodes that are constants, or views of one
-        self.made: defaultdict[str, list[Node]] = defaultdict(list)
+        self.made: defaultdict[FlagKey, list[Node]] = defaultdict(list)
 
     def convert(self, node: Node, operands: Sequence[Node]) -> Node:
         """The form of `node` that has its old type."""
@@ -130,10 +139,10 @@ class _Converter:
                 clips = flags.clip_to_fp16 and (flags.convert_constants_to_fp16 or self._clips_inputs)
                 half = _rounded_constant(node, clips)
                 if flags.clip_to_fp16 and not self._clips_inputs:
-                    self.made["convert_constants_to_fp16"].append(half)
+                    self.made[_CONVERT_CONSTANTS_TO_FP16].append(half)
         if clips:
             self._bounded.add(half)
-            self.made["clip_to_fp16"].append(half)
+            self.made[_CLIP_TO_FP16].append(half)
         self._constants.add(node)
         self._halves[node] = half
         return node
@@ -157,7 +166,7 @@ class _Converter:
         if self._clips_inputs:
             half = self._halves[node] = self._clipped_input(node)
         widened = serving(node, ir.ConvertTo(half, ElemKind.FLOAT))
-        self.made["convert_placeholders_to_fp16"].append(half if self._clips_inputs else widened)
+        self.made[_CONVERT_PLACEHOLDERS_TO_FP16].append(half if self._clips_inputs else widened)
         return widened
 
     def _unconverted(self, node: Node, operands: Sequence[Node]) -> Node:
@@ -165,7 +174,7 @@ class _Converter:
             operands = [self._weight(node, *pair) for pair in zip(node.operands, operands, strict=True)]
         result = copied(node, operands)
         if node in self._kept and self._is_eligible(node):
-            self.made["keep_fp32"].append(result)
+            self.made[_KEEP_FP32].append(result)
         if _is_single(node) and not isinstance(node, ir.Save | ir.MultiResult):
             self._halves[node] = serving(node, ir.ConvertTo(result, ElemKind.FLOAT16))
         return result
@@ -176,11 +185,11 @@ class _Converter:
         if not isinstance(old, ir.Constant) or not _is_single(old) or is_scale or old in self._kept:
             return new
         if self._flags.skip_bias_fp32_to_fp16_convert and isinstance(reader, ir.FullyConnected):
-            self.made["skip_bias_fp32_to_fp16_convert"].append(new)
+            self.made[_SKIP_BIAS_FP32_TO_FP16_CONVERT].append(new)
             return new
         if self._flags.convert_constants_to_fp16:
             new = serving(old, reference.fold(ir.ConvertTo(self._halves[old], ElemKind.FLOAT)))
-        self.made["convert_constants_to_fp16"].append(new)
+        self.made[_CONVERT_CONSTANTS_TO_FP16].append(new)
         return new
 
     def _converted(self, node: Node, operands: Sequence[Node]) -> Node:
@@ -192,9 +201,9 @@ class _Converter:
         ]
         keeps_bias = self._flags.skip_bias_fp32_to_fp16_convert and isinstance(node, ir.FullyConnected)
         half = _in_float16(node, [*inputs[:2], operands[2]] if keeps_bias else inputs)
-        self.made["convert_to_fp16"].append(half)
+        self.made[_CONVERT_TO_FP16].append(half)
         if keeps_bias:
-            self.made["skip_bias_fp32_to_fp16_convert"].append(half)
+            self.made[_SKIP_BIAS_FP32_TO_FP16_CONVERT].append(half)
         if moves:
             self._moved(half)
         if not _is_single(node) or isinstance(node, ir.MultiResult):
@@ -215,13 +224,13 @@ class _Converter:
         half = self._halves[old]
         if half not in self._bounded and old not in self._clipped_inputs:
             self._clipped_inputs[old] = self._clip(old, half)
-            self.made["skip_inputs_on_clip_to_fp16"].append(self._clipped_inputs[old])
+            self.made[_SKIP_INPUTS_ON_CLIP_TO_FP16].append(self._clipped_inputs[old])
         return self._clipped_inputs.get(old, half)
 
     def _clip(self, old: Node, half: Node) -> Node:
         clip = serving(old, ir.Clip(half, -FLOAT16_MAX, FLOAT16_MAX))
         self._bounded.add(clip)
-        self.made["clip_to_fp16"].append(clip)
+        self.made[_CLIP_TO_FP16].append(clip)
         return clip
 
 

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from glowcfg.engine import ir, reference
+from glowcfg.engine.flags import flag_key
 from glowcfg.engine.flags.quantization import QuantizationFlags
 from glowcfg.engine.forks import ForkSafe
 from glowcfg.engine.ir import Array, ElemKind, Node
@@ -20,6 +21,10 @@ from glowcfg.engine.precision.tensor_names import name_tensors
 from glowcfg.errors import InputError, SettingsError
 from glowcfg.files import user_path
 from glowcfg.phrases import counted
+
+_QUANTIZATION_CALIBRATION = flag_key("quantization.calibration")
+_DUMP_PROFILE = flag_key("quantization.dump_profile")
+_HISTOGRAM_BINS = flag_key("quantization.histogram_bins")
 
 
 def refuse_nan(inputs: Mapping[str, Array]) -> None:
@@ -76,8 +81,8 @@ class Profiler(ForkSafe):
         with self._lock, journal.writing(str(user_path(name))) as stream:
             stream.write(profile_file.dumps(Profile(self._model_hash, self._histograms)).encode())
         tensors, runs = counted(len(self._histograms), "tensor"), counted(self.batches, "run")
-        journal.acted("quantization.dump_profile", f"wrote the ranges of {tensors} over {runs}")
-        journal.acted("quantization.histogram_bins", f"counted values in {counted(self._bins, 'bin')}")
+        journal.acted(_DUMP_PROFILE, f"wrote the ranges of {tensors} over {runs}")
+        journal.acted(_HISTOGRAM_BINS, f"counted values in {counted(self._bins, 'bin')}")
 
 
 class Ranges:
@@ -104,5 +109,5 @@ class Ranges:
         if name not in self._narrowed:
             self._narrowed[name] = histogram.least_divergent_range()
         if self._narrowed[name] != (histogram.low, histogram.high):
-            self._journal.acted("quantization.calibration", "narrowed ranges by KL divergence")
+            self._journal.acted(_QUANTIZATION_CALIBRATION, "narrowed ranges by KL divergence")
         return self._narrowed[name]

@@ -9,7 +9,7 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from glowcfg.engine import ir, reference
-from glowcfg.engine.flags import GlowConfig
+from glowcfg.engine.flags import FlagKey, GlowConfig, flag_key
 from glowcfg.engine.ir import ElemKind, Node, Quantization
 from glowcfg.engine.journal import Journal
 from glowcfg.engine.passes.building import rescaled, transposed
@@ -23,15 +23,22 @@ from glowcfg.engine.precision.weights import Weights
 from glowcfg.errors import SettingsError
 from glowcfg.phrases import counted
 
+_ENABLE_QUANT_PARAM_CHANGES = flag_key("generic.enable_quant_param_changes")
+_QUANTIZATION_CHANNELWISE = flag_key("quantization.channelwise")
+_KEEP_FLOAT = flag_key("quantization.keep_float")
+_LOAD_PROFILE = flag_key("quantization.load_profile")
+_QUANTIZATION_ROWWISE = flag_key("quantization.rowwise")
+_QUANTIZATION_SCHEMA = flag_key("quantization.schema")
+
 _WITHOUT_KERNEL = (ir.Convolution3D, ir.ConvTranspose)
 _PRODUCTS = (ir.Convolution, ir.FullyConnected, ir.MatMul, ir.BatchMatMul, *_WITHOUT_KERNEL)
 _KEEP_SCALE = (*VIEWS, ir.MaxPool, ir.ResizeNearest, ir.ChannelShuffle, ir.SpaceToDepth)
 _RESCALE = (ir.Add, ir.Sub, ir.Mul, ir.Max, ir.Min, ir.Relu, ir.Clip, ir.AvgPool, ir.BatchedReduceMean)
 _EFFECTS = {
-    "load_profile": ("quantized {} to int8", "node"),
-    "channelwise": ("gave {} a scale for each output channel", "convolution"),
-    "rowwise": ("gave {} a scale for each output", "matrix product"),
-    "keep_float": ("left {} unquantized", "node"),
+    _LOAD_PROFILE: ("quantized {} to int8", "node"),
+    _QUANTIZATION_CHANNELWISE: ("gave {} a scale for each output channel", "convolution"),
+    _QUANTIZATION_ROWWISE: ("gave {} a scale for each output", "matrix product"),
+    _KEEP_FLOAT: ("left {} unquantized", "node"),
 }
 
 
@@ -47,20 +54,20 @@ class Quantizer:
         self._sized = size_derived(function)
         self._integers: dict[Node, Node] = {}  # for the old nodes that are now computed in int8
         self._rounded: dict[Node, Node] = {}  # for the old float nodes that a product reads
-        self._counts: defaultdict[str, int] = defaultdict(int)
-        self._effects: dict[str, str] = {}
+        self._counts: defaultdict[FlagKey, int] = defaultdict(int)
+        self._effects: dict[FlagKey, str] = {}
         self._left_out: list[Node] = []
 
     def run(self, kept: Collection[Node], journal: Journal) -> None:
         self._kept = kept
         self._function.has_chosen_scales = not any(node.type.kind.is_quantized for node in self._function)
         rebuild(self._function, self._convert)
-        for flag, count in self._counts.items():
-            effect, noun = _EFFECTS[flag]
-            self._effects[f"quantization.{flag}"] = effect.format(counted(count, noun))
+        for key, count in self._counts.items():
+            effect, noun = _EFFECTS[key]
+            self._effects[key] = effect.format(counted(count, noun))
         if self._left_out and self._integers:
             products = f"{counted(len(self._left_out), 'product')}, first {self._left_out[0].label},"
-            self._effects["quantization.load_profile"] += f"; {products} had no finite range and stayed float"
+            self._effects[_LOAD_PROFILE] += f"; {products} had no finite range and stayed float"
         for key, effect in self._effects.items():
             journal.acted(key, effect)
 
@@ -68,14 +75,14 @@ class Quantizer:
         integers = None
         if self._is_candidate(node):
             if node in self._kept:
-                self._counts["keep_float"] += 1
+                self._counts[_KEEP_FLOAT] += 1
             elif isinstance(node, _PRODUCTS):
                 integers = self._product(node, operands)
             else:
                 integers = self._follower(node, [self._integers[each] for each in node.operands])
         if integers is None:
             return copied(node, operands)
-        self._counts["load_profile"] += 1
+        self._counts[_LOAD_PROFILE] += 1
         self._integers[node] = succeeding(node, integers)
         return serving(node, ir.Dequantize(integers))
 
@@ -132,14 +139,14 @@ class Quantizer:
     ) -> Node | None:
         bias = bias or serving(node, reference.fold(ir.Splat(node.type.with_dims(node.dims[-1]), 0)))
         if isinstance(node, ir.Convolution) and self._flags.channelwise:
-            self._counts["channelwise"] += 1
+            self._counts[_QUANTIZATION_CHANNELWISE] += 1
             steps, scales, offsets = self._weights.by_channel(weights)
             attributes: dict[str, Any] = node.attributes | {"quantization": quantization}
             return ir.ChannelwiseQuantizedConvolution(
                 input, steps, bias, scales=scales, offsets=offsets, **attributes
             )
         if isinstance(node, ir.FullyConnected | ir.MatMul) and self._flags.rowwise:
-            self._counts["rowwise"] += 1
+            self._counts[_QUANTIZATION_ROWWISE] += 1
             rows = self._weights.by_channel(succeeding(weights, reference.fold(transposed(weights, (1, 0)))))
             return ir.RowwiseQuantizedFullyConnected(input, *rows, bias, quantization=quantization)
         return None
@@ -147,7 +154,7 @@ class Quantizer:
     def _rounded_filter(self, filter: ir.Constant) -> Node:
         if not self._flags.channelwise:
             return reference.fold(ir.Dequantize(self._weights.whole(filter)))
-        self._counts["channelwise"] += 1
+        self._counts[_QUANTIZATION_CHANNELWISE] += 1
         steps, scales, _ = self._weights.by_channel(filter)
         column = ir.Reshape(scales, (*scales.dims, *(1,) * (filter.type.rank - 1)))
         return reference.fold(ir.Mul(ir.Dequantize(steps), ir.Broadcast(column, filter.dims)))
@@ -178,13 +185,13 @@ class Quantizer:
         if bounds and is_clipped and (narrow := self._range(last)) and narrow != bounds:
             if self._may_narrow:
                 return self._choose(*narrow)
-            self._effects["generic.enable_quant_param_changes"] = "kept the whole range of clipped results"
+            self._effects[_ENABLE_QUANT_PARAM_CHANGES] = "kept the whole range of clipped results"
         return self._choose(*bounds) if bounds else None
 
     def _choose(self, low: float, high: float) -> Quantization:
         quantization = parameters.choose(self._flags.schema, low, high)
         if quantization != parameters.choose("asymmetric", low, high):
-            self._effects["quantization.schema"] = f"chose {self._flags.schema} scales and offsets"
+            self._effects[_QUANTIZATION_SCHEMA] = f"chose {self._flags.schema} scales and offsets"
         return quantization
 
     def _range(self, node: Node) -> tuple[float, float] | None:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from glowcfg.engine import ir
+from glowcfg.engine.flags import FlagKey
 from glowcfg.engine.ir import Node
 
 #: The kinds that show some or all of one operand's elements in another order.
@@ -46,7 +47,7 @@ def serving(node: Node, helper: _NodeT) -> _NodeT:
     return helper.named("", node.origins or (node.name,))
 
 
-def survivors(function: ir.Function, made: Mapping[str, Sequence[Node]]) -> dict[str, int]:
+def survivors(function: ir.Function, made: Mapping[FlagKey, Sequence[Node]]) -> dict[FlagKey, int]:
     """For each flag, how many of the nodes that were made because of it have reached the function."""
     counts = {key: sum(node in function for node in nodes) for key, nodes in made.items()}
     return {key: count for key, count in counts.items() if count}

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 
 from glowcfg.engine import ir
-from glowcfg.engine.flags import GlowConfig
+from glowcfg.engine.flags import GlowConfig, flag_key
 from glowcfg.engine.forks import cached_property
 from glowcfg.engine.ir import Array, ElemKind, Node
 from glowcfg.engine.journal import Journal
@@ -22,6 +22,14 @@ from glowcfg.engine.precision.weights import Weights
 from glowcfg.errors import SettingsError
 from glowcfg.phrases import counted
 
+_CLIP_QUANT_RANGE_TO_FP16 = flag_key("fp16.clip_quant_range_to_fp16")
+_CLIP_ZERO_SCALE_FP16 = flag_key("fp16.clip_zero_scale_fp16")
+_CONVERT_TO_FP16 = flag_key("fp16.convert_to_fp16")
+_KEEP_FP32 = flag_key("fp16.keep_fp32")
+_USE_TRACKED_DUMMY_QUANT_PARAMS = flag_key("generic.use_tracked_dummy_quant_params")
+_KEEP_FLOAT = flag_key("quantization.keep_float")
+_LOAD_PROFILE = flag_key("quantization.load_profile")
+
 CLIPPED_RANGES_KEY = "GlowLoader_clipQuantRangeToFP16"
 
 
@@ -32,8 +40,8 @@ def _check_settings(config: GlowConfig) -> None:
             "fp16.clip_quant_range_to_fp16 needs fp16.convert_to_fp16. Also set fp16=convert."
         )
     others = {
-        "fp16.convert_to_fp16": fp16.convert_to_fp16,
-        "quantization.load_profile": quantization.load_profile,
+        _CONVERT_TO_FP16: fp16.convert_to_fp16,
+        _LOAD_PROFILE: quantization.load_profile,
     }
     for key, value in others.items():
         if quantization.dump_profile and value:
@@ -112,8 +120,8 @@ class Conversion:
     def settle(self) -> bool:
         """Quantize, then convert to float16, as the flags say. Returns whether the fp16 pipeline is due."""
         function, config, journal, precision = self._function, self._config, self._journal, self._precision
-        keep_float = partial(self._select, "quantization.keep_float", config.quantization.keep_float)
-        keep_fp32 = partial(self._select, "fp16.keep_fp32", config.fp16.keep_fp32)
+        keep_float = partial(self._select, _KEEP_FLOAT, config.quantization.keep_float)
+        keep_fp32 = partial(self._select, _KEEP_FP32, config.fp16.keep_fp32)
         if config.quantization.weights != "float":
             blocks.quantize_weights(function, config.quantization, keep_float(), precision.weights, journal)
         if config.quantization.dynamic:
@@ -131,7 +139,7 @@ class Conversion:
             stored = stored_in(function, ElemKind.FLOAT16)
             kept = stored & keep_fp32()
             if rounding := sum(isinstance(node, ir.Computation) for node in stored - kept):
-                journal.acted("fp16.convert_to_fp16", f"left {counted(rounding, 'stored node')} in float16")
+                journal.acted(_CONVERT_TO_FP16, f"left {counted(rounding, 'stored node')} in float16")
             self._widen(kept)
             convert_to_fp16(function, config.fp16, keep_fp32(), self._model_names.computing, journal)
         tables.settle_accumulation(function, config.fp16.force_sls_to_fp16_accum, journal)
@@ -154,16 +162,16 @@ class Conversion:
         function, config, acted = self._function, self._config, self._journal.acted
         if self._clips_ranges and (count := scale_changes.retype(function, scale_changes.within_float16)):
             effect = f"narrowed {counted(count, 'quantized type')} to float16's range"
-            acted("fp16.clip_quant_range_to_fp16", effect)
+            acted(_CLIP_QUANT_RANGE_TO_FP16, effect)
         if config.fp16.clip_zero_scale_fp16 and (
             count := scale_changes.retype(function, scale_changes.with_usable_scale)
         ):
-            acted("fp16.clip_zero_scale_fp16", f"raised the scale of {counted(count, 'tensor')} to 1/65504")
+            acted(_CLIP_ZERO_SCALE_FP16, f"raised the scale of {counted(count, 'tensor')} to 1/65504")
         if config.generic.use_tracked_dummy_quant_params:
             self._dummies.substitute(function)
             if count := len(self._dummies):
                 effect = f"optimised with stand-ins for {counted(count, 'quantized type')}"
-                acted("generic.use_tracked_dummy_quant_params", effect)
+                acted(_USE_TRACKED_DUMMY_QUANT_PARAMS, effect)
 
     def _observe(self, profiler: Profiler, loaded: ir.Function, inputs: Mapping[str, Array]) -> None:
         profiler.observe(loaded, inputs)

@@ -7,12 +7,17 @@ from functools import partial
 import numpy as np
 
 from glowcfg.engine import ir
-from glowcfg.engine.flags import GlowConfig
+from glowcfg.engine.flags import GlowConfig, flag_key
 from glowcfg.engine.ir import ElemKind, Node
 from glowcfg.engine.journal import Journal
 from glowcfg.engine.precision.rebuilder import serving, succeeding
 from glowcfg.engine.reference.rowwise import convert_pairs, quantize_rows
 from glowcfg.phrases import counted
+
+_CONVERT_FUSED_SCALE_OFFSET_TO_FP16 = flag_key("fp16.convert_fused_scale_offset_to_fp16")
+_FORCE_SLS_TO_FP16_ACCUM = flag_key("fp16.force_sls_to_fp16_accum")
+_KEEP_FLOAT = flag_key("quantization.keep_float")
+_QUANTIZATION_TABLES = flag_key("quantization.tables")
 
 _NARROWER = {ElemKind.UINT8_FUSED: ElemKind.UINT8_FUSED_FP16}
 _WIDER = {ElemKind.UINT8_FUSED_FP16: ElemKind.UINT8_FUSED, ElemKind.UINT4_FUSED_FP16: ElemKind.UINT4_FUSED}
@@ -21,7 +26,7 @@ _FUSED_KINDS: dict[type[Node], Callable[..., Node]] = {
     ir.SparseLengthsWeightedSum: ir.FusedRowwiseQuantizedSparseLengthsWeightedSum,
     ir.EmbeddingBag: ir.EmbeddingBagByteRowwiseOffsets,
 }
-_WIDENING = "fp32.convert_fused_scale_offset_to_fp32"
+_WIDENING = flag_key("fp32.convert_fused_scale_offset_to_fp32")
 
 
 def quantize_tables(
@@ -35,7 +40,7 @@ def quantize_tables(
         if not lookups or not all(_looks_up(each, table) for each in lookups):
             continue
         if any(each in kept for each in lookups):
-            journal.acted("quantization.keep_float", "left tables unquantized")
+            journal.acted(_KEEP_FLOAT, "left tables unquantized")
             continue
         kind = ElemKind.UINT8_FUSED
         if packs and table.dims[1] % 2 == 0:
@@ -55,7 +60,7 @@ def quantize_tables(
     if kinds:
         effect = f"quantized {counted(len(kinds), 'table')} from {before:,} to {after:,} bytes"
         odd = kinds.count(ElemKind.UINT8_FUSED) if packs else 0
-        journal.acted("quantization.tables", effect + f"; {odd} of odd width kept 8 bits" * bool(odd))
+        journal.acted(_QUANTIZATION_TABLES, effect + f"; {odd} of odd width kept 8 bits" * bool(odd))
 
 
 def _looks_up(node: Node, table: Node) -> bool:
@@ -122,7 +127,7 @@ def _retype_pairs(function: ir.Function, kinds: dict[ElemKind, ElemKind], kept: 
 def narrow_pairs(function: ir.Function, kept: Collection[Node], journal: Journal) -> None:
     if count := _retype_pairs(function, _NARROWER, kept):
         effect = f"narrowed the scales and offsets of {counted(count, 'table')} to float16"
-        journal.acted("fp16.convert_fused_scale_offset_to_fp16", effect)
+        journal.acted(_CONVERT_FUSED_SCALE_OFFSET_TO_FP16, effect)
 
 
 def widen_pairs(function: ir.Function, journal: Journal) -> None:
@@ -146,4 +151,4 @@ def settle_accumulation(function: ir.Function, in_fp16: bool, journal: Journal) 
         _replace(function, node, succeeding(node, replace(node, fp16_accumulation=True)))
     if nodes:
         effect = f"summed the rows of {counted(len(nodes), 'lookup')} in float{16 if in_fp16 else 32}"
-        journal.acted("fp16.force_sls_to_fp16_accum", effect)
+        journal.acted(_FORCE_SLS_TO_FP16_ACCUM, effect)

@@ -21,12 +21,16 @@ from itertools import count
 from queue import SimpleQueue
 from typing import NamedTuple
 
-from glowcfg.engine.flags import GlowConfig
+from glowcfg.engine.flags import GlowConfig, flag_key
 from glowcfg.engine.forks import ForkSafe
 from glowcfg.engine.journal import Journal
 from glowcfg.engine.runtime.workers import Workers
 from glowcfg.errors import HostError, QueueFullError
 from glowcfg.phrases import counted
+
+_MAX_ACTIVE_REQUESTS = flag_key("generic.max_active_requests")
+_MAX_ACTIVE_REQUESTS_PER_INSTANCE = flag_key("generic.max_active_requests_per_instance")
+_MAX_QUEUE_SIZE = flag_key("generic.max_queue_size")
 
 _DEFAULTS = GlowConfig().generic
 _WATCH_SECONDS = 0.01
@@ -226,30 +230,30 @@ class Admission(ForkSafe):
         if (active := len(self._active)) > self._most_active:
             self._most_active = active
             if active > _DEFAULTS.max_active_requests:
-                self._journal.acted("generic.max_active_requests", f"ran {active} requests at once")
+                self._journal.acted(_MAX_ACTIVE_REQUESTS, f"ran {active} requests at once")
         if (own := len(account.active)) > account.most_active:
             account.most_active = own
             instances = account.limit // account.per_instance
             if own > instances * _DEFAULTS.max_active_requests_per_instance:
                 effect = f"ran {own} requests at once"
-                account.journal.acted("generic.max_active_requests_per_instance", effect)
+                account.journal.acted(_MAX_ACTIVE_REQUESTS_PER_INSTANCE, effect)
 
     def _hold_back(self, account: Account) -> None:
         if len(self._active) >= self._limit:
-            self._journal.acted("generic.max_active_requests", "made requests wait")
+            self._journal.acted(_MAX_ACTIVE_REQUESTS, "made requests wait")
         if len(account.active) >= account.limit:
-            account.journal.acted("generic.max_active_requests_per_instance", "made requests wait")
+            account.journal.acted(_MAX_ACTIVE_REQUESTS_PER_INSTANCE, "made requests wait")
         if self._count_waiting() >= self._room:
             self._tidy()
         if (waiting := self._count_waiting()) >= self._room:
             account.refused += 1
-            self._journal.acted("generic.max_queue_size", "refused requests when the queue was full")
+            self._journal.acted(_MAX_QUEUE_SIZE, "refused requests when the queue was full")
             raise QueueFullError(
                 f"the host refused a request for '{account.name}', as {waiting} are waiting already. "
                 "Try again later, or raise generic.max_queue_size."
             )
         if waiting >= _DEFAULTS.max_queue_size:
-            self._journal.acted("generic.max_queue_size", f"let {waiting + 1} requests wait")
+            self._journal.acted(_MAX_QUEUE_SIZE, f"let {waiting + 1} requests wait")
 
     def _dispatch(self) -> None:
         """Starts all that may start. A ticket is dropped last, so that the next call can finish this one."""

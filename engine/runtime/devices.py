@@ -6,7 +6,7 @@ from typing import Any
 
 from glowcfg.engine.backends import BACKENDS, Backend
 from glowcfg.engine.backends.cpu.processor import Processor
-from glowcfg.engine.flags import GlowConfig
+from glowcfg.engine.flags import GlowConfig, flag_key
 from glowcfg.engine.flags.runtime import parse_device_list
 from glowcfg.engine.forks import ForkSafe
 from glowcfg.engine.journal import Journal
@@ -19,6 +19,13 @@ from glowcfg.files import user_path
 from glowcfg.host import usable_cores
 from glowcfg.phrases import counted
 
+_NUM_DEVICES = flag_key("generic.num_devices")
+_SCAN_DEVICES = flag_key("generic.scan_devices")
+_BACKEND_NAME = flag_key("onnxifi.backend_name")
+_AVAILABLE_DEVICES = flag_key("runtime.available_devices")
+_DEVICE_FILE = flag_key("runtime.device_file")
+_DEVICE_INIT_TIMEOUT_MS = flag_key("runtime.device_init_timeout_ms")
+
 MAX_DEVICES = 1024
 _KIB = 1024
 
@@ -29,7 +36,7 @@ class Device(ForkSafe):
     ) -> None:
         self.id, self.description = id, description
         self.kind = BACKENDS[description.backend].kind
-        precision = config.cpu.matmul_precision if self.kind.name == "CPU" else "fp32"
+        precision = config.cpu.matmul_precision if self.kind.takes_bf16 else "fp32"
         self.processor = Processor(config.cpu.isa, threads, precision)
         self.queue = Workers(f"device {id}", 1)
         self.memory = self._capacity(config, journal)
@@ -71,7 +78,7 @@ class Device(ForkSafe):
         """From the flag if it was changed, or else from the device file, a backend option or the default."""
         key = self.kind.memory_flag
         flagged = int(str(config[key])) * _KIB
-        is_given = bool(flagged) or self.kind.name == "Habana"  # only there does Glow take 0 at its word
+        is_given = bool(flagged) or self.kind.takes_zero_memory
         if is_given and key in config.changed():
             journal.acted(key, f"gave each {self.kind.name} device {flagged:,} bytes")
             return flagged
@@ -90,16 +97,16 @@ def describe_devices(config: GlowConfig, journal: Journal) -> list[Description]:
     """Every slot of the host, absent devices included. A device's id is its position."""
     if file := config.runtime.device_file:
         listed = read_device_file(user_path(file))
-        journal.acted("runtime.device_file", f"described {counted(len(listed), 'device')}")
+        journal.acted(_DEVICE_FILE, f"described {counted(len(listed), 'device')}")
         count, source = len(listed), file
     else:
         name, count = config.onnxifi.backend_name or "CPU", config.generic.num_devices
         count, source = (
             count or (usable_cores() if BACKENDS[name].kind.shares_memory else 1),
-            "generic.num_devices",
+            _NUM_DEVICES,
         )
         listed = [Description(f"device_{number}", name) for number in range(min(count, MAX_DEVICES))]
-        for key in ("onnxifi.backend_name", "generic.num_devices"):
+        for key in (_BACKEND_NAME, _NUM_DEVICES):
             journal.acted(key, f"opened {counted(count, f'{name} device')}")
     if count > MAX_DEVICES:
         raise SettingsError(f"{source} asks for {count:,} devices, and the limit is {MAX_DEVICES:,}.")
@@ -115,9 +122,7 @@ def open_devices(slots: Sequence[Description], config: GlowConfig, journal: Jour
             raise HostError(
                 f"device {absent[0]} is absent. Set generic.scan_devices=true to go on without it."
             )
-        journal.acted(
-            "generic.scan_devices", f"skipped {counted(len(absent), 'absent device')}: {', '.join(absent)}"
-        )
+        journal.acted(_SCAN_DEVICES, f"skipped {counted(len(absent), 'absent device')}: {', '.join(absent)}")
     threads = config.cpu.threads or _share_of_cores(len(present), config)
     devices = [Device(id, each, threads, config, journal) for id, each in present.items()]
     for device in devices:
@@ -148,12 +153,12 @@ def _start(device: Device, timeout_ms: int, journal: Journal) -> None:
             )
     finally:
         given_up.set()
-    journal.acted("runtime.device_init_timeout_ms", f"waited {delay * 1000:,.0f} ms for {device} to start")
+    journal.acted(_DEVICE_INIT_TIMEOUT_MS, f"waited {delay * 1000:,.0f} ms for {device} to start")
 
 
 def available(devices: Sequence[Device], config: GlowConfig, journal: Journal) -> list[Device]:
     """Those that networks may use."""
-    key, positions = "runtime.available_devices", parse_device_list(config.runtime.available_devices)
+    key, positions = _AVAILABLE_DEVICES, parse_device_list(config.runtime.available_devices)
     if positions and max(positions) >= len(devices):
         raise SettingsError(
             f"{key} names position {max(positions)}, but the host has {counted(len(devices), 'device')}, "

@@ -8,7 +8,7 @@ from typing import BinaryIO, cast
 
 from glowcfg.engine import ir, onnx
 from glowcfg.engine.backends import Backend, Executable
-from glowcfg.engine.flags import GlowConfig
+from glowcfg.engine.flags import FlagKey, GlowConfig, flag_key
 from glowcfg.engine.flags.quantization import quantizes
 from glowcfg.engine.ir import Array
 from glowcfg.engine.journal import Journal, file_stem
@@ -16,13 +16,23 @@ from glowcfg.engine.onnx.export.dag import tensors_file
 from glowcfg.engine.partition import Dag
 from glowcfg.phrases import printable
 
+_DUMP_BACKEND_SPECIFIC_IR_JSON = flag_key("debug.dump_backend_specific_ir_json")
+_DUMP_GRAPH = flag_key("debug.dump_graph")
+_DUMP_GRAPH_PATH = flag_key("debug.dump_graph_path")
+_DUMP_INITIAL_LOADED_GRAPH = flag_key("debug.dump_initial_loaded_graph")
+_DUMP_PARTITION = flag_key("debug.dump_partition")
+_LOG_PARTITION = flag_key("debug.log_partition")
+_USE_CUSTOM_OPS_FOR_EXPORT = flag_key("generic.use_custom_ops_for_export")
+_SAVE_IO = flag_key("onnxifi.save_io")
+_SAVE_MODEL = flag_key("onnxifi.save_model")
+
 _logger = logging.getLogger("glowcfg.partition")
 
 
 def dump_loaded(function: ir.Function, config: GlowConfig, journal: Journal) -> None:
     stem = file_stem(function.name)
     if config.debug.dump_initial_loaded_graph:
-        _write(ir.to_dot(function), f"initial_graph__{stem}.dot", journal, "debug.dump_initial_loaded_graph")
+        _write(ir.to_dot(function), f"initial_graph__{stem}.dot", journal, _DUMP_INITIAL_LOADED_GRAPH)
     if config.onnxifi.save_model:
         custom_ops = config.generic.use_custom_ops_for_export
         name = journal.name_for_model(stem, ".zip")
@@ -33,9 +43,9 @@ def dump_loaded(function: ir.Function, config: GlowConfig, journal: Journal) -> 
         ):
             archive.comment = journal.model_mark().encode()
             onnx.write_model(function, cast(BinaryIO, member), custom_ops=custom_ops)
-        journal.acted("onnxifi.save_model", _saved_model_effect(name, config))
+        journal.acted(_SAVE_MODEL, _saved_model_effect(name, config))
         operators = "Glow's custom" if custom_ops else "standard"
-        journal.acted("generic.use_custom_ops_for_export", f"saved the model with {operators} operators")
+        journal.acted(_USE_CUSTOM_OPS_FOR_EXPORT, f"saved the model with {operators} operators")
 
 
 def _saved_model_effect(name: str, config: GlowConfig) -> str:
@@ -49,7 +59,7 @@ def dump_final(function: ir.Function, tag: str, config: GlowConfig, journal: Jou
     """`tag` is the backend's name, aot if the function goes on no device, or dbg_err after a failure."""
     if config.debug.dump_graph:
         name = _on_dump_path(f"final_graph_{tag}_{file_stem(function.name)}.dot", config, journal)
-        _write(ir.to_dot(function), name, journal, "debug.dump_graph", "debug.dump_graph_path")
+        _write(ir.to_dot(function), name, journal, _DUMP_GRAPH, _DUMP_GRAPH_PATH)
 
 
 def dump_partitions(dag: Dag, config: GlowConfig, journal: Journal, *, is_ahead_of_time: bool) -> None:
@@ -60,7 +70,7 @@ def dump_partitions(dag: Dag, config: GlowConfig, journal: Journal, *, is_ahead_
             name = f"partitionLogicalID{part.devices[0]}__{file_stem(part.name)}__{part.kind.name}.dot"
             _write(ir.to_dot(part.function), name, journal)
     if config.debug.dump_partition:
-        _write(_dag_dot(dag), "DAG.dot", journal, "debug.dump_partition")
+        _write(_dag_dot(dag), "DAG.dot", journal, _DUMP_PARTITION)
 
 
 def dump_backend_json(function: ir.Function, backend: Backend, executable: Executable) -> None:
@@ -78,14 +88,14 @@ def dump_backend_json(function: ir.Function, backend: Backend, executable: Execu
         ]
         document = backend.describe(executable) or {"backend": backend.kind.name, "nodes": nodes}
         name = _on_dump_path(f"backend_specific_ir_{file_stem(function.name)}.json", config, journal)
-        flags = "debug.dump_backend_specific_ir_json", "debug.dump_graph_path"
+        flags = _DUMP_BACKEND_SPECIFIC_IR_JSON, _DUMP_GRAPH_PATH
         _write(json.dumps(document, indent=1), name, journal, *flags)
 
 
 def dump_tensors(name: str, tensors: Mapping[str, Array], journal: Journal) -> None:
     with journal.writing(name) as stream:
         stream.write(tensors_file(tensors))
-    journal.acted("onnxifi.save_io", "wrote the inputs and outputs of each run")
+    journal.acted(_SAVE_IO, "wrote the inputs and outputs of each run")
 
 
 def _log(dag: Dag, config: GlowConfig, journal: Journal) -> None:
@@ -93,7 +103,7 @@ def _log(dag: Dag, config: GlowConfig, journal: Journal) -> None:
         _logger.info("%s", printable(note))
     if len(dag.partitions) == len(dag.partitions[0].devices) == 1:
         return
-    journal.acted("debug.log_partition", "kept the partitions out of the log")
+    journal.acted(_LOG_PARTITION, "kept the partitions out of the log")
     for part in dag.partitions if config.debug.log_partition else ():
         where = f"{part.kind.name} device{'s' * (len(part.devices) > 1)} {', '.join(map(str, part.devices))}"
         _logger.info("Partition %s: %s bytes on %s", printable(part.name), f"{part.nbytes:,}", where)
@@ -121,7 +131,7 @@ def _on_dump_path(name: str, config: GlowConfig, journal: Journal) -> str:
     return f"{path}/{name}" if path and (journal.folder / path).is_dir() else path + name
 
 
-def _write(text: str, name: str, journal: Journal, *flags: str) -> None:
+def _write(text: str, name: str, journal: Journal, *flags: FlagKey) -> None:
     with journal.writing(name) as stream:
         stream.write(text.encode())
     for key in flags:

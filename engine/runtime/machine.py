@@ -3,7 +3,7 @@
 import threading
 from typing import Any
 
-from glowcfg.engine.flags import GlowConfig, marked
+from glowcfg.engine.flags import GlowConfig, flag_key, marked
 from glowcfg.engine.flags.marks import Mark
 from glowcfg.engine.forks import ForkSafe
 from glowcfg.engine.journal import Journal
@@ -11,6 +11,8 @@ from glowcfg.engine.runtime.admission import Admission
 from glowcfg.engine.runtime.devices import available, describe_devices, open_devices
 from glowcfg.engine.runtime.workers import Workers
 from glowcfg.errors import SettingsError
+
+_EXECUTOR_THREADS = flag_key("generic.executor_threads")
 
 _DEFAULT_THREADS = GlowConfig().generic.executor_threads
 #: The flags that shape the host, and so cannot differ between its networks.
@@ -35,7 +37,7 @@ class Machine(ForkSafe):
     def effects(self) -> dict[str, str]:
         threads = self.config.generic.executor_threads
         if self.executor.most_unfinished > min(threads, _DEFAULT_THREADS):
-            self._journal.acted("generic.executor_threads", f"served submitted requests {threads} at a time")
+            self._journal.acted(_EXECUTOR_THREADS, f"served submitted requests {threads} at a time")
         return dict(self._journal.effects)
 
     def require_same_host(self, config: GlowConfig) -> None:

@@ -13,6 +13,7 @@ from time import perf_counter
 from types import MappingProxyType
 from typing import Any
 
+from glowcfg.engine.flags import flag_key
 from glowcfg.engine.ir import RANDOM_KEY, Array, Function, TensorSpec
 from glowcfg.engine.runtime import dumps, lookups, saving
 from glowcfg.engine.runtime import inputs as gate
@@ -27,6 +28,8 @@ from glowcfg.engine.runtime.seeding import seeded_inputs
 from glowcfg.engine.runtime.traces import RequestTrace, now
 from glowcfg.errors import HostError, InputError, ModelError
 from glowcfg.files import replacing, user_path
+
+_ENABLE_PARTIAL_TENSORS = flag_key("generic.enable_partial_tensors")
 
 
 class Network:
@@ -256,7 +259,7 @@ class Network:
         short = {name: rows[name] for name in able if rows[name] < len(arrays[name])}
         if program.config.generic.enable_partial_tensors or not short:
             return short
-        program.journal.acted("generic.enable_partial_tensors", f"padded {', '.join(short)} on the host")
+        program.journal.acted(_ENABLE_PARTIAL_TENSORS, f"padded {', '.join(short)} on the host")
         return {}
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from glowcfg.engine import ir, reference
 from glowcfg.engine.backends import Backend, Executable
 from glowcfg.engine.backends.backend import Performance, Sizable
+from glowcfg.engine.flags import flag_key
 from glowcfg.engine.ir import Array
 from glowcfg.engine.partition import Partition, cost
 from glowcfg.engine.partition.units import is_weight
@@ -18,6 +19,8 @@ from glowcfg.engine.runtime.devices import Device
 from glowcfg.engine.runtime.lookups import Lookup
 from glowcfg.engine.runtime.transfers import Routes, Transfers
 from glowcfg.engine.symbolic import Valuation
+
+_DISABLE_FREE_COMPILATION_RESOURCE = flag_key("generic.disable_free_compilation_resource")
 
 #: Beyond this much modelled time, a partition may keep a real processor from Ctrl-C for noticeably long.
 _LONG_SECONDS = 0.005
@@ -138,7 +141,7 @@ def load(compiled: CompiledModel, compiler: Compiler) -> Plan:
     plan = Plan(compiled, compiler)
     if keep := compiler.config.generic.disable_free_compilation_resource:
         effect = "kept the partitions for Network.save_dag"
-        compiler.journal.acted("generic.disable_free_compilation_resource", effect)
+        compiler.journal.acted(_DISABLE_FREE_COMPILATION_RESOURCE, effect)
         plan.kept = compiled
     plan.take_executables(compiler.build(compiled, keep=keep))
     return plan

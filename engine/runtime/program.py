@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from glowcfg.engine import ir
-from glowcfg.engine.flags import GlowConfig
+from glowcfg.engine.flags import GlowConfig, flag_key
 from glowcfg.engine.inert import Facts, Inert, inert_flags, reasons
 from glowcfg.engine.ir import Array
 from glowcfg.engine.journal import Journal
@@ -26,6 +26,8 @@ from glowcfg.engine.runtime.planner import Planner, Workshop
 from glowcfg.engine.runtime.scripting import Tensors, run_script
 from glowcfg.engine.runtime.traces import TraceFiles
 from glowcfg.reads.verdict import answer_for
+
+_RUNTIME_SEED = flag_key("runtime.seed")
 
 
 class Performed(NamedTuple):
@@ -55,7 +57,7 @@ class Program:
         self.static |= weights.static_types(self.model.inputs, self.model.static)
         self.specs = {key: spec for key, spec in self.model.inputs.items() if key not in self.static}
         if ir.RANDOM_KEY in self.specs:
-            self.journal.acted("runtime.seed", "decided the draws of the random operators")
+            self.journal.acted(_RUNTIME_SEED, "decided the draws of the random operators")
         self.workshop = Workshop(
             self.name,
             machine,

@@ -4,12 +4,16 @@ import os
 from typing import BinaryIO
 
 from glowcfg.engine import ir
-from glowcfg.engine.flags import GlowConfig
+from glowcfg.engine.flags import GlowConfig, flag_key
 from glowcfg.engine.journal import Journal, file_stem
 from glowcfg.engine.onnx.dag import SavedPartition
 from glowcfg.engine.onnx.export.dag import DagWriter
 from glowcfg.engine.precision.dummies import Dummies
 from glowcfg.engine.runtime.compilation import CompiledModel
+
+_SAVE_DAG = flag_key("onnxifi.save_dag")
+_SAVE_DAG_IN_ZIP_MODE = flag_key("onnxifi.save_dag_in_zip_mode")
+_SAVE_DAG_WITH_CONSTANTS = flag_key("onnxifi.save_dag_with_constants")
 
 _LOCATION = "GLOW_DAG_SERIALIZATION_LOC"
 
@@ -56,7 +60,7 @@ def save_as_flags_say(compiled: CompiledModel, config: GlowConfig, journal: Jour
             as_zip=flags.save_dag_in_zip_mode,
             comment=journal.model_mark(),
         )
-    journal.acted("onnxifi.save_dag", f"wrote {name}")
-    journal.acted("onnxifi.save_dag_in_zip_mode", f"wrote {name} as a zip archive")
+    journal.acted(_SAVE_DAG, f"wrote {name}")
+    journal.acted(_SAVE_DAG_IN_ZIP_MODE, f"wrote {name} as a zip archive")
     if any(each.function.of_kind(ir.Constant) for each in compiled.dag.partitions):
-        journal.acted("onnxifi.save_dag_with_constants", f"put the weights in {name}")
+        journal.acted(_SAVE_DAG_WITH_CONSTANTS, f"put the weights in {name}")

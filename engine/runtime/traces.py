@@ -7,11 +7,14 @@ from collections.abc import Sequence
 from itertools import count
 from typing import Any
 
-from glowcfg.engine.flags import GlowConfig
+from glowcfg.engine.flags import GlowConfig, flag_key
 from glowcfg.engine.forks import ForkSafe
 from glowcfg.engine.journal import Journal, file_stem
 from glowcfg.engine.runtime.devices import MAX_DEVICES, Device
 from glowcfg.phrases import counted
+
+_DUMP_DEBUG_TRACES = flag_key("debug.dump_debug_traces")
+_NUM_DEBUG_TRACES_PER_DUMP = flag_key("debug.num_debug_traces_per_dump")
 
 _DEFAULT_RUNS = GlowConfig().debug.num_debug_traces_per_dump
 
@@ -70,7 +73,7 @@ class TraceFiles(ForkSafe):
             self._runs, self._is_written = self._runs + 1, False
             if self._runs > min(self._runs_per_file, _DEFAULT_RUNS):
                 self._journal.acted(
-                    "debug.num_debug_traces_per_dump",
+                    _NUM_DEBUG_TRACES_PER_DUMP,
                     f"put {counted(self._runs_per_file, 'run')} in each file",
                 )
             if self._runs % self._runs_per_file == 0:
@@ -103,4 +106,4 @@ class TraceFiles(ForkSafe):
         file = f"{self._stem}-{(self._runs - 1) // self._runs_per_file}.json"
         with self._journal.writing(file) as stream:
             stream.write(json.dumps(events).encode())
-        self._journal.acted("debug.dump_debug_traces", f"traced {counted(self._runs, 'run')}")
+        self._journal.acted(_DUMP_DEBUG_TRACES, f"traced {counted(self._runs, 'run')}")

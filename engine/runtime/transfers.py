@@ -4,10 +4,13 @@ from collections.abc import Callable, Mapping
 from typing import Generic, Literal, TypeVar
 
 from glowcfg.engine.backends import Backend
-from glowcfg.engine.flags import GlowConfig
+from glowcfg.engine.flags import GlowConfig, flag_key
 from glowcfg.engine.journal import Journal
 from glowcfg.engine.runtime.devices import Device
 from glowcfg.engine.runtime.traces import RequestTrace, now
+
+_ENABLE_DRT = flag_key("runtime.enable_drt")
+_ENABLE_P2P = flag_key("runtime.enable_p2p")
 
 _TensorT = TypeVar("_TensorT")
 _WAYS = ("host_to_device", "device_to_host", "peer_to_peer")
@@ -23,10 +26,10 @@ class Routes:
 
     def between(self, source: Device, target: Device) -> Literal["stay", "peer", "host"]:
         if source is target and source in self.resident:
-            self._journal.acted("runtime.enable_drt", "left tensors on their device between partitions")
+            self._journal.acted(_ENABLE_DRT, "left tensors on their device between partitions")
             return "stay"
         if source is not target and source in self._peers and target in self._peers:
-            self._journal.acted("runtime.enable_p2p", "copied tensors straight from device to device")
+            self._journal.acted(_ENABLE_P2P, "copied tensors straight from device to device")
             return "peer"
         return "host"
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from glowcfg.engine.diagnosis.differences import Difference, Tolerance, difference, worst_of
 from glowcfg.engine.diagnosis.masks import covers, masked
-from glowcfg.engine.flags import GlowConfig
+from glowcfg.engine.flags import GlowConfig, flag_key
 from glowcfg.engine.ir import Array
 from glowcfg.engine.runtime import Network, program_of
 from glowcfg.engine.tools.batches import files_in
@@ -21,6 +21,12 @@ from glowcfg.engine.tools.tensor_files import check_expected, read_like
 from glowcfg.engine.tools.workload import Inputs, Tensors, Workload
 from glowcfg.errors import InputError, SettingsError, did_you_mean
 from glowcfg.files import user_path
+
+_MATMUL_PRECISION = flag_key("cpu.matmul_precision")
+_QUANTIZATION_DYNAMIC = flag_key("quantization.dynamic")
+_LOAD_PROFILE = flag_key("quantization.load_profile")
+_QUANTIZATION_TABLES = flag_key("quantization.tables")
+_QUANTIZATION_WEIGHTS = flag_key("quantization.weights")
 
 #: The relative error that each precision is allowed.
 TOLERANCES = {
@@ -35,10 +41,10 @@ TOLERANCES = {
 }
 
 _ROUNDING_TO_FLOAT16 = (
-    "fp16.convert_to_fp16",
-    "fp16.convert_constants_to_fp16",
-    "fp16.convert_placeholders_to_fp16",
-    "fp16.convert_fused_scale_offset_to_fp16",
+    flag_key("fp16.convert_to_fp16"),
+    flag_key("fp16.convert_constants_to_fp16"),
+    flag_key("fp16.convert_placeholders_to_fp16"),
+    flag_key("fp16.convert_fused_scale_offset_to_fp16"),
 )
 
 #: Gives what a batch's outputs should be, from its name, its inputs and the network's outputs.
@@ -244,10 +250,10 @@ def _loosest_precision(workload: Workload, network: Network, config: GlowConfig)
     used = {
         "float32": True,
         "float16": config.fp16.convert_to_fp16 and not acted.keys().isdisjoint(_ROUNDING_TO_FLOAT16),
-        "bfloat16": config.cpu.matmul_precision == "bf16" and "cpu.matmul_precision" in acted,
-        "int8": "quantization.load_profile" in acted or "quantization.dynamic" in acted,
-        f"{quantization.weights} weights": "quantization.weights" in acted,
-        f"{quantization.tables} tables": "quantization.tables" in acted,
+        "bfloat16": config.cpu.matmul_precision == "bf16" and _MATMUL_PRECISION in acted,
+        "int8": _LOAD_PROFILE in acted or _QUANTIZATION_DYNAMIC in acted,
+        f"{quantization.weights} weights": _QUANTIZATION_WEIGHTS in acted,
+        f"{quantization.tables} tables": _QUANTIZATION_TABLES in acted,
     }
     return [name for name in TOLERANCES if used.get(name) or name in workload.own_precisions][-1]
 

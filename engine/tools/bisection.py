@@ -7,7 +7,7 @@ from difflib import SequenceMatcher
 from typing import Any, NamedTuple
 
 from glowcfg.engine.api import Source, or_current
-from glowcfg.engine.flags import GlowConfig
+from glowcfg.engine.flags import GlowConfig, flag_key
 from glowcfg.engine.passes.driver import PASSES
 from glowcfg.engine.passes.names import LOWER
 from glowcfg.engine.tools.accuracy import Criterion
@@ -15,6 +15,8 @@ from glowcfg.engine.tools.typed_settings import settings
 from glowcfg.engine.tools.workload import Inputs, Workload
 from glowcfg.errors import Error, SettingsError
 from glowcfg.experiments.bisecting.search import smallest
+
+_PIPELINE_DISABLE = flag_key("pipeline.disable")
 
 _SHARED_CHARACTERS = 24  # two refusals with this much in a row in common are taken for the same one
 
@@ -71,11 +73,11 @@ def find_culprits(criterion: Criterion, config: GlowConfig) -> Bisection:
     flags = {key: changed[key] for key in keys}
     reduced = trials.of(flags)
     optional = [name for name in PASSES if name != LOWER]
-    disabled = config.pipeline.disable if "pipeline.disable" in flags else ()
+    disabled = config.pipeline.disable if _PIPELINE_DISABLE in flags else ()
 
     def fails_with(kept: Sequence[str]) -> bool:
         others = (*disabled, *(name for name in optional if name not in kept))
-        return trials.of(flags | {"pipeline.disable": others}).is_like(reduced)
+        return trials.of(flags | {_PIPELINE_DISABLE: others}).is_like(reduced)
 
     suspects = [name for name in reduced.fired or optional if name != LOWER]
     passes = smallest(suspects, fails_with)

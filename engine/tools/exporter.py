@@ -11,7 +11,7 @@ from typing import Any
 
 from glowcfg.engine.api import Source, or_current
 from glowcfg.engine.diagnosis.choices import Choices, Shares
-from glowcfg.engine.flags import GlowConfig
+from glowcfg.engine.flags import FlagKey, GlowConfig, flag_key
 from glowcfg.engine.inert import Facts, Inert, inert_flags, reasons
 from glowcfg.engine.model_source import structure_of
 from glowcfg.engine.onnx import ValuesNeeded
@@ -35,20 +35,22 @@ from glowcfg.errors import Error, InputError, ModelError, SettingsError
 from glowcfg.files import guarding, user_path, will_write
 from glowcfg.reads.verdict import Reasons, answer_for, refuse_inert
 
+_LOAD_PROFILE = flag_key("quantization.load_profile")
+
 SETTINGS_KEY = "glowcfg.settings"
 
 _PRECISION_GROUPS = ("fp16.", "fp32.", "quantization.")
 #: Why standard ONNX cannot say what these flags do.
 _INEXPRESSIBLE = {
-    "cpu.matmul_precision": "it sets how the CPU's kernels multiply, which a model has no say in",
-    "quantization.dump_profile": "it records runs. Write the profile with `glowcfg run` first",
+    flag_key("cpu.matmul_precision"): "it sets how the CPU's kernels multiply, which a model has no say in",
+    flag_key("quantization.dump_profile"): "it records runs. Write the profile with `glowcfg run` first",
 }
 #: And these, on a model that they act on.
 _INEXPRESSIBLE_EFFECTS = {
-    "fp16.skip_bias_fp32_to_fp16_convert": "a product and its bias have one type there",
-    "fp16.clip_zero_scale_fp16": "it adapts scales to a device as the model is loaded",
-    "fp16.clip_quant_range_to_fp16": "it adapts ranges to a device as the model is loaded",
-    "generic.use_tracked_dummy_quant_params": "stand-in scales belong to a saved DAG",
+    flag_key("fp16.skip_bias_fp32_to_fp16_convert"): "a product and its bias have one type there",
+    flag_key("fp16.clip_zero_scale_fp16"): "it adapts scales to a device as the model is loaded",
+    flag_key("fp16.clip_quant_range_to_fp16"): "it adapts ranges to a device as the model is loaded",
+    flag_key("generic.use_tracked_dummy_quant_params"): "stand-in scales belong to a saved DAG",
 }
 #: For open dimensions. At 1, passes would take some nodes for idle, so it comes last.
 _TRIAL_SIZES = (2, 32, 224, 1)
@@ -117,10 +119,11 @@ def export_workload(
     return Export(files, size, editor.opset, applied, choices.shares, inert)
 
 
-def _refuse(config: GlowConfig, why_not: Mapping[str, str]) -> None:
-    for key, value in config.changed().items():
-        if key in why_not:
-            [setting] = settings({key: value})
+def _refuse(config: GlowConfig, why_not: Mapping[FlagKey, str]) -> None:
+    changed = config.changed()
+    for key in why_not:
+        if key in changed:
+            [setting] = settings({key: changed[key]})
             raise SettingsError(f"standard ONNX cannot express {setting}: {why_not[key]}. Leave it out.")
 
 
@@ -201,7 +204,7 @@ def _precision_settings(config: GlowConfig) -> list[str]:
     """The file goes to other people, so it does not say in which folder the profile was."""
     changed = {key: value for key, value in config.changed().items() if key.startswith(_PRECISION_GROUPS)}
     if profile := config.quantization.load_profile:
-        changed["quantization.load_profile"] = Path(profile).name
+        changed[_LOAD_PROFILE] = Path(profile).name
     return settings(changed)
 
 

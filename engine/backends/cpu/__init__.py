@@ -18,8 +18,13 @@ from glowcfg.engine.backends.cpu.native import require_kernels
 from glowcfg.engine.backends.cpu.plan import Plan
 from glowcfg.engine.backends.cpu.target import TARGET
 from glowcfg.engine.backends.cpu.translation import build_template
+from glowcfg.engine.flags import flag_key
 from glowcfg.engine.symbolic import NO_SIZES, Valuation
 from glowcfg.phrases import counted
+
+_CPU_ISA = flag_key("cpu.isa")
+_MATMUL_PRECISION = flag_key("cpu.matmul_precision")
+_CPU_THREADS = flag_key("cpu.threads")
 
 
 def _multiplies_floats(node: ir.Node) -> bool:
@@ -29,7 +34,12 @@ def _multiplies_floats(node: ir.Node) -> bool:
 
 class CpuBackend(Backend):
     kind = DeviceKind(
-        "CPU", "runtime.cpu_memory", shares_memory=True, takes_varying_sizes=True, overlaps_runs=True
+        "CPU",
+        flag_key("runtime.cpu_memory"),
+        takes_bf16=True,
+        shares_memory=True,
+        takes_varying_sizes=True,
+        overlaps_runs=True,
     )
     target = TARGET
 
@@ -39,9 +49,9 @@ class CpuBackend(Backend):
     def compile_varying(self, function: ir.Function, hints: Hints = NO_HINTS) -> Callable[[Valuation], Plan]:
         require_kernels()
         processor, journal = self.processor, self.journal
-        journal.acted("cpu.isa", f"ran the {processor.isa_name} kernels")
-        journal.acted("cpu.threads", f"ran kernels on {counted(processor.threads, 'thread')}")
+        journal.acted(_CPU_ISA, f"ran the {processor.isa_name} kernels")
+        journal.acted(_CPU_THREADS, f"ran kernels on {counted(processor.threads, 'thread')}")
         if processor.multiplies_in_bf16 and any(map(_multiplies_floats, function)):
             how = "" if processor.has_bf16 else ", emulated, as these kernels have no bfloat16 instruction"
-            journal.acted("cpu.matmul_precision", f"multiplied in bfloat16{how}")
+            journal.acted(_MATMUL_PRECISION, f"multiplied in bfloat16{how}")
         return build_template(function, processor).at

@@ -10,11 +10,13 @@ from glowcfg.engine.backends.cpu.processor import Processor
 from glowcfg.engine.backends.cpu.target import TARGET
 from glowcfg.engine.backends.cpu.translation import build_template
 from glowcfg.engine.backends.cpu.views import View
-from glowcfg.engine.flags import GlowConfig
+from glowcfg.engine.flags import GlowConfig, flag_key
 from glowcfg.engine.ir import Array
 from glowcfg.engine.journal import Journal
 from glowcfg.engine.passes import optimize, specialize
 from glowcfg.engine.reference.repetition import repeat
+
+_MATMUL_PRECISION = flag_key("cpu.matmul_precision")
 
 
 @emit.register
@@ -44,7 +46,7 @@ def _compiled(body: ir.Body, stand_ins: Sequence[ir.Node], processor: Processor)
     copies = ir.copy_nodes(body.nodes, dict(zip(body.parameters, stand_ins, strict=True)))
     for at, result in enumerate(body.nodes):
         function.save(copies[result], f"out{at}")
-    config = GlowConfig({"cpu.matmul_precision": "bf16" if processor.multiplies_in_bf16 else "fp32"})
+    config = GlowConfig({_MATMUL_PRECISION: "bf16" if processor.multiplies_in_bf16 else "fp32"})
     optimize(function, config, TARGET, Journal())
     specialize(function, config, TARGET, Journal())
     return build_template(function, processor)

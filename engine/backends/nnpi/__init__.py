@@ -16,6 +16,7 @@ from glowcfg.engine.backends.nnpi.execution import LoadedNetwork
 from glowcfg.engine.backends.nnpi.importer import NnpiImporter
 from glowcfg.engine.backends.nnpi.options import CORES, NnpiOptions
 from glowcfg.engine.backends.nnpi.transforms import JOINING_PASSES, TRANSFORMS, device_pipeline
+from glowcfg.engine.flags import flag_key
 from glowcfg.engine.forks import cached_property
 from glowcfg.engine.ir import Node
 from glowcfg.engine.passes import PassRun, Target, check_settings
@@ -24,10 +25,20 @@ from glowcfg.engine.passes.manager import PassManager
 from glowcfg.engine.passes.stages import common_stages
 from glowcfg.phrases import counted
 
+_DAG_OPTIMIZER_ENABLED = flag_key("dag_optimizer.enabled")
+_ACCEPT_UNARY_SLS = flag_key("nnpi.accept_unary_sls")
+_DISABLE_TRANSFORMS = flag_key("nnpi.disable_transforms")
+_ENABLE_CUSTOM_IA_KERNELS = flag_key("nnpi.enable_custom_ia_kernels")
+_LOWER_ALL_BATCH_MATMUL = flag_key("nnpi.lower_all_batch_matmul")
+
 
 class NnpiBackend(Accelerator):
     kind = DeviceKind(
-        "NNPI", "runtime.nnpi_memory", 16 * 2**30, timeout_flag="runtime.nnpi_timeout_ms", cores=CORES
+        "NNPI",
+        flag_key("runtime.nnpi_memory"),
+        16 * 2**30,
+        timeout_flag=flag_key("runtime.nnpi_timeout_ms"),
+        cores=CORES,
     )
     element_kinds = support.ELEMENT_KINDS
     operators = support.OPERATORS
@@ -68,7 +79,7 @@ class NnpiBackend(Accelerator):
     def explained(self, node: Node, objection: str) -> str:
         if not (self.flags.disable_transforms and self.runs_if_lowered(node, super().needs_lowering)):
             return objection
-        self.journal.acted("nnpi.disable_transforms", "kept the device from taking nodes that it would lower")
+        self.journal.acted(_DISABLE_TRANSFORMS, "kept the device from taking nodes that it would lower")
         return f"only its transforms lower one on {node.operands[0].type}. Set nnpi.disable_transforms=false."
 
     def needs_lowering(self, node: Node) -> bool:
@@ -95,7 +106,7 @@ class NnpiBackend(Accelerator):
             manager.run("NNPI after splitting", pipeline.without(*JOINING_PASSES))
             runs.append(self.lower(function, self.needs_lowering))
         elif not parallelize and would_split(function, self.config, self.options):
-            self.journal.acted("dag_optimizer.enabled", "kept the NNPI device from splitting nodes itself")
+            self.journal.acted(_DAG_OPTIMIZER_ENABLED, "kept the NNPI device from splitting nodes itself")
         return [*runs[:-1], *manager.finish("NNPI_compilation_log"), runs[-1]]
 
     def _transforms(self, context: Context) -> list[PassRun]:
@@ -103,10 +114,10 @@ class NnpiBackend(Accelerator):
         lowers_all = self.flags.lower_all_batch_matmul
         if self.flags.disable_transforms:
             if PASSES[TRANSFORMS].may_fire(context) or (lowers_all and products):
-                self.journal.acted("nnpi.disable_transforms", "left out the device's own rewrites")
+                self.journal.acted(_DISABLE_TRANSFORMS, "left out the device's own rewrites")
             return [self.lower(function, self.needs_lowering)]
         if lowers_all and (count := sum(not self.objection(node) for node in products)):
-            self.journal.acted("nnpi.lower_all_batch_matmul", f"lowered {count} that the device supports")
+            self.journal.acted(_LOWER_ALL_BATCH_MATMUL, f"lowered {count} that the device supports")
         return [
             self.apply(function, [TRANSFORMS]),
             self.lower(
@@ -124,9 +135,9 @@ class NnpiBackend(Accelerator):
         network.cores = self.cores(hints) or CORES
         loaded = LoadedNetwork(network, self.library, partial(self.on_kernels, cores=self.cores(hints)))
         if any(map(support.is_unary_sls, function)):
-            self.journal.acted("nnpi.accept_unary_sls", "took lookups in tables of one column")
+            self.journal.acted(_ACCEPT_UNARY_SLS, "took lookups in tables of one column")
         if any(map(support.is_ia_cast, function)):
-            self.journal.acted("nnpi.enable_custom_ia_kernels", "took the casts that need an IA kernel")
+            self.journal.acted(_ENABLE_CUSTOM_IA_KERNELS, "took the casts that need an IA kernel")
         dumps.log(network, options)
         dumps.write_compiled(network, options, by_flag=flags.dump_compiler_data)
         if flags.dump_custom_kernel_files:

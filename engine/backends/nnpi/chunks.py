@@ -7,11 +7,15 @@ from math import prod
 from glowcfg.engine import ir
 from glowcfg.engine.backends.nnpi.options import FLAG, NODE_CHUNKS, NODE_WAY, NnpiOptions
 from glowcfg.engine.backends.node_splits import in_pieces
-from glowcfg.engine.flags import GlowConfig
+from glowcfg.engine.flags import GlowConfig, flag_key
 from glowcfg.engine.ir import Node
 from glowcfg.engine.journal import Journal
 from glowcfg.errors import SettingsError
 from glowcfg.phrases import counted
+
+_MODEL_PARALLEL_SPLIT_ALIGNMENT = flag_key("nnpi.model_parallel_split_alignment")
+_NUM_PARALLEL_CHUNKS = flag_key("nnpi.num_parallel_chunks")
+_PARALLELIZE_RESHAPE_ON_BATCH_DIM = flag_key("sparsenn.parallelize_reshape_on_batch_dim")
 
 DATA, MODEL = 0, 1  # the axes that they cut
 _CHUNKS, _ALIGNMENT = "NNPINumParallelChunks", "NNPIModelParallelSplitAlignment"
@@ -33,7 +37,7 @@ def split_nodes(function: ir.Function, config: GlowConfig, options: NnpiOptions)
             continue
         changes_batch = isinstance(node, ir.Reshape) and node.input.dims[0] != node.dims[0]
         if changes_batch and not config.sparsenn.parallelize_reshape_on_batch_dim:
-            journal.acted("sparsenn.parallelize_reshape_on_batch_dim", "kept whole each Reshape of a batch")
+            journal.acted(_PARALLELIZE_RESHAPE_ON_BATCH_DIM, "kept whole each Reshape of a batch")
             continue
         aligned += alignment > 1 and _sizes(joined) != _sizes(in_pieces(node, axis, pieces))
         function.replace(node, joined)
@@ -41,13 +45,11 @@ def split_nodes(function: ir.Function, config: GlowConfig, options: NnpiOptions)
     if count and is_by_name:
         journal.acted(FLAG, f"split {counted(count, 'node')} that it names")
     elif count and flags.num_parallel_chunks:
-        journal.acted("nnpi.num_parallel_chunks", f"split {counted(count, 'node')}")
+        journal.acted(_NUM_PARALLEL_CHUNKS, f"split {counted(count, 'node')}")
     elif count:
         options.acted(_CHUNKS, f"split {counted(count, 'node')}")
     if aligned and flags.model_parallel_split_alignment > 1:
-        journal.acted(
-            "nnpi.model_parallel_split_alignment", f"aligned the pieces of {counted(aligned, 'node')}"
-        )
+        journal.acted(_MODEL_PARALLEL_SPLIT_ALIGNMENT, f"aligned the pieces of {counted(aligned, 'node')}")
     elif aligned:
         options.acted(_ALIGNMENT, f"aligned the pieces of {counted(aligned, 'node')}")
     return count

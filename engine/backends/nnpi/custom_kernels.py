@@ -11,10 +11,11 @@ import numpy as np
 from glowcfg.engine import ir, reference
 from glowcfg.engine.backends.nnpi.network import DevicePrecision, plain, precision_of
 from glowcfg.engine.backends.nnpi.support import MAX_RANK
+from glowcfg.engine.flags import flag_key
 from glowcfg.engine.ir import Array, ElemKind, Node
 from glowcfg.errors import InputError, SettingsError, did_you_mean
 
-PATH_FLAG = "nnpi.injected_ia_op_kernel_path"
+PATH_FLAG = flag_key("nnpi.injected_ia_op_kernel_path")
 _ENTRY_POINT = "glowcfg_ia_kernels_v1"
 
 

@@ -6,8 +6,12 @@ import logging
 from glowcfg.engine.backends.nnpi.custom_kernels import IaLibrary, dsp_listing
 from glowcfg.engine.backends.nnpi.network import DeviceNetwork
 from glowcfg.engine.backends.nnpi.options import NnpiOptions
+from glowcfg.engine.flags import flag_key
 from glowcfg.engine.journal import Journal, file_stem
 from glowcfg.phrases import printable
+
+_DUMP_COMPILER_DATA = flag_key("nnpi.dump_compiler_data")
+_DUMP_CUSTOM_KERNEL_FILES = flag_key("nnpi.dump_custom_kernel_files")
 
 _logger = logging.getLogger("glowcfg.nnpi")
 _LAYERS_LEVEL, _SUMMARY_LEVEL = 1, 2
@@ -35,7 +39,7 @@ def write_compiled(network: DeviceNetwork, options: NnpiOptions, *, by_flag: boo
     with journal.writing(f"{stem}_{file_stem(network.name)}") as stream:
         stream.write(f"{json.dumps(network.to_json(), indent=1)}\n".encode())
     if by_flag:
-        journal.acted("nnpi.dump_compiler_data", "wrote each partition's compiled network")
+        journal.acted(_DUMP_COMPILER_DATA, "wrote each partition's compiled network")
     else:
         options.acted("NNPI_CompiledFile", "wrote each partition's compiled network")
 
@@ -54,4 +58,4 @@ def write_custom_kernels(network: DeviceNetwork, library: IaLibrary | None, jour
     for name, content in files.items():
         with journal.writing(name) as stream:
             stream.write(content)
-        journal.acted("nnpi.dump_custom_kernel_files", "wrote the custom kernels of each partition")
+        journal.acted(_DUMP_CUSTOM_KERNEL_FILES, "wrote the custom kernels of each partition")

@@ -10,10 +10,15 @@ from glowcfg.engine import ir, reference
 from glowcfg.engine.backends.nnpi import custom_kernels
 from glowcfg.engine.backends.nnpi.network import Descriptor, DeviceLayer, DeviceNetwork, Lengths, Scheme
 from glowcfg.engine.backends.nnpi.options import NnpiOptions
+from glowcfg.engine.flags import FlagKey, flag_key
 from glowcfg.engine.flags.nnpi import NnpiFlags
 from glowcfg.engine.ir import Array, ElemKind, Node
 from glowcfg.errors import ModelError
 from glowcfg.phrases import counted
+
+_ENABLE_CUSTOM_DSP_KERNELS = flag_key("nnpi.enable_custom_dsp_kernels")
+_ENABLE_CUSTOM_IA_KERNELS = flag_key("nnpi.enable_custom_ia_kernels")
+_SPECIALIZE_ALL_ONE_SLS = flag_key("nnpi.specialize_all_one_sls")
 
 INTERNAL = "_NNPI_"
 #: Attributes that describe a node's result. The device finds them in the descriptor of a layer's output.
@@ -68,20 +73,20 @@ class NnpiImporter:
     def _import(self, node: Node) -> None:
         if self.flags.enable_custom_dsp_kernels and (kernel := custom_kernels.dsp_kernel_for(node)):
             self.add_layer(node, "custom_dsp", operation=kernel, parameters={})
-            self._count("nnpi.enable_custom_dsp_kernels", "ran {} on DSP kernels")
+            self._count(_ENABLE_CUSTOM_DSP_KERNELS, "ran {} on DSP kernels")
         elif (
             self.library and node.operands and self.library.kernel_for(node.kind, node.operands[0].type.kind)
         ):
             self.add_layer(node, "custom_ia")
             self.network.extension_paths.append(str(self.library.path))
-            self._count("nnpi.enable_custom_ia_kernels", "ran {} on IA kernels")
+            self._count(_ENABLE_CUSTOM_IA_KERNELS, "ran {} on IA kernels")
             self._count(custom_kernels.PATH_FLAG, "ran {} on its kernels")
         elif importer := IMPORTERS.get(node.kind):
             importer(self, node)
         else:
             raise ModelError(f"the NNPI device has no importer for {node.label}")
 
-    def _count(self, key: str, effect: str) -> None:
+    def _count(self, key: FlagKey, effect: str) -> None:
         self._counts[key] += 1
         self.journal.acted(key, effect.format(counted(self._counts[key], "node")))
 
@@ -279,7 +284,7 @@ def _lookup(into: NnpiImporter, node: ir.Bags) -> None:
     layer.parameters["length_type"] = Lengths.NNPI_LENGTH_VARIABLE
     if into.flags.specialize_all_one_sls and (is_marked or has_bags_of_one(node)):
         layer.parameters["length_type"] = Lengths.NNPI_LENGTH_ALL_ONE
-        into.journal.acted("nnpi.specialize_all_one_sls", "imported lookups with bags of one as such")
+        into.journal.acted(_SPECIALIZE_ALL_ONE_SLS, "imported lookups with bags of one as such")
 
 
 def has_bags_of_one(node: ir.Bags) -> bool:

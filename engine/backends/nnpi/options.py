@@ -8,12 +8,15 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from glowcfg.engine.backends.node_splits import AXES
+from glowcfg.engine.flags import FlagKey, flag_key
 from glowcfg.engine.journal import Journal, file_stem
 from glowcfg.errors import SettingsError, did_you_mean
 from glowcfg.problems import Problems, warn
 from glowcfg.sources.data_file import Placed, read_data
 
-FLAG = "generic.backend_specific_opts"
+_USE_PER_PARTITION_ICET_CONFIG = flag_key("nnpi.use_per_partition_icet_config")
+
+FLAG = flag_key("generic.backend_specific_opts")
 CORES = 12
 NODE_WAY, NODE_CHUNKS = "NNPI_parallelTransformKind.", "NNPI_numParallelChunks."
 _CONFIG_VERSION = "1"
@@ -82,12 +85,12 @@ COMPILER_OPTIONS = ("NNPI_UseSymlowp", "NNPI_NormalizeLayerNames", "NNPI_Compila
 class NnpiOptions:
     journal: Journal
     #: Each option that was given, and the flag that gave it, if one did.
-    given: Mapping[str, tuple[Any, str | None]] = field(default_factory=dict)
+    given: Mapping[str, tuple[Any, FlagKey | None]] = field(default_factory=dict)
 
     @classmethod
     def read(cls, options: Mapping[str, str], journal: Journal) -> Self:
         """Options that do not start with NNPI are for other devices."""
-        problems, given = Problems(), dict[str, tuple[Any, str | None]]()
+        problems, given = Problems(), dict[str, tuple[Any, FlagKey | None]]()
         for key, text in options.items():
             if key.strip().upper().startswith("NNPI"):
                 given[key] = _parsed(key, text, FLAG, problems), FLAG
@@ -114,7 +117,7 @@ class NnpiOptions:
 
     def for_partition(self, name: str) -> Self:
         """These options under the partition's own config file. A file that is missing is started."""
-        flag, file = "nnpi.use_per_partition_icet_config", f"icet_config_{file_stem(name)}.json"
+        flag, file = _USE_PER_PARTITION_ICET_CONFIG, f"icet_config_{file_stem(name)}.json"
         path = self.journal.folder / file
         if not path.exists():
             blank = {"version": int(_CONFIG_VERSION)} | dict.fromkeys(COMPILER_OPTIONS)

@@ -7,10 +7,13 @@ import ml_dtypes
 import numpy as np
 from onnx import NodeProto, TensorProto
 
+from glowcfg.engine.flags import flag_key
 from glowcfg.engine.ir import Array
 from glowcfg.engine.onnx.editing.editor import ModelEditor, attribute
 from glowcfg.engine.reference.quantized import unpack_steps
 from glowcfg.errors import SettingsError
+
+_QUANTIZATION_WEIGHTS = flag_key("quantization.weights")
 
 BLOCKED_PRODUCTS = ("Gemm", "MatMul")
 _OPSET = 21  # the first with blocks
@@ -28,7 +31,7 @@ class Blocking(NamedTuple):
 
 
 def write_blocks(editor: ModelEditor, blocking: Blocking) -> None:
-    editor.require_opset(_OPSET, "quantization.weights")
+    editor.require_opset(_OPSET, _QUANTIZATION_WEIGHTS)
     types = editor.element_types()
     stored: dict[tuple[str, int], tuple[str, str, int]] = {}
 

@@ -4,10 +4,13 @@ from collections.abc import Sequence
 from itertools import accumulate
 
 from glowcfg.engine import ir
+from glowcfg.engine.flags import flag_key
 from glowcfg.engine.ir import Node
 from glowcfg.engine.passes.building import joined, reshaped, transposed
 from glowcfg.engine.passes.driver import Context, Rewrite, rewrite
 from glowcfg.engine.passes.matching import matching_axis
+
+_SINK_TANH_BELOW_CONCAT = flag_key("generic.sink_tanh_below_concat")
 
 
 def _is_nested(node: Node, axis: int, context: Context) -> bool:
@@ -143,9 +146,7 @@ def sink_tanh_below_concat(node: ir.Concat, context: Context) -> Node | None:
     is_wanted = context.config.generic.sink_tanh_below_concat and isinstance(node.inputs[0], ir.Tanh)
     sunk = _sunk(node) if is_wanted else None
     if sunk:
-        context.journal.acted(
-            "generic.sink_tanh_below_concat", "moved Tanh from a Concat's inputs to its result"
-        )
+        context.journal.acted(_SINK_TANH_BELOW_CONCAT, "moved Tanh from a Concat's inputs to its result")
     return sunk
 
 

@@ -1,12 +1,15 @@
 """OptimizeQuantization: fewer steps between quantized values. One that saturates is never dropped."""
 
 from glowcfg.engine import ir, reference
+from glowcfg.engine.flags import flag_key
 from glowcfg.engine.ir import Node
 from glowcfg.engine.passes.building import emitting, reading, rescaled
 from glowcfg.engine.passes.driver import Context, rewrite
 from glowcfg.engine.passes.matching import covers, either_way, if_same_type, uniform_value
 from glowcfg.engine.passes.rules.conversions import dequantizes_whole
 from glowcfg.engine.reference.quantization import real_range
+
+_ENABLE_QUANT_PARAM_CHANGES = flag_key("generic.enable_quant_param_changes")
 
 _ARITHMETIC = (ir.Add, ir.Sub, ir.Mul, ir.Div, ir.Min, ir.MatMul, ir.Convolving, ir.FullyConnected)
 
@@ -19,7 +22,7 @@ def may_change_scales(context: Context) -> bool:
     if not context.function.has_chosen_scales:
         return False
     if not context.config.generic.enable_quant_param_changes:
-        context.journal.acted("generic.enable_quant_param_changes", "kept scales that passes would change")
+        context.journal.acted(_ENABLE_QUANT_PARAM_CHANGES, "kept scales that passes would change")
     return context.config.generic.enable_quant_param_changes
 
 

@@ -4,10 +4,13 @@ from dataclasses import replace
 from typing import Any, TypeGuard
 
 from glowcfg.engine import ir
+from glowcfg.engine.flags import flag_key
 from glowcfg.engine.ir import Dims, Node
 from glowcfg.engine.passes.building import broadcast, inverse, permuted, reshaped, transposed
 from glowcfg.engine.passes.driver import Context, Rewrite, rewrite
 from glowcfg.engine.passes.matching import matching_axis
+
+_HOIST_TANH_ABOVE_SPLIT = flag_key("pipeline.hoist_tanh_above_split")
 
 
 @rewrite("SinkCode")
@@ -156,5 +159,5 @@ def hoist_tanh_above_slices(node: ir.Tanh, context: Context) -> Rewrite:
             replacements[users[0]] = part.with_operands(whole)
     if len(replacements) < 2:
         return None
-    context.journal.acted("pipeline.hoist_tanh_above_split", "moved Tanh above the slices that it was on")
+    context.journal.acted(_HOIST_TANH_ABOVE_SPLIT, "moved Tanh above the slices that it was on")
     return replacements

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from glowcfg.engine.diagnosis.causes import Cause
-from glowcfg.engine.flags import GlowConfig
+from glowcfg.engine.flags import GlowConfig, flag_key
 from glowcfg.engine.flags.quantization import quantizes
 from glowcfg.engine.tools.bisection import find_culprits
 from glowcfg.engine.tools.fixes.kept_nodes import AIM, Keeper
@@ -12,6 +12,14 @@ from glowcfg.engine.tools.fixes.ranking import Harm
 from glowcfg.engine.tools.fixes.trials import KEEP_FLOAT, KEEP_FP32, Changes, Trials
 from glowcfg.engine.tools.narrow_nodes import choices_of, narrows
 from glowcfg.errors import Error
+
+_CLIP_TO_FP16 = flag_key("fp16.clip_to_fp16")
+_PIPELINE_DISABLE = flag_key("pipeline.disable")
+_QUANTIZATION_CHANNELWISE = flag_key("quantization.channelwise")
+_QUANTIZATION_DYNAMIC = flag_key("quantization.dynamic")
+_QUANTIZATION_ROWWISE = flag_key("quantization.rowwise")
+_QUANTIZATION_TABLES = flag_key("quantization.tables")
+_QUANTIZATION_WEIGHTS = flag_key("quantization.weights")
 
 
 class Fix(NamedTuple):
@@ -42,7 +50,7 @@ def keep_precision(trials: Trials, cause: Cause | None = None, fixed: Collection
     keeper = Keeper(trials, finer)
     kept = keeper.for_range()
     if kept is None and config.fp16.convert_to_fp16 and not config.fp16.clip_to_fp16:
-        clipping: Changes = {"fp16.clip_to_fp16": True}
+        clipping: Changes = {_CLIP_TO_FP16: True}
         if clipping.keys().isdisjoint(fixed) and trials.excess(clipping) <= 1:
             return Fix(clipping)
     if kept is None:
@@ -65,8 +73,8 @@ def keep_precision(trials: Trials, cause: Cause | None = None, fixed: Collection
 
 def _finer_scales(trials: Trials) -> Changes:
     """Those that act on the model. They cost next to nothing."""
-    config, keys = trials.config, ("quantization.channelwise", "quantization.rowwise")
-    unset = {key: True for key in keys if config.quantization.load_profile and not config[key]}
+    config, keys = trials.config, (_QUANTIZATION_CHANNELWISE, _QUANTIZATION_ROWWISE)
+    unset: Changes = {key: True for key in keys if config.quantization.load_profile and not config[key]}
     effects = choices_of(trials.criterion.workload, config.replace(unset))[1] if unset else {}
     return {key: True for key in unset if key in effects}
 
@@ -80,11 +88,11 @@ def _needed_of(trials: Trials, changes: Changes, optional: Changes) -> Changes:
 
 
 def _more_bits(config: GlowConfig) -> Iterator[Changes]:
-    for key in "quantization.tables", "quantization.weights":
+    for key in _QUANTIZATION_TABLES, _QUANTIZATION_WEIGHTS:
         if config[key] == "int4":
             yield {key: "int8"}
     if config.quantization.dynamic:
-        yield {"quantization.dynamic": False}
+        yield {_QUANTIZATION_DYNAMIC: False}
 
 
 def _without_culprits(trials: Trials) -> Iterator[Changes]:
@@ -94,7 +102,7 @@ def _without_culprits(trials: Trials) -> Iterator[Changes]:
     while True:
         found = find_culprits(trials.criterion, config)
         disabled = config.pipeline.disable
-        options: list[Changes] = [{"pipeline.disable": (*disabled, name)} for name in reversed(found.passes)]
+        options: list[Changes] = [{_PIPELINE_DISABLE: (*disabled, name)} for name in reversed(found.passes)]
         options += [{key: defaults[key]} for key in reversed(list(found.flags))]
         if found.refused or not options:
             return

@@ -7,7 +7,7 @@ from time import perf_counter
 from typing import TypeAlias
 
 from glowcfg.engine import ir
-from glowcfg.engine.flags import GlowConfig
+from glowcfg.engine.flags import GlowConfig, flag_key
 from glowcfg.engine.runtime import program_of
 from glowcfg.engine.tools.accuracy import Criterion
 from glowcfg.engine.tools.workload import Tensors
@@ -15,7 +15,7 @@ from glowcfg.errors import Error
 
 Changes: TypeAlias = Mapping[str, object]
 
-KEEP_FP32, KEEP_FLOAT = "fp16.keep_fp32", "quantization.keep_float"
+KEEP_FP32, KEEP_FLOAT = flag_key("fp16.keep_fp32"), flag_key("quantization.keep_float")
 
 
 class Trials:

@@ -5,17 +5,33 @@ from typing import Literal, TypeAlias
 
 from glowcfg.engine import ir
 from glowcfg.engine.backends.cpu.processor import supported_isas
-from glowcfg.engine.flags import FLAGS, GlowConfig, marked
+from glowcfg.engine.flags import FLAGS, GlowConfig, flag_key, marked
 from glowcfg.engine.flags.marks import Mark
 from glowcfg.host import usable_cores
 from glowcfg.reads.prerequisites import unmet_needs
+
+_CPU_ISA = flag_key("cpu.isa")
+_MATMUL_PRECISION = flag_key("cpu.matmul_precision")
+_CPU_THREADS = flag_key("cpu.threads")
+_CLIP_TO_FP16 = flag_key("fp16.clip_to_fp16")
+_CONVERT_FUSED_SCALE_OFFSET_TO_FP16 = flag_key("fp16.convert_fused_scale_offset_to_fp16")
+_CONVERT_TO_FP16 = flag_key("fp16.convert_to_fp16")
+_NUM_DEVICES = flag_key("generic.num_devices")
+_SATURATE_HOST = flag_key("generic.saturate_host")
+_SINK_TANH_BELOW_CONCAT = flag_key("generic.sink_tanh_below_concat")
+_NUM_PARALLEL_CHUNKS = flag_key("nnpi.num_parallel_chunks")
+_QUANTIZATION_CHANNELWISE = flag_key("quantization.channelwise")
+_QUANTIZATION_DYNAMIC = flag_key("quantization.dynamic")
+_QUANTIZATION_ROWWISE = flag_key("quantization.rowwise")
+_QUANTIZATION_TABLES = flag_key("quantization.tables")
+_QUANTIZATION_WEIGHTS = flag_key("quantization.weights")
 
 Objective: TypeAlias = Literal["latency", "throughput", "memory"]
 Changes: TypeAlias = Mapping[str, object]
 #: The alternatives for one decision. The first is always to change nothing.
 Knob: TypeAlias = Sequence[Changes]
 
-PROFILE_FLAG = "quantization.load_profile"
+PROFILE_FLAG = flag_key("quantization.load_profile")
 #: Those that give up precision.
 LOSSY_FLAGS = set(marked(Mark.LOSES_PRECISION))
 
@@ -40,7 +56,7 @@ def combined(config: GlowConfig, parts: Sequence[Changes], backends: Sequence[st
     """The changes together, or None if one of them could then do nothing."""
     changes = {key: value for part in parts for key, value in part.items()}
     changed = config.replace(changes)
-    if "generic.num_devices" in changes:
+    if _NUM_DEVICES in changes:
         backends = [backends[0]] * changed.generic.num_devices
     return None if any(unmet_needs(changed, FLAGS[key], backends) for key in changes) else changes
 
@@ -60,31 +76,31 @@ def _alternatives(
     counts = [2**power for power in range(cores.bit_length()) if 2**power < cores]
     if objective == "throughput":
         copies = [*counts, cores][1:]
-        saturated: Changes = {"generic.saturate_host": True}
-        yield [saturated, *({"generic.num_devices": each, **saturated} for each in copies)]
+        saturated: Changes = {_SATURATE_HOST: True}
+        yield [saturated, *({_NUM_DEVICES: each, **saturated} for each in copies)]
     if has_tables:
-        yield values("quantization.tables", "int8", "int4")
+        yield values(_QUANTIZATION_TABLES, "int8", "int4")
     if objective != "memory":
-        yield values("cpu.threads", *counts)
+        yield values(_CPU_THREADS, *counts)
     if has_products and objective != "memory":
-        yield values("cpu.matmul_precision", "bf16")
+        yield values(_MATMUL_PRECISION, "bf16")
     if any(node.type.kind is ir.ElemKind.FLOAT for node in function.of_kind(ir.Constant)) or has_products:
-        yield values("fp16.convert_to_fp16", True)
-        yield values("fp16.clip_to_fp16", True)
+        yield values(_CONVERT_TO_FP16, True)
+        yield values(_CLIP_TO_FP16, True)
     if has_products:
         integers = values(PROFILE_FLAG, profile) if profile else []
         if has(ir.FullyConnected, ir.MatMul):
-            dynamic = {} if objective == "memory" else {"quantization.dynamic": True}
-            integers += [{"quantization.weights": each, **dynamic} for each in ("int8", "int4")]
+            dynamic: Changes = {} if objective == "memory" else {_QUANTIZATION_DYNAMIC: True}
+            integers += [{_QUANTIZATION_WEIGHTS: each, **dynamic} for each in ("int8", "int4")]
         yield integers
-        yield values("quantization.rowwise", True) if has(ir.FullyConnected, ir.MatMul) else []
-        yield values("quantization.channelwise", True) if has(ir.Convolving) else []
+        yield values(_QUANTIZATION_ROWWISE, True) if has(ir.FullyConnected, ir.MatMul) else []
+        yield values(_QUANTIZATION_CHANNELWISE, True) if has(ir.Convolving) else []
     if has_tables:
-        yield values("fp16.convert_fused_scale_offset_to_fp16", True)
+        yield values(_CONVERT_FUSED_SCALE_OFFSET_TO_FP16, True)
     if objective != "memory":
-        yield values("cpu.isa", *supported_isas()[1:-1])  # the portable kernels never win
-        yield values("nnpi.num_parallel_chunks", 2, 4) if has_products else []
-        yield values("generic.sink_tanh_below_concat", True) if has(ir.Tanh) and has(ir.Concat) else []
+        yield values(_CPU_ISA, *supported_isas()[1:-1])  # the portable kernels never win
+        yield values(_NUM_PARALLEL_CHUNKS, 2, 4) if has_products else []
+        yield values(_SINK_TANH_BELOW_CONCAT, True) if has(ir.Tanh) and has(ir.Concat) else []
 
 
 def _is_table_lookup(node: ir.Node) -> bool:

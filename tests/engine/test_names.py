@@ -1,0 +1,39 @@
+"""A misspelt flag key or pass name in the engine's own code fails on import."""
+
+import ast
+import re
+from functools import cache
+
+import pytest
+
+from glowcfg.engine.flags import FLAGS, flag_key
+from glowcfg.engine.flags.needs import device
+from tests.conftest import ROOT
+
+GROUPS = "|".join({key.partition(".")[0] for key in FLAGS})
+KEY = re.compile(rf"(?<![\w./])(?:{GROUPS})\.[a-z]\w*")
+
+
+@cache
+def sources():
+    return {path: ast.parse(path.read_bytes()) for path in (ROOT / "engine").rglob("*.py")}
+
+
+def texts_in(tree):
+    constants = (node.value for node in ast.walk(tree) if isinstance(node, ast.Constant))
+    return [value for value in constants if isinstance(value, str)]
+
+
+def test_a_misspelt_key_is_an_error():
+    with pytest.raises(LookupError, match=r"runtime\.sede.*runtime\.seed"):
+        flag_key("runtime.sede")
+
+
+def test_a_misspelt_kind_of_device_is_an_error():
+    with pytest.raises(LookupError, match="Habanna"):
+        device("CPU", "Habanna")
+
+
+def test_messages_name_only_flags_that_exist():
+    named = {key for tree in sources().values() for text in texts_in(tree) for key in KEY.findall(text)}
+    assert named - FLAGS.keys() == set()
