@@ -14,7 +14,7 @@ from glowcfg.engine.forks import ForkSafe
 from glowcfg.engine.ir import Array
 from glowcfg.engine.journal import file_stem
 from glowcfg.engine.model_source import open_model
-from glowcfg.engine.runtime import Machine, Network, Partial, Program, program_of
+from glowcfg.engine.runtime import Machine, ModelProgram, Network, Partial, program_of
 from glowcfg.engine.runtime.opening import Loader
 from glowcfg.errors import HostError, SettingsError, did_you_mean
 from glowcfg.files import user_path
@@ -51,15 +51,16 @@ def compile(
         options: dict[str, Any] = {"dims": dims, "out": user_path(out).absolute(), "strict": strict}
         return ProgramNetwork(model, partial(compile, config=or_current(config), **options))
     network = open_network(partial(open_model, model), config, out)
-    program_of(network).strict = strict
-    network._compile_ahead(dims)
+    program = program_of(network)
+    program.strict = strict
+    program.compile_ahead(dims)
     return network
 
 
 def open_network(load: Loader, config: GlowConfig | None, out: str | os.PathLike[str]) -> Network:
     """A network on a host of its own, with nothing compiled yet."""
     config = or_current(config)
-    return Network(Program(Machine(config), load, config, user_path(out).absolute()))
+    return Network(ModelProgram(Machine(config), load, config, user_path(out).absolute()))
 
 
 class Host(ForkSafe):
@@ -106,7 +107,7 @@ class Host(ForkSafe):
         self._reserve(name)
         program = None
         try:
-            program = Program(
+            program = ModelProgram(
                 self._machine, partial(open_model, model), config, self._out / file_stem(name), name, static
             )
             network, program.strict = Network(program), strict

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from glowcfg.engine import ir
 from glowcfg.engine.ir import ElemKind, Node
-from glowcfg.engine.passes.building import converted, folded, joined, reshaped, sliced
+from glowcfg.engine.passes.builders import converted, folded, joined, reshaped, sliced
 from glowcfg.engine.passes.driver import Context, rewrite
 
 EXPAND = "ExpandForDevice"

@@ -6,7 +6,7 @@ from typing import Literal
 
 from glowcfg.engine import ir
 from glowcfg.engine.ir import Node
-from glowcfg.engine.passes.building import folded, sliced
+from glowcfg.engine.passes.builders import folded, sliced
 
 #: The axis of the result that each way of splitting cuts, under Glow's names.
 AXES = {"Data": 0, "Model": 1} | {f"Model_Axis{axis}": axis for axis in range(1, 6)}

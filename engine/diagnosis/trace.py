@@ -15,7 +15,7 @@ from glowcfg.engine.diagnosis.baseline import Baseline
 from glowcfg.engine.ir import Array, Node
 from glowcfg.engine.partition import Dag
 from glowcfg.engine.reference.quantization import real, stored
-from glowcfg.engine.runtime import Program
+from glowcfg.engine.runtime import ModelProgram
 from glowcfg.engine.runtime.compilation import Observer
 from glowcfg.engine.symbolic import NO_SIZES, Valuation
 
@@ -81,7 +81,7 @@ def _joined(dag: Dag, sizes: Valuation) -> dict[Node, Node]:
 
 
 class Trace:
-    def __init__(self, program: Program, inputs: Mapping[str, Array]) -> None:
+    def __init__(self, program: ModelProgram, inputs: Mapping[str, Array]) -> None:
         self.baseline, self.config = Baseline(program.model, inputs), program.config
         # Of a mixed host's devices, a CPU or an Interpreter is the one that can run every node.
         self._backend = max(program.compiler.backends.values(), key=lambda each: each.kind.shares_memory)

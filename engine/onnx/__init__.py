@@ -3,7 +3,7 @@
 from glowcfg.engine.ir import TensorSpec
 from glowcfg.engine.onnx.checks import import_route
 from glowcfg.engine.onnx.export import write_model
-from glowcfg.engine.onnx.known import ValuesNeeded
+from glowcfg.engine.onnx.known_values import ValuesNeeded
 from glowcfg.engine.onnx.loader import RoomCheck, load_model
 from glowcfg.engine.onnx.model import Imported, Model
 from glowcfg.engine.onnx.weights import WeightBytes

@@ -10,8 +10,8 @@ import numpy as np
 from glowcfg.engine import ir, symbolic
 from glowcfg.engine.ir import Array
 from glowcfg.engine.onnx.graph import Graph, Operator, StandardFunction
-from glowcfg.engine.onnx.known import KnownValues
-from glowcfg.engine.onnx.operators import Call, Value
+from glowcfg.engine.onnx.known_values import KnownValues
+from glowcfg.engine.onnx.operators import OperatorCall, Value
 from glowcfg.engine.onnx.operators.registry import Rows
 from glowcfg.engine.onnx.shape_arithmetic import is_listing
 from glowcfg.errors import ModelError
@@ -110,7 +110,7 @@ class Importer:
             if len(sizes) > 1 and sizes[-1] == sizes[-2]:
                 self._require_room(trips * sizes[-1])
 
-        call = Call(name, operator.version, operator.outputs, self.known, run_subgraph, foresee)
+        call = OperatorCall(name, operator.version, operator.outputs, self.known, run_subgraph, foresee)
         results = meaning(call, *operands, **operator.attributes)
         return results if isinstance(results, list) else [results]
 

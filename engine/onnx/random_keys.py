@@ -15,7 +15,7 @@ import numpy as np
 from glowcfg.engine import ir
 from glowcfg.engine.ir import Array, Node
 from glowcfg.engine.onnx.graph import Graph, Operator
-from glowcfg.engine.onnx.operators import Call, Converter, build
+from glowcfg.engine.onnx.operators import Converter, OperatorCall, build
 from glowcfg.engine.onnx.operators.draws import KEYED
 from glowcfg.engine.onnx.weights import Weight
 
@@ -39,15 +39,15 @@ def with_key(graph: Graph) -> Graph | None:
     return replace(keyed, inputs=(*keyed.inputs, ir.RANDOM_KEY), weights=keyed.weights | default)
 
 
-def _extended(call: Call, key: Node, number: Node) -> Node:
+def _extended(call: OperatorCall, key: Node, number: Node) -> Node:
     return build.concat([key, build.reshape(number, 1)], 0)
 
 
-def _next(call: Call, number: Node) -> Node:
+def _next(call: OperatorCall, number: Node) -> Node:
     return build.add(number, 1)
 
 
-def _numbered(call: Call, *, value: int) -> Node:
+def _numbered(call: OperatorCall, *, value: int) -> Node:
     return ir.Constant.of(value, np.int64)
 
 

@@ -43,14 +43,14 @@ class HostStep:
 @dataclass(frozen=True, eq=False)
 class Branch:
     operator: Operator
-    if_true: "Script"
-    if_false: "Script"
+    if_true: "ModelScript"
+    if_false: "ModelScript"
 
 
 @dataclass(frozen=True, eq=False)
 class Repetition:
     operator: Operator
-    body: "Script"
+    body: "ModelScript"
     unrolled: Segment  # the loop as one node, which alone knows the types that no trips give
 
 
@@ -58,7 +58,7 @@ Step: TypeAlias = Segment | HostStep | Branch | Repetition
 
 
 @dataclass(frozen=True)
-class Script:
+class ModelScript:
     inputs: Sequence[str]
     steps: Sequence[Step]
     outputs: Sequence[str]
@@ -78,7 +78,7 @@ class _Uncuttable(Exception):
     pass
 
 
-def script_for(model: Model, static: Collection[str]) -> Script | None:
+def script_for(model: Model, static: Collection[str]) -> ModelScript | None:
     """None if the model needs no cut, or cannot be cut where it would need to be."""
     if not isinstance(model, StandardModel):
         return None
@@ -112,7 +112,7 @@ class _Cutter:
         self._model, self._dependence, self._count = model, dependence, 0
         self._sequences, self._holds_sequences = dependence.sequences, holds_sequences
 
-    def script(self, graph: Graph, outer: _Constants, data: set[str]) -> Script:
+    def script(self, graph: Graph, outer: _Constants, data: set[str]) -> ModelScript:
         """Each operator goes into the earliest segment that it can, so that there are few."""
         if graph.outputs != self._model.graph.outputs and not outer.keys().isdisjoint(
             (*graph.inputs, *graph.weights)
@@ -159,7 +159,7 @@ class _Cutter:
         )
         if not self._holds_sequences and not self._sequences.isdisjoint(handed_on):
             raise _Uncuttable
-        return Script(graph.inputs, steps, graph.outputs)
+        return ModelScript(graph.inputs, steps, graph.outputs)
 
     def _hosted(self, operator: Operator, constants: _Constants, data: set[str]) -> Step:
         has_sequences = not self._sequences.isdisjoint((*reads_of(operator), *operator.outputs))

@@ -98,7 +98,7 @@ def _element(node: ir.Node, values: Sequence[Any]) -> Any:
         if exact is not None:
             return bool(exact) if node.type.kind is ir.ElemKind.BOOL else exact
     stand_ins = (ir.Touch(each.type.with_dims()) for each in node.operands)
-    scalar = _Scalar(
+    scalar = _ScalarFunction(
         repr((node.kind, node.attributes, [each.type.kind for each in node.operands])),
         node.with_operands(*stand_ins),
     )
@@ -126,7 +126,7 @@ def _exactly(node: ir.Node, values: Sequence[int]) -> int | None:
 
 
 @dataclass(frozen=True)
-class _Scalar:
+class _ScalarFunction:
     """An element-wise node, as a function of plain numbers."""
 
     meaning: str

@@ -12,8 +12,8 @@ from glowcfg.engine import ir, reference
 from glowcfg.engine.flags import FlagKey, GlowConfig, flag_key
 from glowcfg.engine.ir import ElemKind, Node, Quantization
 from glowcfg.engine.journal import Journal
-from glowcfg.engine.passes.building import rescaled, transposed
-from glowcfg.engine.passes.matching import is_constant
+from glowcfg.engine.passes.builders import rescaled, transposed
+from glowcfg.engine.passes.patterns import is_constant
 from glowcfg.engine.precision import parameters
 from glowcfg.engine.precision.profiler import Ranges
 from glowcfg.engine.precision.rebuilder import VIEWS, copied, rebuild, serving, succeeding

@@ -8,7 +8,7 @@ import numpy as np
 
 from glowcfg.engine import ir, reference
 from glowcfg.engine.ir import Array, Node, Quantization
-from glowcfg.engine.passes.building import rescaled
+from glowcfg.engine.passes.builders import rescaled
 from glowcfg.engine.precision.fp16 import FLOAT16_MAX
 from glowcfg.engine.precision.rebuilder import copied, rebuild, serving, succeeding
 from glowcfg.engine.reference.quantization import choose_quantization, real_range

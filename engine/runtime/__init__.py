@@ -3,6 +3,6 @@
 from glowcfg.engine.runtime.inputs import Partial
 from glowcfg.engine.runtime.machine import Machine
 from glowcfg.engine.runtime.network import Network, program_of
-from glowcfg.engine.runtime.program import Program
+from glowcfg.engine.runtime.program import ModelProgram
 
-__all__ = ["Machine", "Network", "Partial", "Program", "program_of"]
+__all__ = ["Machine", "ModelProgram", "Network", "Partial", "program_of"]

@@ -5,10 +5,10 @@ from collections.abc import Collection, Hashable, Iterable, Mapping
 from itertools import count
 
 from glowcfg.engine.runtime.devices import Device
-from glowcfg.engine.runtime.plan import Plan
+from glowcfg.engine.runtime.plan import HostPlan
 
 
-class Holdings:
+class DeviceHoldings:
     """A plan counts with its weights, and with its inputs and outputs at the largest sizes that are bound.
 
     Whoever changes it holds the machine's `provisioning` lock.
@@ -16,15 +16,17 @@ class Holdings:
 
     def __init__(self, network: str, devices: Iterable[Device]) -> None:
         self._network, self._devices = network, list(devices)
-        self.plans: Collection[Plan] = ()
+        self.plans: Collection[HostPlan] = ()
         self.clock = count(1)
-        self._weight_bytes: tuple[Collection[Plan], Mapping[Device, int]] = ((), {})  # of those plans
+        self._weight_bytes: tuple[Collection[HostPlan], Mapping[Device, int]] = ((), {})  # of those plans
 
-    def has_room(self, plan: Plan, traffic: Mapping[Device, int]) -> bool:
+    def has_room(self, plan: HostPlan, traffic: Mapping[Device, int]) -> bool:
         """Whether the plan would fit at these sizes, if the network's others made way."""
         return all(self._fits(each, plan.weight_bytes[each] + nbytes) for each, nbytes in traffic.items())
 
-    def keep(self, plan: Plan, traffic: Mapping[Device, int], unwanted: Collection[Plan] = ()) -> None:
+    def keep(
+        self, plan: HostPlan, traffic: Mapping[Device, int], unwanted: Collection[HostPlan] = ()
+    ) -> None:
         """Counts a plan that has room. Those that were used longest ago go, until the rest fit."""
         plan.last_used = next(self.clock)
         reserved = {each: max(nbytes, plan.reserved.get(each, 0)) for each, nbytes in traffic.items()}
@@ -38,7 +40,7 @@ class Holdings:
         plan.reserved = reserved
         self._replace(plans)
 
-    def shrink(self, plan: Plan, traffic: Mapping[Device, int]) -> None:
+    def shrink(self, plan: HostPlan, traffic: Mapping[Device, int]) -> None:
         """Counts a plan that is kept at smaller sizes."""
         plan.reserved = traffic
         self._charge(self.plans, plan, traffic)
@@ -49,7 +51,7 @@ class Holdings:
         for device in self._devices:
             device.holdings.pop(self._network, None)
 
-    def _replace(self, plans: Collection[Plan]) -> None:
+    def _replace(self, plans: Collection[HostPlan]) -> None:
         earlier, self.plans = self.plans, plans
         if dropped := [each for each in earlier if each not in plans]:
             self._weight_bytes = ((), {})
@@ -65,7 +67,7 @@ class Holdings:
     def _fits(self, device: Device, nbytes: int) -> bool:
         return nbytes <= device.memory - device.used + device.holdings.get(self._network, 0)
 
-    def _charge(self, plans: Collection[Plan], changed: Plan, reserved: Mapping[Device, int]) -> bool:
+    def _charge(self, plans: Collection[HostPlan], changed: HostPlan, reserved: Mapping[Device, int]) -> bool:
         """Has the devices count the plans' memory, if it fits."""
         if self._weight_bytes[0] is not plans:
             self._weight_bytes = plans, {each: _shared_bytes(plans, each) for each in self._devices}
@@ -79,7 +81,7 @@ class Holdings:
         return True
 
 
-def _shared_bytes(plans: Iterable[Plan], device: Device) -> int:
+def _shared_bytes(plans: Iterable[HostPlan], device: Device) -> int:
     held: Counter[tuple[Hashable, int]] = Counter()
     for plan in plans:
         held |= plan.weights.get(device, Counter())

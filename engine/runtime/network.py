@@ -15,16 +15,16 @@ from typing import Any
 
 from glowcfg.engine.flags import flag_key
 from glowcfg.engine.ir import RANDOM_KEY, Array, Function, TensorSpec
-from glowcfg.engine.runtime import dumps, lookups, saving
+from glowcfg.engine.runtime import dumps, lookups, saved_dag
 from glowcfg.engine.runtime import inputs as gate
 from glowcfg.engine.runtime.admission import HostRequest
 from glowcfg.engine.runtime.compilation import refuse_absurd_tensors
 from glowcfg.engine.runtime.draws import Draws
 from glowcfg.engine.runtime.execution import PlanExecution
+from glowcfg.engine.runtime.made_up_inputs import seeded_inputs
 from glowcfg.engine.runtime.plan import Binding
-from glowcfg.engine.runtime.program import Program
+from glowcfg.engine.runtime.program import ModelProgram
 from glowcfg.engine.runtime.report import report_on
-from glowcfg.engine.runtime.seeding import seeded_inputs
 from glowcfg.engine.runtime.traces import RequestTrace, now
 from glowcfg.errors import HostError, InputError, ModelError
 from glowcfg.files import replacing, user_path
@@ -35,7 +35,7 @@ _ENABLE_PARTIAL_TENSORS = flag_key("generic.enable_partial_tensors")
 class Network:
     """A compiled model. `glowcfg.compile` and `Host.add` make one. It is safe to use from many threads."""
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: ModelProgram) -> None:
         config = program.config
         self._program, self._specs, self._account = program, program.specs, program.account
         self._admission = program.machine.admission
@@ -164,10 +164,7 @@ class Network:
                 "Compile for known shapes with generic.disable_free_compilation_resource=true."
             )
         with replacing(user_path(path)) as stream:
-            saving.write_dag(kept, stream, self._program.config, with_constants=True, as_zip=True)
-
-    def _compile_ahead(self, dims: Mapping[str, int] | None) -> None:
-        self._program.compile_ahead(dims)
+            saved_dag.write_dag(kept, stream, self._program.config, with_constants=True, as_zip=True)
 
     def _admit(self, inputs: Mapping[str, Any]) -> tuple[Binding | None, dict[str, Array]]:
         """A script has no one binding: it finds those of its segments as it goes."""
@@ -263,7 +260,7 @@ class Network:
         return {}
 
 
-def program_of(network: Network) -> Program:
+def program_of(network: Network) -> ModelProgram:
     """What is behind a network, for glowcfg's own tools."""
     return network._program
 

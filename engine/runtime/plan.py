@@ -50,7 +50,8 @@ class Stage:
     @classmethod
     def of(cls, part: Partition, backend: Backend) -> "Stage":
         function, key = part.function, part.kind.timeout_flag
-        if timeout_ms := int(str(backend.config[key])) if key else 0:
+        timeout_ms = int(backend.config[key]) if key else 0
+        if key and timeout_ms:
             backend.journal.acted(key, f"limited each run on {part.kind.name} devices to {timeout_ms:,} ms")
         partial = frozenset(node.name for node in function.inputs if backend.takes_partial(function, node))
         outputs, rooflines = [save.output for save in function.saves], [*map(cost.roofline, function)]
@@ -67,7 +68,7 @@ class Stage:
         return bool(seconds / self.share > _LONG_SECONDS)
 
 
-class Plan:
+class HostPlan:
     """It has no executables if provisioning was skipped."""
 
     def __init__(self, compiled: CompiledModel, compiler: Compiler, *, takes_memory: bool = True) -> None:
@@ -136,9 +137,9 @@ class Plan:
                 stage.awaited += 1
 
 
-def load(compiled: CompiledModel, compiler: Compiler) -> Plan:
+def load(compiled: CompiledModel, compiler: Compiler) -> HostPlan:
     """Gives a compiled model its memory and addresses. That uses it up, unless a flag asks to keep it."""
-    plan = Plan(compiled, compiler)
+    plan = HostPlan(compiled, compiler)
     if keep := compiler.config.generic.disable_free_compilation_resource:
         effect = "kept the partitions for Network.save_dag"
         compiler.journal.acted(_DISABLE_FREE_COMPILATION_RESOURCE, effect)
@@ -150,7 +151,7 @@ def load(compiled: CompiledModel, compiler: Compiler) -> Plan:
 class Binding:
     """Making one is cheap: nothing is compiled."""
 
-    def __init__(self, plan: Plan, sizes: Valuation) -> None:
+    def __init__(self, plan: HostPlan, sizes: Valuation) -> None:
         self.plan, self.sizes, self.traffic = plan, sizes, plan.traffic_at(sizes)
         self.table_bytes = sizes.table_bytes()
         self.executables = {stage: _at_sizes(stage, sizes) for stage in plan.stages}

@@ -9,23 +9,27 @@ from dataclasses import dataclass, field
 
 from glowcfg import collector
 from glowcfg.engine import ir
-from glowcfg.engine.flags import GlowConfig
+from glowcfg.engine.flags import GlowConfig, flag_key
 from glowcfg.engine.ir import Array, Dims
 from glowcfg.engine.journal import Journal
 from glowcfg.engine.onnx import Imported, Model
 from glowcfg.engine.onnx.dag import SavedDag
 from glowcfg.engine.precision import Precision
 from glowcfg.engine.runtime import inputs as gate
-from glowcfg.engine.runtime import saving, weights
+from glowcfg.engine.runtime import saved_dag, weights
 from glowcfg.engine.runtime.admission import gone
 from glowcfg.engine.runtime.compilation import CompiledModel, Compiler, Observer
-from glowcfg.engine.runtime.generalizing import Generalized, Generalizer, Reach
-from glowcfg.engine.runtime.holdings import Holdings
+from glowcfg.engine.runtime.generalizer import Generalized, Generalizer, Reach
+from glowcfg.engine.runtime.holdings import DeviceHoldings
 from glowcfg.engine.runtime.machine import Machine
-from glowcfg.engine.runtime.plan import Binding, Plan, load
+from glowcfg.engine.runtime.plan import Binding, HostPlan, load
 from glowcfg.engine.symbolic import Valuation
 from glowcfg.errors import ModelError
 from glowcfg.phrases import counted
+
+_SKIP_PROVISIONING = flag_key("generic.skip_provisioning")
+_MAX_PLANS = flag_key("runtime.max_plans")
+_SANITIZE_INPUTS_PERCENT = flag_key("runtime.sanitize_inputs_percent")
 
 _DEFAULT_MAX_PLANS = GlowConfig().runtime.max_plans
 _COMPILES_TO_WARN = 8
@@ -43,9 +47,9 @@ class Workshop:
     journal: Journal
     compiler: Compiler
     precision: Precision
-    holdings: Holdings
+    holdings: DeviceHoldings
     static: Mapping[str, ir.Type]
-    accept: weakref.WeakMethod[Callable[[Plan], None]]  # is shown each new plan, and may refuse it
+    accept: weakref.WeakMethod[Callable[[HostPlan], None]]  # is shown each new plan, and may refuse it
     weights: Mapping[str, Array] = field(default_factory=dict)
     is_released: bool = False
     compiles: int = 0
@@ -66,7 +70,7 @@ class Planner:
         self._static = {name: each for name, each in workshop.static.items() if name in model.inputs}
         self._generalizer = Generalizer(model.inputs, workshop.journal, workshop.compiler.why_fixed())
         self._deciding: tuple[str, ...] = ()  # the inputs whose values, too, choose the binding
-        self._plans: dict[Plan, Reach] = {}  # replaced, never changed, as any thread may be reading it
+        self._plans: dict[HostPlan, Reach] = {}  # replaced, never changed, as any thread may be reading it
         self._bindings: OrderedDict[Hashable, Binding] = OrderedDict()
         self._limit = workshop.config.runtime.max_plans
 
@@ -154,7 +158,7 @@ class Planner:
                 return self._remember(Binding(plan, sizes), shapes, values)
         return None
 
-    def _reserve(self, plan: Plan, sizes: Valuation) -> bool:
+    def _reserve(self, plan: HostPlan, sizes: Valuation) -> bool:
         """Whether the devices have the memory for these sizes, which is then counted."""
         shop, traffic = self._shop, plan.traffic_at(sizes)
         if all(nbytes <= plan.reserved[device] for device, nbytes in traffic.items()):
@@ -174,7 +178,7 @@ class Planner:
         bindings = self._bindings
         bindings[self._key(shapes, values)] = binding
         if len(bindings) > min(self._limit, _DEFAULT_MAX_PLANS):
-            self._shop.journal.acted("runtime.max_plans", f"kept up to {counted(self._limit, 'shape')} ready")
+            self._shop.journal.acted(_MAX_PLANS, f"kept up to {counted(self._limit, 'shape')} ready")
         nbytes = sum(each.table_bytes for each in list(bindings.values()))
         with suppress(KeyError):  # another thread was quicker
             while len(bindings) > (1 if nbytes > _MAX_TABLE_BYTES else self._limit):
@@ -205,29 +209,29 @@ class Planner:
             return shop.compiler.adopt(self.model, function, cards, observer)
         return shop.compiler.lower(function, shop.precision, cards, observer)
 
-    def _plan(self, types: Mapping[str, ir.Type], values: Mapping[str, Array]) -> Plan:
+    def _plan(self, types: Mapping[str, ir.Type], values: Mapping[str, Array]) -> HostPlan:
         shop = self._shop
         config, journal = shop.config, shop.journal
         compiled = self._lowered(types, values, shop.compiler.dumps)
         if config.onnxifi.save_dag:
-            saving.save_as_flags_say(compiled, config, journal)
+            saved_dag.save_as_flags_say(compiled, config, journal)
         if not shop.is_provisioned:
-            journal.acted("generic.skip_provisioning", "stopped once the DAG was saved")
-            return Plan(compiled, shop.compiler, takes_memory=False)
+            journal.acted(_SKIP_PROVISIONING, "stopped once the DAG was saved")
+            return HostPlan(compiled, shop.compiler, takes_memory=False)
         if compiled.lookups and (percent := config.runtime.sanitize_inputs_percent):
             effect = f"checks the inputs of {counted(len(compiled.lookups), 'lookup')} in {percent}% of runs"
-            journal.acted("runtime.sanitize_inputs_percent", effect)
+            journal.acted(_SANITIZE_INPUTS_PERCENT, effect)
         plan = load(compiled, shop.compiler)
         plan.hold(shop.weights)
         return plan
 
-    def _keep(self, plan: Plan, reach: Reach, sizes: Valuation) -> None:
+    def _keep(self, plan: HostPlan, reach: Reach, sizes: Valuation) -> None:
         shop = self._shop
         by_age = sorted(
             (each for each in self._plans if not each.is_dropped), key=lambda each: each.last_used
         )
         if len(by_age) >= min(self._limit, _DEFAULT_MAX_PLANS):
-            shop.journal.acted("runtime.max_plans", f"kept up to {counted(self._limit, 'plan')}")
+            shop.journal.acted(_MAX_PLANS, f"kept up to {counted(self._limit, 'plan')}")
         shop.holdings.keep(plan, plan.traffic_at(sizes), by_age[: max(len(by_age) + 1 - self._limit, 0)])
         self._plans = {**self._plans, plan: reach}
         self.forget_dropped_plans()

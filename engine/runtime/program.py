@@ -7,23 +7,23 @@ from typing import NamedTuple
 
 from glowcfg.engine import ir
 from glowcfg.engine.flags import GlowConfig, flag_key
-from glowcfg.engine.inert import Facts, Inert, inert_flags, reasons
+from glowcfg.engine.inert_flags import Facts, Inert, inert_flags, reasons
 from glowcfg.engine.ir import Array
 from glowcfg.engine.journal import Journal
 from glowcfg.engine.onnx import ValuesNeeded
 from glowcfg.engine.onnx.random_keys import KEY_TYPE
-from glowcfg.engine.onnx.scripts import Repetition, Script, Segment, script_for
+from glowcfg.engine.onnx.scripts import ModelScript, Repetition, Segment, script_for
 from glowcfg.engine.precision import Precision
 from glowcfg.engine.runtime import inputs as gate
 from glowcfg.engine.runtime import weights
 from glowcfg.engine.runtime.compilation import Compiler
 from glowcfg.engine.runtime.devices import available
-from glowcfg.engine.runtime.holdings import Holdings
+from glowcfg.engine.runtime.holdings import DeviceHoldings
 from glowcfg.engine.runtime.machine import Machine
 from glowcfg.engine.runtime.opening import Loader, open_for
-from glowcfg.engine.runtime.plan import Binding, Plan
+from glowcfg.engine.runtime.plan import Binding, HostPlan
 from glowcfg.engine.runtime.planner import Planner, Workshop
-from glowcfg.engine.runtime.scripting import Tensors, run_script
+from glowcfg.engine.runtime.script_runner import Tensors, run_script
 from glowcfg.engine.runtime.traces import TraceFiles
 from glowcfg.reads.verdict import answer_for
 
@@ -38,7 +38,7 @@ class Performed(NamedTuple):
     outputs: Mapping[str, ir.Type]
 
 
-class Program:
+class ModelProgram:
     def __init__(
         self,
         machine: Machine,
@@ -65,7 +65,7 @@ class Program:
             self.journal,
             self.compiler,
             Precision(self.model, config, self.journal),
-            Holdings(self.name, self.compiler.backends),
+            DeviceHoldings(self.name, self.compiler.backends),
             self.static,
             weakref.WeakMethod(self._accept),
         )
@@ -148,7 +148,7 @@ class Program:
         if self.traces:
             self.traces.flush()
 
-    def _script(self) -> Script | None:
+    def _script(self) -> ModelScript | None:
         """None if the model needs no cut, or if the settings speak of its function as a whole."""
         if self.compiler.why_fixed() or self.config.runtime.partition_file:
             return None
@@ -167,7 +167,7 @@ class Program:
             types = {name: self.bound[name] for name in first.model.inputs if name in self.bound}
             self.performed = Performed([self.planners[first].compile(types, {})], self.bound, {})
 
-    def _accept(self, plan: Plan) -> None:
+    def _accept(self, plan: HostPlan) -> None:
         if not self.script:  # else a flag may yet act on another segment
             self._answer_for_flags()
         self.machine.admission.set_instances(self.account, plan.instances)

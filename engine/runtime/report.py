@@ -6,13 +6,13 @@ from copy import deepcopy
 from typing import Any
 
 from glowcfg.engine import ir
-from glowcfg.engine.inert import reasons
+from glowcfg.engine.inert_flags import reasons
 from glowcfg.engine.passes import PassRun
 from glowcfg.engine.runtime.plan import Binding
-from glowcfg.engine.runtime.program import Performed, Program
+from glowcfg.engine.runtime.program import ModelProgram, Performed
 
 
-def report_on(program: Program) -> dict[str, Any]:
+def report_on(program: ModelProgram) -> dict[str, Any]:
     config, machine = program.config, program.machine
     performed = program.performed or _as_performed(program.latest)
     effects, inert = program.effects, program.inert_flags() if performed.outputs or program.latest else {}

@@ -31,7 +31,7 @@ class SizeNeeded(Exception):
         self.sources, self.subject = sources, subject
 
 
-class Variable(NamedTuple):
+class SizeVariable(NamedTuple):
     """Either a number that is read from a `source` among the inputs, or `compute(*operands)`."""
 
     source: Source | None = None
@@ -76,7 +76,7 @@ class Assumptions:
         """The `fixed` sources are read as plain integers. None fixes all."""
         self.serial, self.fixed = next(_serials), fixed
         self.has_sizes = False
-        self.variables: list[Variable] = []
+        self.variables: list[SizeVariable] = []
         self.values: list[Any] = []  # of the variables, for the inputs at hand
         self.guards: dict[tuple[Polynomial, Relation], Guard] = {}
         self.subject: object = ""
@@ -104,7 +104,7 @@ class Assumptions:
         0 and 1 mean too much to vary, so each gets a compile of its own. For a length that `is_loose`, that
         waits until something asks what it equals, which an embedding bag never does.
         """
-        number = self._number(source, Variable(source), lambda: value)
+        number = self._number(source, SizeVariable(source), lambda: value)
         variable = polynomials.variable(number)
         if is_fixed or self.fixed is None or source in self.fixed or (-2 < value < 2 and not is_loose):
             self._guard(variable + polynomials.constant(-value), "==")
@@ -130,10 +130,10 @@ class Assumptions:
 
     def call(self, key: Hashable, compute: Callable[..., Any], operands: Sequence[Polynomial]) -> int:
         """The number of the variable that is `compute(*operands)`. `key` must identify `compute`."""
-        variable = Variable(None, compute, tuple(operands))
+        variable = SizeVariable(None, compute, tuple(operands))
         return self._number((key, *operands), variable, lambda: compute(*map(self.value, operands)))
 
-    def _number(self, key: Hashable, variable: Variable, value: Callable[[], Any]) -> int:
+    def _number(self, key: Hashable, variable: SizeVariable, value: Callable[[], Any]) -> int:
         if key not in self._numbers:
             self._require_open()
             self.values.append(value())

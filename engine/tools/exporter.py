@@ -12,7 +12,7 @@ from typing import Any
 from glowcfg.engine.api import Source, or_current
 from glowcfg.engine.diagnosis.choices import Choices, Shares
 from glowcfg.engine.flags import FlagKey, GlowConfig, flag_key
-from glowcfg.engine.inert import Facts, Inert, inert_flags, reasons
+from glowcfg.engine.inert_flags import Facts, Inert, inert_flags, reasons
 from glowcfg.engine.model_source import structure_of
 from glowcfg.engine.onnx import ValuesNeeded
 from glowcfg.engine.onnx.editing.blocks import BLOCKED_PRODUCTS, Blocking, write_blocks

@@ -9,9 +9,9 @@ import numpy as np
 
 from glowcfg.engine import ir
 from glowcfg.engine.api import Source, or_current
-from glowcfg.engine.backends.cpu.fused import Fused
+from glowcfg.engine.backends.cpu.fused_nodes import Fused
 from glowcfg.engine.diagnosis.baseline import model_name
-from glowcfg.engine.diagnosis.stepping import time_steps
+from glowcfg.engine.diagnosis.step_times import time_steps
 from glowcfg.engine.flags import GlowConfig
 from glowcfg.engine.onnx.identity import operator_types
 from glowcfg.engine.partition.cost import operations

@@ -17,7 +17,7 @@ from glowcfg.engine.onnx import Model, RoomCheck, ValuesNeeded
 from glowcfg.engine.runtime import Network, program_of
 from glowcfg.engine.runtime.draws import with_key
 from glowcfg.engine.runtime.inputs import bind
-from glowcfg.engine.runtime.seeding import seeded_inputs
+from glowcfg.engine.runtime.made_up_inputs import seeded_inputs
 from glowcfg.engine.tools.batches import Batches
 from glowcfg.engine.tools.calibration import require_calibration_data
 from glowcfg.errors import InputError, ModelError
@@ -127,7 +127,7 @@ class Workload:
     def _compiled(self, network: Network) -> Network:
         if self.is_seeded:
             with suppress(ValuesNeeded):
-                network._compile_ahead(self.dims)
+                program_of(network).compile_ahead(self.dims)
                 if not program_of(network).script:
                     return network
         network.prepare(self.batches.first)

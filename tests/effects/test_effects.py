@@ -7,7 +7,7 @@ import pytest
 
 import glowcfg
 from glowcfg.engine.flags import FLAGS
-from glowcfg.engine.inert import scope_of
+from glowcfg.engine.inert_flags import scope_of
 from glowcfg.reads.prerequisites import unmet_needs
 from tests.effects.table import ROWS, Case, Trial
 

@@ -19,7 +19,7 @@ glowcfg.__path__.insert(0, str(BUILD))
 def pytest_configure():
     from glowcfg import _native
     from glowcfg.engine import symbolic
-    from glowcfg.engine.backends.cpu import linking, plan
+    from glowcfg.engine.backends.cpu import linker, plan
 
     assert Path(_native.__file__).parent == BUILD
     place = plan.Template._place_buffers
@@ -34,7 +34,7 @@ def pytest_configure():
         }
         for buffer in buffers:
             self._held.append(symbolic.deferred(allocate, next(numbers), buffer.nbytes))
-            buffer.base, buffer.offset = plan._ABSOLUTE, linking.address_in_run(self._held[-1])
+            buffer.base, buffer.offset = plan._ABSOLUTE, linker.address_in_run(self._held[-1])
         return arena_bytes
 
     numbers = count()

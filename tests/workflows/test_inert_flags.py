@@ -6,7 +6,7 @@ import pytest
 import glowcfg
 from glowcfg.composition.config import snapshot_of
 from glowcfg.engine.flags import FLAGS
-from glowcfg.engine.inert import scope_of
+from glowcfg.engine.inert_flags import scope_of
 from glowcfg.reads.prerequisites import unmet_needs
 from tests.effects.table import mlp, model
 from tests.workflows.models import concat_of_tanh

@@ -13,9 +13,9 @@ from glowcfg.engine.backends.cpu import (  # noqa: F401
     steps,
     winograd,
 )
-from glowcfg.engine.backends.cpu.fused import FusedProduct
+from glowcfg.engine.backends.cpu.fused_nodes import FusedProduct
 from glowcfg.engine.backends.cpu.native import require_kernels
-from glowcfg.engine.backends.cpu.plan import Plan
+from glowcfg.engine.backends.cpu.plan import KernelPlan
 from glowcfg.engine.backends.cpu.target import TARGET
 from glowcfg.engine.backends.cpu.translation import build_template
 from glowcfg.engine.flags import flag_key
@@ -43,10 +43,12 @@ class CpuBackend(Backend):
     )
     target = TARGET
 
-    def compile(self, function: ir.Function, hints: Hints = NO_HINTS) -> Plan:
+    def compile(self, function: ir.Function, hints: Hints = NO_HINTS) -> KernelPlan:
         return self.compile_varying(function, hints)(NO_SIZES)
 
-    def compile_varying(self, function: ir.Function, hints: Hints = NO_HINTS) -> Callable[[Valuation], Plan]:
+    def compile_varying(
+        self, function: ir.Function, hints: Hints = NO_HINTS
+    ) -> Callable[[Valuation], KernelPlan]:
         require_kernels()
         processor, journal = self.processor, self.journal
         journal.acted(_CPU_ISA, f"ran the {processor.isa_name} kernels")

@@ -2,16 +2,16 @@
 
 from glowcfg.engine import ir
 from glowcfg.engine.backends.cpu.builder import Builder, emit
-from glowcfg.engine.backends.cpu.fused import Fused
+from glowcfg.engine.backends.cpu.fused_nodes import Fused
 from glowcfg.engine.backends.cpu.native import lib
 from glowcfg.engine.backends.cpu.recognition import is_float32
 from glowcfg.engine.backends.cpu.steps.factors import Factors, describe, flipped, pieces
 from glowcfg.engine.backends.cpu.steps.products import has_lines
 from glowcfg.engine.backends.cpu.views import View, offsets
 from glowcfg.engine.ir import Node
-from glowcfg.engine.passes.building import broadcast, reshaped
+from glowcfg.engine.passes.builders import broadcast, reshaped
 from glowcfg.engine.passes.driver import Context, rewrite
-from glowcfg.engine.passes.matching import compact, either_way, uniform_value
+from glowcfg.engine.passes.patterns import compact, either_way, uniform_value
 from glowcfg.engine.symbolic import per_size, same, surely_less
 
 _LEAST_MOVED_SCALE = 2**-10  # a smaller one could make a query vanish

@@ -9,14 +9,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from glowcfg.engine import ir, reference, symbolic
-from glowcfg.engine.backends.cpu.linking import Structs
+from glowcfg.engine.backends.cpu.linker import Structs
 from glowcfg.engine.backends.cpu.native import lib
 from glowcfg.engine.backends.cpu.plan import KernelStep, Step, Template
 from glowcfg.engine.backends.cpu.processor import Processor
-from glowcfg.engine.backends.cpu.views import View, Weight, in_common_axes, offsets
+from glowcfg.engine.backends.cpu.views import View, WeightBuffer, in_common_axes, offsets
 from glowcfg.engine.ir import Array, Dims
 from glowcfg.engine.memory import aligned_bytes
-from glowcfg.engine.passes.building import inverse, permuted
+from glowcfg.engine.passes.builders import inverse, permuted
 
 _TASK_WORK = 8192  # elements; with fewer, handing a task to another thread costs more than it saves
 _TASKS_PER_THREAD = 8  # enough for the threads to finish together when one is held up
@@ -42,7 +42,9 @@ def constant(payload: ir.Payload, of_type: ir.Type) -> View:
         return constant(source, of_type.with_dims(*permuted(of_type.dims, inverse(shuffle)))).transposed(
             shuffle
         )
-    weight = Weight(of_type.nbytes, key=payload.key, load=lambda: payload.array, release=payload.release)
+    weight = WeightBuffer(
+        of_type.nbytes, key=payload.key, load=lambda: payload.array, release=payload.release
+    )
     return View.whole(weight, of_type.dtype, of_type.dims)
 
 
@@ -151,16 +153,16 @@ class Builder:
         if derivation in self._derived:
             return self._derived[derivation]
         is_fixed = not symbolic.varies(source.axes, source.offset, target.axes)
-        if isinstance(source.buffer, Weight) and is_fixed and not source.repeats:
+        if isinstance(source.buffer, WeightBuffer) and is_fixed and not source.repeats:
             key = recipe, source.buffer.key, source.dtype, derivation[2]
             load = partial(_fill_once, self.processor, self.node, source.buffer, target, fill)
-            target = replace(target, buffer=Weight(target.buffer.nbytes, key=key, load=load))
+            target = replace(target, buffer=WeightBuffer(target.buffer.nbytes, key=key, load=load))
         else:
             fill(self)
         self._derived[derivation] = target
         return target
 
-    def contents(self, weight: Weight) -> Array:
+    def contents(self, weight: WeightBuffer) -> Array:
         """Fills a weight now, and keeps it until the plan takes it over."""
         self._filled.append(array := self.processor.contents(weight))
         return array
@@ -183,7 +185,7 @@ class Builder:
 
 
 def _fill_once(
-    processor: Processor, node: ir.Node, source: Weight, target: View, fill: Callable[[Builder], object]
+    processor: Processor, node: ir.Node, source: WeightBuffer, target: View, fill: Callable[[Builder], object]
 ) -> Array:
     plan, memory = Builder(processor, node), aligned_bytes(target.buffer.nbytes)
     fill(plan)

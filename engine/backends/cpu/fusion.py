@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from heapq import heappop, heappush
 
 from glowcfg.engine import ir
-from glowcfg.engine.backends.cpu.fused import Fused, FusedElementwise, FusedIntegerProduct, FusedProduct
+from glowcfg.engine.backends.cpu.fused_nodes import Fused, FusedElementwise, FusedIntegerProduct, FusedProduct
 from glowcfg.engine.backends.cpu.instructions import float_instruction, program_for
 from glowcfg.engine.backends.cpu.native import lib
 from glowcfg.engine.backends.cpu.recognition import is_float32, is_same_in_each_row

@@ -11,10 +11,10 @@ import numpy as np
 
 from glowcfg.engine import ir, reference, symbolic
 from glowcfg.engine.backends.cpu import arena
-from glowcfg.engine.backends.cpu.linking import Image, Structs, address_in_run
+from glowcfg.engine.backends.cpu.linker import Image, Structs, address_in_run
 from glowcfg.engine.backends.cpu.native import ffi, lib
 from glowcfg.engine.backends.cpu.processor import Processor, Workspace
-from glowcfg.engine.backends.cpu.views import Buffer, Table, View, Weight
+from glowcfg.engine.backends.cpu.views import Buffer, Table, View, WeightBuffer
 from glowcfg.engine.ir import Array
 from glowcfg.engine.memory import address_of
 from glowcfg.engine.reference import embeddings, faults
@@ -74,7 +74,7 @@ class StepCost(NamedTuple):
     nbytes: int  # of the memory that it may touch; of a table, that is all of it
 
 
-class _Place(NamedTuple):
+class _DenseSpan(NamedTuple):
     """Where a dense view lies in a run."""
 
     base: int | None
@@ -84,7 +84,7 @@ class _Place(NamedTuple):
     dims: ir.Dims
 
     @classmethod
-    def of(cls, view: View) -> "_Place":
+    def of(cls, view: View) -> "_DenseSpan":
         offset = view.buffer.offset + view.offset * view.dtype.itemsize
         return cls(view.buffer.base, offset, view.size * view.dtype.itemsize, view.dtype, view.dims)
 
@@ -136,7 +136,11 @@ class Template:
             for step, touched in zip(steps, views, strict=True)
         ]
         self.python_steps = {
-            number: (step.routine, tuple(map(_Place.of, step.operands)), tuple(map(_Place.of, step.results)))
+            number: (
+                step.routine,
+                tuple(map(_DenseSpan.of, step.operands)),
+                tuple(map(_DenseSpan.of, step.results)),
+            )
             for number, step in enumerate(steps)
             if isinstance(step, PythonStep)
         }
@@ -147,8 +151,8 @@ class Template:
             numbers = list(group)
             self.stretches.append(range(numbers[0], numbers[-1] + 1))
 
-    def at(self, sizes: Valuation) -> "Plan":
-        return Plan(self, sizes)
+    def at(self, sizes: Valuation) -> "KernelPlan":
+        return KernelPlan(self, sizes)
 
     def _place_buffers(self, steps: Sequence[Step], views: Sequence[Sequence[View]]) -> int:
         scratch: list[list[Buffer]] = []
@@ -161,7 +165,7 @@ class Template:
                     raise ir.GraphError(
                         f"{step.node.label}: the plan reaches outside a buffer. This is a bug."
                     )
-                if isinstance(buffer, Weight):
+                if isinstance(buffer, WeightBuffer):
                     contents = self.processor.contents(buffer)
                     if contents.nbytes != buffer.nbytes:
                         raise ir.GraphError(f"{step.node.label}: a weight is not the size that its type says")
@@ -187,7 +191,7 @@ def _as_struct(step: Step) -> dict[str, Any]:
     }
 
 
-class Plan:
+class KernelPlan:
     """A template at one set of sizes. Unless it has Python steps, a run is one call into C."""
 
     def __init__(self, template: Template, sizes: Valuation) -> None:
@@ -279,7 +283,7 @@ def _run_kernels(
 
 
 def _run_python(
-    routine: Routine, operands: Sequence[_Place], results: Sequence[_Place], workspace: Workspace
+    routine: Routine, operands: Sequence[_DenseSpan], results: Sequence[_DenseSpan], workspace: Workspace
 ) -> None:
     routine(
         [each.array(workspace.bases) for each in operands], [each.array(workspace.bases) for each in results]

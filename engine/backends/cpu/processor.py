@@ -9,7 +9,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from glowcfg.engine.backends.cpu.native import HAS_KERNELS, ffi, lib
-from glowcfg.engine.backends.cpu.views import Weight
+from glowcfg.engine.backends.cpu.views import WeightBuffer
 from glowcfg.engine.forks import ForkSafe
 from glowcfg.engine.ir import Array
 from glowcfg.engine.memory import aligned_bytes
@@ -94,7 +94,7 @@ class Processor(ForkSafe):
         del workspace
         return Workspace(grown, base_count)
 
-    def contents(self, weight: Weight) -> Array:
+    def contents(self, weight: WeightBuffer) -> Array:
         """The weight's memory, which stays cached for as long as some plan holds it."""
         array = self._weights.get(weight.key)
         if array is None:

@@ -9,7 +9,7 @@ from glowcfg.engine.backends.cpu.steps.factors import pieces
 from glowcfg.engine.backends.cpu.views import View
 from glowcfg.engine.ir import Array, ElemKind, Node
 from glowcfg.engine.passes.driver import Context, rewrite
-from glowcfg.engine.passes.matching import uniform_value
+from glowcfg.engine.passes.patterns import uniform_value
 from glowcfg.engine.symbolic import per_size
 
 _TOP = 255

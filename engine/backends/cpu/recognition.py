@@ -6,9 +6,9 @@ from collections import Counter
 from glowcfg.engine import ir
 from glowcfg.engine.backends.cpu.views import Axis, View, joined
 from glowcfg.engine.ir import Node
-from glowcfg.engine.passes.building import reshaped
+from glowcfg.engine.passes.builders import reshaped
 from glowcfg.engine.passes.driver import Context, rewrite
-from glowcfg.engine.passes.matching import either_way, uniform_value
+from glowcfg.engine.passes.patterns import either_way, uniform_value
 from glowcfg.engine.symbolic import same
 
 _MAX_FACTOR_DEPTH = 4

@@ -4,13 +4,13 @@ from typing import Any
 
 from glowcfg.engine import ir, symbolic
 from glowcfg.engine.backends.cpu.builder import Builder, Emitted, emit
-from glowcfg.engine.backends.cpu.plan import Plan, PythonStep, Template
+from glowcfg.engine.backends.cpu.plan import KernelPlan, PythonStep, Template
 from glowcfg.engine.backends.cpu.processor import Processor
 from glowcfg.engine.backends.cpu.steps.elementwise import in_float32
-from glowcfg.engine.backends.cpu.views import Table, View, Weight
+from glowcfg.engine.backends.cpu.views import Table, View, WeightBuffer
 
 
-def build_plan(function: ir.Function, processor: Processor) -> Plan:
+def build_plan(function: ir.Function, processor: Processor) -> KernelPlan:
     """For a function whose sizes are fixed."""
     return build_template(function, processor).at(symbolic.NO_SIZES)
 
@@ -39,7 +39,7 @@ def build_template(function: ir.Function, processor: Processor) -> Template:
 def _is_whole_scratch(view: View) -> bool:
     """Whether the steps that make this tensor can write straight into an output."""
     covers = view.is_dense and symbolic.same(view.size * view.dtype.itemsize, view.buffer.nbytes)
-    return covers and not isinstance(view.buffer, Weight | Table)
+    return covers and not isinstance(view.buffer, WeightBuffer | Table)
 
 
 def _result_of(node: ir.Node, plan: Builder, operands: list[Any]) -> Emitted:

@@ -11,7 +11,7 @@ import numpy as np
 
 from glowcfg.engine import symbolic
 from glowcfg.engine.ir import Array, Dims
-from glowcfg.engine.passes.building import inverse
+from glowcfg.engine.passes.builders import inverse
 from glowcfg.engine.symbolic import Deferred, exact_quotient, same, surely_less
 
 Run: TypeAlias = tuple[int, int]
@@ -32,7 +32,7 @@ class Buffer:
 
 
 @dataclass(eq=False, kw_only=True)
-class Weight(Buffer):
+class WeightBuffer(Buffer):
     """Constant memory, which is only filled if a step reads it. Equal keys mean equal contents."""
 
     key: Hashable

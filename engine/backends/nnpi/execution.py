@@ -9,7 +9,7 @@ from glowcfg.engine.backends.nnpi.custom_kernels import DSP_KERNELS, CustomIA, I
 from glowcfg.engine.backends.nnpi.importer import has_bags_of_one, misfit
 from glowcfg.engine.backends.nnpi.network import DeviceLayer, DeviceNetwork, Lengths
 from glowcfg.engine.ir import Array, ElemKind, Node
-from glowcfg.engine.passes.building import converted, folded, spread
+from glowcfg.engine.passes.builders import converted, folded, spread
 from glowcfg.errors import InputError
 from glowcfg.phrases import counted
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from glowcfg.engine import ir
 from glowcfg.engine.ir import Node
-from glowcfg.engine.passes.building import folded, reshaped
+from glowcfg.engine.passes.builders import folded, reshaped
 from glowcfg.engine.passes.driver import Context, rewrite
 from glowcfg.engine.passes.pipeline import Convergence, DceMode, Entry, Pipeline
 

@@ -18,11 +18,17 @@ from glowcfg.engine.onnx.operators import (
     signals,
     windows,
 )
-from glowcfg.engine.onnx.operators.registry import Call, Converter, Value, converter_for, vendor_converter
+from glowcfg.engine.onnx.operators.registry import (
+    Converter,
+    OperatorCall,
+    Value,
+    converter_for,
+    vendor_converter,
+)
 
 __all__ = [
-    "Call",
     "Converter",
+    "OperatorCall",
     "Value",
     "control",
     "converter_for",

@@ -15,8 +15,8 @@ from glowcfg.engine.onnx.operators import bags, build
 from glowcfg.engine.onnx.operators.loop_terms import (
     Apply,
     BodyReader,
-    Entry,
     Step,
+    TableEntry,
     Term,
     Unreadable,
     axes_of,
@@ -24,7 +24,7 @@ from glowcfg.engine.onnx.operators.loop_terms import (
     number_of,
     sliced_range,
 )
-from glowcfg.engine.onnx.operators.registry import Call, Rows, Tensors, Value
+from glowcfg.engine.onnx.operators.registry import OperatorCall, Rows, Tensors, Value
 
 _CONDITION, _SEQUENCE = "condition", "sequence"
 
@@ -36,8 +36,8 @@ class _Bag:
     table: Node
     indices: Node
     weights: Node | None
-    start: Entry
-    end: Entry
+    start: TableEntry
+    end: TableEntry
     widens: bool = False  # the rows are summed as float32, whatever the table holds
     rows: Term = None  # what is summed
     mean: bool = False
@@ -45,7 +45,7 @@ class _Bag:
 
 
 def pooled_bags(
-    call: Call, limit: Node | None, condition: Node | None, initial: tuple[Value, ...], body: Any
+    call: OperatorCall, limit: Node | None, condition: Node | None, initial: tuple[Value, ...], body: Any
 ) -> list[Value] | None:
     """The loop's outputs as one embedding node gives them, or None if the loop does anything else."""
     trips = None if limit is None else number_of(limit)
@@ -133,7 +133,7 @@ def _sums(row: Term, trips: int, keepdims: bool) -> Node | None:
     return build.mul(sums, build.along(build.pad_axis(share, 0, trips - 1, 0, 1), 0, sums.type.rank))
 
 
-def _edges(start: Entry, end: Entry, trips: int) -> Node | None:
+def _edges(start: TableEntry, end: TableEntry, trips: int) -> Node | None:
     """Where each bag starts and the last one ends, if each does end where the next starts."""
     if not all(0 <= each.offset <= each.values.dims[0] - trips for each in (start, end)):
         return None
@@ -146,7 +146,7 @@ def _edges(start: Entry, end: Entry, trips: int) -> Node | None:
     return build.take_range(values, 0, first, trips + 1) if is_index and follows else None
 
 
-def _within_whole(entry: Entry) -> tuple[Node, int]:
+def _within_whole(entry: TableEntry) -> tuple[Node, int]:
     values, offset = entry.values, entry.offset
     while isinstance(values, ir.Slice):
         offset += values.starts[0]
@@ -159,7 +159,9 @@ def _pooled(term: Term, trips: int, keepdims: bool) -> _Bag | None:
         case Apply("ReduceSum" | "ReduceMean", (rows, *_), attributes) if axes_of(term) == [0]:
             bag = _rows(rows) if bool(attributes["keepdims"]) == keepdims else None
             return bag and replace(bag, rows=rows, mean=term.op_type == "ReduceMean")
-        case Apply("If", (Apply("Equal", (Entry() as one, Entry() as other)), Node() as zeros, rest)):
+        case Apply(
+            "If", (Apply("Equal", (TableEntry() as one, TableEntry() as other)), Node() as zeros, rest)
+        ):
             bag = _pooled(rest, trips, keepdims)
             is_empty = bag and {one, other} == {bag.start, bag.end}
             return (
@@ -193,9 +195,9 @@ def _is_zeros(x: Node, dims: ir.Dims) -> bool:
     return is_zero and x.dims == dims
 
 
-def _segment(term: Term) -> tuple[Node, Entry, Entry] | None:
+def _segment(term: Term) -> tuple[Node, TableEntry, TableEntry] | None:
     match sliced_range(term):
-        case Node() as x, Entry(rank=1) as start, Entry(rank=1) as end:
+        case Node() as x, TableEntry(rank=1) as start, TableEntry(rank=1) as end:
             return x, start, end
     return None
 

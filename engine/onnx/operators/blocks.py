@@ -9,7 +9,7 @@ from glowcfg.engine.ir import Array, ElemKind, Node
 from glowcfg.engine.onnx.nibbles import holds_nibbles
 from glowcfg.engine.onnx.operators import build
 from glowcfg.engine.onnx.operators.build import cast, reshape
-from glowcfg.engine.onnx.operators.registry import Call, require
+from glowcfg.engine.onnx.operators.registry import OperatorCall, require
 from glowcfg.engine.onnx.operators.vendor import converts_microsoft, require_dims, unsupported
 from glowcfg.engine.reference.quantized import in_blocks, pack_steps
 
@@ -120,7 +120,7 @@ def _product_offsets(zero_points: Node | None, scales: Node, bits: int) -> Node:
 
 @converts_microsoft("MatMulNBits")
 def block_matmul(
-    call: Call,
+    call: OperatorCall,
     A: Node,
     B: Node,
     scales: Node,
@@ -165,7 +165,7 @@ def block_matmul(
     return reshape(build.add(y, bias) if bias else y, *A.dims[:-1], N)
 
 
-def _reordered_blocks(call: Call, g_idx: Node, depth: int, size: int) -> Node | None:
+def _reordered_blocks(call: OperatorCall, g_idx: Node, depth: int, size: int) -> Node | None:
     """The block of each position, unless the blocks are in order after all."""
     count = _pieces(depth, size)
     require_dims("g_idx", g_idx, (depth,), (count * size,))
@@ -177,7 +177,7 @@ def _reordered_blocks(call: Call, g_idx: Node, depth: int, size: int) -> Node | 
 
 @converts_microsoft("GatherBlockQuantized")
 def gather_blocks(
-    call: Call,
+    call: OperatorCall,
     data: Node,
     indices: Node,
     scales: Node,

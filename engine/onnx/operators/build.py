@@ -9,7 +9,7 @@ import numpy as np
 
 from glowcfg.engine import ir, symbolic
 from glowcfg.engine.ir import Array, Dims, ElemKind, Node
-from glowcfg.engine.onnx.known import require_affordable
+from glowcfg.engine.onnx.known_values import require_affordable
 from glowcfg.engine.onnx.operators.registry import require
 
 Operand: TypeAlias = Node | float

@@ -9,21 +9,21 @@ from glowcfg.engine import ir, symbolic
 from glowcfg.engine.ir import Dims, Node
 from glowcfg.engine.onnx.operators import bag_loops, build
 from glowcfg.engine.onnx.operators.build import axis_of
-from glowcfg.engine.onnx.operators.registry import Call, Tensors, Value, converts, require
-from glowcfg.engine.onnx.operators.repeating import repeated
+from glowcfg.engine.onnx.operators.registry import OperatorCall, Tensors, Value, converts, require
+from glowcfg.engine.onnx.operators.varying_loops import repeated
 
 MAX_TRIPS = 10_000
 _TOO_LONG = f"it runs more than {MAX_TRIPS:,} times, which is the limit for unrolling a loop"
 
 
 @converts("If")
-def branch(call: Call, condition: Node, *, then_branch: Any, else_branch: Any) -> list[Value]:
+def branch(call: OperatorCall, condition: Node, *, then_branch: Any, else_branch: Any) -> list[Value]:
     return call.run_subgraph(then_branch if call.scalar(condition) else else_branch, [])
 
 
 @converts("Loop")
 def loop(
-    call: Call, limit: Node | None = None, condition: Node | None = None, *initial: Value, body: Any
+    call: OperatorCall, limit: Node | None = None, condition: Node | None = None, *initial: Value, body: Any
 ) -> list[Value]:
     # A body may declare its iteration number and its condition as scalars, or with one axis.
     count_dims, condition_dims = ((1,) if name in body.vectors else () for name in body.inputs[:2])
@@ -58,7 +58,7 @@ def loop(
 
 
 def _trip(
-    call: Call, body: Any, proceed: Node, carried: list[Node], counts: list[Node]
+    call: OperatorCall, body: Any, proceed: Node, carried: list[Node], counts: list[Node]
 ) -> list[Value] | None:
     """None if anything may end the loop early."""
     goes_on, *results = call.run_subgraph(body, [*counts, proceed, *carried])
@@ -71,7 +71,7 @@ def _none_of(element: Node, axis: int) -> Node:
 
 
 @converts("Scan")
-def scan(call: Call, *operands: Any, body: Any, num_scan_inputs: int, **layout: Dims) -> list[Node]:
+def scan(call: OperatorCall, *operands: Any, body: Any, num_scan_inputs: int, **layout: Dims) -> list[Node]:
     if call.version >= 9:
         return _scan(call, body, operands[:-num_scan_inputs], operands[-num_scan_inputs:], **layout)
     lengths, *batched = operands  # at first, every operand had a batch axis
@@ -86,7 +86,7 @@ def scan(call: Call, *operands: Any, body: Any, num_scan_inputs: int, **layout: 
 
 
 def _scan(
-    call: Call,
+    call: OperatorCall,
     body: Any,
     initial: Tensors,
     inputs: Tensors,

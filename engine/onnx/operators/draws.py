@@ -6,7 +6,7 @@ from glowcfg.engine import ir
 from glowcfg.engine.ir import Dims, ElemKind, Node
 from glowcfg.engine.onnx.operators import build, elementwise
 from glowcfg.engine.onnx.operators.build import add, cast, less, less_equal, mul, widened
-from glowcfg.engine.onnx.operators.registry import Call, Converter, converts, require
+from glowcfg.engine.onnx.operators.registry import Converter, OperatorCall, converts, require
 from glowcfg.engine.onnx.tensors import element_code, element_kind
 from glowcfg.errors import ModelError
 
@@ -18,13 +18,15 @@ def _draws(key: Node, dims: Dims, stream: int, kind: ElemKind, *, normal: bool) 
 
 
 def _normal(
-    call: Call, key: Node, *, shape: Dims, dtype: int, mean: float, scale: float, stream: int
+    call: OperatorCall, key: Node, *, shape: Dims, dtype: int, mean: float, scale: float, stream: int
 ) -> Node:
     kind = element_kind(dtype)
     return cast(add(mul(_draws(key, shape, stream, kind, normal=True), scale), mean), kind)
 
 
-def _uniform(call: Call, key: Node, *, shape: Dims, dtype: int, low: float, high: float, stream: int) -> Node:
+def _uniform(
+    call: OperatorCall, key: Node, *, shape: Dims, dtype: int, low: float, high: float, stream: int
+) -> Node:
     kind = element_kind(dtype)
     shares = _draws(key, shape, stream, kind, normal=False)
     require(low <= high, f"low is {low}, which is above high")
@@ -34,7 +36,7 @@ def _uniform(call: Call, key: Node, *, shape: Dims, dtype: int, low: float, high
 
 
 def _like(convert: Converter) -> Converter:
-    def convert_like(call: Call, key: Node, x: Node, *, dtype: int = 0, **given: float) -> Node:
+    def convert_like(call: OperatorCall, key: Node, x: Node, *, dtype: int = 0, **given: float) -> Node:
         result: Node = convert(call, key, shape=x.dims, dtype=dtype or element_code(x.type.kind), **given)
         return result
 
@@ -48,11 +50,13 @@ def _happens(key: Node, chances: Node, stream: int) -> Node:
     return ir.Or(less(draws, chances), less_equal(1, chances))
 
 
-def _bernoulli(call: Call, key: Node, chances: Node, *, stream: int, dtype: int = 0) -> Node:
+def _bernoulli(call: OperatorCall, key: Node, chances: Node, *, stream: int, dtype: int = 0) -> Node:
     return cast(_happens(key, chances, stream), element_kind(dtype) if dtype else chances.type.kind)
 
 
-def _multinomial(call: Call, key: Node, logits: Node, *, dtype: int, sample_size: int, stream: int) -> Node:
+def _multinomial(
+    call: OperatorCall, key: Node, logits: Node, *, dtype: int, sample_size: int, stream: int
+) -> Node:
     """A sample is the number of classes whose chances, summed in turn, do not pass its draw."""
     require(logits.type.rank == 2 and logits.dims[1] > 0, "the input must be [batch, classes]")
     require(element_kind(dtype) in (ElemKind.INT32, ElemKind.INT64), "the result must be int32 or int64")
@@ -66,7 +70,7 @@ def _multinomial(call: Call, key: Node, logits: Node, *, dtype: int, sample_size
 
 
 def _dropout(
-    call: Call, key: Node, x: Node, ratio: Node | None, training: Node, *, stream: int
+    call: OperatorCall, key: Node, x: Node, ratio: Node | None, training: Node, *, stream: int
 ) -> list[Node]:
     if not call.scalar(training):
         return elementwise.dropout(call, x)
@@ -88,5 +92,5 @@ KEYED: dict[str, Converter] = {
 
 
 @converts(*KEYED.keys() - {"Dropout"})
-def without_a_key(call: Call, *operands: Node, **attributes: object) -> Node:
+def without_a_key(call: OperatorCall, *operands: Node, **attributes: object) -> Node:
     raise ModelError("a random operator is not supported inside SequenceMap, or a Scan of opset 8")

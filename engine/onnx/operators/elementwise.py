@@ -8,7 +8,7 @@ from glowcfg.engine import ir
 from glowcfg.engine.ir import ElemKind, Node
 from glowcfg.engine.onnx.operators import build
 from glowcfg.engine.onnx.operators.build import add, binary, cast, div, less, mul, sub, where
-from glowcfg.engine.onnx.operators.registry import CONVERTERS, Call, Value, choose, converts, require
+from glowcfg.engine.onnx.operators.registry import CONVERTERS, OperatorCall, Value, choose, converts, require
 from glowcfg.engine.onnx.tensors import element_kind
 from glowcfg.errors import ModelError
 
@@ -33,11 +33,11 @@ BINARY: dict[str, type[ir.Binary]] = {
 }
 
 
-def _unary(kind: Callable[[Node], Node], call: Call, x: Node) -> Node:
+def _unary(kind: Callable[[Node], Node], call: OperatorCall, x: Node) -> Node:
     return kind(x)
 
 
-def _chain(kind: type[ir.Binary], call: Call, *operands: Node) -> Node:
+def _chain(kind: type[ir.Binary], call: OperatorCall, *operands: Node) -> Node:
     return reduce(partial(binary, kind), operands)
 
 
@@ -46,13 +46,18 @@ CONVERTERS.update({name: partial(_chain, kind) for name, kind in BINARY.items()}
 
 
 @converts("Identity")
-def identity(call: Call, x: Value) -> Value:
+def identity(call: OperatorCall, x: Value) -> Value:
     return x
 
 
 @converts("Dropout")
 def dropout(
-    call: Call, x: Node, ratio: Node | float | None = None, training: Node | None = None, *, seed: int = 0
+    call: OperatorCall,
+    x: Node,
+    ratio: Node | float | None = None,
+    training: Node | None = None,
+    *,
+    seed: int = 0,
 ) -> list[Node]:
     if training is not None and call.scalar(training):
         raise ModelError("dropout in training mode is not supported inside SequenceMap, or a Scan of opset 8")
@@ -60,27 +65,27 @@ def dropout(
 
 
 @converts("Cast")
-def cast_to(call: Call, x: Node, *, to: int, saturate: int = 1, round_mode: str = "up") -> Node:
+def cast_to(call: OperatorCall, x: Node, *, to: int, saturate: int = 1, round_mode: str = "up") -> Node:
     return cast(x, element_kind(to))  # the other attributes concern 8-bit floats only
 
 
 @converts("CastLike")
-def cast_like(call: Call, x: Node, like: Node, *, saturate: int = 1, round_mode: str = "up") -> Node:
+def cast_like(call: OperatorCall, x: Node, like: Node, *, saturate: int = 1, round_mode: str = "up") -> Node:
     return cast(x, like.type.kind)
 
 
 @converts("BitCast")
-def bit_cast(call: Call, x: Node, *, to: int) -> Node:
+def bit_cast(call: OperatorCall, x: Node, *, to: int) -> Node:
     return ir.BitCast(x, element_kind(to))
 
 
 @converts("BitShift")
-def bit_shift(call: Call, x: Node, amount: Node, *, direction: str) -> Node:
+def bit_shift(call: OperatorCall, x: Node, amount: Node, *, direction: str) -> Node:
     return binary(choose("direction", direction, {"LEFT": ir.ShiftLeft, "RIGHT": ir.ShiftRight}), x, amount)
 
 
 @converts("Sub")
-def subtract(call: Call, lhs: Node, rhs: Node) -> Node:
+def subtract(call: OperatorCall, lhs: Node, rhs: Node) -> Node:
     """LogSoftmax, when written out, loses small results to log(1 + tiny). As one node it keeps them."""
     match lhs, rhs:
         case (
@@ -93,22 +98,22 @@ def subtract(call: Call, lhs: Node, rhs: Node) -> Node:
 
 
 @converts("Greater")
-def greater(call: Call, lhs: Node, rhs: Node) -> Node:
+def greater(call: OperatorCall, lhs: Node, rhs: Node) -> Node:
     return less(rhs, lhs)
 
 
 @converts("GreaterOrEqual")
-def greater_or_equal(call: Call, lhs: Node, rhs: Node) -> Node:
+def greater_or_equal(call: OperatorCall, lhs: Node, rhs: Node) -> Node:
     return build.less_equal(rhs, lhs)
 
 
 @converts("Where")
-def select(call: Call, condition: Node, lhs: Node, rhs: Node) -> Node:
+def select(call: OperatorCall, condition: Node, lhs: Node, rhs: Node) -> Node:
     return where(condition, lhs, rhs)
 
 
 @converts("Mean")
-def mean(call: Call, *operands: Node) -> Node:
+def mean(call: OperatorCall, *operands: Node) -> Node:
     share = (
         0.5 ** (len(operands) - 1).bit_length()
     )  # a power of two, which scales exactly, so that the sum fits
@@ -117,12 +122,12 @@ def mean(call: Call, *operands: Node) -> Node:
 
 
 @converts("Mod")
-def remainder(call: Call, lhs: Node, rhs: Node, *, fmod: int) -> Node:
+def remainder(call: OperatorCall, lhs: Node, rhs: Node, *, fmod: int) -> Node:
     return binary(ir.Fmod if fmod else ir.Modulo, lhs, rhs)
 
 
 @converts("Pow")
-def power(call: Call, base: Node, exponent: Node) -> Node:
+def power(call: OperatorCall, base: Node, exponent: Node) -> Node:
     kind, value = base.type.kind, build.uniform_value(exponent)
     if value is not None and (kind.is_float or (float(value).is_integer() and 0 <= value < 128)):
         return build.power(base, ir.Splat(exponent.type.with_kind(kind), value))
@@ -134,18 +139,18 @@ def power(call: Call, base: Node, exponent: Node) -> Node:
 
 
 @converts("Tan")
-def tangent(call: Call, x: Node) -> Node:
+def tangent(call: OperatorCall, x: Node) -> Node:
     wide = build.widened(x)
     return cast(div(ir.Sin(wide), ir.Cos(wide)), x.type.kind)
 
 
 @converts("IsNaN")
-def is_nan(call: Call, x: Node) -> Node:
+def is_nan(call: OperatorCall, x: Node) -> Node:
     return ir.CmpNEQ(x, x)
 
 
 @converts("IsInf")
-def is_infinite(call: Call, x: Node, *, detect_negative: int, detect_positive: int) -> Node:
+def is_infinite(call: OperatorCall, x: Node, *, detect_negative: int, detect_positive: int) -> Node:
     if isinstance(x, ir.ConvertTo) and x.to is ElemKind.FLOAT64 and x.input.type.kind.is_float:
         x = x.input  # PyTorch widens it first, for nothing
     if detect_negative and detect_positive:
@@ -156,7 +161,9 @@ def is_infinite(call: Call, x: Node, *, detect_negative: int, detect_positive: i
 
 
 @converts("Clip")
-def clip(call: Call, x: Node, min: Node | float | None = None, max: Node | float | None = None) -> Node:
+def clip(
+    call: OperatorCall, x: Node, min: Node | float | None = None, max: Node | float | None = None
+) -> Node:
     bounds = -inf if min is None else min, inf if max is None else max
     require(all(each.type.size == 1 for each in bounds if isinstance(each, Node)), "a bound must be a scalar")
     low, high = (build.uniform_value(each) if isinstance(each, Node) else each for each in bounds)
@@ -169,38 +176,38 @@ def clip(call: Call, x: Node, min: Node | float | None = None, max: Node | float
 
 
 @converts("LeakyRelu")
-def leaky_relu(call: Call, x: Node, *, alpha: float) -> Node:
+def leaky_relu(call: OperatorCall, x: Node, *, alpha: float) -> Node:
     return ir.LeakyRelu(x, alpha)
 
 
 @converts("PRelu")
-def parametric_relu(call: Call, x: Node, slope: Node) -> Node:
+def parametric_relu(call: OperatorCall, x: Node, slope: Node) -> Node:
     return ir.PRelu(x, build.broadcast(slope, x.dims))
 
 
 @converts("Gelu")
-def gelu(call: Call, x: Node, *, approximate: str) -> Node:
+def gelu(call: OperatorCall, x: Node, *, approximate: str) -> Node:
     return ir.Gelu(x, choose("approximate", approximate, {"none": False, "tanh": True}))
 
 
 @converts("Swish")
-def swish(call: Call, x: Node, *, alpha: float) -> Node:
+def swish(call: OperatorCall, x: Node, *, alpha: float) -> Node:
     return ir.Swish(x) if alpha == 1 else mul(x, ir.Sigmoid(mul(x, alpha)))
 
 
 @converts("HardSigmoid")
-def hard_sigmoid(call: Call, x: Node, *, alpha: float, beta: float) -> Node:
+def hard_sigmoid(call: OperatorCall, x: Node, *, alpha: float, beta: float) -> Node:
     return ir.Clip(add(mul(x, alpha), beta), 0.0, 1.0)
 
 
 @converts("Mish")
-def mish(call: Call, x: Node) -> Node:
+def mish(call: OperatorCall, x: Node) -> Node:
     wide = build.widened(x)
     return cast(mul(wide, ir.Tanh(ir.SoftPlus(wide))), x.type.kind)
 
 
 @converts("Celu")
-def celu(call: Call, x: Node, *, alpha: float) -> Node:
+def celu(call: OperatorCall, x: Node, *, alpha: float) -> Node:
     wide = build.widened(x)
     return cast(where(less(wide, 0), mul(_exp_minus_one(div(wide, alpha)), alpha), wide), x.type.kind)
 
@@ -211,12 +218,12 @@ def _exp_minus_one(x: Node) -> Node:
 
 
 @converts("Elu")
-def elu(call: Call, x: Node, *, alpha: float) -> Node:
+def elu(call: OperatorCall, x: Node, *, alpha: float) -> Node:
     return exponential_linear(x, alpha)
 
 
 @converts("Selu")
-def selu(call: Call, x: Node, *, alpha: float, gamma: float) -> Node:
+def selu(call: OperatorCall, x: Node, *, alpha: float, gamma: float) -> Node:
     """ONNX's function body would compute in float64."""
     wide = build.widened(x)
     return cast(mul(where(less(wide, 0), mul(_exp_minus_one(wide), alpha), wide), gamma), x.type.kind)

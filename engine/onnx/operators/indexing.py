@@ -6,7 +6,7 @@ from glowcfg.engine import ir
 from glowcfg.engine.ir import ElemKind, Node
 from glowcfg.engine.onnx.operators import build
 from glowcfg.engine.onnx.operators.build import axis_of, cast, reshape
-from glowcfg.engine.onnx.operators.registry import Call, choose, converts, require
+from glowcfg.engine.onnx.operators.registry import OperatorCall, choose, converts, require
 
 SCATTER_MODES = {
     "none" if mode is ir.ScatterMode.REPLACE else mode.name.lower(): mode for mode in ir.ScatterMode
@@ -14,7 +14,7 @@ SCATTER_MODES = {
 
 
 @converts("Gather")
-def gather(call: Call, data: Node, indices: Node, *, axis: int) -> Node:
+def gather(call: OperatorCall, data: Node, indices: Node, *, axis: int) -> Node:
     axis = axis_of(axis, data.type.rank)
     if isinstance(indices, ir.Constant) and indices.type.size:
         size = data.dims[axis]
@@ -45,12 +45,12 @@ def _element_coordinates(data: Node, indices: Node, axis: int) -> Node:
 
 
 @converts("GatherElements")
-def gather_elements(call: Call, data: Node, indices: Node, *, axis: int) -> Node:
+def gather_elements(call: OperatorCall, data: Node, indices: Node, *, axis: int) -> Node:
     return ir.GatherND(data, _element_coordinates(data, indices, axis))
 
 
 @converts("GatherND")
-def gather_nd(call: Call, data: Node, indices: Node, *, batch_dims: int = 0) -> Node:
+def gather_nd(call: OperatorCall, data: Node, indices: Node, *, batch_dims: int = 0) -> Node:
     if not batch_dims:
         return ir.GatherND(data, indices)
     shared = 0 < batch_dims < indices.type.rank and data.dims[:batch_dims] == indices.dims[:batch_dims]
@@ -61,13 +61,15 @@ def gather_nd(call: Call, data: Node, indices: Node, *, batch_dims: int = 0) -> 
 
 @converts("ScatterElements", "Scatter")
 def scatter_elements(
-    call: Call, data: Node, indices: Node, updates: Node, *, axis: int, reduction: str = "none"
+    call: OperatorCall, data: Node, indices: Node, updates: Node, *, axis: int, reduction: str = "none"
 ) -> Node:
     return scatter_nd(call, data, _element_coordinates(data, indices, axis), updates, reduction=reduction)
 
 
 @converts("ScatterND")
-def scatter_nd(call: Call, data: Node, indices: Node, updates: Node, *, reduction: str = "none") -> Node:
+def scatter_nd(
+    call: OperatorCall, data: Node, indices: Node, updates: Node, *, reduction: str = "none"
+) -> Node:
     mode = choose("reduction", reduction, {**SCATTER_MODES, "mean": ir.ScatterMode.ADD})
     result = ir.ScatterData(data, indices, updates, mode)
     if reduction != "mean":
@@ -77,7 +79,7 @@ def scatter_nd(call: Call, data: Node, indices: Node, updates: Node, *, reductio
 
 
 @converts("OneHot")
-def one_hot(call: Call, indices: Node, depth: Node, values: Node, *, axis: int) -> Node:
+def one_hot(call: OperatorCall, indices: Node, depth: Node, values: Node, *, axis: int) -> Node:
     count, rank = int(call.scalar(depth)), indices.type.rank + 1
     require(count > 0 and values.dims == (2,), "expected a positive depth, and two values")
     axis = axis_of(axis, rank)
@@ -89,7 +91,7 @@ def one_hot(call: Call, indices: Node, depth: Node, values: Node, *, axis: int) 
 
 
 @converts("ReverseSequence")
-def reverse_sequence(call: Call, x: Node, lengths: Node, *, batch_axis: int, time_axis: int) -> Node:
+def reverse_sequence(call: OperatorCall, x: Node, lengths: Node, *, batch_axis: int, time_axis: int) -> Node:
     require({batch_axis, time_axis} == {0, 1}, "the batch and time axes must be 0 and 1")
     require(lengths.dims == (x.dims[batch_axis],), "each sequence needs a length")
     times = _positions(x.dims[:2], time_axis)
@@ -108,7 +110,7 @@ def checked_lengths(lengths: Node, longest: int) -> Node:
 
 @converts("TensorScatter")
 def tensor_scatter(
-    call: Call, cache: Node, update: Node, starts: Node | None = None, *, axis: int, mode: str
+    call: OperatorCall, cache: Node, update: Node, starts: Node | None = None, *, axis: int, mode: str
 ) -> Node:
     axis = axis_of(axis, cache.type.rank)
     require(axis > 0, "the sequence axis must not be the batch's")

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 from glowcfg.engine import ir
 from glowcfg.engine.ir import Node
-from glowcfg.engine.onnx.operators.registry import Call, Value
+from glowcfg.engine.onnx.operators.registry import OperatorCall, Value
 from glowcfg.errors import Error
 
 _MAX_OPERATORS = 400
@@ -21,7 +21,7 @@ class Step:
 
 
 @dataclass(frozen=True)
-class Entry:
+class TableEntry:
     """`values[i + offset]` in iteration `i`, as a tensor of one element. `values` are integers."""
 
     values: Node
@@ -39,7 +39,7 @@ class Apply:
 
 
 #: A `Value` is the same in every iteration. A string stands for a variable that nothing is known of.
-Term: TypeAlias = Step | Entry | Apply | Value | str | None
+Term: TypeAlias = Step | TableEntry | Apply | Value | str | None
 
 
 class Unreadable(Exception):
@@ -63,7 +63,7 @@ def number_of(term: Term) -> Any:
 
 
 class BodyReader:
-    def __init__(self, call: Call) -> None:
+    def __init__(self, call: OperatorCall) -> None:
         self._call, self._budget = call, _MAX_OPERATORS
 
     def read(self, body: Any, scope: dict[str, Term]) -> list[Term]:
@@ -105,7 +105,7 @@ class BodyReader:
             raise Unreadable
         if op_type == "CastLike" and isinstance(operands[0], Node) and (kind := _integer_kind(operands[1])):
             operands[1] = ir.Constant.of(0, kind.dtype)
-        if not any(isinstance(each, Step | Entry | Apply | str) for each in operands):
+        if not any(isinstance(each, Step | TableEntry | Apply | str) for each in operands):
             alone = replace(
                 body, inputs=operator.inputs, outputs=operator.outputs, weights={}, operators=[operator]
             )
@@ -138,7 +138,7 @@ def _integer_kind(term: Term) -> ir.ElemKind | None:
     match term:
         case Step():
             return ir.ElemKind.INT64
-        case Entry(values):
+        case TableEntry(values):
             return values.type.kind
         case Apply("Add" | "Sub", (lhs, rhs)):
             return _integer_kind(lhs) or _integer_kind(rhs)
@@ -155,16 +155,16 @@ def _simplified(term: Apply) -> Term:
             return operand
         case "Cast", (str() as flag,) if term.attributes["to"] == 9:  # the loop's condition is a bool already
             return flag if flag == "condition" else term
-        case "Reshape", (Step() | Entry() as one, shape) if constants_of(shape) in ([-1], [1]):
+        case "Reshape", (Step() | TableEntry() as one, shape) if constants_of(shape) in ([-1], [1]):
             return replace(one, rank=1)
-        case "Unsqueeze", (Step(rank=0) | Entry(rank=0) as one, *_) if axes_of(term) in ([0], [-1]):
+        case "Unsqueeze", (Step(rank=0) | TableEntry(rank=0) as one, *_) if axes_of(term) in ([0], [-1]):
             return replace(one, rank=1)
         case "Add", (Step() as step, Node() as amount) | (Node() as amount, Step() as step):
             if (number := number_of(amount)) is not None:
                 return Step(step.offset + int(number), max(step.rank, amount.type.rank))
         case "Gather", (Node() as values, Step(offset, rank)) if _is_list(values):
-            return Entry(values, offset, rank)
+            return TableEntry(values, offset, rank)
     match sliced_range(term):
         case Node() as values, Step(first, 1), Step(last, 1) if _is_list(values) and last == first + 1:
-            return Entry(values, first, 1)
+            return TableEntry(values, first, 1)
     return term

@@ -8,7 +8,7 @@ from glowcfg.engine import ir
 from glowcfg.engine.ir import Node
 from glowcfg.engine.onnx.operators import build
 from glowcfg.engine.onnx.operators.build import add, along, axis_of, cast, div, mul, reshape, sub
-from glowcfg.engine.onnx.operators.registry import CONVERTERS, Call, converts, require
+from glowcfg.engine.onnx.operators.registry import CONVERTERS, OperatorCall, converts, require
 from glowcfg.engine.onnx.tensors import element_kind
 
 
@@ -17,7 +17,7 @@ def _hardmax(x: Node, axis: int) -> Node:
     return cast(build.equal(build.unsqueeze(ir.ArgMax(x, axis), axis), positions), x.type.kind)
 
 
-def _along_lines(kind: Callable[[Node, int], Node], call: Call, x: Node, *, axis: int) -> Node:
+def _along_lines(kind: Callable[[Node, int], Node], call: OperatorCall, x: Node, *, axis: int) -> Node:
     axis = axis_of(axis, x.type.rank)
     if call.version >= 13 or axis == x.type.rank - 1:
         return kind(x, axis)
@@ -51,7 +51,14 @@ def _moments(x: Node, axes: list[int]) -> tuple[Node, Node]:
 
 @converts("LayerNormalization")
 def layer_normalization(
-    call: Call, x: Node, scale: Node, bias: Node | None = None, *, axis: int, epsilon: float, stash_type: int
+    call: OperatorCall,
+    x: Node,
+    scale: Node,
+    bias: Node | None = None,
+    *,
+    axis: int,
+    epsilon: float,
+    stash_type: int,
 ) -> list[Node]:
     axis = axis_of(axis, x.type.rank)
     span = x.dims[axis:]
@@ -68,7 +75,7 @@ def layer_normalization(
 
 @converts("RMSNormalization")
 def rms_normalization(
-    call: Call, x: Node, scale: Node, *, axis: int, epsilon: float, stash_type: int
+    call: OperatorCall, x: Node, scale: Node, *, axis: int, epsilon: float, stash_type: int
 ) -> Node:
     """ONNX's function body squares `x` as it is, which overflows long before the result does."""
     axes, wide = range(axis_of(axis, x.type.rank), x.type.rank), build.widened(x)
@@ -82,7 +89,7 @@ def rms_normalization(
 
 
 @converts("MeanVarianceNormalization")
-def mean_variance_normalization(call: Call, x: Node, *, axes: ir.Dims, epsilon: float = 1e-9) -> Node:
+def mean_variance_normalization(call: OperatorCall, x: Node, *, axes: ir.Dims, epsilon: float = 1e-9) -> Node:
     """ONNX's function body takes the mean's square from the mean square, which cancels far from zero."""
     axes = build.axes_of(axes, x.type.rank) or tuple(range(x.type.rank))
     centred = _centred(build.widened(x), axes)
@@ -91,13 +98,20 @@ def mean_variance_normalization(call: Call, x: Node, *, axes: ir.Dims, epsilon: 
 
 
 @converts("InstanceNormalization")
-def instance_normalization(call: Call, x: Node, scale: Node, bias: Node, *, epsilon: float) -> Node:
+def instance_normalization(call: OperatorCall, x: Node, scale: Node, bias: Node, *, epsilon: float) -> Node:
     return group_normalization(call, x, scale, bias, num_groups=x.dims[1], epsilon=epsilon)
 
 
 @converts("GroupNormalization")
 def group_normalization(
-    call: Call, x: Node, scale: Node, bias: Node, *, num_groups: int, epsilon: float, stash_type: int = 1
+    call: OperatorCall,
+    x: Node,
+    scale: Node,
+    bias: Node,
+    *,
+    num_groups: int,
+    epsilon: float,
+    stash_type: int = 1,
 ) -> Node:
     batch, channels = x.dims[:2]
     require(num_groups > 0 and channels % num_groups == 0, f"{num_groups} groups must divide the channels")
@@ -113,7 +127,7 @@ def group_normalization(
 
 @converts("BatchNormalization")
 def batch_normalization(
-    call: Call,
+    call: OperatorCall,
     x: Node,
     *parameters: Node,
     epsilon: float,
@@ -138,7 +152,7 @@ def batch_normalization(
 
 
 @converts("LpNormalization")
-def lp_normalization(call: Call, x: Node, *, axis: int, p: int) -> Node:
+def lp_normalization(call: OperatorCall, x: Node, *, axis: int, p: int) -> Node:
     require(p in (1, 2), f"p is {p}; expected 1 or 2")
     wide, axes = build.widened(x), [axis_of(axis, x.type.rank)]
     small = div(wide, build.unit_of(wide, axes))
@@ -147,7 +161,7 @@ def lp_normalization(call: Call, x: Node, *, axis: int, p: int) -> Node:
 
 
 @converts("LRN")
-def local_response(call: Call, x: Node, *, size: int, alpha: float, beta: float, bias: float) -> Node:
+def local_response(call: OperatorCall, x: Node, *, size: int, alpha: float, beta: float, bias: float) -> Node:
     wide = build.widened(x)
     squares = reshape(ir.Mul(wide, wide), *x.dims[:2], 1, prod(x.dims[2:]))  # the channels as an image's rows
     means = ir.AvgPool(squares, ir.Window.of((size, 1), pads=((size - 1) // 2, 0, size // 2, 0)))

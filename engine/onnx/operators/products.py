@@ -8,11 +8,11 @@ from glowcfg.engine import ir
 from glowcfg.engine.ir import Node
 from glowcfg.engine.onnx.operators import build
 from glowcfg.engine.onnx.operators.build import reshape
-from glowcfg.engine.onnx.operators.registry import Call, converts, require
+from glowcfg.engine.onnx.operators.registry import OperatorCall, converts, require
 
 
 @converts("MatMul")
-def matmul(call: Call, lhs: Node, rhs: Node) -> Node:
+def matmul(call: OperatorCall, lhs: Node, rhs: Node) -> Node:
     if lhs.type.kind is ir.ElemKind.FLOAT16 and (weights := _unrounded_probabilities(lhs)):
         return build.cast(build.matmul(weights, build.widened(rhs)), lhs.type.kind)
     return build.matmul(lhs, rhs)
@@ -31,7 +31,7 @@ def _unrounded_probabilities(x: Node) -> Node | None:
 
 @converts("Gemm")
 def gemm(
-    call: Call,
+    call: OperatorCall,
     a: Node,
     b: Node,
     c: Node | None = None,
@@ -58,12 +58,12 @@ def gemm(
 
 
 @converts("Det")
-def determinant(call: Call, x: Node) -> Node:
+def determinant(call: OperatorCall, x: Node) -> Node:
     return ir.Determinant(x)
 
 
 @converts("Einsum")
-def einsum(call: Call, *operands: Node, equation: str) -> Node:
+def einsum(call: OperatorCall, *operands: Node, equation: str) -> Node:
     """Contracts from left to right, each pair as one batched matrix product."""
     terms, result = _parse(equation, operands)
     x, labels = _diagonal(operands[0], terms[0])

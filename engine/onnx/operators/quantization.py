@@ -9,7 +9,7 @@ from glowcfg.engine import ir
 from glowcfg.engine.ir import Dims, ElemKind, Node
 from glowcfg.engine.onnx.operators import blocks, build, integers, windows
 from glowcfg.engine.onnx.operators.build import cast, reshape
-from glowcfg.engine.onnx.operators.registry import Call, converts, require
+from glowcfg.engine.onnx.operators.registry import OperatorCall, converts, require
 from glowcfg.engine.onnx.tensors import element_kind
 
 
@@ -35,7 +35,7 @@ def _zero_of(kind: ElemKind) -> Node:
 
 @converts("QuantizeLinear")
 def quantize_linear(
-    call: Call,
+    call: OperatorCall,
     x: Node,
     scale: Node,
     zero: Node | None = None,
@@ -56,7 +56,7 @@ def quantize_linear(
 
 @converts("DequantizeLinear")
 def dequantize_linear(
-    call: Call,
+    call: OperatorCall,
     x: Node,
     scale: Node,
     zero: Node | None = None,
@@ -74,14 +74,14 @@ def dequantize_linear(
     return cast(reals, kind)
 
 
-def real(call: Call, x: Node, scale: Node, zero: Node | None, axis: int = 1) -> Node:
+def real(call: OperatorCall, x: Node, scale: Node, zero: Node | None, axis: int = 1) -> Node:
     """An operand of a QLinear operator, in float32."""
     if scale.type.rank > 1 and scale.type.size > 1:  # one for each row or column of each matrix of a batch
         return integers.dequantize(x, scale, zero or _zero_of(x.type.kind))
     return dequantize_linear(call, x, _single(scale), zero, axis=axis)
 
 
-def stored(call: Call, y: Node, scale: Node, zero: Node | None, like: Node) -> Node:
+def stored(call: OperatorCall, y: Node, scale: Node, zero: Node | None, like: Node) -> Node:
     """The result of a QLinear operator. Without a zero point, it has the kind of `like`."""
     return quantize_linear(call, y, _single(scale), zero or _zero_of(like.type.kind))
 
@@ -98,7 +98,7 @@ def real_bias(bias: Node, *scales: Node) -> Node:
 
 
 @converts("QLinearConv")
-def linear_convolution(call: Call, *operands: Node, **geometry: Any) -> Node:
+def linear_convolution(call: OperatorCall, *operands: Node, **geometry: Any) -> Node:
     x, x_scale, x_zero, weights, weight_scale, weight_zero, y_scale, y_zero, *bias = operands
     y = windows.convolution(
         call,
@@ -111,14 +111,14 @@ def linear_convolution(call: Call, *operands: Node, **geometry: Any) -> Node:
 
 
 @converts("QLinearMatMul")
-def linear_matmul(call: Call, *operands: Node) -> Node:
+def linear_matmul(call: OperatorCall, *operands: Node) -> Node:
     a, a_scale, a_zero, b, b_scale, b_zero, y_scale, y_zero = operands
     y = build.matmul(real(call, a, a_scale, a_zero, axis=-2), real(call, b, b_scale, b_zero, axis=-1))
     return stored(call, y, y_scale, y_zero, a)
 
 
 @converts("DynamicQuantizeLinear")
-def quantize_dynamically(call: Call, x: Node) -> list[Node]:
+def quantize_dynamically(call: OperatorCall, x: Node) -> list[Node]:
     axes = range(x.type.rank)
     low = build.minimum(build.reduce(ir.BatchedReduceMin, x, axes, keepdims=False), 0)
     high = build.maximum(build.reduce(ir.BatchedReduceMax, x, axes, keepdims=False), 0)
@@ -129,7 +129,7 @@ def quantize_dynamically(call: Call, x: Node) -> list[Node]:
 
 @converts("MatMulInteger")
 def integer_matmul(
-    call: Call, lhs: Node, rhs: Node, lhs_zero: Node | None = None, rhs_zero: Node | None = None
+    call: OperatorCall, lhs: Node, rhs: Node, lhs_zero: Node | None = None, rhs_zero: Node | None = None
 ) -> Node:
     require(lhs.dims and rhs.dims, "a scalar is not a matrix")
     if lhs_zero and lhs_zero.type.rank == 1:  # one for each row
@@ -166,7 +166,7 @@ def _stack(x: Node, batch: Dims) -> Node:
 
 @converts("ConvInteger")
 def integer_convolution(
-    call: Call,
+    call: OperatorCall,
     x: Node,
     weights: Node,
     zero: Node | None = None,

@@ -13,8 +13,8 @@ from glowcfg.engine.ir import Node
 from glowcfg.engine.onnx.operators import build, elementwise
 from glowcfg.engine.onnx.operators.build import add, mul, sub, take_one, take_range
 from glowcfg.engine.onnx.operators.indexing import checked_lengths
-from glowcfg.engine.onnx.operators.registry import Call, choose, converts, require
-from glowcfg.engine.onnx.operators.repeating import repeated
+from glowcfg.engine.onnx.operators.registry import OperatorCall, choose, converts, require
+from glowcfg.engine.onnx.operators.varying_loops import repeated
 from glowcfg.phrases import counted
 
 Activation: TypeAlias = Callable[[Node], Node]
@@ -61,7 +61,7 @@ class _Cell:
 
 
 @converts("RNN")
-def rnn(call: Call, *operands: Node | None, **attributes: Any) -> list[Node]:
+def rnn(call: OperatorCall, *operands: Node | None, **attributes: Any) -> list[Node]:
     def step_of(cell: _Cell) -> Step:
         return lambda x, states: [cell.activate(0, add(x, cell.dense(states[0], cell.weights, cell.bias)))]
 
@@ -69,7 +69,9 @@ def rnn(call: Call, *operands: Node | None, **attributes: Any) -> list[Node]:
 
 
 @converts("GRU")
-def gru(call: Call, *operands: Node | None, linear_before_reset: int, **attributes: Any) -> list[Node]:
+def gru(
+    call: OperatorCall, *operands: Node | None, linear_before_reset: int, **attributes: Any
+) -> list[Node]:
     def step_of(cell: _Cell) -> Step:
         sizes = [2 * cell.hidden, cell.hidden]
         gating, proposing = zip(
@@ -91,7 +93,7 @@ def gru(call: Call, *operands: Node | None, linear_before_reset: int, **attribut
 
 
 @converts("LSTM")
-def lstm(call: Call, *operands: Node | None, input_forget: int, **attributes: Any) -> list[Node]:
+def lstm(call: OperatorCall, *operands: Node | None, input_forget: int, **attributes: Any) -> list[Node]:
     peepholes = operands[7] if len(operands) > 7 else None
 
     def step_of(cell: _Cell) -> Step:
@@ -123,7 +125,7 @@ def _functions(names: Sequence[str], *parameters: Sequence[float]) -> Iterator[A
 
 
 def _unroll(
-    call: Call,
+    call: OperatorCall,
     step_of: Callable[[_Cell], Step],
     gates: int,
     usual_activations: tuple[str, ...],
@@ -200,7 +202,7 @@ def _unrolled(
 
 
 def _looped(
-    call: Call, advance: Advance, inputs: Node, steps: int, is_backward: bool, states: list[Node]
+    call: OperatorCall, advance: Advance, inputs: Node, steps: int, is_backward: bool, states: list[Node]
 ) -> list[Node] | None:
     sequences = [build.positions(steps), build.reshape(inputs, steps, states[0].dims[0], inputs.dims[1])]
     sequences = [build.flip(each, 0) if is_backward else each for each in sequences]

@@ -8,7 +8,7 @@ from glowcfg.engine import ir, symbolic
 from glowcfg.engine.ir import Dims, ElemKind, Node
 from glowcfg.engine.onnx.operators import build
 from glowcfg.engine.onnx.operators.build import axis_of, cast
-from glowcfg.engine.onnx.operators.registry import CONVERTERS, Call, Ints, converts
+from glowcfg.engine.onnx.operators.registry import CONVERTERS, Ints, OperatorCall, converts
 
 REDUCTIONS: dict[str, type[ir.Reduction]] = {
     "ReduceSum": ir.BatchedReduceAdd,
@@ -61,7 +61,7 @@ _FORMULAS: dict[str, Callable[[Node, Dims], Node]] = {
 
 def _reduce(
     formula: Callable[[Node, Dims], Node],
-    call: Call,
+    call: OperatorCall,
     x: Node,
     axes: Ints | None = None,
     *,
@@ -78,7 +78,13 @@ def _reduce(
 
 
 def _arg_extreme(
-    kind: type[ir.ArgExtreme], call: Call, x: Node, *, axis: int, keepdims: int, select_last_index: int = 0
+    kind: type[ir.ArgExtreme],
+    call: OperatorCall,
+    x: Node,
+    *,
+    axis: int,
+    keepdims: int,
+    select_last_index: int = 0,
 ) -> Node:
     axis = axis_of(axis, x.type.rank)
     found = (
@@ -88,7 +94,14 @@ def _arg_extreme(
 
 
 def _accumulate(
-    kind: type[ir.AlongAxis], neutral: int, call: Call, x: Node, axis: Node, *, exclusive: int, reverse: int
+    kind: type[ir.AlongAxis],
+    neutral: int,
+    call: OperatorCall,
+    x: Node,
+    axis: Node,
+    *,
+    exclusive: int,
+    reverse: int,
 ) -> Node:
     along = axis_of(call.integer(axis), x.type.rank)
     x = build.flip(x, along) if reverse else x
@@ -103,7 +116,9 @@ CONVERTERS.update(CumSum=partial(_accumulate, ir.CumSum, 0), CumProd=partial(_ac
 
 
 @converts("TopK")
-def top_k(call: Call, x: Node, k: Node | int, *, axis: int, largest: int = 1, sorted: int = 1) -> list[Node]:
+def top_k(
+    call: OperatorCall, x: Node, k: Node | int, *, axis: int, largest: int = 1, sorted: int = 1
+) -> list[Node]:
     axis = axis_of(axis, x.type.rank)
     ranked = ir.TopK(build.move_axis(x, axis, -1), call.integer(k), bool(largest))
     return [build.move_axis(ir.Result(ranked, index), -1, axis) for index in range(2)]

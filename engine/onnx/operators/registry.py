@@ -13,7 +13,7 @@ import numpy as np
 from onnx import defs
 
 from glowcfg.engine.ir import Array, Dims, ElemKind, Node, Slice
-from glowcfg.engine.onnx.known import KnownValues
+from glowcfg.engine.onnx.known_values import KnownValues
 from glowcfg.engine.onnx.shape_arithmetic import Numbers, whole_number
 from glowcfg.engine.symbolic import Deferred, Size
 from glowcfg.errors import ModelError
@@ -45,7 +45,7 @@ _ConverterT = TypeVar("_ConverterT", bound=Converter)
 
 
 @dataclass(slots=True)
-class Call:
+class OperatorCall:
     """The node being converted. Reading an operand's value bakes the inputs behind it into the function."""
 
     name: str

@@ -12,7 +12,7 @@ import numpy as np
 from glowcfg.engine import ir, symbolic
 from glowcfg.engine.ir import Array, Dims, Node
 from glowcfg.engine.onnx.operators import build
-from glowcfg.engine.onnx.operators.registry import Call, choose, converts, require
+from glowcfg.engine.onnx.operators.registry import OperatorCall, choose, converts, require
 
 _ROUNDINGS: dict[str, Callable[[Array], Any]] = {
     "round_prefer_floor": lambda at: np.ceil(at - 0.5),
@@ -96,14 +96,14 @@ def _cubic_weight(distance: Any, a: float) -> Any:
 
 
 @converts("Upsample")
-def upsample(call: Call, x: Node, scales: Node | tuple[float, ...], *, mode: str) -> Node:
+def upsample(call: OperatorCall, x: Node, scales: Node | tuple[float, ...], *, mode: str) -> Node:
     axes = _axes(call, x, None, scales, None, (), "stretch")
     return _resample(x, axes, mode, coordinate_transformation_mode="asymmetric", nearest_mode="")
 
 
 @converts("Resize")
 def resize(
-    call: Call,
+    call: OperatorCall,
     x: Node,
     roi: Node | None = None,
     scales: Node | None = None,
@@ -123,7 +123,7 @@ def resize(
 
 
 def _axes(
-    call: Call, x: Node, roi: Node | None, scales: Any, sizes: Node | None, listed: Dims, policy: str
+    call: OperatorCall, x: Node, roi: Node | None, scales: Any, sizes: Node | None, listed: Dims, policy: str
 ) -> list[_ResizedAxis]:
     """The axes that change."""
     indices = build.axes_of(listed or range(x.type.rank), x.type.rank)

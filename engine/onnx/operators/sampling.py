@@ -8,14 +8,14 @@ from glowcfg.engine import ir
 from glowcfg.engine.ir import Array, Dims, ElemKind, Node
 from glowcfg.engine.onnx.operators import build
 from glowcfg.engine.onnx.operators.build import add, cast, mul, reshape, sub, where
-from glowcfg.engine.onnx.operators.registry import Call, choose, converts, require
+from glowcfg.engine.onnx.operators.registry import OperatorCall, choose, converts, require
 
 _TAP_COUNTS = {"nearest": 1, "linear": 2, "bilinear": 2, "cubic": 4, "bicubic": 4}
 _CUBIC_A = -0.75
 
 
 @converts("AffineGrid")
-def affine_grid(call: Call, theta: Node, size: Node, *, align_corners: int) -> Node:
+def affine_grid(call: OperatorCall, theta: Node, size: Node, *, align_corners: int) -> Node:
     """ONNX's function body squeezes every axis of size 1, so it fails on a batch of one."""
     batch, _, *sizes = call.ints(size)
     shape = (batch, len(sizes), len(sizes) + 1)
@@ -36,7 +36,9 @@ def _centres(count: int, align_corners: int) -> Array:
 
 
 @converts("GridSample")
-def grid_sample(call: Call, x: Node, grid: Node, *, mode: str, padding_mode: str, align_corners: int) -> Node:
+def grid_sample(
+    call: OperatorCall, x: Node, grid: Node, *, mode: str, padding_mode: str, align_corners: int
+) -> Node:
     rank, (batch, channels, *sizes) = x.type.rank - 2, x.dims
     fits = grid.type.rank == x.type.rank and (grid.dims[0], grid.dims[-1]) == (batch, rank)
     require(fits, f"the grid must hold {rank} coordinates for each position of each image")
@@ -100,7 +102,7 @@ def _reflected(pixels: Node, size: int, aligned: bool) -> Node:
 
 @converts("DeformConv")
 def deformable_convolution(
-    call: Call,
+    call: OperatorCall,
     x: Node,
     weights: Node,
     offsets: Node,
@@ -147,7 +149,7 @@ def _unshifted(window: ir.Window, counts: Dims, axis: int) -> Array:
 
 @converts("RoiAlign")
 def roi_align(
-    call: Call,
+    call: OperatorCall,
     x: Node,
     boxes: Node,
     images: Node,

@@ -11,7 +11,7 @@ import numpy as np
 from glowcfg.engine import ir
 from glowcfg.engine.ir import Array, Node
 from glowcfg.engine.onnx.operators import build
-from glowcfg.engine.onnx.operators.registry import Call, converts, require
+from glowcfg.engine.onnx.operators.registry import OperatorCall, converts, require
 
 
 def _coordinates(x: Array) -> Array:
@@ -23,7 +23,7 @@ def _non_zero(x: Array, *, find: Callable[[Array], Array] = _coordinates) -> lis
 
 
 @converts("NonZero")
-def non_zero(call: Call, x: Node) -> Node:
+def non_zero(call: OperatorCall, x: Node) -> Node:
     return ir.Constant.of(*_non_zero(call.array(x)))
 
 
@@ -37,7 +37,7 @@ def _compressed(
 
 
 @converts("Compress")
-def compress(call: Call, x: Node, condition: Node, *, axis: int | None = None) -> Node:
+def compress(call: OperatorCall, x: Node, condition: Node, *, axis: int | None = None) -> Node:
     if axis is None:
         x, axis = build.reshape(x, x.type.size), 0
     axis = build.axis_of(axis, x.type.rank)
@@ -78,7 +78,7 @@ def _unique(
 
 
 @converts("Unique")
-def unique(call: Call, x: Node, *, sorted: int, axis: int | None = None) -> list[Node]:
+def unique(call: OperatorCall, x: Node, *, sorted: int, axis: int | None = None) -> list[Node]:
     _, *tables = _unique(call.array(x), sorted=sorted, axis=axis)
     if axis is None:
         x, axis = build.reshape(x, x.type.size), 0
@@ -133,7 +133,7 @@ def suppressed(
 
 
 @converts("NonMaxSuppression")
-def suppress(call: Call, *operands: Node | None, center_point_box: int) -> Node:
+def suppress(call: OperatorCall, *operands: Node | None, center_point_box: int) -> Node:
     arrays: list[Any] = [each and call.array(each) for each in operands]
     return ir.Constant.of(*suppressed(*arrays, center_point_box=center_point_box))
 

@@ -9,7 +9,7 @@ from glowcfg.engine import ir
 from glowcfg.engine.ir import Array, Node
 from glowcfg.engine.onnx.operators import bag_loops, build
 from glowcfg.engine.onnx.operators.build import axis_of
-from glowcfg.engine.onnx.operators.registry import Call, Rows, Tensors, Value, converts, require
+from glowcfg.engine.onnx.operators.registry import OperatorCall, Rows, Tensors, Value, converts, require
 
 _TensorT = TypeVar("_TensorT")
 
@@ -34,39 +34,43 @@ def _erased(tensors: tuple[_TensorT, ...], position: int) -> tuple[_TensorT, ...
 
 
 @converts("SequenceEmpty", "SequenceConstruct")
-def sequence_of(call: Call, *tensors: Node, dtype: int = 0) -> Tensors:
+def sequence_of(call: OperatorCall, *tensors: Node, dtype: int = 0) -> Tensors:
     return tensors
 
 
 @converts("SequenceAt")
-def sequence_at(call: Call, tensors: Tensors, position: Node) -> Node:
+def sequence_at(call: OperatorCall, tensors: Tensors, position: Node) -> Node:
     return _element(tensors, call.integer(position))
 
 
 @converts("SequenceInsert")
-def sequence_insert(call: Call, tensors: Tensors, tensor: Node, position: Node | None = None) -> Tensors:
+def sequence_insert(
+    call: OperatorCall, tensors: Tensors, tensor: Node, position: Node | None = None
+) -> Tensors:
     return _inserted(tensors, tensor, None if position is None else call.integer(position))
 
 
 @converts("SequenceErase")
-def sequence_erase(call: Call, tensors: Tensors, position: Node | None = None) -> Tensors:
+def sequence_erase(call: OperatorCall, tensors: Tensors, position: Node | None = None) -> Tensors:
     return _erased(tensors, -1 if position is None else call.integer(position))
 
 
 @converts("SequenceLength")
-def sequence_length(call: Call, tensors: Tensors) -> Node:
+def sequence_length(call: OperatorCall, tensors: Tensors) -> Node:
     return ir.Constant.of(len(tensors), np.int64)
 
 
 @converts("SequenceMap")
-def sequence_map(call: Call, tensors: Tensors, *others: Value, body: Any) -> list[Tensors]:
+def sequence_map(call: OperatorCall, tensors: Tensors, *others: Value, body: Any) -> list[Tensors]:
     columns = (each if isinstance(each, tuple) else (each,) * len(tensors) for each in others)
     results = [call.run_subgraph(body, row) for row in zip(tensors, *columns, strict=True)]
     return [tuple(row[index] for row in results) for index in range(len(call.outputs))]
 
 
 @converts("SplitToSequence")
-def split_to_sequence(call: Call, x: Node, split: Node | None = None, *, axis: int, keepdims: int) -> Tensors:
+def split_to_sequence(
+    call: OperatorCall, x: Node, split: Node | None = None, *, axis: int, keepdims: int
+) -> Tensors:
     axis = axis_of(axis, x.type.rank)
     length = x.dims[axis]
     if split is not None and split.dims:
@@ -84,7 +88,7 @@ def split_to_sequence(call: Call, x: Node, split: Node | None = None, *, axis: i
 
 
 @converts("ConcatFromSequence")
-def concat_from_sequence(call: Call, tensors: Tensors | Rows, *, axis: int, new_axis: int) -> Node:
+def concat_from_sequence(call: OperatorCall, tensors: Tensors | Rows, *, axis: int, new_axis: int) -> Node:
     if isinstance(tensors, Rows):
         if axis == new_axis == 0:
             return tensors.whole

@@ -8,30 +8,30 @@ from glowcfg.engine import ir, symbolic
 from glowcfg.engine.ir import Array, Dims, Node
 from glowcfg.engine.onnx.operators import build
 from glowcfg.engine.onnx.operators.build import axes_of, axis_of, reshape
-from glowcfg.engine.onnx.operators.registry import Call, Ints, choose, converts, require
+from glowcfg.engine.onnx.operators.registry import Ints, OperatorCall, choose, converts, require
 from glowcfg.engine.onnx.tensors import element_kind
 
 PADDING_MODES = {mode.name.lower(): mode for mode in ir.PaddingMode}
 
 
 @converts("Shape")
-def shape_of(call: Call, x: Node, *, start: int = 0, end: int | None = None) -> Node:
+def shape_of(call: OperatorCall, x: Node, *, start: int = 0, end: int | None = None) -> Node:
     return ir.tabulated(ir.Type(ir.ElemKind.INT64, (len(x.dims[start:end]),)), ir.listing, *x.dims[start:end])
 
 
 @converts("Size")
-def size_of(call: Call, x: Node) -> Node:
+def size_of(call: OperatorCall, x: Node) -> Node:
     return ir.tabulated(ir.Type(ir.ElemKind.INT64, ()), ir.listing, x.type.size)
 
 
 @converts("ConstantOfShape")
-def constant_of_shape(call: Call, shape: Node, *, value: Array | None = None) -> Node:
+def constant_of_shape(call: OperatorCall, shape: Node, *, value: Array | None = None) -> Node:
     fill = np.zeros(1, np.float32) if value is None else value
     return ir.Splat(ir.Type.of(fill).with_dims(*call.ints(shape)), fill.item())
 
 
 @converts("Range")
-def range_of(call: Call, start: Node, limit: Node, delta: Node, *, stash_type: int = 1) -> Node:
+def range_of(call: OperatorCall, start: Node, limit: Node, delta: Node, *, stash_type: int = 1) -> Node:
     first, end, step = map(call.scalar, (start, limit, delta))
     require(step != 0, "the step must not be zero")
     if not all(isinstance(each, symbolic.Size) or float(each).is_integer() for each in (first, end, step)):
@@ -52,12 +52,12 @@ def _progression(first: float, count: int, step: float) -> Array:
 
 
 @converts("EyeLike")
-def eye_like(call: Call, x: Node, *, k: int, dtype: int | None = None) -> Node:
+def eye_like(call: OperatorCall, x: Node, *, k: int, dtype: int | None = None) -> Node:
     return build.cast(_diagonals(ir.CmpEQ, x.dims, k), x.type.kind if dtype is None else element_kind(dtype))
 
 
 @converts("Trilu")
-def triangle(call: Call, x: Node, k: Node | None = None, *, upper: int) -> Node:
+def triangle(call: OperatorCall, x: Node, k: Node | None = None, *, upper: int) -> Node:
     diagonal = 0 if k is None else call.integer(k)
     if upper:
         return build.where(_diagonals(ir.CmpLTE, x.dims[-2:], diagonal), x, 0)
@@ -73,7 +73,7 @@ def _diagonals(compare: type[ir.Comparison], dims: Dims, k: int) -> Node:
 
 
 @converts("Reshape")
-def reshape_to(call: Call, x: Node, shape: Node, *, allowzero: int = 0) -> Node:
+def reshape_to(call: OperatorCall, x: Node, shape: Node, *, allowzero: int = 0) -> Node:
     asked = call.ints(shape)
     impossible = f"{x.type.size} elements cannot take the shape {list(asked)}"
     require(allowzero or 0 not in asked[x.type.rank :], impossible)
@@ -86,12 +86,12 @@ def reshape_to(call: Call, x: Node, shape: Node, *, allowzero: int = 0) -> Node:
 
 
 @converts("Flatten")
-def flatten(call: Call, x: Node, *, axis: int) -> Node:
+def flatten(call: OperatorCall, x: Node, *, axis: int) -> Node:
     return build.flatten(x, axis if axis == x.type.rank else axis_of(axis, x.type.rank))
 
 
 @converts("Squeeze")
-def squeeze(call: Call, x: Node, axes: Ints | None = None) -> Node:
+def squeeze(call: OperatorCall, x: Node, axes: Ints | None = None) -> Node:
     dropped = {axis_of(axis, x.type.rank) for axis in call.ints(axes)}
     dropped = dropped or {axis for axis, size in enumerate(x.dims) if size == 1}
     require(all(x.dims[axis] == 1 for axis in dropped), f"the axes {sorted(dropped)} must have size 1")
@@ -99,7 +99,7 @@ def squeeze(call: Call, x: Node, axes: Ints | None = None) -> Node:
 
 
 @converts("Unsqueeze")
-def unsqueeze(call: Call, x: Node, axes: Ints) -> Node:
+def unsqueeze(call: OperatorCall, x: Node, axes: Ints) -> Node:
     added, dims = call.ints(axes), list(x.dims)
     for axis in sorted(axes_of(added, len(dims) + len(added))):
         dims.insert(axis, 1)
@@ -107,17 +107,17 @@ def unsqueeze(call: Call, x: Node, axes: Ints) -> Node:
 
 
 @converts("Transpose")
-def transpose(call: Call, x: Node, *, perm: Dims | None = None) -> Node:
+def transpose(call: OperatorCall, x: Node, *, perm: Dims | None = None) -> Node:
     return ir.Transpose(x, tuple(reversed(range(x.type.rank))) if perm is None else perm)
 
 
 @converts("Expand")
-def expand(call: Call, x: Node, shape: Node) -> Node:
+def expand(call: OperatorCall, x: Node, shape: Node) -> Node:
     return build.broadcast(x, build.common_dims(x.dims, call.ints(shape)))
 
 
 @converts("Tile")
-def tile(call: Call, x: Node, repeats: Node) -> Node:
+def tile(call: OperatorCall, x: Node, repeats: Node) -> Node:
     counts = call.ints(repeats)
     require(
         len(counts) == x.type.rank and all(count >= 0 for count in counts),
@@ -129,7 +129,7 @@ def tile(call: Call, x: Node, repeats: Node) -> Node:
 
 
 @converts("Concat")
-def concat(call: Call, *parts: Node, axis: int) -> Node:
+def concat(call: OperatorCall, *parts: Node, axis: int) -> Node:
     axis = axis_of(axis, max(part.type.rank for part in parts))
     # PyTorch and ONNX Runtime let an empty tensor of any shape join in.
     return build.concat(
@@ -138,7 +138,9 @@ def concat(call: Call, *parts: Node, axis: int) -> Node:
 
 
 @converts("Split")
-def split(call: Call, x: Node, split: Ints | None = None, *, axis: int, num_outputs: int = 0) -> list[Node]:
+def split(
+    call: OperatorCall, x: Node, split: Ints | None = None, *, axis: int, num_outputs: int = 0
+) -> list[Node]:
     axis, count = axis_of(axis, x.type.rank), len(call.outputs)
     sizes, length = call.ints(split), x.dims[axis]
     if not sizes:
@@ -151,7 +153,7 @@ def split(call: Call, x: Node, split: Ints | None = None, *, axis: int, num_outp
 
 @converts("Slice")
 def slice_of(
-    call: Call, x: Node, starts: Ints, ends: Ints, axes: Ints | None = None, steps: Ints | None = None
+    call: OperatorCall, x: Node, starts: Ints, ends: Ints, axes: Ints | None = None, steps: Ints | None = None
 ) -> Node:
     firsts = call.ints(starts)
     sliced = axes_of(call.ints(axes) or range(len(firsts)), x.type.rank)
@@ -181,7 +183,13 @@ def _cut(size: int, first: int, last: int, step: int) -> tuple[int, int, int]:
 
 @converts("Pad")
 def pad(
-    call: Call, x: Node, pads: Ints, value: Node | float | None = None, axes: Node | None = None, *, mode: str
+    call: OperatorCall,
+    x: Node,
+    pads: Ints,
+    value: Node | float | None = None,
+    axes: Node | None = None,
+    *,
+    mode: str,
 ) -> Node:
     rank, amounts = x.type.rank, call.ints(pads)
     padded = range(rank) if axes is None else axes_of(call.ints(axes), rank)
@@ -220,7 +228,7 @@ def _wrapped(before: int, size: int, after: int) -> Array:
 
 
 @converts("DepthToSpace")
-def depth_to_space(call: Call, x: Node, *, blocksize: int, mode: str = "DCR") -> Node:
+def depth_to_space(call: OperatorCall, x: Node, *, blocksize: int, mode: str = "DCR") -> Node:
     batch, channels, height, width = x.dims
     depth = channels // blocksize**2
     if choose("mode", mode, {"DCR": True, "CRD": False}):
@@ -235,7 +243,7 @@ def depth_to_space(call: Call, x: Node, *, blocksize: int, mode: str = "DCR") ->
 
 
 @converts("SpaceToDepth")
-def space_to_depth(call: Call, x: Node, *, blocksize: int, mode: str = "DCR") -> Node:
+def space_to_depth(call: OperatorCall, x: Node, *, blocksize: int, mode: str = "DCR") -> Node:
     batch, channels, height, width = x.dims
     if choose("mode", mode, {"DCR": True, "CRD": False}):
         return build.move_axis(ir.SpaceToDepth(build.move_axis(x, 1, -1), blocksize), -1, 1)

@@ -4,9 +4,9 @@ import numpy as np
 
 from glowcfg.engine import ir
 from glowcfg.engine.ir import Node
-from glowcfg.engine.onnx.known import require_affordable
+from glowcfg.engine.onnx.known_values import require_affordable
 from glowcfg.engine.onnx.operators import build
-from glowcfg.engine.onnx.operators.registry import Call, converts, require
+from glowcfg.engine.onnx.operators.registry import OperatorCall, converts, require
 from glowcfg.engine.onnx.tensors import element_kind
 
 _LONGEST_TABULATED_FRAME = 2048
@@ -14,7 +14,13 @@ _LONGEST_TABULATED_FRAME = 2048
 
 @converts("DFT")
 def fourier_transform(
-    call: Call, x: Node, length: Node | None = None, axis: Node | int = -2, *, inverse: int, onesided: int
+    call: OperatorCall,
+    x: Node,
+    length: Node | None = None,
+    axis: Node | int = -2,
+    *,
+    inverse: int,
+    onesided: int,
 ) -> Node:
     along = build.axis_of(call.integer(axis), x.type.rank)
     require(along < x.type.rank - 1, "the last axis holds the real and imaginary parts")
@@ -26,7 +32,13 @@ def fourier_transform(
 
 @converts("STFT")
 def short_time_transform(
-    call: Call, x: Node, hop: Node, window: Node | None = None, length: Node | None = None, *, onesided: int
+    call: OperatorCall,
+    x: Node,
+    hop: Node,
+    window: Node | None = None,
+    length: Node | None = None,
+    *,
+    onesided: int,
 ) -> Node:
     x = build.unsqueeze(x, 2) if x.type.rank == 2 else x  # as PyTorch exports a real signal
     size = call.integer(length) if length else window.dims[0] if window else x.dims[1]
@@ -53,7 +65,7 @@ def _as_product(transform: ir.FourierTransform) -> Node:
 
 
 @converts("MelWeightMatrix")
-def mel_weights(call: Call, *parameters: Node, output_datatype: int) -> Node:
+def mel_weights(call: OperatorCall, *parameters: Node, output_datatype: int) -> Node:
     bands, length, rate, lowest, highest = map(call.scalar, parameters)
     low, high = (2595 * np.log10(1 + hertz / 700) for hertz in (lowest, highest))
     mels = low + build.arange(bands + 2) * (high - low) / (bands + 2)

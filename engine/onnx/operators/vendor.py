@@ -10,7 +10,7 @@ from functools import wraps
 from typing import Any, TypeVar
 
 from glowcfg.engine.ir import Dims, Node
-from glowcfg.engine.onnx.operators.registry import Call, Converter, converts, require
+from glowcfg.engine.onnx.operators.registry import Converter, OperatorCall, converts, require
 from glowcfg.errors import ModelError
 
 DOMAIN = "com.microsoft"
@@ -31,7 +31,7 @@ def converts_microsoft(*op_types: str) -> Callable[[_ConverterT], _ConverterT]:
         parameters = list(inspect.signature(converter).parameters.values())[1:]
 
         @wraps(converter)
-        def checked(call: Call, *operands: Any, **attributes: Any) -> Any:
+        def checked(call: OperatorCall, *operands: Any, **attributes: Any) -> Any:
             _check_inputs(parameters, operands)
             _check_attributes(parameters, attributes)
             try:

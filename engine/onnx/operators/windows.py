@@ -8,10 +8,10 @@ import numpy as np
 
 from glowcfg.engine import ir, symbolic
 from glowcfg.engine.ir import Array, Dims, Node, Window
-from glowcfg.engine.onnx.known import require_affordable
+from glowcfg.engine.onnx.known_values import require_affordable
 from glowcfg.engine.onnx.operators import build, indexing
 from glowcfg.engine.onnx.operators.build import move_axis, reshape
-from glowcfg.engine.onnx.operators.registry import Call, choose, converts, require
+from glowcfg.engine.onnx.operators.registry import OperatorCall, choose, converts, require
 
 _AUTO_PADS = {"": False, "NOTSET": False, "VALID": False, "SAME_UPPER": True, "SAME_LOWER": True}
 
@@ -66,7 +66,7 @@ def _kernels(weights: Node, kernel_shape: Dims) -> Dims:
 
 @converts("Conv")
 def convolution(
-    call: Call,
+    call: OperatorCall,
     x: Node,
     weights: Node,
     bias: Node | None = None,
@@ -84,7 +84,7 @@ def convolution(
 
 @converts("ConvTranspose")
 def transposed_convolution(
-    call: Call,
+    call: OperatorCall,
     x: Node,
     weights: Node,
     bias: Node | None = None,
@@ -135,7 +135,7 @@ def _pool_windows(x: Node, *, ceil_mode: int = 0, **geometry: Any) -> tuple[Wind
 
 
 @converts("MaxPool")
-def max_pool(call: Call, x: Node, *, storage_order: int = 0, **geometry: Any) -> list[Node]:
+def max_pool(call: OperatorCall, x: Node, *, storage_order: int = 0, **geometry: Any) -> list[Node]:
     _, window = _pool_windows(x, **geometry)
     y = _channels_first(ir.MaxPool(_channels_last(x), _planar(window)), x)
     if not call.wants(1):
@@ -176,7 +176,7 @@ def _tap_positions(spatial: Dims, window: Window, counts: Dims) -> tuple[Array, 
 
 
 @converts("AveragePool")
-def average_pool(call: Call, x: Node, *, count_include_pad: int, **geometry: Any) -> Node:
+def average_pool(call: OperatorCall, x: Node, *, count_include_pad: int, **geometry: Any) -> Node:
     written, window = map(_planar, _pool_windows(x, **geometry))
     image = _channels_last(x)
     if count_include_pad and window != written:  # the written padding counts, and the rest does not
@@ -193,31 +193,33 @@ def average_pool(call: Call, x: Node, *, count_include_pad: int, **geometry: Any
 
 
 @converts("LpPool")
-def lp_pool(call: Call, x: Node, *, p: int, **geometry: Any) -> Node:
+def lp_pool(call: OperatorCall, x: Node, *, p: int, **geometry: Any) -> Node:
     _, window = _pool_windows(x, **geometry)
     means = ir.AvgPool(_channels_last(build.power(ir.Abs(build.widened(x)), p)), _planar(window))
     return _channels_first(build.cast(build.power(build.mul(means, window.taps), 1 / p), x.type.kind), x)
 
 
 @converts("GlobalAveragePool")
-def global_average_pool(call: Call, x: Node) -> Node:
+def global_average_pool(call: OperatorCall, x: Node) -> Node:
     if x.type.rank != 4 or not x.type.size:
         return build.reduce(ir.BatchedReduceMean, x, range(2, x.type.rank))
     return _channels_first(ir.AvgPool(_channels_last(x), Window.of(x.dims[2:])), x)
 
 
 @converts("GlobalMaxPool")
-def global_max_pool(call: Call, x: Node) -> Node:
+def global_max_pool(call: OperatorCall, x: Node) -> Node:
     return build.reduce(ir.BatchedReduceMax, x, range(2, x.type.rank))
 
 
 @converts("GlobalLpPool")
-def global_lp_pool(call: Call, x: Node, *, p: int) -> Node:
+def global_lp_pool(call: OperatorCall, x: Node, *, p: int) -> Node:
     return build.cast(build.norm(build.widened(x), range(2, x.type.rank), p), x.type.kind)
 
 
 @converts("MaxUnpool")
-def max_unpool(call: Call, x: Node, indices: Node, shape: Node | None = None, **geometry: Dims) -> Node:
+def max_unpool(
+    call: OperatorCall, x: Node, indices: Node, shape: Node | None = None, **geometry: Dims
+) -> Node:
     window = _checked_window(x.type.rank - 2, **geometry)
     axes = zip(x.dims[2:], window.strides, window.kernels, window.margins, strict=True)
     sizes = ((size - 1) * stride + kernel - sum(margin) for size, stride, kernel, margin in axes)
@@ -227,7 +229,9 @@ def max_unpool(call: Call, x: Node, indices: Node, shape: Node | None = None, **
 
 
 @converts("Col2Im")
-def columns_to_image(call: Call, x: Node, image_shape: Node, block_shape: Node, **geometry: Dims) -> Node:
+def columns_to_image(
+    call: OperatorCall, x: Node, image_shape: Node, block_shape: Node, **geometry: Dims
+) -> Node:
     spatial = call.ints(image_shape)
     window = _checked_window(len(spatial), call.ints(block_shape), **geometry)
     axes = zip(spatial, window.spans, window.strides, window.margins, strict=True)

@@ -6,7 +6,7 @@ import numpy as np
 
 from glowcfg.engine import ir
 from glowcfg.engine.ir import Dims, Node
-from glowcfg.engine.passes.building import broadcast, converted, folded, reshaped, spread
+from glowcfg.engine.passes.builders import broadcast, converted, folded, reshaped, spread
 from glowcfg.engine.passes.lowering.registry import lowering
 
 

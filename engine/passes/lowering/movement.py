@@ -6,7 +6,7 @@ import numpy as np
 
 from glowcfg.engine import ir
 from glowcfg.engine.ir import Array, Node
-from glowcfg.engine.passes.building import converted, reshaped, spread
+from glowcfg.engine.passes.builders import converted, reshaped, spread
 from glowcfg.engine.passes.lowering.registry import lowering
 from glowcfg.engine.reference.movement import sample_positions
 

@@ -5,7 +5,7 @@ from functools import reduce
 
 from glowcfg.engine import ir, reference
 from glowcfg.engine.ir import FusedActivation, Node
-from glowcfg.engine.passes.building import broadcast, converted, folded, joined, reshaped, sliced
+from glowcfg.engine.passes.builders import broadcast, converted, folded, joined, reshaped, sliced
 from glowcfg.engine.passes.lowering.registry import lowering
 
 _ACTIVATIONS: dict[FusedActivation, Callable[..., Node]] = {

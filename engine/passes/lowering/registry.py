@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from glowcfg.engine import ir
 from glowcfg.engine.ir import Node
-from glowcfg.engine.passes.building import converted
+from glowcfg.engine.passes.builders import converted
 from glowcfg.engine.passes.driver import Context, rewrite
 from glowcfg.engine.passes.names import LOWER
 

@@ -4,9 +4,9 @@ import math
 
 from glowcfg.engine import ir
 from glowcfg.engine.ir import Node
-from glowcfg.engine.passes.building import reshaped
+from glowcfg.engine.passes.builders import reshaped
 from glowcfg.engine.passes.driver import Context, rewrite
-from glowcfg.engine.passes.matching import compact, either_way, if_same_type, is_constant, uniform_value
+from glowcfg.engine.passes.patterns import compact, either_way, if_same_type, is_constant, uniform_value
 
 
 @rewrite("OptimizeArithmeticNodes")

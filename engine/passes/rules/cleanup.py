@@ -8,7 +8,7 @@ import numpy as np
 from glowcfg.engine import ir
 from glowcfg.engine.ir import Node
 from glowcfg.engine.passes.driver import Context, rewrite, sweep
-from glowcfg.engine.passes.matching import if_same_type, uniform_value
+from glowcfg.engine.passes.patterns import if_same_type, uniform_value
 
 _SAMPLES = 16
 

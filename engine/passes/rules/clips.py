@@ -5,7 +5,7 @@ import math
 from glowcfg.engine import ir
 from glowcfg.engine.ir import Node
 from glowcfg.engine.passes.driver import Context, rewrite
-from glowcfg.engine.passes.matching import either_way, uniform_value
+from glowcfg.engine.passes.patterns import either_way, uniform_value
 
 _EXACT_IN_FLOAT32 = 2**24
 

@@ -6,9 +6,9 @@ from itertools import accumulate
 from glowcfg.engine import ir
 from glowcfg.engine.flags import flag_key
 from glowcfg.engine.ir import Node
-from glowcfg.engine.passes.building import joined, reshaped, transposed
+from glowcfg.engine.passes.builders import joined, reshaped, transposed
 from glowcfg.engine.passes.driver import Context, Rewrite, rewrite
-from glowcfg.engine.passes.matching import matching_axis
+from glowcfg.engine.passes.patterns import matching_axis
 
 _SINK_TANH_BELOW_CONCAT = flag_key("generic.sink_tanh_below_concat")
 

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 from glowcfg.engine import ir, reference
 from glowcfg.engine.ir import Node
-from glowcfg.engine.passes.building import broadcast, is_fixed, reshaped
+from glowcfg.engine.passes.builders import broadcast, is_fixed, reshaped
 from glowcfg.engine.passes.driver import Context, rewrite
-from glowcfg.engine.passes.matching import compact, uniform_value
 from glowcfg.engine.passes.names import QUANTIZE_CONSTANTS
+from glowcfg.engine.passes.patterns import compact, uniform_value
 from glowcfg.engine.symbolic import same
 from glowcfg.errors import InputError
 

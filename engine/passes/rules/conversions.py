@@ -8,7 +8,7 @@ import numpy as np
 from glowcfg.engine import ir, reference
 from glowcfg.engine.ir import ElemKind, Node
 from glowcfg.engine.passes.driver import Context, rewrite
-from glowcfg.engine.passes.matching import if_same_type
+from glowcfg.engine.passes.patterns import if_same_type
 from glowcfg.engine.reference.quantization import real_range
 
 

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 from glowcfg.engine import ir
 from glowcfg.engine.ir import FusedActivation, Node
-from glowcfg.engine.passes.building import folded
+from glowcfg.engine.passes.builders import folded
 from glowcfg.engine.passes.driver import Context, rewrite
-from glowcfg.engine.passes.matching import covers, either_way, uniform_value, values_along
 from glowcfg.engine.passes.names import FUSE_ACTIVATIONS
+from glowcfg.engine.passes.patterns import covers, either_way, uniform_value, values_along
 from glowcfg.engine.passes.rules.rescales import may_change_scales
 
 _PLAIN_ACTIVATIONS: dict[type[Node], FusedActivation] = {

@@ -7,9 +7,9 @@ import numpy as np
 
 from glowcfg.engine import ir, reference
 from glowcfg.engine.ir import Array, Node
-from glowcfg.engine.passes.building import spread
+from glowcfg.engine.passes.builders import spread
 from glowcfg.engine.passes.driver import Context, rewrite
-from glowcfg.engine.passes.matching import (
+from glowcfg.engine.passes.patterns import (
     constant_values,
     either_way,
     if_same_type,

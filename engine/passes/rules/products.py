@@ -6,9 +6,9 @@ from itertools import chain, pairwise
 
 from glowcfg.engine import ir
 from glowcfg.engine.ir import Node
-from glowcfg.engine.passes.building import broadcast, folded, inverse, joined, reshaped, sliced, transposed
+from glowcfg.engine.passes.builders import broadcast, folded, inverse, joined, reshaped, sliced, transposed
 from glowcfg.engine.passes.driver import Context, rewrite, sweep
-from glowcfg.engine.passes.matching import compact, either_way, values_along
+from glowcfg.engine.passes.patterns import compact, either_way, values_along
 
 
 @rewrite("FoldMatMulAddIntoFullyConnected")

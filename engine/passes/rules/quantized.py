@@ -6,9 +6,9 @@ import numpy as np
 
 from glowcfg.engine import ir, reference
 from glowcfg.engine.ir import FusedActivation, Node
-from glowcfg.engine.passes.building import emitting, reading, rescaled
+from glowcfg.engine.passes.builders import emitting, reading, rescaled
 from glowcfg.engine.passes.driver import Context, Rewrite, rewrite
-from glowcfg.engine.passes.matching import if_same_type
+from glowcfg.engine.passes.patterns import if_same_type
 from glowcfg.engine.passes.rules.conversions import dequantizes_whole
 from glowcfg.engine.passes.rules.rescales import may_change_scales, ranges_are_real
 from glowcfg.engine.reference.quantization import choose_quantization, quantize, real_range

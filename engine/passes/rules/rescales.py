@@ -3,9 +3,9 @@
 from glowcfg.engine import ir, reference
 from glowcfg.engine.flags import flag_key
 from glowcfg.engine.ir import Node
-from glowcfg.engine.passes.building import emitting, reading, rescaled
+from glowcfg.engine.passes.builders import emitting, reading, rescaled
 from glowcfg.engine.passes.driver import Context, rewrite
-from glowcfg.engine.passes.matching import covers, either_way, if_same_type, uniform_value
+from glowcfg.engine.passes.patterns import covers, either_way, if_same_type, uniform_value
 from glowcfg.engine.passes.rules.conversions import dequantizes_whole
 from glowcfg.engine.reference.quantization import real_range
 

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 from glowcfg.engine import ir
 from glowcfg.engine.ir import Node
-from glowcfg.engine.passes.building import keeps_order, reshaped, sliced
+from glowcfg.engine.passes.builders import keeps_order, reshaped, sliced
 from glowcfg.engine.passes.driver import Context, rewrite
-from glowcfg.engine.passes.matching import if_same_type, uniform_value
+from glowcfg.engine.passes.patterns import if_same_type, uniform_value
 from glowcfg.engine.symbolic import same
 
 

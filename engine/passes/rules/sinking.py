@@ -6,9 +6,9 @@ from typing import Any, TypeGuard
 from glowcfg.engine import ir
 from glowcfg.engine.flags import flag_key
 from glowcfg.engine.ir import Dims, Node
-from glowcfg.engine.passes.building import broadcast, inverse, permuted, reshaped, transposed
+from glowcfg.engine.passes.builders import broadcast, inverse, permuted, reshaped, transposed
 from glowcfg.engine.passes.driver import Context, Rewrite, rewrite
-from glowcfg.engine.passes.matching import matching_axis
+from glowcfg.engine.passes.patterns import matching_axis
 
 _HOIST_TANH_ABOVE_SPLIT = flag_key("pipeline.hoist_tanh_above_split")
 

@@ -12,7 +12,7 @@ import pytest
 
 import glowcfg
 from glowcfg.engine.backends.cpu.processor import supported_isas
-from glowcfg.engine.diagnosis.stepping import time_steps
+from glowcfg.engine.diagnosis.step_times import time_steps
 from glowcfg.engine.runtime import program_of
 from tests.effects.table import model, normal
 from tests.engine.runtime.support import INTERPRETER, PATIENCE, TABLE, config, devices

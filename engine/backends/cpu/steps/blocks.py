@@ -7,7 +7,7 @@ import numpy as np
 
 from glowcfg.engine import ir
 from glowcfg.engine.backends.cpu.builder import Builder, emit, literal
-from glowcfg.engine.backends.cpu.fused import Fused
+from glowcfg.engine.backends.cpu.fused_nodes import Fused
 from glowcfg.engine.backends.cpu.instructions import Instruction, float_instruction, program_for
 from glowcfg.engine.backends.cpu.native import lib
 from glowcfg.engine.backends.cpu.steps.elementwise import converted, stand_in

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from glowcfg.engine import ir
 from glowcfg.engine.backends.cpu.builder import Builder, emit
-from glowcfg.engine.backends.cpu.fused import FusedElementwise
+from glowcfg.engine.backends.cpu.fused_nodes import FusedElementwise
 from glowcfg.engine.backends.cpu.instructions import conversion, is_carried, program_for
 from glowcfg.engine.backends.cpu.views import View, shared_order
 from glowcfg.engine.symbolic import same

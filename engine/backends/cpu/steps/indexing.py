@@ -6,7 +6,7 @@ from typing import Any
 from glowcfg.engine import ir, reference
 from glowcfg.engine.backends.cpu.builder import Builder, emit
 from glowcfg.engine.backends.cpu.instructions import C_TYPES
-from glowcfg.engine.backends.cpu.linking import Structs
+from glowcfg.engine.backends.cpu.linker import Structs
 from glowcfg.engine.backends.cpu.native import lib
 from glowcfg.engine.backends.cpu.steps.elementwise import converted
 from glowcfg.engine.backends.cpu.steps.reductions import with_last, working_kind

@@ -8,7 +8,7 @@ import numpy as np
 
 from glowcfg.engine import ir, symbolic
 from glowcfg.engine.backends.cpu.builder import Builder, emit, literal
-from glowcfg.engine.backends.cpu.fused import FusedIntegerProduct
+from glowcfg.engine.backends.cpu.fused_nodes import FusedIntegerProduct
 from glowcfg.engine.backends.cpu.instructions import (
     float_instruction,
     on_each,
@@ -20,9 +20,9 @@ from glowcfg.engine.backends.cpu.steps.elementwise import as_real, converted, st
 from glowcfg.engine.backends.cpu.steps.factors import WORD, Factors, as_words, describe, flipped, pieces
 from glowcfg.engine.backends.cpu.steps.products import emit_integer_product
 from glowcfg.engine.backends.cpu.steps.windows import convolution_factors, is_depthwise
-from glowcfg.engine.backends.cpu.views import View, Weight
+from glowcfg.engine.backends.cpu.views import View, WeightBuffer
 from glowcfg.engine.ir import Array, ElemKind
-from glowcfg.engine.passes.matching import constant_values, uniform_value
+from glowcfg.engine.passes.patterns import constant_values, uniform_value
 from glowcfg.engine.reference.quantization import quantize, real
 
 _UNSIGNED, _SIGNED, _INT32, _FLOAT = map(np.dtype, ("uint8", "int8", "int32", "float32"))
@@ -241,10 +241,10 @@ def _dequantized(plan: Builder, steps: View, scales: View, offsets: View) -> Vie
     centred = ir.Sub(q, offset)
     program = program_for([q, offset, centred, ir.Mul(centred, inputs[2])], inputs) or []
     target = View.fresh(_FLOAT, steps.dims)
-    if not all(isinstance(view.buffer, Weight) for view in views):
+    if not all(isinstance(view.buffer, WeightBuffer) for view in views):
         plan.map(program, views, target)
         return target
-    recipe = repr([view.buffer.key for view in views if isinstance(view.buffer, Weight)])
+    recipe = repr([view.buffer.key for view in views if isinstance(view.buffer, WeightBuffer)])
     return plan.derive(steps, recipe, target, lambda plan: plan.map(program, views, target))
 
 

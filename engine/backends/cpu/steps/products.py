@@ -5,11 +5,11 @@ from functools import singledispatch
 
 from glowcfg.engine import ir
 from glowcfg.engine.backends.cpu.builder import Builder, emit
-from glowcfg.engine.backends.cpu.fused import FusedProduct
+from glowcfg.engine.backends.cpu.fused_nodes import FusedProduct
 from glowcfg.engine.backends.cpu.instructions import Instruction, conversion, float_instruction, on_each
 from glowcfg.engine.backends.cpu.native import lib
 from glowcfg.engine.backends.cpu.steps.factors import WORD, Factors, as_words, describe, flipped, pieces
-from glowcfg.engine.backends.cpu.views import View, Weight, offsets
+from glowcfg.engine.backends.cpu.views import View, WeightBuffer, offsets
 from glowcfg.engine.ir import ElemKind
 from glowcfg.engine.symbolic import same, smaller
 
@@ -84,7 +84,7 @@ def has_lines(matrices: View) -> bool:
 def _is_read_once(factors: Factors) -> bool:
     """Whether one row meets a matrix that is new in each run, so that packing it would not pay."""
     a, b, _ = factors
-    if isinstance(b.buffer, Weight) or a.dtype == WORD or not same(a.dims[1], 1):
+    if isinstance(b.buffer, WeightBuffer) or a.dtype == WORD or not same(a.dims[1], 1):
         return False
     return has_lines(b) or has_lines(flipped(b))
 

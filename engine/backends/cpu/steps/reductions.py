@@ -12,7 +12,7 @@ from glowcfg.engine.backends.cpu.steps.elementwise import converted
 from glowcfg.engine.backends.cpu.steps.folds import fold, taps_of_axes
 from glowcfg.engine.backends.cpu.views import View
 from glowcfg.engine.ir import Dims, ElemKind
-from glowcfg.engine.passes.building import inverse
+from glowcfg.engine.passes.builders import inverse
 from glowcfg.engine.symbolic import deferred, surely_less, varies
 
 _LONG_LINE, _PARTS = 16 * 1024, 16

@@ -9,7 +9,7 @@ from glowcfg.engine.onnx.operators.build import add, cast, less, less_equal, pos
 from glowcfg.engine.onnx.operators.microsoft import heads
 from glowcfg.engine.onnx.operators.microsoft.indices import checked, number
 from glowcfg.engine.onnx.operators.microsoft.products import integer_matmul_to_float
-from glowcfg.engine.onnx.operators.registry import Call, require
+from glowcfg.engine.onnx.operators.registry import OperatorCall, require
 from glowcfg.engine.onnx.operators.vendor import (
     converts_microsoft,
     require_dims,
@@ -57,7 +57,7 @@ def _after(past: Node | None, new: Node, name: str) -> Node:
 
 
 def _self_attention(
-    call: Call,
+    call: OperatorCall,
     projected: Node,
     mask_index: Node | None,
     past: Node | None,
@@ -97,7 +97,7 @@ def _self_attention(
 
 @converts_microsoft("Attention")
 def attention(
-    call: Call,
+    call: OperatorCall,
     x: Node,
     weights: Node,
     bias: Node | None = None,
@@ -141,7 +141,7 @@ def attention(
 
 @converts_microsoft("QAttention")
 def quantized_attention(
-    call: Call,
+    call: OperatorCall,
     x: Node,
     weights: Node,
     bias: Node,
@@ -199,7 +199,7 @@ def _projections(query: Node, key: Node | None, value: Node | None, num_heads: i
 
 @converts_microsoft("MultiHeadAttention")
 def multi_head_attention(
-    call: Call,
+    call: OperatorCall,
     query: Node,
     key: Node | None = None,
     value: Node | None = None,

@@ -18,7 +18,7 @@ from glowcfg.engine.onnx.operators.build import (
 )
 from glowcfg.engine.onnx.operators.microsoft import heads
 from glowcfg.engine.onnx.operators.microsoft.indices import checked, number
-from glowcfg.engine.onnx.operators.registry import Call, require
+from glowcfg.engine.onnx.operators.registry import OperatorCall, require
 from glowcfg.engine.onnx.operators.vendor import (
     converts_microsoft,
     require_dims,
@@ -39,7 +39,7 @@ def _places(position_ids: Node, batch: int, length: int) -> Node:
 
 @converts_microsoft("RotaryEmbedding")
 def rotary_embedding(
-    call: Call,
+    call: OperatorCall,
     x: Node,
     position_ids: Node,
     cos_cache: Node,
@@ -126,7 +126,7 @@ def _weights(logits: Node, sink: Node | None) -> Node:
 
 @converts_microsoft("GroupQueryAttention")
 def group_query_attention(
-    call: Call,
+    call: OperatorCall,
     query: Node,
     key: Node | None,
     value: Node | None,

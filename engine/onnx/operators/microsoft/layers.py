@@ -13,7 +13,7 @@ from glowcfg.engine.onnx.operators import build, elementwise, normalization
 from glowcfg.engine.onnx.operators.build import add, cast, widened
 from glowcfg.engine.onnx.operators.microsoft.indices import checked
 from glowcfg.engine.onnx.operators.quantization import real
-from glowcfg.engine.onnx.operators.registry import Call, require
+from glowcfg.engine.onnx.operators.registry import OperatorCall, require
 from glowcfg.engine.onnx.operators.vendor import converts_microsoft, require_dims, require_rank, switch
 from glowcfg.engine.onnx.tensors import element_code
 from glowcfg.errors import ModelError
@@ -31,28 +31,28 @@ def _biased(x: Node, bias: Node | None) -> Node:
 
 
 @converts_microsoft("Gelu")
-def gelu(call: Call, x: Node) -> Node:
+def gelu(call: OperatorCall, x: Node) -> Node:
     return ir.Gelu(x)
 
 
 @converts_microsoft("BiasGelu")
-def bias_gelu(call: Call, x: Node, bias: Node) -> Node:
+def bias_gelu(call: OperatorCall, x: Node, bias: Node) -> Node:
     return cast(ir.Gelu(_biased(x, bias)), x.type.kind)
 
 
 @converts_microsoft("FastGelu")
-def fast_gelu(call: Call, x: Node, bias: Node | None = None) -> Node:
+def fast_gelu(call: OperatorCall, x: Node, bias: Node | None = None) -> Node:
     return cast(ir.Gelu(_biased(x, bias), approximate=True), x.type.kind)
 
 
 @converts_microsoft("QuickGelu")
-def quick_gelu(call: Call, x: Node, *, alpha: float = 1.702) -> Node:
+def quick_gelu(call: OperatorCall, x: Node, *, alpha: float = 1.702) -> Node:
     return cast(elementwise.swish(call, widened(x), alpha=alpha), x.type.kind)
 
 
 @converts_microsoft("LayerNormalization")
 def early_layer_normalization(
-    call: Call,
+    call: OperatorCall,
     x: Node,
     scale: Node,
     bias: Node | None = None,
@@ -69,7 +69,13 @@ def early_layer_normalization(
 
 @converts_microsoft("SimplifiedLayerNormalization")
 def simplified_layer_normalization(
-    call: Call, x: Node, scale: Node, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = _FLOAT
+    call: OperatorCall,
+    x: Node,
+    scale: Node,
+    *,
+    axis: int = -1,
+    epsilon: float = 1e-5,
+    stash_type: int = _FLOAT,
 ) -> list[Node]:
     require(build.common_dims(x.dims, scale.dims) == x.dims, "the scale must broadcast to the input")
     wide = widened(x)
@@ -92,7 +98,7 @@ def _with_skip(x: Node, skip: Node, bias: Node | None, **vectors: Node | None) -
 
 @converts_microsoft("SkipLayerNormalization")
 def skip_layer_normalization(
-    call: Call,
+    call: OperatorCall,
     x: Node,
     skip: Node,
     gamma: Node,
@@ -111,7 +117,7 @@ def skip_layer_normalization(
 
 @converts_microsoft("SkipSimplifiedLayerNormalization")
 def skip_simplified_layer_normalization(
-    call: Call, x: Node, skip: Node, gamma: Node, bias: Node | None = None, *, epsilon: float = 1e-12
+    call: OperatorCall, x: Node, skip: Node, gamma: Node, bias: Node | None = None, *, epsilon: float = 1e-12
 ) -> list[Node]:
     total = _with_skip(x, skip, bias, gamma=gamma)
     y, inverse = simplified_layer_normalization(call, total, widened(gamma), epsilon=epsilon)
@@ -160,7 +166,7 @@ def _mask_index(ids: Node, mask: Node | None) -> Node:
 
 @converts_microsoft("EmbedLayerNormalization")
 def embed_layer_normalization(
-    call: Call,
+    call: OperatorCall,
     input_ids: Node,
     segment_ids: Node | None,
     word_embedding: Node,
@@ -183,7 +189,7 @@ def embed_layer_normalization(
 
 @converts_microsoft("QEmbedLayerNormalization")
 def quantized_embed_layer_normalization(
-    call: Call,
+    call: OperatorCall,
     input_ids: Node,
     segment_ids: Node | None,
     word_embedding: Node,

@@ -8,7 +8,7 @@ from glowcfg.engine.ir import Dims, ElemKind, Node
 from glowcfg.engine.onnx.operators import build, elementwise, products, windows
 from glowcfg.engine.onnx.operators.build import add, cast, mul
 from glowcfg.engine.onnx.operators.quantization import integer_matmul, quantize_dynamically
-from glowcfg.engine.onnx.operators.registry import Call, choose, require
+from glowcfg.engine.onnx.operators.registry import OperatorCall, choose, require
 from glowcfg.engine.onnx.operators.vendor import converts_microsoft, require_dims
 
 #: Each takes the value, and then its own parameters in the order in which ONNX lists them.
@@ -33,7 +33,7 @@ _ACTIVATIONS: dict[str, tuple[int, Callable[..., Node]]] = {
 }
 
 
-def _activated(call: Call, x: Node, activation: str, parameters: tuple[float, ...]) -> Node:
+def _activated(call: OperatorCall, x: Node, activation: str, parameters: tuple[float, ...]) -> Node:
     count, function = choose("activation", activation, _ACTIVATIONS) if activation else (0, None)
     subject = f"the activation {activation}" if activation else "a node without an activation"
     require(len(parameters) == count, f"{subject} takes {count} parameters, but has {len(parameters)}")
@@ -42,7 +42,7 @@ def _activated(call: Call, x: Node, activation: str, parameters: tuple[float, ..
 
 @converts_microsoft("FusedMatMul", "TransposeMatMul")
 def fused_matmul(
-    call: Call,
+    call: OperatorCall,
     a: Node,
     b: Node,
     *,
@@ -68,7 +68,7 @@ def fused_matmul(
 
 @converts_microsoft("FusedGemm")
 def fused_gemm(
-    call: Call,
+    call: OperatorCall,
     a: Node,
     b: Node,
     c: Node | None = None,
@@ -92,7 +92,7 @@ def fused_gemm(
 
 @converts_microsoft("FusedConv")
 def fused_convolution(
-    call: Call,
+    call: OperatorCall,
     x: Node,
     weights: Node,
     bias: Node | None = None,
@@ -115,7 +115,7 @@ def fused_convolution(
 
 @converts_microsoft("MatMulIntegerToFloat")
 def integer_matmul_to_float(
-    call: Call,
+    call: OperatorCall,
     a: Node,
     b: Node,
     a_scale: Node,
@@ -140,7 +140,7 @@ def integer_matmul_to_float(
 
 @converts_microsoft("DynamicQuantizeMatMul")
 def dynamically_quantized_matmul(
-    call: Call, a: Node, b: Node, b_scale: Node, b_zero: Node | None = None, bias: Node | None = None
+    call: OperatorCall, a: Node, b: Node, b_scale: Node, b_zero: Node | None = None, bias: Node | None = None
 ) -> Node:
     steps, scale, zero = quantize_dynamically(call, a)
     return integer_matmul_to_float(call, steps, b, scale, b_scale, zero, b_zero, bias)

@@ -15,13 +15,13 @@ from glowcfg.engine.onnx.operators.quantization import (
     real_bias,
     stored,
 )
-from glowcfg.engine.onnx.operators.registry import Call, Converter, require
+from glowcfg.engine.onnx.operators.registry import Converter, OperatorCall, require
 from glowcfg.engine.onnx.operators.vendor import converts_microsoft
 
 
 def _unary(function: Callable[..., Node]) -> Converter:
     def convert(
-        call: Call,
+        call: OperatorCall,
         x: Node,
         scale: Node,
         zero: Node | None,
@@ -36,7 +36,7 @@ def _unary(function: Callable[..., Node]) -> Converter:
 
 def _binary(kind: type[ir.Binary]) -> Converter:
     def convert(
-        call: Call,
+        call: OperatorCall,
         a: Node,
         a_scale: Node,
         a_zero: Node | None,
@@ -52,21 +52,25 @@ def _binary(kind: type[ir.Binary]) -> Converter:
     return convert
 
 
-def _in_layout(pool: Callable[..., Node], call: Call, x: Node, channels_last: int, **geometry: Any) -> Node:
+def _in_layout(
+    pool: Callable[..., Node], call: OperatorCall, x: Node, channels_last: int, **geometry: Any
+) -> Node:
     y = pool(call, build.move_axis(x, -1, 1) if channels_last else x, **geometry)
     return build.move_axis(y, 1, -1) if channels_last else y
 
 
-def _global_average(call: Call, x: Node, *, channels_last: int = 0) -> Node:
+def _global_average(call: OperatorCall, x: Node, *, channels_last: int = 0) -> Node:
     return _in_layout(windows.global_average_pool, call, x, channels_last)
 
 
-def _average(call: Call, x: Node, *, kernel_shape: Dims, channels_last: int = 0, **given: Any) -> Node:
+def _average(
+    call: OperatorCall, x: Node, *, kernel_shape: Dims, channels_last: int = 0, **given: Any
+) -> Node:
     geometry = {"auto_pad": "NOTSET", "count_include_pad": 0, "kernel_shape": kernel_shape} | given
     return _in_layout(windows.average_pool, call, x, channels_last, **geometry)
 
 
-def _softmax(call: Call, x: Node, *, opset: int, axis: int = -1) -> Node:
+def _softmax(call: OperatorCall, x: Node, *, opset: int, axis: int = -1) -> Node:
     axis = build.axis_of(axis, x.type.rank)
     return (
         ir.SoftMax(x, axis) if opset >= 13 else build.reshape(ir.SoftMax(build.flatten(x, axis), 1), *x.dims)
@@ -84,7 +88,7 @@ converts_microsoft("QLinearAveragePool")(_unary(_average))
 converts_microsoft("QLinearSoftmax")(_unary(_softmax))
 
 
-def _reals(call: Call, operands: tuple[Node, ...]) -> list[Node]:
+def _reals(call: OperatorCall, operands: tuple[Node, ...]) -> list[Node]:
     require(
         operands and len(operands) % 3 == 0 and all(operands), "each input needs a scale and a zero point"
     )
@@ -92,13 +96,15 @@ def _reals(call: Call, operands: tuple[Node, ...]) -> list[Node]:
 
 
 @converts_microsoft("QLinearConcat")
-def linear_concat(call: Call, y_scale: Node, y_zero: Node, first: Node, *rest: Any, axis: int) -> Node:
+def linear_concat(
+    call: OperatorCall, y_scale: Node, y_zero: Node, first: Node, *rest: Any, axis: int
+) -> Node:
     y = build.concat(_reals(call, (first, *rest)), build.axis_of(axis, first.type.rank))
     return stored(call, y, y_scale, y_zero, first)
 
 
 @converts_microsoft("QLinearWhere")
-def linear_where(call: Call, condition: Node, *operands: Any) -> Node:
+def linear_where(call: OperatorCall, condition: Node, *operands: Any) -> Node:
     *branches, y_scale, y_zero = operands
     require(len(branches) == 6 and y_scale, "expected two inputs and the result, with scales and zero points")
     return stored(call, build.where(condition, *_reals(call, tuple(branches))), y_scale, y_zero, branches[0])
@@ -106,7 +112,7 @@ def linear_where(call: Call, condition: Node, *operands: Any) -> Node:
 
 @converts_microsoft("QGemm")
 def linear_gemm(
-    call: Call,
+    call: OperatorCall,
     a: Node,
     a_scale: Node,
     a_zero: Node | None,
@@ -138,7 +144,7 @@ def linear_gemm(
 
 @converts_microsoft("DynamicQuantizeLSTM")
 def dynamic_lstm(
-    call: Call, x: Node, weights: Node, recurrence: Node, *rest: Any, **given: Any
+    call: OperatorCall, x: Node, weights: Node, recurrence: Node, *rest: Any, **given: Any
 ) -> list[Node]:
     """An LSTM with transposed integer weights, which quantizes the input of each product by its own range."""
     require(len(rest) == 9 and all(rest[5:]), "W and R each need a scale and a zero point")

@@ -7,7 +7,7 @@ import numpy as np
 
 from glowcfg.engine import ir
 from glowcfg.engine.ir import Array
-from glowcfg.engine.onnx.known import MAX_COMPUTED_BYTES, ValuesNeeded
+from glowcfg.engine.onnx.known_values import MAX_COMPUTED_BYTES, ValuesNeeded
 from glowcfg.errors import InputError, ModelError
 
 _VIEWS = (ir.Reshape, ir.Transpose, ir.Broadcast, ir.Tile, ir.Slice, ir.StridedSlice)

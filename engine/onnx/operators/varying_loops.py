@@ -4,15 +4,15 @@ from collections.abc import Callable, Sequence
 
 from glowcfg.engine import ir
 from glowcfg.engine.ir import ElemKind, Node
-from glowcfg.engine.onnx.known import ValuesNeeded
-from glowcfg.engine.onnx.operators.registry import Call, Value
+from glowcfg.engine.onnx.known_values import ValuesNeeded
+from glowcfg.engine.onnx.operators.registry import OperatorCall, Value
 
 #: The passes for precision do not look inside a loop, and nodes of these kinds need them.
 _NARROW_FLOATS = (ElemKind.FLOAT16, ElemKind.BFLOAT16)
 
 
 def repeated(
-    call: Call,
+    call: OperatorCall,
     trip: Callable[[list[Node], list[Node]], Sequence[Value] | None],
     initial: Sequence[Value],
     sequences: Sequence[Node],
@@ -48,7 +48,7 @@ def repeated(
     return [ir.Result(loop, index) for index in range(len(results))]
 
 
-def _parameter(call: Call, of_type: ir.Type) -> Node:
+def _parameter(call: OperatorCall, of_type: ir.Type) -> Node:
     return ir.Placeholder(of_type).named("", [call.name])
 
 

@@ -12,7 +12,7 @@ from glowcfg.engine.ir import Array
 from glowcfg.engine.onnx.graph import Operator
 from glowcfg.engine.onnx.operators.selection import SELECTIONS
 from glowcfg.engine.onnx.operators.sequences import ON_ARRAYS
-from glowcfg.engine.onnx.scripts import Branch, HostStep, Repetition, Script, Segment
+from glowcfg.engine.onnx.scripts import Branch, HostStep, ModelScript, Repetition, Segment
 from glowcfg.errors import ModelError
 
 Tensors: TypeAlias = dict[str, Array]  # between segments, a name may also hold a sequence, as a tuple
@@ -27,7 +27,7 @@ _IN_C = {
 _SELECTIONS: Mapping[str, Callable[..., list[Array]]] = _IN_C if HAS_KERNELS else SELECTIONS
 
 
-def run_script(script: Script, inputs: Mapping[str, Array], run_segment: RunSegment) -> Tensors:
+def run_script(script: ModelScript, inputs: Mapping[str, Array], run_segment: RunSegment) -> Tensors:
     """The outputs are new arrays, each of its own."""
     outputs, taken = {}, set(map(id, inputs.values()))
     for name, array in zip(script.outputs, _run(script, dict(inputs), run_segment), strict=True):
@@ -36,7 +36,7 @@ def run_script(script: Script, inputs: Mapping[str, Array], run_segment: RunSegm
     return outputs
 
 
-def _run(script: Script, tensors: Tensors, run_segment: RunSegment) -> list[Array]:
+def _run(script: ModelScript, tensors: Tensors, run_segment: RunSegment) -> list[Array]:
     for step in script.steps:
         if isinstance(step, Segment):
             tensors |= _run_segment(step, tensors, run_segment)

@@ -7,7 +7,7 @@ import numpy as np
 
 from glowcfg.engine import ir, reference
 from glowcfg.engine.ir import Array, Dims, Node
-from glowcfg.engine.passes.building import reshaped, transposed
+from glowcfg.engine.passes.builders import reshaped, transposed
 from glowcfg.engine.reference.quantization import real, real_range, stored
 from glowcfg.engine.symbolic import exact_quotient, same, smaller
 
