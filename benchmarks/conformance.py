@@ -17,7 +17,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-from onnx.backend.test.loader import load_model_tests
+from onnx.backend.test.case.node import collect_testcases
 from onnx.backend.test.runner import Runner
 
 import glowcfg
@@ -57,7 +57,7 @@ def pin(cases, verdicts):
 def node_cases():
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # some cases overflow on purpose
-        return load_model_tests(kind="node")
+        return collect_testcases(None)
 
 
 def as_arrays(values):

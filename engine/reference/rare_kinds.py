@@ -11,7 +11,9 @@ from glowcfg.engine.reference.evaluation import semantics
 
 @semantics.register
 def _function(node: ir.RareFunction, x: Array) -> Any:
-    return getattr(np, node.kind.lower())(x)
+    name = node.kind.lower()
+    is_inverse = name.startswith(("asin", "acos", "atan"))  # NumPy 1 has these only as arcsin and so on
+    return getattr(np, f"arc{name[1:]}" if is_inverse else name)(x)
 
 
 @semantics.register

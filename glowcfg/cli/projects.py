@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import NamedTuple
 
+from glowcfg import collector
 from glowcfg.errors import SettingsError
 
 #: The module whose `run_line(value, arguments)` carries out a line that has the option. It is imported late.
@@ -21,7 +22,9 @@ class ProjectLine(NamedTuple):
     arguments: list[str]
 
     def run(self) -> int:
-        status: int = import_module(_RUNNERS[self.option]).run_line(self.value, self.arguments)
+        with collector.paused():
+            runner = import_module(_RUNNERS[self.option])
+        status: int = runner.run_line(self.value, self.arguments)
         return status
 
 

@@ -2,9 +2,11 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
+from glowcfg import collector
 from glowcfg.cli.command import Argument, Call, Command
 from glowcfg.cli.file_commands import COMPLETION, DIFF, SCHEMA, VALIDATE
 from glowcfg.cli.inspection import CONFIG, EXPLAIN, FLAGS, GROUPS, subject_of
@@ -100,7 +102,10 @@ def tree_program(
 
 def run_line(folder: str, arguments: list[str]) -> int:
     program = tree_program(Project((_tree_at(user_path(folder)),)))
-    return run(program, program.read(arguments))
+    request = program.read(arguments)
+    # Only `validate` composes often enough to leave much garbage.
+    with nullcontext() if request.command == VALIDATE.name else collector.paused():
+        return run(program, request)
 
 
 def _tree_at(folder: Path) -> Path:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
-from onnx import ModelProto, ValueInfoProto, helper, numpy_helper
+from onnx import ModelProto, ValueInfoProto, defs, helper, numpy_helper
 
 from glowcfg.engine import ir
 from glowcfg.engine.onnx.export.names import Names
@@ -150,6 +150,8 @@ def standard_model(function: ir.Function) -> ModelProto:
         (graph.output, [save.output for save in function.saves]),
     ):
         ends.extend(declaration(each.name, each.host_type or each.type) for each in placeholders)
+    if out.opset > defs.onnx_opset_version():
+        raise ModelError(f"this model needs opset {out.opset}, which the installed onnx lacks. Upgrade onnx.")
     model.opset_import.add(version=out.opset)
     model.ir_version = helper.find_min_ir_version_for(model.opset_import)
     return model
