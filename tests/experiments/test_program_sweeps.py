@@ -185,6 +185,16 @@ def test_tuning_writes_a_preset_that_gives_the_best_result_again(app, kind):
 
 
 @pytest.mark.large
+@pytest.mark.parametrize("preset", ["preset=slow", "preset=slow,big"])
+def test_a_tuned_preset_keeps_another_preset_and_says_what_overrules_it(app, declared, preset):
+    Path("conf/preset/slow.yaml").write_text("model: {depth: 4}\n")
+    tuned = app("tune", preset, "lr=1,2", "--minimize=loss", JSON, FLAGS_lr="5")
+    assert "lr is not as in the best trial, since environment FLAGS_lr" in tuned.err
+    values = app("config", *tuned.json["usage"], JSON).json
+    assert (values["lr"], values["model"]["depth"]) == (1, 4)
+
+
+@pytest.mark.large
 def test_tuning_tries_no_point_twice_and_goes_on_after_a_crash(app, declared):
     tuned = app("tune", "act=crash,bare", "model.depth=range(1,3)", "--minimize", "value", JSON).json
     assert tuned["settings"] == {"act": "bare", "model.depth": 1} and runs() == 4

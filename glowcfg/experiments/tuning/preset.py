@@ -53,7 +53,10 @@ def preset_text(point: SweepPoint[Config], axes: Sequence[SweptSetting]) -> str:
             word = point.request.words[axis.position]
             value = word.value or ""
             option = value if value.startswith("[") or value == "null" else yaml_value(unquote(value))
-            entries.append(f"  - {'' if word.prefix else 'override '}/{axis.name}: {option}")
+            if axis.name == PRESET:  # the group cannot have a second option, but a file may include another
+                entries.append(f"  - {option}")
+            else:
+                entries.append(f"  - {'' if word.prefix else 'override '}/{axis.name}: {option}")
         else:
             changes.append(_setting(tree, split_key(axis.name)))
     lines = [*(["defaults:", *entries] if entries else []), *yaml_lines(with_changes({}, changes))]

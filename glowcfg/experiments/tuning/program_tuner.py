@@ -26,9 +26,10 @@ from glowcfg.experiments.sweeping.running import write_results
 from glowcfg.experiments.tuning.preset import check_name, preset_path, preset_text, write_preset
 from glowcfg.experiments.tuning.ranges import ranges_in
 from glowcfg.experiments.tuning.study import give_up, require_optuna, studying
+from glowcfg.output.table import is_same
 from glowcfg.phrases import counted
 from glowcfg.problems import warn
-from glowcfg.sources.command_line import Request
+from glowcfg.sources.command_line import Request, Word, hydra_word
 from glowcfg.sources.overrides import argument_origin
 
 if TYPE_CHECKING:
@@ -102,6 +103,8 @@ class ProgramTuner:
             warn(f"{counted(len(self._mistakes), 'combination')} could not be tried: {self._mistakes[0]}")
         if tuning is None:
             raise Error(f"no trial gave a result: {self._why_no_result(table)} See {table.folder}.")
+        if not self._app.is_hydra:
+            self._warn_if_overruled(tuning, name)
         return tuning
 
     def _next_batch(self, study: "Study") -> "dict[int, Trial]":
@@ -165,20 +168,39 @@ class ProgramTuner:
             comments,
             is_for_hydra=self._app.is_hydra,
         )
-        is_new_group = self._app.is_hydra and not self._app.composer.search_path(self._request).has_group(
-            PRESET
-        )
-        usage = ["--config-dir", str(out), *fixed, f"{'+' if is_new_group else ''}{PRESET}={name}"]
+        usage = ["--config-dir", str(out), *fixed, self._choice_of(name).typed[0]]
         return ProgramTuning(best, path, usage, table)
+
+    def _choice_of(self, name: str) -> Word:
+        """With a `+`, unless the preset is to take a place that the program has for one."""
+        if self._app.is_hydra:
+            is_added = not self._app.composer.search_path(self._request).has_group(PRESET)
+        else:
+            is_added = any(word.name == PRESET for word in self._fixed_words())
+        return hydra_word(PRESET, name, "+" if is_added else "")
+
+    def _warn_if_overruled(self, tuning: ProgramTuning, name: str) -> None:
+        """A variable or a config file is stronger than a preset, where the ranges on the line beat it."""
+        request = self._request.with_words([*self._fixed_words(), self._choice_of(name)])
+        request = request._replace(folders=(tuning.preset.parent.parent, *request.folders))
+        loaded = snapshot_of(self._app.compose(request).config)
+        best = snapshot_of(self._points[tuning.trials.rows.index(tuning.best)].config)
+        for key, value in best.values.items():
+            if not is_same(loaded.values.get(key), value):
+                origin = loaded.origin(loaded.registry.flags[key])
+                warn(f"with the preset, {key} is not as in the best trial, since {origin} sets it.")
+
+    def _fixed_words(self) -> list[Word]:
+        searched = {it.axis.position for it in self._ranges}
+        return [word for at, word in enumerate(self._request.words) if at not in searched]
 
     def _fixed(self) -> list[str]:
         """The rest of the line, with secrets masked."""
         request, registry = self._request, snapshot_of(self._points[0].config).registry
-        searched = {it.axis.position for it in self._ranges}
         fixed = [*self._app.search, *(f"--config={file}" for file in request.files)]
         fixed += [f"--config-dir={folder}" for folder in reversed(request.folders)]
         fixed += [f"--config-name={request.config_name}"] if request.config_name else []
-        for word in (word for at, word in enumerate(request.words) if at not in searched):
+        for word in self._fixed_words():
             is_secret = word.value is not None and registry.holds_secrets(word.name)
             fixed += [argument_origin(word, registry).source] if is_secret else word.typed
         return fixed
