@@ -52,7 +52,7 @@ def model_command(name: str, summary: str, work: Work, *arguments: Argument) -> 
 def carry_out(work: Work, call: Call[GlowConfig]) -> int:
     options = call.options
     if options.out:
-        from glowcfg.experiments.records import will_record
+        from glowcfg.experiments.records.recording import will_record
 
         will_record(options.out)
     for name in ("outputs", "html"):

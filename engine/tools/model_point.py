@@ -15,9 +15,9 @@ from glowcfg.engine.tools.tensor_files import write_tensors
 from glowcfg.engine.tools.timing import bench
 from glowcfg.engine.tools.workload import Workload
 from glowcfg.errors import Error
-from glowcfg.experiments.handover import config_in
-from glowcfg.experiments.jobs import TrialReport, own_job
 from glowcfg.experiments.locks import locked
+from glowcfg.experiments.trials.handover import config_in
+from glowcfg.experiments.trials.jobs import TrialReport, own_job
 from glowcfg.origin import DEFAULT
 from glowcfg.reads.verdict import refuse_inert
 from glowcfg.sources.data_file import bind_stored

@@ -22,8 +22,8 @@ from glowcfg.engine.tools.documents import plain
 from glowcfg.engine.tools.workload import Tensors, Workload
 from glowcfg.errors import Error, InputError, ModelError
 from glowcfg.experiments.formats import Format
-from glowcfg.experiments.record_file import RECORD, RECORD_FILE, RunRecord
-from glowcfg.experiments.records import record_of, will_record
+from glowcfg.experiments.records.record_file import RECORD, RECORD_FILE, RunRecord
+from glowcfg.experiments.records.recording import record_of, will_record
 from glowcfg.files import user_path
 
 Place: TypeAlias = str | os.PathLike[str] | None

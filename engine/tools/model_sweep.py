@@ -21,10 +21,10 @@ from glowcfg.engine.tools.model_records import ModelRecord, Recorder
 from glowcfg.engine.tools.model_table import ModelSweep, model_table
 from glowcfg.engine.tools.workload import Inputs, Workload
 from glowcfg.errors import SettingsError
-from glowcfg.experiments.programs import TrialOrder
 from glowcfg.experiments.sweeping.launcher import Launcher
 from glowcfg.experiments.sweeping.points import Checked, points_of
 from glowcfg.experiments.sweeping.running import Progress, SweepPlan, run_sweep
+from glowcfg.experiments.trials.programs import TrialOrder
 from glowcfg.files import guarding, user_path
 from glowcfg.sources.command_line import Request
 

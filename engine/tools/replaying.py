@@ -19,8 +19,8 @@ from glowcfg.engine.tools.model_records import (
     write_record,
 )
 from glowcfg.errors import Error
-from glowcfg.experiments.record_file import compose_recorded, record_path
-from glowcfg.experiments.records import will_record
+from glowcfg.experiments.records.record_file import compose_recorded, record_path
+from glowcfg.experiments.records.recording import will_record
 from glowcfg.files import guarding, note_read, user_path
 from glowcfg.sources.command_line import Request
 

@@ -17,7 +17,7 @@ from glowcfg.apps.tracing import as_written, trace_of_job
 from glowcfg.apps.tracking import track, untracked
 from glowcfg.errors import SettingsError
 from glowcfg.experiments.changes import dotted, origins_in
-from glowcfg.experiments.jobs import Edit
+from glowcfg.experiments.trials.jobs import Edit
 from glowcfg.files import replacing
 from glowcfg.reads.ledger import ReadLedger
 from glowcfg.reads.verdict import Verdict, judge

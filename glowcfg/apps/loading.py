@@ -14,7 +14,7 @@ from glowcfg.apps.hydra_hooks import MainObserver, observing_main
 from glowcfg.apps.script import Script, failure_of, new_stderr, no_entry_point, run_script, status_of
 from glowcfg.composition.composer import Composer
 from glowcfg.errors import SettingsError
-from glowcfg.experiments.hosting import Stopped, hosting
+from glowcfg.experiments.trials.hosting import Stopped, hosting
 
 #: Hydra's options that decide where configs are looked for, and which is the primary one.
 SEARCH_OPTIONS = ("--config-path", "-cp", "--config-dir", "-cd", "--config-name", "-cn")

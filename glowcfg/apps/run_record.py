@@ -25,8 +25,8 @@ class RunResult(NamedTuple):
 def prepare_record(folder: Path, script: Script) -> None:
     """Fails before the program has spent hours, if the record could not be written after them."""
     # Late, since most runs leave no record.
-    from glowcfg.experiments.records import will_record
-    from glowcfg.experiments.source import source_state
+    from glowcfg.experiments.records.commit import source_state
+    from glowcfg.experiments.records.recording import will_record
 
     will_record(folder)
     source_state(script.path)  # it keeps its answer, which the run's own files must not change
@@ -37,7 +37,7 @@ def prepare_record(folder: Path, script: Script) -> None:
 
 
 def write_record(folder: Path, script: Script, result: RunResult) -> None:
-    from glowcfg.experiments.records import keep_record, new_record
+    from glowcfg.experiments.records.recording import keep_record, new_record
 
     record = new_record(script.name, "run", result.config, result.arguments, result.config_name, script.path)
     keep_record(folder, record, result.status, result.returned, result.verdict)

@@ -15,7 +15,7 @@ from glowcfg.apps.script import Script
 from glowcfg.apps.tracing import as_written, trace_of_job
 from glowcfg.apps.tracking import track, untracked
 from glowcfg.errors import SettingsError
-from glowcfg.experiments.jobs import TrialJob, own_job
+from glowcfg.experiments.trials.jobs import TrialJob, own_job
 from glowcfg.problems import Mistakes
 from glowcfg.reads.ledger import ReadLedger
 from glowcfg.reads.verdict import Verdict, is_under, judge, work_goes_on

@@ -20,12 +20,12 @@ from glowcfg.cli.signature import CommandChoice
 from glowcfg.cli.sweep_command import sweep_command
 from glowcfg.errors import SettingsError
 from glowcfg.experiments.bisecting.apps import bisect_app
-from glowcfg.experiments.hosting import hosting
-from glowcfg.experiments.programs import App
-from glowcfg.experiments.record_file import RECORD, names_record, record_path
+from glowcfg.experiments.records.record_file import RECORD, names_record, record_path
 from glowcfg.experiments.replay import replay_program
 from glowcfg.experiments.sweeping.program_sweep import Terms
 from glowcfg.experiments.sweeping.results import SweepRow, as_figure
+from glowcfg.experiments.trials.hosting import hosting
+from glowcfg.experiments.trials.programs import App
 from glowcfg.experiments.tuning.program_tuner import Budget, ProgramTuner
 from glowcfg.files import user_path
 from glowcfg.phrases import printable

@@ -15,9 +15,9 @@ from glowcfg.apps.supervisor import Supervisor
 from glowcfg.cli.guard import INTERRUPTED, REFUSED, plain_warnings
 from glowcfg.cli.output import note
 from glowcfg.errors import SettingsError, did_you_mean
-from glowcfg.experiments.hosting import Hosted, hosting
-from glowcfg.experiments.jobs import TrialReport
 from glowcfg.experiments.metrics import metrics_of
+from glowcfg.experiments.trials.hosting import Hosted, hosting
+from glowcfg.experiments.trials.jobs import TrialReport
 from glowcfg.files import user_path
 from glowcfg.problems import SettingsWarning
 from glowcfg.reads.verdict import announce
@@ -124,7 +124,10 @@ def conclude(supervisor: Supervisor, line: RunLine, status: int) -> None:
 
 
 def _outcome_of(script: Script, result: RunResult) -> TrialReport:
-    from glowcfg.experiments.records import record_of, report_of  # late, since most runs are no trials
+    from glowcfg.experiments.records.recording import (  # late, since most runs are no trials
+        record_of,
+        report_of,
+    )
 
     record = record_of(script.name, "run", result.config)
     return TrialReport(metrics_of(result.returned), report_of(result.verdict), record.config, record.origins)

@@ -8,8 +8,8 @@ from glowcfg.cli.program import HELP, Program, options_of, run
 from glowcfg.cli.signature import Positionals
 from glowcfg.cli.sweep_command import sweep_command
 from glowcfg.errors import SettingsError
-from glowcfg.experiments.hosting import RUNS
-from glowcfg.experiments.programs import App
+from glowcfg.experiments.trials.hosting import RUNS
+from glowcfg.experiments.trials.programs import App
 from glowcfg.sources.command_line import read_command_line
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from glowcfg.cli.program import Program
 from glowcfg.composition.config import Config
-from glowcfg.experiments.hosting import JOB_VARIABLE, RUNS, Stopped
+from glowcfg.experiments.trials.hosting import JOB_VARIABLE, RUNS, Stopped
 
 if TYPE_CHECKING:
     from glowcfg.cli.signature import Positionals
@@ -22,7 +22,7 @@ def before_parsing(
         if run.stops:
             raise Stopped
     if JOB_VARIABLE in os.environ or any(run.is_trial for run in RUNS):
-        from glowcfg.experiments.handover import parsed_in_trial
+        from glowcfg.experiments.trials.handover import parsed_in_trial
 
         if parsed := parsed_in_trial(program.composer, arguments):
             return parsed

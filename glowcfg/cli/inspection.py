@@ -32,7 +32,7 @@ def _flags(call: Call[Config]) -> None:
     if pattern := call.options.pattern:
         rows = [row for row in rows if _matches(row, pattern)]
     if call.options.unread:
-        from glowcfg.experiments.unread import never_read
+        from glowcfg.experiments.records.unread import never_read
 
         rows = never_read(rows, user_path(call.options.unread))
     rows = subject.checked(rows)

@@ -9,7 +9,7 @@ from glowcfg.composition.composer import Composer
 from glowcfg.composition.config import C, Config
 from glowcfg.composition.search_path import PRESET, SUFFIXES
 from glowcfg.errors import SettingsError, did_you_mean
-from glowcfg.experiments.record_file import RECORD, compose_recorded, names_record, record_path
+from glowcfg.experiments.records.record_file import RECORD, compose_recorded, names_record, record_path
 from glowcfg.output.table import Row, is_same, leaves_of, rows_of
 from glowcfg.problems import Problems
 from glowcfg.schema.definition import REQUIRED

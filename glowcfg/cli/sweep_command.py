@@ -10,8 +10,8 @@ from glowcfg.cli.output import note
 from glowcfg.cli.program import options_of
 from glowcfg.cli.sweep_views import FORMATS, counting, note_checked, show_sweep
 from glowcfg.experiments.metrics import why_unmeasured
-from glowcfg.experiments.programs import App
 from glowcfg.experiments.sweeping.program_sweep import Terms, sweep_program
+from glowcfg.experiments.trials.programs import App
 
 _ARGUMENTS = (
     ARGUMENTS,

@@ -11,7 +11,7 @@ from glowcfg.composition.templates import Unresolvable
 from glowcfg.composition.tree import node_at
 from glowcfg.composition.tree_composer import TreeComposer, config_from
 from glowcfg.errors import SettingsError
-from glowcfg.experiments.record_file import RECORD, names_record, record_path
+from glowcfg.experiments.records.record_file import RECORD, names_record, record_path
 from glowcfg.files import user_path
 from glowcfg.origin import Origin
 from glowcfg.phrases import abridge

@@ -1,1 +1,1 @@
-"""Records and sweeps, for any program."""
+"""Bisection, records, sweeps and tuning, for any program."""

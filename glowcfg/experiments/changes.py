@@ -5,7 +5,7 @@ from math import isfinite
 from typing import Any, NamedTuple
 
 from glowcfg.composition.tree import REMOVED, Version, last_write
-from glowcfg.experiments.jobs import Edit
+from glowcfg.experiments.trials.jobs import Edit
 from glowcfg.origin import Origin
 from glowcfg.output.table import is_same
 from glowcfg.schema.node import key_text

@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 
 from glowcfg.composition.tree import REMOVED
 from glowcfg.experiments.changes import Change, as_stored, changes_between, origins_in, with_changes
-from glowcfg.experiments.jobs import take_outcome
 from glowcfg.experiments.metrics import flattened
-from glowcfg.experiments.process import ending_on_signals
-from glowcfg.experiments.programs import App, TrialOrder, overrides_in
-from glowcfg.experiments.record_file import RECORD, RECORD_FILE, RunRecord, compose_recorded
-from glowcfg.experiments.recorded_tree import RecordedTree, tree_of
-from glowcfg.experiments.records import report_of, will_record
-from glowcfg.experiments.variables import READ, variables_read_by
+from glowcfg.experiments.records.record_file import RECORD, RECORD_FILE, RunRecord, compose_recorded
+from glowcfg.experiments.records.recorded_tree import RecordedTree, tree_of
+from glowcfg.experiments.records.recording import report_of, will_record
+from glowcfg.experiments.records.variables import READ, variables_read_by
+from glowcfg.experiments.trials.jobs import take_outcome
+from glowcfg.experiments.trials.process import ending_on_signals
+from glowcfg.experiments.trials.programs import App, TrialOrder, overrides_in
 from glowcfg.problems import warn
 from glowcfg.schema.definition import MASK
 from glowcfg.sources.command_line import Request

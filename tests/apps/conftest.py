@@ -15,7 +15,7 @@ from hydra.core.singleton import Singleton
 
 import glowcfg.cli.app_inspection
 import glowcfg.cli.app_program
-import glowcfg.experiments.records  # noqa: F401 (imported once, for all the children)
+import glowcfg.experiments.records.recording  # noqa: F401 (imported once, for all the children)
 from glowcfg.__main__ import main
 from glowcfg.apps.script import script_named, status_of_script, wind_down
 from tests.conftest import ROOT

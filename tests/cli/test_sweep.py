@@ -11,8 +11,8 @@ import pytest
 
 import glowcfg
 from glowcfg.cli import sweep_views
-from glowcfg.experiments import process
 from glowcfg.experiments.sweeping import launcher
+from glowcfg.experiments.trials import process
 from tests.workflows.experiments import (
     TWELVE_POINTS,
     quick_processes,

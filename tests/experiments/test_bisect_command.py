@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from glowcfg.experiments import logs
+from glowcfg.experiments.trials import logs
 from tests.conftest import call
 from tests.experiments.support import alive
 from tests.workflows.experiments import GLOWCFG, read, wait_until

@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from glowcfg.experiments.logs import masked
 from glowcfg.experiments.metrics import metrics_of
 from glowcfg.experiments.sweeping import launcher
+from glowcfg.experiments.trials.logs import masked
 from glowcfg.host import usable_cores
 from tests.conftest import uses_hydra_main
 from tests.experiments.programs import write_program

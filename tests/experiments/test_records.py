@@ -11,13 +11,13 @@ from glowcfg.composition.project import Project
 from glowcfg.composition.tree_composer import TreeComposer
 from glowcfg.engine.tools.model_records import MODEL_RECORD
 from glowcfg.experiments.formats import write_json
-from glowcfg.experiments.programs import App
-from glowcfg.experiments.record_file import RECORD
-from glowcfg.experiments.recorded_tree import RecordedTree
-from glowcfg.experiments.records import new_record
-from glowcfg.experiments.source import source_state
+from glowcfg.experiments.records.commit import source_state
+from glowcfg.experiments.records.record_file import RECORD
+from glowcfg.experiments.records.recorded_tree import RecordedTree
+from glowcfg.experiments.records.recording import new_record
 from glowcfg.experiments.sweeping.results import result_in
 from glowcfg.experiments.sweeping.running import MANIFEST
+from glowcfg.experiments.trials.programs import App
 from glowcfg.sources.command_line import Request
 from tests.conftest import ROOT, call, uses_hydra_main
 from tests.experiments.programs import write_program

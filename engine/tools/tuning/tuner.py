@@ -39,7 +39,7 @@ from glowcfg.engine.tools.typed_settings import settings
 from glowcfg.engine.tools.workload import Workload
 from glowcfg.errors import Error, SettingsError
 from glowcfg.experiments.folders import default_folder
-from glowcfg.experiments.records import will_record
+from glowcfg.experiments.records.recording import will_record
 from glowcfg.experiments.tuning.preset import preset_path, write_preset
 from glowcfg.experiments.tuning.study import require_optuna
 from glowcfg.files import guarding, user_path

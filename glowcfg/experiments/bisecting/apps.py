@@ -8,8 +8,8 @@ from glowcfg.experiments.bisecting.declared import bisect_declared
 from glowcfg.experiments.bisecting.inquiry import Findings, Inquiry
 from glowcfg.experiments.bisecting.overrides import bisect_overrides, bisect_since_record
 from glowcfg.experiments.bisecting.search import smallest
-from glowcfg.experiments.programs import App
-from glowcfg.experiments.record_file import RECORD, compose_recorded
+from glowcfg.experiments.records.record_file import RECORD, compose_recorded
+from glowcfg.experiments.trials.programs import App
 from glowcfg.sources.command_line import Request
 
 

@@ -8,7 +8,7 @@ from glowcfg.composition.snapshot import Snapshot
 from glowcfg.composition.tree import REMOVED, Version, last_write, node_at
 from glowcfg.experiments.bisecting.inquiry import Attempt, Culprit, Findings, Inquiry
 from glowcfg.experiments.changes import Change, changes_between, with_changes
-from glowcfg.experiments.programs import App
+from glowcfg.experiments.trials.programs import App
 from glowcfg.origin import DEFAULT, Origin
 from glowcfg.output.export import yaml_value
 from glowcfg.phrases import abridge

@@ -6,7 +6,7 @@ from pathlib import Path
 from glowcfg.experiments.bisecting.arguments import Arguments, halves
 from glowcfg.experiments.bisecting.inquiry import Attempt, Culprit, Findings, Inquiry
 from glowcfg.experiments.bisecting.lines import LinePair, Swap, Term, settings_of
-from glowcfg.experiments.process import Process
+from glowcfg.experiments.trials.process import Process
 
 
 def bisect_executable(

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeVar
 
 from glowcfg.experiments.bisecting.search import smallest
-from glowcfg.experiments.jobs import take_outcome
-from glowcfg.experiments.process import Ending, Process, ending_on_signals
+from glowcfg.experiments.trials.jobs import take_outcome
+from glowcfg.experiments.trials.process import Ending, Process, ending_on_signals
 
 T = TypeVar("T", bound=Hashable)
 Finding = Literal["found", "passes", "always_fails", "does_not_repeat"]

@@ -11,10 +11,10 @@ from glowcfg.experiments.bisecting.inquiry import Attempt, Culprit, Findings, In
 from glowcfg.experiments.bisecting.lines import LinePair, Swap, Term, settings_of, words_of
 from glowcfg.experiments.bisecting.search import smallest
 from glowcfg.experiments.changes import Change, Steps, changes_between, leaves_in, with_changes
-from glowcfg.experiments.jobs import Edit
-from glowcfg.experiments.programs import App, overrides_in
-from glowcfg.experiments.record_file import RunRecord
-from glowcfg.experiments.recorded_tree import RecordedTree, tree_of
+from glowcfg.experiments.records.record_file import RunRecord
+from glowcfg.experiments.records.recorded_tree import RecordedTree, tree_of
+from glowcfg.experiments.trials.jobs import Edit
+from glowcfg.experiments.trials.programs import App, overrides_in
 from glowcfg.output.export import yaml_value
 from glowcfg.output.table import is_same
 from glowcfg.phrases import abridge

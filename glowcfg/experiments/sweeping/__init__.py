@@ -1,1 +1,1 @@
-"""Sweeps: Hydra's multirun over any program's flags. Only the `model_` modules import the engine."""
+"""Sweeps: Hydra's multirun over any program's settings."""

@@ -13,10 +13,7 @@ from typing import Any, NamedTuple
 from glowcfg.errors import Error
 from glowcfg.experiments.code import CodeLedger
 from glowcfg.experiments.locks import is_locked, locked
-from glowcfg.experiments.logs import STDOUT
-from glowcfg.experiments.process import ending_on_signals
-from glowcfg.experiments.programs import TrialOrder
-from glowcfg.experiments.record_file import RECORD_FILE, RunRecord
+from glowcfg.experiments.records.record_file import RECORD_FILE, RunRecord
 from glowcfg.experiments.sweeping.launcher import Launcher
 from glowcfg.experiments.sweeping.point_task import (
     CHANGED_FILE,
@@ -26,6 +23,9 @@ from glowcfg.experiments.sweeping.point_task import (
     write_job,
 )
 from glowcfg.experiments.sweeping.results import PointResult, lost_result, result_in
+from glowcfg.experiments.trials.logs import STDOUT
+from glowcfg.experiments.trials.process import ending_on_signals
+from glowcfg.experiments.trials.programs import TrialOrder
 from glowcfg.phrases import abridge
 
 _JOBS = ".jobs-"

@@ -9,14 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from glowcfg.errors import Error
-from glowcfg.experiments import records
 from glowcfg.experiments.code import CodeLedger
-from glowcfg.experiments.jobs import TrialReport, job_from, take_outcome
 from glowcfg.experiments.locks import is_locked, locked
-from glowcfg.experiments.process import Ending
-from glowcfg.experiments.programs import TrialOrder
-from glowcfg.experiments.record_file import RECORD, RECORD_FILE, RunRecord
+from glowcfg.experiments.records import recording as records
+from glowcfg.experiments.records.record_file import RECORD, RECORD_FILE, RunRecord
 from glowcfg.experiments.sweeping.results import PointResult
+from glowcfg.experiments.trials.jobs import TrialReport, job_from, take_outcome
+from glowcfg.experiments.trials.process import Ending
+from glowcfg.experiments.trials.programs import TrialOrder
 from glowcfg.reads.verdict import sentences
 
 #: Secrets reach a launcher's jobs in this variable, since some launchers write their tasks to files.

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 from glowcfg.composition.config import Config
 from glowcfg.experiments.metrics import Goal
-from glowcfg.experiments.programs import App, TrialOrder
-from glowcfg.experiments.record_file import RunRecord
+from glowcfg.experiments.records.record_file import RunRecord
 from glowcfg.experiments.sweeping.launcher import Launcher
 from glowcfg.experiments.sweeping.points import Checked, SweepPoint, points_of
 from glowcfg.experiments.sweeping.results import PointResult, Sweep, SweepRow, rows_of_results
 from glowcfg.experiments.sweeping.running import Progress, SweepPlan, run_sweep
+from glowcfg.experiments.trials.programs import App, TrialOrder
 from glowcfg.sources.command_line import Request
 
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 from glowcfg.errors import Error
 from glowcfg.experiments.metrics import Goal, best_trade_offs, flattened
-from glowcfg.experiments.record_file import RECORD, RECORD_FILE
+from glowcfg.experiments.records.record_file import RECORD, RECORD_FILE
 from glowcfg.origin import Origin
 from glowcfg.phrases import abridge, printable
 from glowcfg.sources.data_file import bind_stored

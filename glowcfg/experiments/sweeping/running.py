@@ -16,12 +16,12 @@ from glowcfg.experiments.code import CODE_FILE, CodeLedger
 from glowcfg.experiments.folders import default_folder, unused_folder
 from glowcfg.experiments.formats import Format, write_json
 from glowcfg.experiments.locks import locked
-from glowcfg.experiments.programs import TrialOrder
-from glowcfg.experiments.record_file import RECORD_FILE, RunRecord
+from glowcfg.experiments.records.record_file import RECORD_FILE, RunRecord
 from glowcfg.experiments.sweeping.launcher import Launcher
 from glowcfg.experiments.sweeping.launching import Launch
 from glowcfg.experiments.sweeping.page import write_sweep_page
 from glowcfg.experiments.sweeping.results import PointResult, S, Sweep, lost_result, result_in
+from glowcfg.experiments.trials.programs import TrialOrder
 from glowcfg.files import replacing, user_path
 from glowcfg.problems import warn
 

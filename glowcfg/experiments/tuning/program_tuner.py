@@ -16,13 +16,13 @@ from glowcfg.errors import Error, SettingsError
 from glowcfg.experiments.code import CodeLedger
 from glowcfg.experiments.folders import default_folder, unused_folder
 from glowcfg.experiments.metrics import why_unmeasured
-from glowcfg.experiments.programs import App
 from glowcfg.experiments.sweeping.launcher import Launcher
 from glowcfg.experiments.sweeping.launching import Launch
 from glowcfg.experiments.sweeping.points import SweepPoint, point_at
 from glowcfg.experiments.sweeping.program_sweep import Terms, code_of, order_of, planned_record, table_of
 from glowcfg.experiments.sweeping.results import PointResult, Sweep, SweepRow
 from glowcfg.experiments.sweeping.running import write_results
+from glowcfg.experiments.trials.programs import App
 from glowcfg.experiments.tuning.preset import check_name, preset_path, preset_text, write_preset
 from glowcfg.experiments.tuning.ranges import ranges_in
 from glowcfg.experiments.tuning.study import give_up, require_optuna, studying

@@ -10,9 +10,9 @@ from glowcfg.composition.config import C, Config, config_of, snapshot_of
 from glowcfg.composition.interpolation import Reading
 from glowcfg.composition.tree import node_at
 from glowcfg.experiments.changes import origins_in
-from glowcfg.experiments.hosting import RUNS, Hosted
-from glowcfg.experiments.jobs import TrialJob, TrialReport, own_job
 from glowcfg.experiments.metrics import metrics_of
+from glowcfg.experiments.trials.hosting import RUNS, Hosted
+from glowcfg.experiments.trials.jobs import TrialJob, TrialReport, own_job
 from glowcfg.origin import Origin
 from glowcfg.problems import Problems
 from glowcfg.schema.node import key_text, node_of

@@ -10,8 +10,8 @@ from glowcfg.composition.config import snapshot_of
 from glowcfg.composition.tree import Version
 from glowcfg.errors import SettingsError
 from glowcfg.experiments.changes import Steps, dotted
-from glowcfg.experiments.programs import App
-from glowcfg.experiments.record_file import RunRecord
+from glowcfg.experiments.records.record_file import RunRecord
+from glowcfg.experiments.trials.programs import App
 from glowcfg.phrases import abridge
 from glowcfg.schema.node import key_text
 from glowcfg.sources.command_line import Request, Word, read_command_line

@@ -13,7 +13,7 @@ from glowcfg.composition.config import C, config_of, snapshot_of
 from glowcfg.composition.snapshot import Snapshot
 from glowcfg.errors import SettingsError
 from glowcfg.experiments.formats import Format
-from glowcfg.experiments.source import Checkout
+from glowcfg.experiments.records.commit import Checkout
 from glowcfg.files import user_path
 from glowcfg.origin import DEFAULT, Origin
 from glowcfg.problems import Problems

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from glowcfg.experiments.code import digests_of, imported_files
-from glowcfg.experiments.hosting import JOB_VARIABLE
+from glowcfg.experiments.trials.hosting import JOB_VARIABLE
 from glowcfg.files import replacing
 
 #: The folder in which a trial may write.

@@ -15,9 +15,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from glowcfg.errors import Error
-from glowcfg.experiments.hosting import JOB_VARIABLE
-from glowcfg.experiments.jobs import FOLDER_VARIABLE, pipe_name
-from glowcfg.experiments.logs import EXCEPTION, STDERR, STDOUT, BoundedLog, complaint_in, last_line
+from glowcfg.experiments.trials.hosting import JOB_VARIABLE
+from glowcfg.experiments.trials.jobs import FOLDER_VARIABLE, pipe_name
+from glowcfg.experiments.trials.logs import EXCEPTION, STDERR, STDOUT, BoundedLog, complaint_in, last_line
 
 _KEEPER = (sys.executable, "-I", "-S", str(Path(__file__).with_name("keeper.py")))
 #: Signals that come from outside, and say nothing about the trial.

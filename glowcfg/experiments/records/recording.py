@@ -15,9 +15,9 @@ from pathlib import Path
 from glowcfg.composition.config import Config, snapshot_of
 from glowcfg.experiments.changes import as_stored, dotted, origins_in
 from glowcfg.experiments.metrics import metrics_of
-from glowcfg.experiments.record_file import RECORD, RECORD_FILE, RunRecord
-from glowcfg.experiments.source import source_state
-from glowcfg.experiments.variables import variables_read_by
+from glowcfg.experiments.records.commit import source_state
+from glowcfg.experiments.records.record_file import RECORD, RECORD_FILE, RunRecord
+from glowcfg.experiments.records.variables import variables_read_by
 from glowcfg.files import will_write
 from glowcfg.reads.verdict import Verdict
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from glowcfg.errors import SettingsError
-from glowcfg.experiments.record_file import RECORD, RunRecord, names_record
+from glowcfg.experiments.records.record_file import RECORD, RunRecord, names_record
 from glowcfg.origin import Origin
 from glowcfg.output.table import Row
 from glowcfg.phrases import counted

@@ -9,11 +9,11 @@ from glowcfg.composition.composer import Composer, Composition
 from glowcfg.composition.config import Config
 from glowcfg.errors import SettingsError
 from glowcfg.experiments.code import imported_files
-from glowcfg.experiments.handover import secret_keys, secret_texts, values_of
-from glowcfg.experiments.jobs import FOLDER_VARIABLE, Edit, TrialJob
-from glowcfg.experiments.process import Process
-from glowcfg.experiments.record_file import RunRecord
-from glowcfg.experiments.records import new_record
+from glowcfg.experiments.records.record_file import RunRecord
+from glowcfg.experiments.records.recording import new_record
+from glowcfg.experiments.trials.handover import secret_keys, secret_texts, values_of
+from glowcfg.experiments.trials.jobs import FOLDER_VARIABLE, Edit, TrialJob
+from glowcfg.experiments.trials.process import Process
 from glowcfg.sources.command_line import Request, Word
 
 

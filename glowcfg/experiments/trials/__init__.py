@@ -1,0 +1,1 @@
+"""One run of a program in a process of its own, for a bisection, a sweep or a tuning."""
