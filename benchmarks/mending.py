@@ -20,7 +20,7 @@ from benchmarks.tables import print_heading, print_row
 from glowcfg.engine.diagnosis.differences import Difference, difference, worst_of
 from glowcfg.engine.diagnosis.masks import masked
 from glowcfg.engine.tools.accuracy import Accuracy, Criterion
-from glowcfg.engine.tools.checking import Check
+from glowcfg.engine.tools.checker import Check
 from glowcfg.engine.tools.exporter import export
 from glowcfg.engine.tools.workload import Workload
 

@@ -15,7 +15,7 @@ from glowcfg.engine.ir import Array
 from glowcfg.engine.journal import file_stem
 from glowcfg.engine.model_source import open_model
 from glowcfg.engine.runtime import Machine, ModelProgram, Network, Partial, program_of
-from glowcfg.engine.runtime.opening import Loader
+from glowcfg.engine.runtime.model_loader import Loader
 from glowcfg.errors import HostError, SettingsError, did_you_mean
 from glowcfg.files import user_path
 from glowcfg.live.process import current

@@ -128,7 +128,7 @@ def _with_weights(model: StandardModel, tensors: dict[int, torch.Tensor]) -> Sta
 class _CompiledGraph:
     def __init__(self, captured: Captured) -> None:
         self._captured = captured
-        self._variants: list[tuple[list[Any], _Translation | None]] = []
+        self._variants: list[tuple[dict[int, Any], _Translation | None]] = []
         self._lock = threading.Lock()
 
     def run(self, *arguments: Any) -> list[Any]:

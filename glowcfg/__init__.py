@@ -106,13 +106,13 @@ _LAZY = {
     "compile": "glowcfg.engine.api",
     "bisect": "glowcfg.engine.tools.bisection",
     "calibrate": "glowcfg.engine.tools.calibration",
-    "check": "glowcfg.engine.tools.checking",
+    "check": "glowcfg.engine.tools.checker",
     "compare": "glowcfg.engine.tools.comparison",
     "explain": "glowcfg.engine.tools.comparison",
     "export": "glowcfg.engine.tools.exporter",
     "html_report": "glowcfg.engine.tools.page",
     "profile": "glowcfg.engine.tools.step_profile",
-    "replay": "glowcfg.engine.tools.replaying",
+    "replay": "glowcfg.engine.tools.replay",
     "sweep": "glowcfg.engine.tools.model_sweep",
     "tune": "glowcfg.engine.tools.tuning.tuner",
 }
@@ -124,12 +124,12 @@ if TYPE_CHECKING:
     from glowcfg.engine.flags import GlowConfig
     from glowcfg.engine.tools.bisection import bisect
     from glowcfg.engine.tools.calibration import calibrate
-    from glowcfg.engine.tools.checking import check
+    from glowcfg.engine.tools.checker import check
     from glowcfg.engine.tools.comparison import compare, explain
     from glowcfg.engine.tools.exporter import export
     from glowcfg.engine.tools.model_sweep import sweep
     from glowcfg.engine.tools.page import html_report
-    from glowcfg.engine.tools.replaying import replay
+    from glowcfg.engine.tools.replay import replay
     from glowcfg.engine.tools.step_profile import profile
     from glowcfg.engine.tools.tuning.tuner import tune
 else:

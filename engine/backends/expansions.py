@@ -12,9 +12,9 @@ from numpy.typing import ArrayLike
 from glowcfg.engine import ir
 from glowcfg.engine.ir import ElemKind, Node
 from glowcfg.engine.passes.builders import converted, folded, joined, reshaped, sliced
-from glowcfg.engine.passes.driver import Context, rewrite
+from glowcfg.engine.passes.driver import Context, new_pass, rewrite
 
-EXPAND = "ExpandForDevice"
+EXPAND = new_pass("ExpandForDevice")
 _ExpansionT = TypeVar("_ExpansionT", bound=Callable[[Any], Node | None])
 
 

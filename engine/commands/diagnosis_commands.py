@@ -43,7 +43,7 @@ def _criterion(workload: "Workload", options: Namespace) -> "Criterion":
 
 def _check(job: ModelJob) -> JobOutcome:
     from glowcfg.engine.commands.diagnosis_views import draw_check
-    from glowcfg.engine.tools.checking import doubts, examine
+    from glowcfg.engine.tools.checker import doubts, examine
 
     def make_page() -> str:
         from glowcfg.engine.tools.page import page_after_run

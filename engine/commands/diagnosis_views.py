@@ -13,7 +13,7 @@ from glowcfg.engine.diagnosis.choices import Shares
 from glowcfg.engine.precision.fp16 import FLOAT16_MAX
 from glowcfg.engine.tools.accuracy import OutputError
 from glowcfg.engine.tools.bisection import Bisection
-from glowcfg.engine.tools.checking import Check
+from glowcfg.engine.tools.checker import Check
 from glowcfg.engine.tools.comparison import ConfigComparison, Explanation, Side
 from glowcfg.engine.tools.exporter import Export
 from glowcfg.engine.tools.fixes.ranking import Harm

@@ -99,7 +99,7 @@ def _sweep(call: Call[GlowConfig]) -> int:
 
 def _replay(call: Call[GlowConfig]) -> int:
     from glowcfg.engine.commands.experiment_views import draw_replay
-    from glowcfg.engine.tools.replaying import replay_line
+    from glowcfg.engine.tools.replay import replay_line
 
     options = call.options
     with progress(f"Replaying {options.record}"):

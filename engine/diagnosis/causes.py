@@ -126,10 +126,11 @@ class Scene:
                 yield Fault(self._chief, "constant out of range", detail)
 
     def _too_small(self) -> Iterator[Fault]:
-        for node, values in self._exact.items() if any(map(self._is_constant, self._halves)) else ():
-            reader = node not in self._baseline.varying and node.type.kind.is_float and self._reader(node)
-            if reader and (loss := self._loss(values)):
-                yield Fault(reader, "constant out of range", f"It has the constant {loss}.")
+        if any(map(self._is_constant, self._halves)):
+            for node, values in self._exact.items():
+                reader = node not in self._baseline.varying and node.type.kind.is_float and self._reader(node)
+                if reader and (loss := self._loss(values)):
+                    yield Fault(reader, "constant out of range", f"It has the constant {loss}.")
         for node, unrounded in self._roundings(self._halves):
             if loss := self._loss(unrounded):
                 what = "input" if isinstance(node, ir.ConvertTo) else "result"
@@ -176,7 +177,7 @@ class Scene:
         error = difference(*pair).relative
         is_narrow = any(map(self._is_in_integers, self._actual))
         last = model_name(self._tensor)
-        merged = f" Passes merged it with the nodes up to {last}." * (last != model_name(self._chief))
+        merged = f" Passes merged it with the nodes up to {last}." if last != model_name(self._chief) else ""
         if error > _NOISE and not (self._halves or is_narrow or self._rounds_products):
             detail = f"From the same operands, its result has a relative error of {error:.2g}.{merged}"
             return Fault(self._chief, "wrong result", detail)

@@ -11,18 +11,15 @@ def parse_backend_options(text: str) -> dict[str, str]:
 
     As in Glow, nothing is trimmed. A file that it names adds its own.
     """
+    if not text:
+        return {}
     options: dict[str, str] = {}
-    for item in text.split(",") if text else ():
-        key, equals, value = item.partition("=")
+    for item in text.split(","):
+        key, _, value = item.partition("=")
         if not (key and value):
-            lack = (
-                "is empty"
-                if not item
-                else "has no `=`"
-                if not equals
-                else f"has no {'value' if key else 'key'}"
+            raise ValueError(
+                f"expected key=value items with commas between them, but {item!r} {_lack(item)}."
             )
-            raise ValueError(f"expected key=value items with commas between them, but {item!r} {lack}.")
         if options.setdefault(key, value) != value:
             raise ValueError(f"it gives {key} two values.")
     if FILE_KEY in options:
@@ -31,3 +28,11 @@ def parse_backend_options(text: str) -> dict[str, str]:
             if options.setdefault(key, value) != value:
                 raise ValueError(f"it gives {key} another value than {path} does.")
     return options
+
+
+def _lack(item: str) -> str:
+    if not item:
+        return "is empty"
+    if "=" not in item:
+        return "has no `=`"
+    return "has no key" if item.startswith("=") else "has no value"

@@ -33,8 +33,10 @@ def verify_layouts(function: Function) -> None:
         letters = each.layout.replace(ANY_LAYOUT, "")
         if len(each.layout) != each.type.rank or len(set(letters)) != len(letters):
             raise LayoutError(f"{each.label} is {each.type}, so its layout cannot be {each.layout!r}")
+    if not declared:
+        return
     layouts: dict[Node, str] = {}
-    for node in function.in_order() if declared else ():
+    for node in function.in_order():
         layouts[node] = _layout_of(node, layouts)
 
 

@@ -46,7 +46,9 @@ def storage_names(model: Model) -> list[str]:
 def value_makers(model: Model) -> dict[str, str]:
     """For tensors of the main graph, the node or input whose one result has all of their values."""
     makers = {name: name for name in model.inputs}
-    for operator in model.graph.operators if isinstance(model, StandardModel) else ():
+    if not isinstance(model, StandardModel):
+        return makers
+    for operator in model.graph.operators:
         if operator.op_type not in _REORDERING:
             if len(operator.outputs) == 1 or operator.op_type == "Split":
                 makers |= dict.fromkeys(operator.outputs, operator.name)

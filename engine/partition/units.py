@@ -40,7 +40,8 @@ class Units:
         sources: dict[ir.Node, tuple[ir.Node, ...]] = {}  # what reading a repeated node comes down to
         for node in ir.post_order(function.saves):
             if isinstance(node, ir.Storage):
-                fixed.update([node] if is_weight(node) else [])
+                if is_weight(node):
+                    fixed.add(node)
                 continue
             if isinstance(node, ir.Result | ir.Save) and node.operands[0] in self.owner:
                 self.owner[node] = self.owner[node.operands[0]]

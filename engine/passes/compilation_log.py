@@ -10,7 +10,7 @@ VERSION = "v1.0.0"
 
 class CompilationLog:
     def __init__(self, function: ir.Function) -> None:
-        self._function, self._version = function, function.version
+        self._function, self._logged_version = function, function.version
         self._names = {node: node.name for node in function}
         self._initial = [_described(node) for node in function.in_order()]
         self._passes: list[dict[str, Any]] = []
@@ -18,10 +18,13 @@ class CompilationLog:
     def record(self, run: dict[str, Any]) -> None:
         """Add a pass's run, with all that has changed since the last one."""
         created, deleted = [], []
-        if self._version != self._function.version:
+        if self._logged_version != self._function.version:
             created = [_described(node) for node in self._function if node not in self._names]
             deleted = [name for node, name in self._names.items() if node not in self._function]
-            self._names, self._version = {node: node.name for node in self._function}, self._function.version
+            self._names, self._logged_version = (
+                {node: node.name for node in self._function},
+                self._function.version,
+            )
         self._passes.append({**run, "created": created, "deleted": deleted})
 
     def write(self, stream: BinaryIO) -> None:

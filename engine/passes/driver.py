@@ -8,8 +8,9 @@ from typing import Any, TypeAlias, TypeVar, get_args
 from glowcfg.engine import ir, symbolic
 from glowcfg.engine.flags import GlowConfig
 from glowcfg.engine.journal import Journal
-from glowcfg.engine.passes.names import LOWER
+from glowcfg.engine.passes.names import FUSE_ACTIVATIONS, GLOW_PASSES, LOWER, QUANTIZE_CONSTANTS
 from glowcfg.engine.passes.target import Target
+from glowcfg.errors import did_you_mean
 
 MAX_ROUNDS = 1000
 
@@ -122,11 +123,26 @@ def _replace(function: ir.Function, replacements: Mapping[ir.Node, ir.Node]) -> 
     return touched
 
 
-PASSES: dict[str, Pass] = {}
+PASSES = {name: Pass(name) for name in (*GLOW_PASSES, LOWER, FUSE_ACTIVATIONS, QUANTIZE_CONSTANTS)}
 
 
-def _pass_named(name: str) -> Pass:
-    return PASSES.setdefault(name, Pass(name))
+def new_pass(name: str) -> str:
+    """Declare a pass that Glow does not have, beside its rules."""
+    if name in PASSES:
+        raise ValueError(f"there is a pass {name} already.")
+    PASSES[name] = Pass(name)
+    return name
+
+
+def pass_named(name: str) -> Pass:
+    if name not in PASSES:
+        raise LookupError(f"there is no pass {name}.{did_you_mean(name, PASSES)}")
+    return PASSES[name]
+
+
+def pass_names(*names: str) -> tuple[str, ...]:
+    """How code lists passes. Call it at the top of a module, so that a misspelt name fails on import."""
+    return tuple(pass_named(name).name for name in names)
 
 
 def rewrite(pass_name: str) -> Callable[[_RuleT], _RuleT]:
@@ -137,7 +153,7 @@ def rewrite(pass_name: str) -> Callable[[_RuleT], _RuleT]:
 
     def register(rule: _RuleT) -> _RuleT:
         annotation = next(iter(rule.__annotations__.values()))
-        _pass_named(pass_name).add_rule(get_args(annotation) or (annotation,), rule)
+        pass_named(pass_name).add_rule(get_args(annotation) or (annotation,), rule)
         return rule
 
     return register
@@ -147,7 +163,7 @@ def sweep(pass_name: str) -> Callable[[_SweepT], _SweepT]:
     """Add a step that needs the whole function at once. It edits the function, and counts its changes."""
 
     def register(step: _SweepT) -> _SweepT:
-        _pass_named(pass_name).sweeps.append(step)
+        pass_named(pass_name).sweeps.append(step)
         return step
 
     return register

@@ -12,7 +12,7 @@ from glowcfg.engine.flags import FlagKey, flag_key
 from glowcfg.engine.journal import file_stem
 from glowcfg.engine.passes.compilation_log import CompilationLog
 from glowcfg.engine.passes.driver import MAX_ROUNDS, PASSES, Context
-from glowcfg.engine.passes.names import LOWER
+from glowcfg.engine.passes.names import DCE, LOWER
 from glowcfg.engine.passes.pipeline import Convergence, Entry, Pipeline
 from glowcfg.engine.passes.settings import DUMP, LOG, VERIFY, Settings
 
@@ -97,7 +97,7 @@ class PassManager:
     def _converge(self, entry: Entry) -> None:
         for _ in range(MAX_ROUNDS):
             if self._settings.runs_dce_before(entry) and self._function.unused():
-                self._run_once("DCE")
+                self._run_once(DCE)
             if not self._run_once(entry.name) or entry.convergence is Convergence.ONE_PASS:
                 return
         raise ir.GraphError(

@@ -66,6 +66,8 @@ GLOW_PASSES = (
     "TransposeConstants",
 )
 
+DCE = "DCE"
+
 # Steps that Glow takes between its pipelines. Here they are passes, so that the same flags reach them.
 LOWER = "Lower"
 FUSE_ACTIVATIONS = "FuseActivations"

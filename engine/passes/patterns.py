@@ -82,7 +82,10 @@ def _compact_dims(core: Dims, before: Dims, after: Dims) -> Dims | None:
     for held, size in zip(core, before, strict=True):
         if size > 1:
             repeats = held == 1
-            runs.append((repeats, size * (runs.pop()[1] if runs and runs[-1][0] == repeats else 1)))
+            if runs and runs[-1][0] == repeats:
+                runs[-1] = repeats, runs[-1][1] * size
+            else:
+                runs.append((repeats, size))
     dims = []
     for size in reversed(after):
         repeats, left = runs.pop() if size > 1 else (True, 1)

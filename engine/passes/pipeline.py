@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum
 
+from glowcfg.engine.passes.driver import pass_named
+from glowcfg.engine.passes.names import DCE
 from glowcfg.errors import SettingsError
 
 
@@ -30,7 +32,8 @@ class Entry:
     dce: DceMode = DceMode.BEFORE_PASS
 
     def __post_init__(self) -> None:
-        if self.name == "DCE" and self.dce is DceMode.BEFORE_PASS:
+        pass_named(self.name)  # a misspelt one fails here
+        if self.name == DCE and self.dce is DceMode.BEFORE_PASS:
             raise SettingsError("DCE cannot run before itself. Give it `dceMode: none`.")
 
     @property

@@ -6,11 +6,7 @@ from glowcfg.engine.flags import FlagKey, GlowConfig, flag_key
 from glowcfg.engine.flags.pipeline import PipelineFlags
 from glowcfg.engine.passes import pipeline_file
 from glowcfg.engine.passes.driver import PASSES
-from glowcfg.engine.passes.names import (
-    ALL,
-    LOWER,
-    spelling_in,
-)
+from glowcfg.engine.passes.names import ALL, DCE, LOWER, spelling_in
 from glowcfg.engine.passes.pipeline import CompilationMode, DceMode, Entry, Pipeline
 from glowcfg.engine.passes.target import Target
 from glowcfg.errors import did_you_mean
@@ -49,9 +45,7 @@ class Settings:
 
     def runs_dce_before(self, entry: Entry) -> bool:
         """Lowering always has it, so that no backend is handed a node that nothing reads."""
-        return entry.name == LOWER or (
-            entry.dce is DceMode.BEFORE_PASS and "DCE" not in self.listed[_DISABLE]
-        )
+        return entry.name == LOWER or (entry.dce is DceMode.BEFORE_PASS and DCE not in self.listed[_DISABLE])
 
 
 def check_settings(config: GlowConfig, target: Target) -> Settings:

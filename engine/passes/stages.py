@@ -6,7 +6,7 @@ from typing import NamedTuple
 from glowcfg.engine import ir
 from glowcfg.engine.flags import GlowConfig, flag_key
 from glowcfg.engine.journal import Journal
-from glowcfg.engine.passes.driver import Context
+from glowcfg.engine.passes.driver import Context, pass_names
 from glowcfg.engine.passes.manager import PassManager, PassRun
 from glowcfg.engine.passes.names import FUSE_ACTIVATIONS, LOWER, QUANTIZE_CONSTANTS
 from glowcfg.engine.passes.pipeline import Entry, Pipeline
@@ -17,6 +17,10 @@ from glowcfg.engine.passes.target import Target
 _PIPELINE_FILE = flag_key("pipeline.file")
 
 FP16 = "fp16"
+#: They change the types of a function's inputs and outputs, so they must not run on a partition.
+BOUNDARY_PASSES = pass_names("FoldElemKindConversionIntoInputs", "FoldElemKindConversionIntoOutputs")
+_FOLD_TILE_ADD = Entry("FoldTileAddIntoBatchedAdd")
+_SINK_CONVERSIONS = Entry("SinkConversions")
 
 
 class PassStage(NamedTuple):
@@ -29,8 +33,8 @@ def _of(*names: str) -> Pipeline:
 
 
 def backend_pipeline(main: Pipeline, config: GlowConfig) -> Pipeline:
-    pipeline = main.push_front(Entry("FoldTileAddIntoBatchedAdd"))
-    return pipeline.push_back(Entry("SinkConversions")) if config.generic.sink_tanh_below_concat else pipeline
+    pipeline = main.push_front(_FOLD_TILE_ADD)
+    return pipeline.push_back(_SINK_CONVERSIONS) if config.generic.sink_tanh_below_concat else pipeline
 
 
 def common_stages(main: Pipeline, config: GlowConfig) -> list[PassStage]:

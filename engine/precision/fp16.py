@@ -154,7 +154,8 @@ class _Converter:
             clips = flags.clip_to_fp16 and (flags.convert_constants_to_fp16 or self._clips_inputs)
             exact = serving(node, ir.Clip(copy, -FLOAT16_MAX, FLOAT16_MAX)) if clips else copy
             self._halves[node] = serving(node, ir.ConvertTo(exact, ElemKind.FLOAT16))
-            self._bounded.update([self._halves[node]] if clips else [])
+            if clips:
+                self._bounded.add(self._halves[node])
             self._constants.add(node)
         return copy
 

@@ -23,8 +23,9 @@ def rebuild(function: ir.Function, convert: Callable[[Node, Sequence[Node]], Nod
     if all(converted[save] is save for save in saves):
         return
     for old, new in converted.items():
-        for listener in function.listeners if new is not old else ():
-            listener(old, new)
+        if new is not old:
+            for listener in function.listeners:
+                listener(old, new)
     for root in (*function.unused(), *saves):  # first, so that the new nodes can have the old ones' names
         function.erase(root)
     for save in saves:

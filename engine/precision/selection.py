@@ -52,7 +52,8 @@ class ModelNames:
                 origins.update(*(self._by_name[name] for name in matching))
             elif node := function.find(word):
                 chosen.add(node)
-                origins.update(_readers(function, node) if isinstance(node, ir.Storage) else ())
+                if isinstance(node, ir.Storage):
+                    origins.update(_readers(function, node))
             elif set(word) & set("*?["):
                 raise SettingsError(
                     f"{key}: no node or weight of the model matches {abridge(word)}. A glob must match "

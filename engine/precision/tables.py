@@ -60,7 +60,9 @@ def quantize_tables(
     if kinds:
         effect = f"quantized {counted(len(kinds), 'table')} from {before:,} to {after:,} bytes"
         odd = kinds.count(ElemKind.UINT8_FUSED) if packs else 0
-        journal.acted(_QUANTIZATION_TABLES, effect + f"; {odd} of odd width kept 8 bits" * bool(odd))
+        if odd:
+            effect += f"; {odd} of odd width kept 8 bits"
+        journal.acted(_QUANTIZATION_TABLES, effect)
 
 
 def _looks_up(node: Node, table: Node) -> bool:
@@ -147,8 +149,9 @@ def _may_have_headers(node: ir.SplitTables) -> bool:
 def settle_accumulation(function: ir.Function, in_fp16: bool, journal: Journal) -> None:
     nodes = function.of_kind(ir.RowwiseBags)
     nodes = [each for each in nodes if each.type.kind is ElemKind.FLOAT16 and not each.fp16_accumulation]
-    for node in nodes if in_fp16 else ():
-        _replace(function, node, succeeding(node, replace(node, fp16_accumulation=True)))
+    if in_fp16:
+        for node in nodes:
+            _replace(function, node, succeeding(node, replace(node, fp16_accumulation=True)))
     if nodes:
         effect = f"summed the rows of {counted(len(nodes), 'lookup')} in float{16 if in_fp16 else 32}"
         journal.acted(_FORCE_SLS_TO_FP16_ACCUM, effect)

@@ -45,7 +45,9 @@ def length_out_of_range(node: ir.Node, length: int, left: int) -> InputError:
 def _checked_offsets(node: ir.Node, offsets: Array, count: int) -> Array:
     offsets = offsets.astype(np.int64)
     previous = np.concatenate([[0], offsets])[:-1]
-    for at in np.flatnonzero((offsets < previous) | (offsets > count))[:1]:
+    is_wrong = (offsets < previous) | (offsets > count)
+    if is_wrong.any():
+        at = is_wrong.argmax()
         raise offset_out_of_range(node, int(offsets[at]), int(previous[at]), count)
     return offsets
 
@@ -53,7 +55,9 @@ def _checked_offsets(node: ir.Node, offsets: Array, count: int) -> Array:
 def _offsets_of_lengths(node: ir.Node, lengths: Array, count: int) -> Array:
     offsets = np.concatenate([[0], lengths.clip(0, count).cumsum(dtype=np.int64)])
     left = count - offsets[:-1]
-    for at in np.flatnonzero((lengths < 0) | (lengths > left))[:1]:
+    is_wrong = (lengths < 0) | (lengths > left)
+    if is_wrong.any():
+        at = is_wrong.argmax()
         raise length_out_of_range(node, int(lengths[at]), int(left[at]))
     return offsets
 

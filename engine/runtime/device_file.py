@@ -77,7 +77,8 @@ def read_device_file(path: Path) -> list[Description]:
 def _describe(device: _WrittenDevice, number: int, problems: Problems) -> Description:
     written: dict[str, str] = {}
     values = {}
-    for where, key, text in _parameters(device.parameters, problems) if device.parameters else ():
+    parameters = _parameters(device.parameters, problems) if device.parameters else []
+    for where, key, text in parameters:
         key = spelling_in(_READERS, key) or key
         if written.setdefault(key, text) != text:
             problems.add(where, f"the parameter {key} has two values.")

@@ -104,8 +104,11 @@ def _log(dag: Dag, config: GlowConfig, journal: Journal) -> None:
     if len(dag.partitions) == len(dag.partitions[0].devices) == 1:
         return
     journal.acted(_LOG_PARTITION, "kept the partitions out of the log")
-    for part in dag.partitions if config.debug.log_partition else ():
-        where = f"{part.kind.name} device{'s' * (len(part.devices) > 1)} {', '.join(map(str, part.devices))}"
+    if not config.debug.log_partition:
+        return
+    for part in dag.partitions:
+        noun = "devices" if len(part.devices) > 1 else "device"
+        where = f"{part.kind.name} {noun} {', '.join(map(str, part.devices))}"
         _logger.info("Partition %s: %s bytes on %s", printable(part.name), f"{part.nbytes:,}", where)
 
 

@@ -61,7 +61,8 @@ class PlanExecution:
                 outputs |= self._collect(stage, device, results)
                 for follower in stage.followers:
                     awaited[follower] -= 1
-                    ready += [] if awaited[follower] else [follower]
+                    if not awaited[follower]:
+                        ready.append(follower)
         self._binding.copies = self._transfers.counts
         return {name: outputs[name] for name in plan.outputs}
 

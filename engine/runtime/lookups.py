@@ -94,7 +94,8 @@ def find_lookups(function: ir.Function) -> list[Lookup]:
             has_offsets=is_batched or isinstance(node, ir.OffsetBags),
             has_end_offset=is_batched or getattr(node, "has_end_offset", False),
         )
-        found += [lookup] if lookup.indices or lookup.bounds else []
+        if lookup.indices or lookup.bounds:
+            found.append(lookup)
     return found
 
 
@@ -131,8 +132,11 @@ def sanitize(lookups: Sequence[Lookup], inputs: Mapping[str, Array], rows: Mappi
         if lookup.indices:
             indices = lookup.indices.given(inputs, rows)
             limit = np.inf if lookup.table_rows is None else lookup.table_rows
-            for index in indices[(indices < 0) | (indices >= limit)][:1]:
-                raise lookup.refusal(lookup.indices, f"it has the index {index}; expected 0 to {limit - 1}")
+            outside = indices[(indices < 0) | (indices >= limit)]
+            if outside.size:
+                raise lookup.refusal(
+                    lookup.indices, f"it has the index {outside[0]}; expected 0 to {limit - 1}"
+                )
         if lookup.weights and (weights := lookup.weights.given(inputs, rows).size) != count:
             raise lookup.refusal(lookup.weights, f"it has {weights:,} weights for {count:,} indices")
         if lookup.bounds and (problem := _fault_in(lookup, lookup.bounds.given(inputs, rows), count)):
@@ -152,7 +156,9 @@ def _fault_in(lookup: Lookup, bounds: Array, count: int) -> str | None:
         return None
     if bounds[0]:
         return f"the offsets start at {bounds[0]}; expected 0"
-    for at in np.flatnonzero(bounds[1:] < bounds[:-1])[:1]:
+    falls = bounds[1:] < bounds[:-1]
+    if falls.any():
+        at = falls.argmax()
         return f"the offsets fall from {bounds[at]} to {bounds[at + 1]}"
     ends_well = bounds[-1] == count if lookup.has_end_offset else bounds[-1] <= count
     return None if ends_well else f"the offsets end at {bounds[-1]:,}, for {count:,} indices"

@@ -20,7 +20,7 @@ from glowcfg.engine.runtime.compilation import Compiler
 from glowcfg.engine.runtime.devices import available
 from glowcfg.engine.runtime.holdings import DeviceHoldings
 from glowcfg.engine.runtime.machine import Machine
-from glowcfg.engine.runtime.opening import Loader, open_for
+from glowcfg.engine.runtime.model_loader import Loader, open_for
 from glowcfg.engine.runtime.plan import Binding, HostPlan
 from glowcfg.engine.runtime.planner import Planner, Workshop
 from glowcfg.engine.runtime.script_runner import Tensors, run_script

@@ -38,8 +38,9 @@ def write_dag(
         )
         for each in dag.partitions
     ]
-    for each in partitions if config.generic.use_tracked_dummy_quant_params else ():
-        dummies.substitute(each.function)
+    if config.generic.use_tracked_dummy_quant_params:
+        for each in partitions:
+            dummies.substitute(each.function)
     writer = DagWriter(
         dag.name, partitions, dag.links, compiled.inputs, list(compiled.outputs), compiled.folds
     )

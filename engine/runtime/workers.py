@@ -81,7 +81,9 @@ class Workers(ForkSafe):
     def stop(self, *, wait: bool) -> None:
         """The threads end once the jobs that were posted are done."""
         self._crew.jobs.put(None)
-        for thread in self._crew.threads if wait else ():
+        if not wait:
+            return
+        for thread in self._crew.threads:
             if thread is not threading.current_thread():
                 thread.join()
 

@@ -77,7 +77,7 @@ def _why_failed(
     if work.strict:
         refuse_inert(report["inert"])
     if work.checks and not accuracy.ok:
-        from glowcfg.engine.tools.checking import examine  # late, since most points do without it
+        from glowcfg.engine.tools.checker import examine  # late, since most points do without it
 
         found = examine(criterion, config, accuracy, report, by_node=False, seeks_fix=False)
         if found.first_bad_node:

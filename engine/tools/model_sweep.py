@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from glowcfg.composition.composer import Composer, composer_for
-from glowcfg.engine.flags import GlowConfig
+from glowcfg.engine.flags import GlowConfig, flag_key
 from glowcfg.engine.journal import Journal
 from glowcfg.engine.model_source import file_digest
 from glowcfg.engine.partition.optimizer import check_algorithms
@@ -27,6 +27,9 @@ from glowcfg.experiments.sweeping.running import Progress, SweepPlan, run_sweep
 from glowcfg.experiments.trials.programs import TrialOrder
 from glowcfg.files import guarding, user_path
 from glowcfg.sources.command_line import Request
+
+_DUMP_GRAPH_PATH = flag_key("debug.dump_graph_path")
+_DUMP_PROFILE = flag_key("quantization.dump_profile")
 
 #: -P keeps a user's own `glowcfg` or `onnx.py` in the working directory from being imported.
 _POINT = (sys.executable, "-P", "-m", "glowcfg.engine.tools.model_point")
@@ -113,7 +116,7 @@ def _check(config: GlowConfig) -> None:
     check_settings(config, Target(config.onnxifi.backend_name or "CPU"))
     check_algorithms(config)
     describe_devices(config, Journal())
-    for key in ("debug.dump_graph_path", "quantization.dump_profile"):
+    for key in (_DUMP_GRAPH_PATH, _DUMP_PROFILE):
         path = user_path(str(config[key]))
         if path.is_absolute() or ".." in path.parts:
             raise SettingsError(

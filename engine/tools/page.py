@@ -8,7 +8,7 @@ from glowcfg.engine.api import Source, or_current
 from glowcfg.engine.flags import GlowConfig
 from glowcfg.engine.precision.fp16 import FLOAT16_MAX
 from glowcfg.engine.tools.accuracy import Criterion
-from glowcfg.engine.tools.checking import Check, examine
+from glowcfg.engine.tools.checker import Check, examine
 from glowcfg.engine.tools.step_profile import StepProfile, profile_of
 from glowcfg.engine.tools.typed_settings import shell_line
 from glowcfg.engine.tools.workload import Inputs, Workload

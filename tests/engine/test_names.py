@@ -8,6 +8,8 @@ import pytest
 
 from glowcfg.engine.flags import FLAGS, flag_key
 from glowcfg.engine.flags.needs import device
+from glowcfg.engine.passes.driver import new_pass, pass_names, sweep
+from glowcfg.engine.passes.pipeline import Entry
 from tests.conftest import ROOT
 
 GROUPS = "|".join({key.partition(".")[0] for key in FLAGS})
@@ -32,6 +34,17 @@ def test_a_misspelt_key_is_an_error():
 def test_a_misspelt_kind_of_device_is_an_error():
     with pytest.raises(LookupError, match="Habanna"):
         device("CPU", "Habanna")
+
+
+@pytest.mark.parametrize("use", [pass_names, Entry, lambda name: sweep(name)(len)])
+def test_a_misspelt_pass_is_an_error(use):
+    with pytest.raises(LookupError, match=r"SinkKode.*SinkCode"):
+        use("SinkKode")
+
+
+def test_two_passes_cannot_share_a_name():
+    with pytest.raises(ValueError, match="CSE"):
+        new_pass("CSE")
 
 
 def test_messages_name_only_flags_that_exist():

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import glowcfg
-from glowcfg.engine.tools import checking
+from glowcfg.engine.tools import checker
 from glowcfg.engine.tools.fixes.globs import abbreviate
 from glowcfg.engine.tools.fixes.ranking import rank
 from glowcfg.engine.tools.typed_settings import shell_line
@@ -131,7 +131,7 @@ def test_of_more_bits_and_kept_nodes_the_smaller_is_offered():
 
 
 def test_a_search_without_time_still_gives_a_fix_that_passes(profiled, monkeypatch):
-    monkeypatch.setattr(checking, "_SEARCH_SECONDS", 0)
+    monkeypatch.setattr(checker, "_SEARCH_SECONDS", 0)
     made, inputs = with_outlier(), {"t0": normal(16, 32)}
     result = check(made, setting := profiled(made, inputs), inputs=inputs)
     assert result.was_cut_short and check(made, setting, *result.fix, inputs=inputs).ok

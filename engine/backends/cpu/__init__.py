@@ -4,15 +4,7 @@ from collections.abc import Callable
 
 from glowcfg.engine import ir
 from glowcfg.engine.backends.backend import NO_HINTS, Backend, DeviceKind, Hints
-from glowcfg.engine.backends.cpu import (  # noqa: F401
-    attention,
-    fusion,
-    quantizing,
-    recognition,
-    recurrence,
-    steps,
-    winograd,
-)
+from glowcfg.engine.backends.cpu import recurrence, steps  # noqa: F401  (these register the steps)
 from glowcfg.engine.backends.cpu.fused_nodes import FusedProduct
 from glowcfg.engine.backends.cpu.native import require_kernels
 from glowcfg.engine.backends.cpu.plan import KernelPlan

@@ -10,9 +10,11 @@ from glowcfg.engine.backends.cpu.steps.products import has_lines
 from glowcfg.engine.backends.cpu.views import View, offsets
 from glowcfg.engine.ir import Node
 from glowcfg.engine.passes.builders import broadcast, reshaped
-from glowcfg.engine.passes.driver import Context, rewrite
+from glowcfg.engine.passes.driver import Context, new_pass, rewrite
 from glowcfg.engine.passes.patterns import compact, either_way, uniform_value
 from glowcfg.engine.symbolic import per_size, same, surely_less
+
+FUSE_ATTENTION = new_pass("FuseAttention")
 
 _LEAST_MOVED_SCALE = 2**-10  # a smaller one could make a query vanish
 _LINE = 16  # floats in a cache line
@@ -65,7 +67,7 @@ def _scores(node: Node) -> tuple[list[Node], float] | None:
     return (chain, scale) if isinstance(node, ir.BatchMatMul) else None
 
 
-@rewrite("FuseAttention")
+@rewrite(FUSE_ATTENTION)
 def scale_queries_instead(node: ir.BatchMatMul, context: Context) -> Node | None:
     """A scale on the keys moves to the queries, so that a decoder's cache need not be copied to take it."""
     views, scaled = [], node.rhs
@@ -85,7 +87,7 @@ def scale_queries_instead(node: ir.BatchMatMul, context: Context) -> Node | None
     return None
 
 
-@rewrite("FuseAttention")
+@rewrite(FUSE_ATTENTION)
 def zero_rows_afterwards(node: ir.BatchMatMul, context: Context) -> Node | None:
     """ONNX's Attention zeroes whole rows of weights. Zeroing those rows of the result lets the rest fuse."""
     chain: list[Node] = []
@@ -115,7 +117,7 @@ def _beneath_nan_guard(node: Node, context: Context) -> tuple[Node, list[Node]]:
     return node, []
 
 
-@rewrite("FuseAttention")
+@rewrite(FUSE_ATTENTION)
 def fuse_attention(node: ir.BatchMatMul, context: Context) -> Node | None:
     """The scores of a block of queries are made, weighed and used while they are still in the cache."""
     chain: list[Node] = [node]

@@ -12,10 +12,13 @@ from glowcfg.engine.backends.cpu.recognition import is_float32, is_same_in_each_
 from glowcfg.engine.backends.cpu.steps.blocks import FusedBlockProduct
 from glowcfg.engine.backends.cpu.steps.windows import is_depthwise
 from glowcfg.engine.ir import Node
-from glowcfg.engine.passes.driver import Context, sweep
+from glowcfg.engine.passes.driver import Context, new_pass, sweep
+
+FUSE_EPILOGUE = new_pass("FuseEpilogue")
+FUSE_ELEMENTWISE = new_pass("FuseElementwise")
 
 
-@sweep("FuseEpilogue")
+@sweep(FUSE_EPILOGUE)
 def fuse_residual_and_activation(context: Context) -> int:
     """A product adds a residual and applies an activation while its results are still in registers."""
     fused = 0
@@ -31,7 +34,7 @@ def fuse_residual_and_activation(context: Context) -> int:
     return fused
 
 
-@sweep("FuseEpilogue")
+@sweep(FUSE_EPILOGUE)
 def fuse_scaling_to_floats(context: Context) -> int:
     """So does an integer product whose sums are scaled to float32, as in dynamic quantization."""
     fused = 0
@@ -49,7 +52,7 @@ def fuse_scaling_to_floats(context: Context) -> int:
     return fused
 
 
-@sweep("FuseEpilogue")
+@sweep(FUSE_EPILOGUE)
 def fuse_after_blocks(context: Context) -> int:
     """So does a product with weights in blocks, which also adds its bias then."""
     fused = 0
@@ -98,7 +101,7 @@ def _activates(path: list[Node]) -> bool:
     return bool(path) and isinstance(path[-1], ir.Unary) and float_instruction(path[-1]) is not None
 
 
-@sweep("FuseElementwise")
+@sweep(FUSE_ELEMENTWISE)
 def fuse_elementwise_groups(context: Context) -> int:
     """An element-wise node takes in those that only it, or its group, reads."""
     function, fused = context.function, 0

@@ -8,9 +8,11 @@ from glowcfg.engine.backends.cpu.recognition import is_float32
 from glowcfg.engine.backends.cpu.steps.factors import pieces
 from glowcfg.engine.backends.cpu.views import View
 from glowcfg.engine.ir import Array, ElemKind, Node
-from glowcfg.engine.passes.driver import Context, rewrite
+from glowcfg.engine.passes.driver import Context, new_pass, rewrite
 from glowcfg.engine.passes.patterns import uniform_value
 from glowcfg.engine.symbolic import per_size
+
+FUSE_DYNAMIC_QUANTIZATION = new_pass("FuseDynamicQuantization")
 
 _TOP = 255
 _MOST_PARTS = 64
@@ -71,7 +73,7 @@ def _spans_range(scale: Node, zero: Node, x: Node) -> bool:
     return False
 
 
-@rewrite("FuseDynamicQuantization")
+@rewrite(FUSE_DYNAMIC_QUANTIZATION)
 def recognise_dynamic_quantization(node: ir.ConvertTo, context: Context) -> dict[Node, Node] | None:
     """The twenty nodes that ONNX's DynamicQuantizeLinear stands for need only two passes over the tensor."""
     match node.input:

@@ -7,9 +7,15 @@ from glowcfg.engine import ir
 from glowcfg.engine.backends.cpu.views import Axis, View, joined
 from glowcfg.engine.ir import Node
 from glowcfg.engine.passes.builders import reshaped
-from glowcfg.engine.passes.driver import Context, rewrite
+from glowcfg.engine.passes.driver import Context, new_pass, rewrite
 from glowcfg.engine.passes.patterns import either_way, uniform_value
 from glowcfg.engine.symbolic import same
+
+FUSE_BIAS = new_pass("FuseBias")
+FUSE_LAYER_NORMALIZATION = new_pass("FuseLayerNormalization")
+FUSE_GELU = new_pass("FuseGelu")
+FUSE_SWISH = new_pass("FuseSwish")
+EXPAND_POWERS = new_pass("ExpandPowers")
 
 _MAX_FACTOR_DEPTH = 4
 
@@ -65,7 +71,7 @@ def is_float32(node: Node) -> bool:
     return node.type.kind is ir.ElemKind.FLOAT and node.type.size > 0
 
 
-@rewrite("FuseBias")
+@rewrite(FUSE_BIAS)
 def add_bias_in_product(node: ir.Add, context: Context) -> Node | None:
     """A matrix product plus the same row for each of its rows is a FullyConnected."""
     for summand, addend in _operands_of(node, ir.Add):
@@ -94,7 +100,7 @@ def _centred(node: Node) -> tuple[Node, int] | None:
     return mean if mean[0] is node.lhs and _one_per_row(node.rhs, math.prod(node.dims[-mean[1] :])) else None
 
 
-@rewrite("FuseLayerNormalization")
+@rewrite(FUSE_LAYER_NORMALIZATION)
 def recognise_layer_normalization(node: ir.Div, context: Context) -> Node | None:
     """(x - mean(x)) / sqrt(mean((x - mean(x))^2) + epsilon), over trailing axes."""
     if not is_float32(node) or not (centred := _centred(node.lhs)):
@@ -113,7 +119,7 @@ def recognise_layer_normalization(node: ir.Div, context: Context) -> Node | None
     return None
 
 
-@rewrite("FuseLayerNormalization")
+@rewrite(FUSE_LAYER_NORMALIZATION)
 def absorb_scale_and_shift(node: ir.Mul | ir.Add, context: Context) -> Node | None:
     """A normalisation that has no scale or shift yet takes the one that follows it."""
     for norm, other in _operands_of(node, type(node)):
@@ -156,7 +162,7 @@ def _is_tanh_argument(node: Node, x: Node) -> bool:
     return any(linear is x and _is_product(cubic, 0.044715, x, x, x) for linear, cubic in sums)
 
 
-@rewrite("FuseGelu")
+@rewrite(FUSE_GELU)
 def recognise_gelu(node: ir.Mul, context: Context) -> Node | None:
     """x / 2 * (1 + erf(x / sqrt(2))), or the tanh approximation, with the factors in any order."""
     scale, factors = _factors(node) if is_float32(node) else (0, Counter())
@@ -173,7 +179,7 @@ def recognise_gelu(node: ir.Mul, context: Context) -> Node | None:
     return None
 
 
-@rewrite("FuseSwish")
+@rewrite(FUSE_SWISH)
 def recognise_swish(node: ir.Mul, context: Context) -> Node | None:
     """x * sigmoid(x)."""
     for x, gate in either_way(node):
@@ -182,7 +188,7 @@ def recognise_swish(node: ir.Mul, context: Context) -> Node | None:
     return None
 
 
-@rewrite("ExpandPowers")
+@rewrite(EXPAND_POWERS)
 def multiply_out_small_power(node: ir.Pow, context: Context) -> Node | None:
     """Squares and cubes are products, which take a hundredth of a general power's time."""
     power = uniform_value(node.rhs) if node.type.kind.is_float else None

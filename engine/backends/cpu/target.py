@@ -1,19 +1,20 @@
 """How graphs are prepared for the C kernels."""
 
 from glowcfg.engine import ir
+from glowcfg.engine.backends.cpu import attention, fusion, quantizing, recognition, winograd
 from glowcfg.engine.passes import Target
 
 OWN_PASSES = (
-    "FuseBias",
-    "FuseLayerNormalization",
-    "FuseGelu",
-    "FuseSwish",
-    "FuseAttention",
-    "FuseDynamicQuantization",
-    "ExpandPowers",
-    "UseWinograd",
-    "FuseEpilogue",
-    "FuseElementwise",
+    recognition.FUSE_BIAS,
+    recognition.FUSE_LAYER_NORMALIZATION,
+    recognition.FUSE_GELU,
+    recognition.FUSE_SWISH,
+    attention.FUSE_ATTENTION,
+    quantizing.FUSE_DYNAMIC_QUANTIZATION,
+    recognition.EXPAND_POWERS,
+    winograd.USE_WINOGRAD,
+    fusion.FUSE_EPILOGUE,
+    fusion.FUSE_ELEMENTWISE,
 )
 _LOWERED = (
     ir.BatchNormalization,

@@ -15,8 +15,10 @@ from glowcfg.engine.backends.cpu.steps.factors import Factors, flipped, pieces
 from glowcfg.engine.backends.cpu.steps.products import Epilogue, emit_product, multiply
 from glowcfg.engine.backends.cpu.views import View
 from glowcfg.engine.ir import Array
-from glowcfg.engine.passes.driver import Context, rewrite
+from glowcfg.engine.passes.driver import Context, new_pass, rewrite
 from glowcfg.engine.symbolic import roughly
+
+USE_WINOGRAD = new_pass("UseWinograd")
 
 _POINTS = {2: (0, 1, -1), 4: (0, 0.625, -0.625, 1.5, -1.5)}  # by the size of a square
 _WIDEST_VECTOR = 16
@@ -44,7 +46,7 @@ def _cost(node: ir.Convolution, size: int) -> int:
     return (size + 2) ** 2 * (products + squares * (inputs + outputs) * _TRANSFORMING_A_VALUE)
 
 
-@rewrite("UseWinograd")
+@rewrite(USE_WINOGRAD)
 def choose_winograd(node: ir.Convolution, context: Context) -> ir.Node | None:
     """A plain 3x3 convolution with many channels needs up to four times fewer multiplications this way."""
     is_plain = node.window == ir.Window.of((3, 3), pads=node.window.pads) and node.group == 1

@@ -7,7 +7,6 @@ from typing import Any
 from glowcfg.engine import ir
 from glowcfg.engine.backends.accelerator import Accelerator
 from glowcfg.engine.backends.backend import NO_HINTS, DeviceKind, Executable, Hints
-from glowcfg.engine.backends.cpu import CpuBackend
 from glowcfg.engine.backends.expansions import is_product
 from glowcfg.engine.backends.nnpi import dumps, support
 from glowcfg.engine.backends.nnpi.chunks import split_nodes, would_split
@@ -73,8 +72,11 @@ class NnpiBackend(Accelerator):
             return "it declines tables of one column, which are slow. Set nnpi.accept_unary_sls=true."
         if support.is_ia_cast(node) and not self.flags.enable_custom_ia_kernels:
             return support.ia_cast_objection(node)
-        limits = support.broken_tensor_limit, support.broken_operator_limit
-        return super().objection(node) or next(filter(None, (limit(node) for limit in limits)), None)
+        return (
+            super().objection(node)
+            or support.broken_tensor_limit(node)
+            or support.broken_operator_limit(node)
+        )
 
     def explained(self, node: Node, objection: str) -> str:
         if not (self.flags.disable_transforms and self.runs_if_lowered(node, super().needs_lowering)):
@@ -93,9 +95,7 @@ class NnpiBackend(Accelerator):
 
     def transform(self, function: ir.Function, *, parallelize: bool = True) -> list[PassRun]:
         context = Context(function, self.config, self.journal, self.target)
-        settings = check_settings(
-            self.config, CpuBackend.target
-        )  # on a mixed host, flags may name its passes
+        settings = check_settings(self.config, self.target)
         earlier = sum(len(stage.pipeline) for stage in common_stages(settings.main, self.config))
         manager = PassManager(context, settings, entries_before=earlier)
         pipeline = device_pipeline(settings.main)

@@ -88,8 +88,10 @@ def _named(function: ir.Function, options: NnpiOptions) -> dict[Node, tuple[int,
 
 
 def _large(function: ir.Function, chunks: int) -> dict[Node, tuple[int, int]]:
+    if chunks < 2:
+        return {}
     axes: dict[Node, int] = {}
-    for node in function.in_order() if chunks > 1 else ():
+    for node in function.in_order():
         if node.dims and (axis := _axis_for(node, chunks, axes)) is not None:
             axes[node] = axis
     return {node: (axis, chunks) for node, axis in axes.items()}

@@ -19,11 +19,11 @@ _LAYERS_LEVEL, _SUMMARY_LEVEL = 1, 2
 
 def log(network: DeviceNetwork, options: NnpiOptions) -> None:
     level = options["NNPI_CompilationLogLevel"]
-    for layer in network.layers if level <= _LAYERS_LEVEL else ():
-        what = f"{layer.type} {layer.operation}".rstrip()
-        _logger.info(
-            printable(f"{layer.name}: {what}({', '.join(layer.inputs)}) -> {', '.join(layer.outputs)}")
-        )
+    if level <= _LAYERS_LEVEL:
+        for layer in network.layers:
+            what = f"{layer.type} {layer.operation}".rstrip()
+            inputs, outputs = ", ".join(layer.inputs), ", ".join(layer.outputs)
+            _logger.info(printable(f"{layer.name}: {what}({inputs}) -> {outputs}"))
     if level <= _SUMMARY_LEVEL:
         _logger.info(
             printable(f"{network.name}: {len(network.layers)} layers, {len(network.tensors)} tensors")

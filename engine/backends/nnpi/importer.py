@@ -31,7 +31,7 @@ IMPORTERS: dict[str, Import] = {}
 
 def misfit(values: Array) -> str | None:
     """The end of a sentence about a value that int32 cannot hold, if there is one."""
-    for value in (values.min(), values.max()) if values.size else ():
+    for value in (values.min(initial=0), values.max(initial=0)):
         if not _INT32.min <= value <= _INT32.max:
             return f"{value}, which does not fit the NNPI device's int32. Set onnxifi.backend_name=CPU."
     return None

@@ -5,40 +5,40 @@ from dataclasses import replace
 from glowcfg.engine import ir
 from glowcfg.engine.ir import Node
 from glowcfg.engine.passes.builders import folded, reshaped
-from glowcfg.engine.passes.driver import Context, rewrite
+from glowcfg.engine.passes.driver import Context, new_pass, pass_names, rewrite
 from glowcfg.engine.passes.pipeline import Convergence, DceMode, Entry, Pipeline
+from glowcfg.engine.passes.stages import BOUNDARY_PASSES
 
-TRANSFORMS = "NnpiTransforms"
+TRANSFORMS = new_pass("NnpiTransforms")
 _FLOAT16_MAX = 65504
 _LONG_COLUMN = 4096
 
 _REPEATED = Entry("OptimizeQuantization", Convergence.UNTIL_FIXED_POINT)
 _AFTER_MAIN = (
-    "QuantizeSwish",
-    "RaiseClipsAboveShapeNodes",
-    "OptimizeOutIntermediateConversions",
-    "OptimizeQuantizeClip",
-    "EliminateClipsOutsideFP16Range",
-    "OptimizeClips",
-    "OptimizeQuantFCFloatRelu",
-    "OptimizeConcatQuantization",
+    Entry("QuantizeSwish"),
+    Entry("RaiseClipsAboveShapeNodes"),
+    Entry("OptimizeOutIntermediateConversions"),
+    Entry("OptimizeQuantizeClip"),
+    Entry("EliminateClipsOutsideFP16Range"),
+    Entry("OptimizeClips"),
+    Entry("OptimizeQuantFCFloatRelu"),
+    Entry("OptimizeConcatQuantization"),
     _REPEATED,
-    "SinkConversions",
-    "OptimizeConcatNodes",
-    "EliminateSliceConcat",
-    "OptimizeQuantFCFloatRelu",
-    "OptimizeConcatQuantization",
-    "SinkConcatBelowQuantize",
+    Entry("SinkConversions"),
+    Entry("OptimizeConcatNodes"),
+    Entry("EliminateSliceConcat"),
+    Entry("OptimizeQuantFCFloatRelu"),
+    Entry("OptimizeConcatQuantization"),
+    Entry("SinkConcatBelowQuantize"),
     _REPEATED,
-    "OptimizeQuantizeClip",
-    "EliminateClipsOutsideFP16Range",
-    "SinkConversions",
+    Entry("OptimizeQuantizeClip"),
+    Entry("EliminateClipsOutsideFP16Range"),
+    Entry("SinkConversions"),
     Entry("DCE", dce=DceMode.NONE),
 )
-# They would change the tensors that pass between partitions.
-_RETYPING_PASSES = ("FoldElemKindConversionIntoInputs", "FoldElemKindConversionIntoOutputs")
+_LEFT_OUT = pass_names("SinkCode", *BOUNDARY_PASSES)
 #: The passes that would put split nodes together again.
-JOINING_PASSES = (
+JOINING_PASSES = pass_names(
     "MergeMatMulOnLHS",
     "MergeMatMulOnRHS",
     "MergeBatchedAdd",
@@ -51,8 +51,7 @@ JOINING_PASSES = (
 
 
 def device_pipeline(main: Pipeline) -> Pipeline:
-    extra = (Entry(each) if isinstance(each, str) else each for each in _AFTER_MAIN)
-    return Pipeline((*main.without("SinkCode", *_RETYPING_PASSES), *extra))
+    return Pipeline((*main.without(*_LEFT_OUT), *_AFTER_MAIN))
 
 
 @rewrite(TRANSFORMS)

@@ -20,7 +20,9 @@ def weighted_rows(x: Node) -> WeightedRows | None:
     """What `x` is made of, if it is floating-point rows of a table, each times at most one number."""
     if isinstance(x, ir.Gather):
         return WeightedRows(x, None) if x.axis == 0 and x.type.kind.is_float else None
-    for rows, factor in ((x.lhs, x.rhs), (x.rhs, x.lhs)) if isinstance(x, ir.Mul) else ():
+    if not isinstance(x, ir.Mul):
+        return None
+    for rows, factor in ((x.lhs, x.rhs), (x.rhs, x.lhs)):
         if not isinstance(rows, ir.Gather) or not weighted_rows(rows):
             continue
         shape = rows.indices.dims

@@ -33,8 +33,12 @@ def drop_product_with_zero(node: ir.Mul, context: Context) -> Node | None:
 @rewrite("FoldLeakyRelu")
 def recognise_leaky_relu(node: ir.Max, context: Context) -> Node | None:
     """max(x, a * x) is a PRelu, for a slope of at most 1. A slope of 0 would lose the NaN of 0 * infinity."""
-    for x, product in either_way(node) if node.type.kind.is_float else ():
-        for factor, slope in either_way(product) if isinstance(product, ir.Mul) else ():
+    if not node.type.kind.is_float:
+        return None
+    for x, product in either_way(node):
+        if not isinstance(product, ir.Mul):
+            continue
+        for factor, slope in either_way(product):
             value = uniform_value(slope) if factor is x else None
             if value and -math.inf < value <= 1:
                 return ir.PRelu(x, ir.Splat(x.type, value))

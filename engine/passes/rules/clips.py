@@ -40,7 +40,9 @@ def recognise_clip(node: ir.Min | ir.Max, context: Context) -> Node | None:
     """A Min and a Max with uniform bounds, in either order, are a Clip."""
     opposite = ir.Max if isinstance(node, ir.Min) else ir.Min
     for inner, outer_bound in either_way(node):
-        for x, inner_bound in either_way(inner) if isinstance(inner, opposite) else ():
+        if not isinstance(inner, opposite):
+            continue
+        for x, inner_bound in either_way(inner):
             first, second = uniform_value(inner_bound), uniform_value(outer_bound)
             if first is None or second is None or not x.type == inner.type == node.type:
                 continue

@@ -14,7 +14,9 @@ from glowcfg.engine.passes.patterns import compact, either_way, values_along
 @rewrite("FoldMatMulAddIntoFullyConnected")
 def add_bias_in_product(node: ir.Add, context: Context) -> Node | None:
     """A MatMul plus the same row for each of its rows is a FullyConnected, even across a Reshape."""
-    for summand, addend in either_way(node) if node.type.kind.is_float and node.type.size else ():
+    if not (node.type.kind.is_float and node.type.size):
+        return None
+    for summand, addend in either_way(node):
         product = summand.input if isinstance(summand, ir.Reshape) else summand
         if not isinstance(product, ir.MatMul) or product.dims[-1:] != node.dims[-1:]:
             continue

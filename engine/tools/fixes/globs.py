@@ -56,7 +56,7 @@ def _patterns(name: str, chosen: Sequence[str], others: Collection[str]) -> Iter
     for place, part in enumerate(parts[:-1]):
         if not part[-1:].isdecimal():
             continue
-        head = "*/" * bool(place) + part[:-1]
+        head = f"*/{part[:-1]}" if place else part[:-1]
         tails = ["/".join(parts[place + 1 :])]
         tails += ["/".join(["*", *parts[start:]]) for start in range(place + 2, len(parts))]
         for tail in tails:

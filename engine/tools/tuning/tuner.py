@@ -68,7 +68,8 @@ class Bounds(NamedTuple):
 
     def __str__(self) -> str:
         bounds = [] if self.atol is None else [f"an absolute error of {self.atol:g}"]
-        bounds += [] if self.min_cosine is None else [f"a cosine similarity of {self.min_cosine:g}"]
+        if self.min_cosine is not None:
+            bounds.append(f"a cosine similarity of {self.min_cosine:g}")
         where = "" if self.mask is None else f" where {self.mask} is not 0"
         return f"within {' or '.join(bounds)}{where}" if bounds else "at the same precision"
 
@@ -333,7 +334,8 @@ class Tuner:
     def _keep(self, tuning: Tuning, folder: Path, source: str, fixed: Sequence[str]) -> None:
         config = self._config.replace(tuning.settings)
         comments = [f"The {_AIMS[self._objective]} found for {Path(source).name}, {self._bounds}."]
-        comments += [f"It was tuned beside: {shlex.join(fixed)}"] if fixed else []
+        if fixed:
+            comments.append(f"It was tuned beside: {shlex.join(fixed)}")
         rows = [row for row in rows_of(config) if row.definition.key in tuning.settings]
         write_preset(tuning.preset, export(rows, "yaml"), comments)
         self._recorder.outputs.clear()

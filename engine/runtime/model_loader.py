@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from glowcfg import collector
-from glowcfg.engine.flags import GlowConfig, marked
+from glowcfg.engine.flags import GlowConfig, flag_key, marked
 from glowcfg.engine.flags.backend_options import FILE_KEY
 from glowcfg.engine.flags.marks import Mark
 from glowcfg.engine.journal import Journal
@@ -18,11 +18,13 @@ from glowcfg.engine.partition.shortfall import memory_setting
 from glowcfg.errors import ModelError
 from glowcfg.files import guarding, note_read, user_path, will_write
 
+_DUMP_PROFILE = flag_key("quantization.dump_profile")
+
 Loader: TypeAlias = Callable[[RoomCheck], Model]
 
 #: The flags whose value is a file that the engine reads.
-_BACKEND_OPTIONS = "generic.backend_specific_opts"
-_KERNELS = "nnpi.injected_ia_op_kernel_path"
+_BACKEND_OPTIONS = flag_key("generic.backend_specific_opts")
+_KERNELS = flag_key("nnpi.injected_ia_op_kernel_path")
 #: Fewer bytes are soon read, and the partitioner then names the node that does not fit.
 _SLOW_TO_READ = 10**9
 _MOST_NARROWING = 16  # from 64 bits to 4
@@ -34,7 +36,7 @@ def open_for(config: GlowConfig, load: Loader, cards: Sequence[Card], journal: J
         for key, name in (files_read(config) | {_KERNELS: str(config[_KERNELS])}).items():
             note_read(user_path(name), f"the file of {key}")
         if name := config.quantization.dump_profile:
-            will_write(journal.folder / user_path(name), "quantization.dump_profile")
+            will_write(journal.folder / user_path(name), _DUMP_PROFILE)
         model = load(partial(_require_room, config, cards))
     journal.model_mark = cache(partial(_mark, model, journal.folder))
     return model
