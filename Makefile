@@ -67,7 +67,8 @@ KERNEL_TESTS := $(addprefix tests/engine/backends/test_,\
 	elementwise.py embeddings.py fusion.py indexing.py plans.py precisions.py products.py reductions.py)
 
 test-sanitizers: $(VENV)/.has-test
-	tests/native/sanitize.sh $(BIN)/python $(KERNEL_TESTS)
+	tests/native/sanitize.sh $(BIN)/python $(KERNEL_TESTS) tests/fuzz/graphs/test_search.py \
+		$(addprefix tests/engine/runtime/test_,scripts.py varying_shapes.py)
 
 test-clang: $(VENV)/.has-test
 	tests/native/clang.sh $(BIN)/python \
@@ -108,7 +109,7 @@ conformance: $(VENV)/.has-test
 
 # One that misses its target fails, but does not stop the others.
 bench: models
-	status=0; for name in inference precision serving flags trees apps services weights published scaling growth diagnosis mending; do \
+	status=0; for name in inference precision serving flags trees apps services weights published shapes scaling growth diagnosis mending; do \
 		$(BIN)/python -m benchmarks.$$name || status=1; \
 	done; exit $$status
 

@@ -270,6 +270,9 @@ def _unroll_loops(function: ir.Function) -> None:
     for node in function.of_kind(ir.Recurrence):
         symbolic.attribute_to(node)
         symbolic.fixed(node.trips)
+        raise symbolic.SizeNeeded(
+            frozenset(), node.label
+        )  # a later node has fixed them, too late for this one
 
 
 def refuse_absurd_tensors(function: ir.Function, cards: Sequence[Card]) -> None:

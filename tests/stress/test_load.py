@@ -20,6 +20,7 @@ from glowcfg.errors import HostError, InputError, QueueFullError
 from tests.effects.table import model
 from tests.effort import IS_LONG
 from tests.engine.runtime.support import config, devices
+from tests.engine.runtime.test_varying_shapes import decoder, encoder, sentences, step
 
 THREADS = 16
 REQUESTS, SHAPES = (100_000, 1000) if IS_LONG else (1600, 50)
@@ -154,3 +155,17 @@ def test_memory_stays_flat_across_shapes(backend):
         before = footprint()
         list(pool.map(ask, range(SHAPES, 0, -1)))
         assert_flat(before, footprint())
+
+
+@pytest.mark.parametrize(("source", "inputs"), [(encoder, sentences), (decoder, step)])
+def test_memory_stays_flat_across_shapes_that_share_a_plan(source, inputs):
+    """The largest shapes go first, as the memory for a run is kept for the next."""
+    network = glowcfg.compile(source(), config())
+    shapes = [(2 + number // 39, 2 + number % 39) for number in range(10 * SHAPES + 100)][::-1]
+    for shape in shapes[:100]:
+        network.run(inputs(*shape))
+    before = footprint()
+    for shape in shapes[100:]:
+        network.run(inputs(*shape))
+    assert_flat(before, footprint())
+    assert network.report["compiles"] == 1

@@ -183,6 +183,15 @@ def test_a_recurrent_cell_takes_any_length(kind, gates, settings):
     assert glowcfg.check(source, config(settings), inputs=batches[1]).ok
 
 
+def test_float16_reaches_a_cell_whose_length_a_later_node_fixes():
+    text = """m (float[T, 1, 5] x) => (float[24] y) {
+        all = RNN <hidden_size = 6> (x, w, r)  y = Reshape (all, flat)
+    }"""
+    source = model(text, w=normal(1, 6, 5), r=normal(1, 6, 6) / 3, flat=np.array([24]))
+    network = assert_like_onnxruntime(source, [{"x": normal(4, 1, 5)}], {"fp16.convert_to_fp16": True}, 1e-2)
+    assert network.report["why_fixed"][0].endswith("needs its sizes to be fixed")
+
+
 @pytest.mark.parametrize(
     "body",
     [
