@@ -45,7 +45,7 @@ class _Loaded:
     watch: object  # forgets all this when the weights go
 
 
-class _Translation:
+class _SharedTranslation:
     """One translation. All the modules of a class share it, and each has a network for its own weights."""
 
     def __init__(self, captured: Captured, translation: Translation) -> None:
@@ -128,7 +128,7 @@ def _with_weights(model: StandardModel, tensors: dict[int, torch.Tensor]) -> Sta
 class _CompiledGraph:
     def __init__(self, captured: Captured) -> None:
         self._captured = captured
-        self._variants: list[tuple[dict[int, Any], _Translation | None]] = []
+        self._variants: list[tuple[dict[int, Any], _SharedTranslation | None]] = []
         self._lock = threading.Lock()
 
     def run(self, *arguments: Any) -> list[Any]:
@@ -141,14 +141,14 @@ class _CompiledGraph:
         variant = self._variant(arguments)
         return captured.results(variant.run(arguments) if variant else [], arguments)
 
-    def _variant(self, arguments: Sequence[Any]) -> _Translation | None:
+    def _variant(self, arguments: Sequence[Any]) -> _SharedTranslation | None:
         numbers = self._captured.numbers_in(arguments)
         with self._lock:
             for known, variant in self._variants:
                 if known == numbers and (not variant or variant.serves(arguments)):
                     return variant
             translation = self._captured.translate(arguments)
-            variant = translation and _Translation(self._captured, translation)
+            variant = translation and _SharedTranslation(self._captured, translation)
             self._variants.append((numbers, variant))
             del self._variants[: -or_current(None).runtime.max_plans]
             return variant

@@ -95,10 +95,10 @@ __all__ = [
 
 #: Imported on first use, so that a program with only flags of its own pays for none of them.
 _LAZY = {
-    "Application": "glowcfg.cli.application",
-    "hydra_main": "glowcfg.cli.hydra_decorator",
-    "main": "glowcfg.cli.application",
-    "parse": "glowcfg.cli.application",
+    "Application": "glowcfg.cli.own.application",
+    "hydra_main": "glowcfg.cli.app.hydra_decorator",
+    "main": "glowcfg.cli.own.application",
+    "parse": "glowcfg.cli.own.application",
     "GlowConfig": "glowcfg.engine.flags",
     "Host": "glowcfg.engine.api",
     "Network": "glowcfg.engine.api",
@@ -118,8 +118,8 @@ _LAZY = {
 }
 
 if TYPE_CHECKING:
-    from glowcfg.cli.application import Application, main, parse
-    from glowcfg.cli.hydra_decorator import hydra_main
+    from glowcfg.cli.app.hydra_decorator import hydra_main
+    from glowcfg.cli.own.application import Application, main, parse
     from glowcfg.engine.api import Host, Network, Partial, compile
     from glowcfg.engine.flags import GlowConfig
     from glowcfg.engine.tools.bisection import bisect

@@ -13,7 +13,15 @@ from glowcfg.engine.flags import GlowConfig
 from glowcfg.errors import Error, InputError, SettingsError
 from glowcfg.phrases import counted
 
-__all__ = ["Backend", "BackendRep", "is_compatible", "prepare", "run_model", "run_node", "supports_device"]
+__all__ = [
+    "Backend",
+    "BackendRep",
+    "is_compatible",
+    "prepare",
+    "run_model",
+    "run_node",
+    "supports_device",
+]
 
 
 class BackendRep(base.BackendRep):

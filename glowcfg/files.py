@@ -27,7 +27,7 @@ def user_path(name: str | os.PathLike[str]) -> Path:
     raise SettingsError(f"no file can have the name {os.fspath(name)!r}.")
 
 
-class _Use(NamedTuple):
+class _FileUse(NamedTuple):
     named: Path
     real: Path
     role: str
@@ -37,8 +37,8 @@ class FileGuard:
     """The files that one command has read, has written, and is going to write."""
 
     def __init__(self) -> None:
-        self.read: dict[tuple[int, int], _Use] = {}
-        self.planned: dict[Path, _Use] = {}
+        self.read: dict[tuple[int, int], _FileUse] = {}
+        self.planned: dict[Path, _FileUse] = {}
         self.written: set[Path] = set()
 
 
@@ -72,7 +72,7 @@ def note_read(path: Path, role: str) -> None:
     guard, identity = _active.get(), _identity(path)
     if guard is None or identity is None:
         return
-    source = _Use(path, _real(path), role)
+    source = _FileUse(path, _real(path), role)
     if source.real in guard.written:
         return
     guard.read[identity] = source
@@ -86,7 +86,7 @@ def will_write(path: Path, option: str, signature: str | None = None) -> None:
 
     With a `signature`, a file that is already there must hold that regular expression, which marks our own.
     """
-    guard, target = current_guard(), _Use(path, _real(path), option)
+    guard, target = current_guard(), _FileUse(path, _real(path), option)
     _refuse_source(target, guard)
     if os.path.exists(path) and not _identity(path):  # noqa: PTH110 (Path raises on a name that is too long)
         return  # any number of streams may go to /dev/null
@@ -105,7 +105,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     so that each stays what it is.
     """
     guard, target = current_guard(), _real(path)
-    _refuse_source(_Use(path, target, "writing"), guard)
+    _refuse_source(_FileUse(path, target, "writing"), guard)
     draft = target.parent / f".glowcfg-{os.urandom(6).hex()}.tmp"
     try:
         if path.exists() and not path.is_file():
@@ -143,7 +143,7 @@ def _created_like(draft: Path, target: Path) -> Iterator[BinaryIO]:
         yield stream
 
 
-def _refuse_source(target: _Use, guard: FileGuard) -> None:
+def _refuse_source(target: _FileUse, guard: FileGuard) -> None:
     identity = _identity(target.real)
     if identity is None:
         return
@@ -153,14 +153,14 @@ def _refuse_source(target: _Use, guard: FileGuard) -> None:
             raise _would_overwrite(target, source)
 
 
-def _program_files(target: Path) -> list[_Use]:
+def _program_files(target: Path) -> list[_FileUse]:
     """The script that is running and, if `target` could be one of them, the modules that it has imported."""
     modules = list(sys.modules.values()) if target.suffix == ".py" else [sys.modules.get("__main__")]
     names = [getattr(module, "__dict__", {}).get("__file__") for module in modules]
-    return [_Use(Path(name), Path(name), "the program's code") for name in names if isinstance(name, str)]
+    return [_FileUse(Path(name), Path(name), "the program's code") for name in names if isinstance(name, str)]
 
 
-def _would_overwrite(target: _Use, source: _Use) -> Error:
+def _would_overwrite(target: _FileUse, source: _FileUse) -> Error:
     alias = "" if source.named == target.named else f", {source.named}"
     return Error(f"{target.role} {target.named} would overwrite {source.role}{alias}. Choose another path.")
 

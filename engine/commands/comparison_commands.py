@@ -1,8 +1,8 @@
 """`explain` and `diff`, which with --model also show what their settings make of a model."""
 
-from glowcfg.cli import inspection
-from glowcfg.cli.command import Argument, Call
-from glowcfg.cli.file_commands import DIFF, differences_as_json
+from glowcfg.cli.command import Argument, Invocation
+from glowcfg.cli.commands import inspection
+from glowcfg.cli.commands.file_commands import DIFF, differences_as_json
 from glowcfg.cli.output import console, note, print_json
 from glowcfg.engine.commands.model_arguments import INPUT_ARGUMENTS, MODEL, note_seeding, workload_of
 from glowcfg.engine.commands.model_views import progress
@@ -10,14 +10,14 @@ from glowcfg.engine.flags import GlowConfig
 from glowcfg.errors import InputError
 
 
-def _has_model(call: Call[GlowConfig]) -> bool:
+def _has_model(call: Invocation[GlowConfig]) -> bool:
     options = call.options
     if options.model is None and (options.inputs or options.dim or options.seed):
         raise InputError("--inputs, --dim and --seed describe a model's inputs. Also give --model MODEL.")
     return options.model is not None
 
 
-def _explain(call: Call[GlowConfig]) -> None:
+def _explain(call: Invocation[GlowConfig]) -> None:
     if not _has_model(call):
         return inspection.explain(call)
     from glowcfg.engine.commands.diagnosis_views import draw_explanation
@@ -37,11 +37,11 @@ def _explain(call: Call[GlowConfig]) -> None:
     return note_seeding(workload)
 
 
-def _diff(call: Call[GlowConfig]) -> int | None:
+def _diff(call: Invocation[GlowConfig]) -> int | None:
     if not _has_model(call):
         return DIFF.run(call)
-    from glowcfg.cli import views
-    from glowcfg.cli.sides import compose_sides, differences
+    from glowcfg.cli.commands import views
+    from glowcfg.cli.commands.sides import compose_sides, differences
     from glowcfg.engine.commands.diagnosis_views import draw_comparison
     from glowcfg.engine.tools.comparison import compare_on
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from glowcfg.cli.command import Call, Command
+from glowcfg.cli.command import Command, Invocation
 from glowcfg.cli.output import show, table, text
 from glowcfg.engine.flags import GlowConfig
 from glowcfg.phrases import size
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 _BAR_WIDTH = 10
 
 
-def _devices(call: Call[GlowConfig]) -> None:
+def _devices(call: Invocation[GlowConfig]) -> None:
     from glowcfg.engine.runtime import Machine  # late, since most commands need no engine
 
     slots = Machine(call.config).inventory()

@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
-from glowcfg.cli.command import Argument, Call, Command
+from glowcfg.cli.command import Argument, Command, Invocation
 from glowcfg.cli.output import show
 from glowcfg.engine.commands.model_arguments import (
     HTML,
@@ -64,7 +64,7 @@ def _check(job: ModelJob) -> JobOutcome:
     )
 
 
-def _bisect(call: Call[GlowConfig]) -> None:
+def _bisect(call: Invocation[GlowConfig]) -> None:
     from glowcfg.engine.commands.diagnosis_views import draw_bisection
     from glowcfg.engine.tools.bisection import find_culprits
 

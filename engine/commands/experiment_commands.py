@@ -4,11 +4,11 @@ from argparse import SUPPRESS, ArgumentTypeError
 from functools import partial
 from typing import NoReturn
 
-from glowcfg.cli.command import Argument, Call, Command
-from glowcfg.cli.experiment_arguments import FOLDER, duration
+from glowcfg.cli.command import Argument, Command, Invocation
+from glowcfg.cli.experiments.arguments import FOLDER, duration
+from glowcfg.cli.experiments.sweep_views import FORMATS, counting, note_checked, show_sweep
 from glowcfg.cli.output import note, show
 from glowcfg.cli.program import GENERAL, options_of
-from glowcfg.cli.sweep_views import FORMATS, counting, note_checked, show_sweep
 from glowcfg.engine.commands.diagnosis_commands import MASK, MIN_COSINE
 from glowcfg.engine.commands.model_arguments import (
     HTML,
@@ -45,7 +45,7 @@ def with_multirun(command: Command) -> Command:
     )
 
 
-def _once_or_sweep(command: Command, call: Call[GlowConfig]) -> int | None:
+def _once_or_sweep(command: Command, call: Invocation[GlowConfig]) -> int | None:
     if call.options.multirun:
         return _sweep(call)
     try:
@@ -59,13 +59,13 @@ def _once_or_sweep(command: Command, call: Call[GlowConfig]) -> int | None:
     return command.run(call._replace(config=config))
 
 
-def _known_options(call: Call[GlowConfig]) -> list[str]:
+def _known_options(call: Invocation[GlowConfig]) -> list[str]:
     command = next(each for each in call.commands if each.name == call.request.command)
     return [*options_of(command.all_arguments), *options_of(GENERAL)]
 
 
 @guarding()
-def _sweep(call: Call[GlowConfig]) -> int:
+def _sweep(call: Invocation[GlowConfig]) -> int:
     from glowcfg.engine.tools.model_sweep import Work, sweep_line
     from glowcfg.experiments.sweeping.page import write_sweep_page
 
@@ -97,7 +97,7 @@ def _sweep(call: Call[GlowConfig]) -> int:
     return int(work.checks and not all(row.ok for row in sweep.rows))
 
 
-def _replay(call: Call[GlowConfig]) -> int:
+def _replay(call: Invocation[GlowConfig]) -> int:
     from glowcfg.engine.commands.experiment_views import draw_replay
     from glowcfg.engine.tools.replay import replay_line
 
@@ -112,7 +112,7 @@ def _replay(call: Call[GlowConfig]) -> int:
 
 
 @guarding()
-def _tune(call: Call[GlowConfig]) -> None:
+def _tune(call: Invocation[GlowConfig]) -> None:
     from glowcfg.engine.commands.experiment_views import draw_tuning
     from glowcfg.engine.tools.tuning.tuner import Bounds, Tuner
 

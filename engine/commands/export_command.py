@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from glowcfg.cli.command import Argument, Call, Command
+from glowcfg.cli.command import Argument, Command, Invocation
 from glowcfg.cli.output import note, show
 from glowcfg.engine.commands.model_arguments import INPUT_ARGUMENTS, MODEL, STRICT, workload_of
 from glowcfg.engine.commands.model_views import progress
@@ -11,7 +11,7 @@ from glowcfg.files import guarding, user_path
 
 
 @guarding()
-def _export(call: Call[GlowConfig]) -> None:
+def _export(call: Invocation[GlowConfig]) -> None:
     from glowcfg.engine.commands.diagnosis_views import draw_export
     from glowcfg.engine.tools.exporter import export_workload
     from glowcfg.reads.verdict import sentences

@@ -6,10 +6,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
 
-from glowcfg.cli import catalog
+from glowcfg.cli.commands import catalog
+from glowcfg.cli.dispatch import run
 from glowcfg.cli.guard import exiting_on_refusal, plain_warnings, quiet_endings
 from glowcfg.cli.output import note
-from glowcfg.cli.program import Program, run
+from glowcfg.cli.program import Program
 from glowcfg.cli.projects import project_line
 from glowcfg.composition.composer import composer_for
 from glowcfg.files import guarding

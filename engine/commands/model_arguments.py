@@ -5,7 +5,7 @@ from contextlib import suppress
 from math import inf
 from typing import TYPE_CHECKING
 
-from glowcfg.cli.command import Argument, Call
+from glowcfg.cli.command import Argument, Invocation
 from glowcfg.cli.output import note
 from glowcfg.engine.flags import GlowConfig
 from glowcfg.files import user_path
@@ -73,14 +73,14 @@ STRICT = Argument("--strict", action="store_true", help="refuse a flag that you 
 HTML = Argument("--html", type=user_path, metavar="FILE", help="also write a self-contained page")
 
 
-def workload_of(call: Call[GlowConfig]) -> "Workload":
+def workload_of(call: Invocation[GlowConfig]) -> "Workload":
     from glowcfg.engine.tools.workload import Workload
 
     options = call.options
     return Workload(options.model, options.inputs, dict(options.dim), options.seed)
 
 
-def recorder_of(call: Call[GlowConfig], workload: "Workload") -> "Recorder":
+def recorder_of(call: Invocation[GlowConfig], workload: "Workload") -> "Recorder":
     from glowcfg.engine.tools.model_records import Recorder
 
     command = str(call.request.command)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from glowcfg.cli.command import Argument, Call, Command
+from glowcfg.cli.command import Argument, Command, Invocation
 from glowcfg.cli.output import note, show
 from glowcfg.engine.commands.model_arguments import MODEL_ARGUMENTS, STRICT, recorder_of, workload_of
 from glowcfg.engine.commands.model_views import progress, warn_about
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 class ModelJob(NamedTuple):
-    call: Call[GlowConfig]
+    call: Invocation[GlowConfig]
     workload: "Workload"
     network: "Network"
 
@@ -49,7 +49,7 @@ def model_command(name: str, summary: str, work: Work, *arguments: Argument) -> 
 
 
 @guarding()
-def carry_out(work: Work, call: Call[GlowConfig]) -> int:
+def carry_out(work: Work, call: Invocation[GlowConfig]) -> int:
     options = call.options
     if options.out:
         from glowcfg.experiments.records.recording import will_record

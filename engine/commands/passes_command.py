@@ -3,7 +3,7 @@
 import sys
 from typing import TYPE_CHECKING
 
-from glowcfg.cli.command import Call, Command
+from glowcfg.cli.command import Command, Invocation
 from glowcfg.cli.output import show, table, text
 from glowcfg.engine.flags import GlowConfig
 
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from glowcfg.engine.passes.preview import Preview
 
 
-def _passes(call: Call[GlowConfig]) -> None:
+def _passes(call: Invocation[GlowConfig]) -> None:
     # Late, since every command imports this module, and most need no engine.
     from glowcfg.engine.backends import BACKENDS
     from glowcfg.engine.journal import Journal

@@ -19,9 +19,9 @@ from glowcfg.apps.tracing import project_of, traced
 from glowcfg.apps.values import Evaluation
 from glowcfg.composition.config import Config, config_of, snapshot_of
 from glowcfg.composition.resolvers import Outside
-from glowcfg.composition.tree_composer import Tree, TreeComposer
 from glowcfg.problems import Problems, warn
 from glowcfg.sources.command_line import Request
+from glowcfg.trees.composer import Tree, TreeComposer
 
 
 class _HydraTree(Tree):

@@ -32,7 +32,7 @@ class JobEnding(NamedTuple):
 _ENDINGS: dict[bytes, list[JobEnding]] = {}
 
 
-class _Parcel(NamedTuple):
+class _Courier(NamedTuple):
     """Rides on a job's result, and delivers itself as the launcher unpickles that in the sweep's process."""
 
     token: bytes
@@ -104,7 +104,7 @@ class Supervisor(MainObserver):
         if os.getpid() == self._process and self._token in _ENDINGS:
             _deliver(self._token, ending)
         else:
-            vars(job_return)["glowcfg_parcel"] = _Parcel(self._token, ending)
+            vars(job_return)["glowcfg_parcel"] = _Courier(self._token, ending)
         if self.out:
             result = job.result(int(not has_completed), verdict)
             write_record(self.out / str(config.hydra.job.num), self.script, result)

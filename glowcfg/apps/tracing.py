@@ -12,11 +12,9 @@ from glowcfg.apps.paths import SearchEntry, folder_of_package, folders_of
 from glowcfg.apps.store import StoredConfigs, node_for
 from glowcfg.composition.config import Config, config_of
 from glowcfg.composition.hydra_private import Order
-from glowcfg.composition.project import Project
 from glowcfg.composition.resolvers import Outside
 from glowcfg.composition.snapshot import Snapshot
 from glowcfg.composition.tree import REMOVED, Version, last_write
-from glowcfg.composition.tree_composer import Tree, TreeComposer
 from glowcfg.errors import SettingsError
 from glowcfg.origin import Origin
 from glowcfg.output.table import is_same
@@ -25,6 +23,8 @@ from glowcfg.schema.node import Node, Style
 from glowcfg.schema.registry import Registry
 from glowcfg.sources.command_line import Request, read_command_line
 from glowcfg.sources.overrides import given_by
+from glowcfg.trees.composer import Tree, TreeComposer
+from glowcfg.trees.project import Project
 
 #: The origin of a value that came by a way that we cannot follow, such as a plugin's own kind of source.
 UNTRACED = Origin("file", "Hydra's config")

@@ -26,7 +26,7 @@ class Argument:
         return self.details.get("action", "store") in ("store", "append")
 
 
-class Call(NamedTuple, Generic[C]):
+class Invocation(NamedTuple, Generic[C]):
     """What a command is given."""
 
     #: The command's own arguments, and `format`.
@@ -48,7 +48,7 @@ class Command(NamedTuple):
     name: str
     summary: str
     #: Returns the exit status, or None for 0. It refuses by raising a glowcfg.Error.
-    run: Callable[[Call[Any]], int | None]
+    run: Callable[[Invocation[Any]], int | None]
     arguments: Sequence[Argument] = ()
     #: The choices of --format. The first is the default.
     formats: Sequence[str] = ("text", "json")

@@ -8,7 +8,7 @@ from glowcfg.cli.command import Argument
 from glowcfg.errors import Error
 
 
-class _Parser(argparse.ArgumentParser):
+class _OptionParser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise Error(f"{message}. See `{self.prog} --help`.")
 
@@ -16,7 +16,7 @@ class _Parser(argparse.ArgumentParser):
 def option_parser(
     program: str, command: str, arguments: Sequence[Argument], summary: str = ""
 ) -> argparse.ArgumentParser:
-    parser = _Parser(
+    parser = _OptionParser(
         f"{program} {command}".strip(),
         description=summary,
         epilog=f"Settings may stand anywhere among these. `{program} --help` describes them.",

@@ -9,9 +9,9 @@ from glowcfg.errors import SettingsError
 
 #: The module whose `run_line(value, arguments)` carries out a line that has the option. It is imported late.
 _RUNNERS = {
-    "--tree": "glowcfg.cli.tree_program",
-    "--app": "glowcfg.cli.app_program",
-    "--command": "glowcfg.cli.bisect_command",
+    "--tree": "glowcfg.cli.tree.commands",
+    "--app": "glowcfg.cli.app.commands",
+    "--command": "glowcfg.cli.experiments.bisect_command",
 }
 
 

@@ -70,7 +70,7 @@ class _AlreadyReported(Exception):
     """What an interpolation refers to has a mistake of its own."""
 
 
-class _Container:
+class _Subtree:
     """A list or a mapping that an interpolation names. Within text it reads as it does in Hydra."""
 
     def __init__(self, flag: Definition, node: Node, value: object) -> None:
@@ -172,7 +172,7 @@ class Resolver(Binder):
                 raise
             self.problems.add(node.origin, f"{flag.label}: {error}")
             return None
-        if isinstance(result, _Container):
+        if isinstance(result, _Subtree):
             return result.flag, result.node
         # To OmegaConf, the list or mapping of most resolvers is one value, which no key can lead into.
         is_opaque = self.registry.is_open and not node.content.startswith(("${oc.create", "${oc.dict"))
@@ -196,7 +196,7 @@ class Resolver(Binder):
             with _entering(self._pending, flag.label):
                 expansion = _Expansion(self, flag, node)
                 result = self._evaluated(expansion)
-                if isinstance(result, _Container) and result.flag.type is flag.type is OPEN:
+                if isinstance(result, _Subtree) and result.flag.type is flag.type is OPEN:
                     return self.checked(flag, node, expansion.bind(result).value)
                 result = expansion.plain(result)
         except _AlreadyReported:
@@ -222,7 +222,7 @@ class Resolver(Binder):
             self.readings[expansion.flag.key] = expansion.reading
             try:
                 result = expansion.expand(expansion.node.content)
-                return result if isinstance(result, _Container) else expansion.plain(result)
+                return result if isinstance(result, _Subtree) else expansion.plain(result)
             except Unresolvable as error:
                 if self.is_lenient and error.lack not in ("end", "sense"):  # those depend on the way in
                     self._failures[expansion.flag.path] = error
@@ -352,14 +352,14 @@ class _Expansion:
         if node.is_template and not isinstance(flag.type, Scalar):
             target = self.resolver.follow(flag, node)
             if flag.type is OPEN and target and target[1].is_container:
-                return _Container(*target, REQUIRED)
+                return _Subtree(*target, REQUIRED)
         if node.is_container:
-            container = _Container(flag, node, REQUIRED)
+            container = _Subtree(flag, node, REQUIRED)
             return container if flag.type is OPEN else self.bind(container)
         value = self._bound(flag, node)
         kind = flag.type.choice_for(value) if value is not None else None
         if kind and not isinstance(kind, Scalar):
-            return _Container(flag, node, value)
+            return _Subtree(flag, node, value)
         if isinstance(kind, Scalar) and not isinstance(value, bool | int | float):
             value = kind.text(value)
             self.resolver.grow(self.node, 0, len(value))
@@ -370,7 +370,7 @@ class _Expansion:
         if source.holds_secrets and not self.flag.secret and not is_alike:
             raise Unresolvable(f"it is no secret, so it cannot take the value of the secret {source.label}.")
 
-    def bind(self, container: _Container) -> _Container:
+    def bind(self, container: _Subtree) -> _Subtree:
         if container.value is REQUIRED:
             container.value = self._bound(container.flag, container.node)
         return container
@@ -399,7 +399,7 @@ class _Expansion:
             return [self.plain(item) for item in result]
         if isinstance(result, dict):
             return {key: self.plain(member) for key, member in result.items()}
-        if isinstance(result, _Container):
+        if isinstance(result, _Subtree):
             return result.flag.plain(self.bind(result).value, masks=False)
         return result
 

@@ -28,7 +28,7 @@ _FILE_KEYS: dict[str, Schema] = {
 def json_schema(config: Config, search: SearchPath, program: str) -> Schema:
     """A file is a config file or a preset, whose keys start at the top, or else an option of one group."""
     registry = snapshot_of(config).registry
-    writer = _Writer(registry, {row.definition.key: row.default for row in rows_of(config)}, search)
+    writer = _SchemaWriter(registry, {row.definition.key: row.default for row in rows_of(config)}, search)
     whole = writer.file(registry.root)
     whole["properties"][PRESET] = {
         "description": "Presets to apply below this file.",
@@ -70,7 +70,7 @@ def _inferred_leaf(row: Row) -> Schema:
     return schema | {"anyOf": [{"type": [kind, "null"]}, _DEFERRED]}
 
 
-class _Writer:
+class _SchemaWriter:
     def __init__(self, registry: Registry, defaults: dict[str, object], search: SearchPath) -> None:
         self.registry, self.defaults, self.search = registry, defaults, search
         self.definitions: dict[str, Schema] = {}

@@ -35,7 +35,7 @@ def build_definition(
         _check_options(key, doc, options)
         if annotation is None and (default is None or default is REQUIRED):
             raise ValueError("its default does not tell its type, so state the type.")
-        kind = _Reader(options, place, within).type_for(
+        kind = _AnnotationReader(options, place, within).type_for(
             type_of(default) if annotation is None else annotation
         )
         if options.get("repeated") and not isinstance(kind, List):
@@ -105,7 +105,7 @@ def type_of(default: object) -> object:
     return Path if isinstance(default, Path) else type(default)
 
 
-class _Reader:
+class _AnnotationReader:
     """Reads one flag's annotation. Its limits apply to each single value within it that they suit."""
 
     def __init__(self, options: FlagOptions, place: Place, within: tuple[type, ...]) -> None:
@@ -141,7 +141,9 @@ class _Reader:
                 self._item(arguments[0] if arguments else Any), FrozenList if origin is list else tuple
             )
         if origin in (dict, collections.abc.Mapping):
-            keys = _Reader({}, self.place, self.within).type_for(arguments[0]) if arguments else OPEN
+            keys = (
+                _AnnotationReader({}, self.place, self.within).type_for(arguments[0]) if arguments else OPEN
+            )
             if keys is not OPEN and not isinstance(keys, Scalar):
                 raise ValueError("the keys of a mapping are single values, such as str or int.")
             values = self._read(arguments[1]) if arguments else OPEN

@@ -31,7 +31,7 @@ def _defined_twice(name: str, first: Place | str, second: Place | str) -> Settin
     return SettingsError(f"{name} is defined twice: at {first}, and at {second}.")
 
 
-class _Body(dict[str, object]):
+class _ClassBody(dict[str, object]):
     """A class body, in which Python would let a second flag replace the first without a word."""
 
     def __setitem__(self, name: str, member: object) -> None:
@@ -42,8 +42,8 @@ class _Body(dict[str, object]):
 
 class _Declarations(type):
     @classmethod
-    def __prepare__(cls, name: str, bases: tuple[type, ...], /, **keywords: object) -> _Body:
-        return _Body(__place__=caller())
+    def __prepare__(cls, name: str, bases: tuple[type, ...], /, **keywords: object) -> _ClassBody:
+        return _ClassBody(__place__=caller())
 
     if not TYPE_CHECKING:  # which would take any attribute of the class for granted
 

@@ -38,8 +38,8 @@ def parse(node: Node) -> Node:
     """The value that a node's text spells. It raises a ValueError that does not quote the text."""
     if node.style not in (Style.ARGUMENT, Style.WORD):
         with suppress(json.JSONDecodeError, RecursionError):
-            return _from_json(json.loads(node.content, parse_int=_Number, parse_float=_Number), node, 0)
-    reader = _Reader(node)
+            return _from_json(json.loads(node.content, parse_int=JsonNumber, parse_float=JsonNumber), node, 0)
+    reader = _WordReader(node)
     value = reader.value(0)
     if reader.position < len(node.content):
         raise ValueError(_FORMS)
@@ -77,8 +77,8 @@ def _spelt_key(key: object) -> str:
     return quote(key) if isinstance(key, str) and ":" in key else spell(key)
 
 
-class _Number(str):
-    """A number of JSON, with its text kept."""
+class JsonNumber(str):
+    """A number with its text kept, so that a string flag gets 1.10 and not 1.1."""
 
 
 def _from_json(data: object, place: Node, depth: int) -> Node:
@@ -87,7 +87,7 @@ def _from_json(data: object, place: Node, depth: int) -> Node:
         data = [_from_json(item, place, depth + 1) for item in data]
     elif isinstance(data, dict):
         data = {key: _from_json(member, place, depth + 1) for key, member in data.items()}
-    elif isinstance(data, _Number | bool):
+    elif isinstance(data, JsonNumber | bool):
         return Node(str(data).lower(), Style.TEXT_WORD, place.source, place.line)
     return Node(data, Style.VALUE, place.source, place.line)
 
@@ -97,7 +97,7 @@ def _refuse_depth(depth: int) -> None:
         raise ValueError(f"it is over the limit of {MAX_DEPTH} levels of nesting.")
 
 
-class _Reader:
+class _WordReader:
     def __init__(self, place: Node) -> None:
         self.place, self.text, self.position = place, place.content, 0
         interpolates = place.style in (Style.ARGUMENT, Style.WORD)

@@ -121,12 +121,12 @@ def read_command_line(
     is_list = isinstance(arguments, Sequence) and not isinstance(arguments, str)
     if not is_list or not all(isinstance(argument, str) for argument in arguments):
         raise TypeError('expected a list of settings, such as ["fp16=clip", "generic.num_devices=2"]')
-    reader = _Reader(arguments, registry, options or {}, commands or {})
+    reader = _LineReader(arguments, registry, options or {}, commands or {})
     reader.is_shared = is_shared
     return reader.read()
 
 
-class _Reader:
+class _LineReader:
     is_shared = False
 
     def __init__(

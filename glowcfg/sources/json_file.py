@@ -12,12 +12,9 @@ from glowcfg.errors import SettingsError
 from glowcfg.limits import MAX_DEPTH, MAX_VALUES
 from glowcfg.origin import Origin
 from glowcfg.schema.node import Node, Style
+from glowcfg.schema.words import JsonNumber
 
 Scan = Callable[[str, int], tuple[Any, int]]
-
-
-class _Number(str):
-    """A number with its text kept, so that a string flag gets 1.10 and not 1.1."""
 
 
 def parse_json(text: str, source: Origin) -> tuple[Node, int]:
@@ -37,7 +34,7 @@ class _Decoder(json.JSONDecoder):
     """The scanner hands each container a function that scans one value. Ours also notes where it starts."""
 
     def __init__(self, text: str, source: Origin) -> None:
-        super().__init__(parse_int=_Number, parse_float=_Number, parse_constant=_Number)
+        super().__init__(parse_int=JsonNumber, parse_float=JsonNumber, parse_constant=JsonNumber)
         self.source, self.count, self.depth = source, 0, 0
         self.line_ends = [found.start() for found in re.finditer("\n", text)]
         standard: Any = json.decoder
@@ -60,7 +57,7 @@ class _Decoder(json.JSONDecoder):
                 )
             value, end = scan(text, position)
             self.depth -= 1
-            if isinstance(value, _Number):
+            if isinstance(value, JsonNumber):
                 return Node(str(value), Style.WORD, self.source, line), end
             if isinstance(value, bool):
                 return Node(str(value).lower(), Style.WORD, self.source, line), end

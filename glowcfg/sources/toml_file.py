@@ -35,7 +35,7 @@ def parse_toml(text: str, source: Origin) -> tuple[Node, int]:
         raise SettingsError(f"{source}: {_TOO_DEEP}")
     try:
         data = tomllib.loads(text, parse_float=_Float)
-        builder = _Builder(source, _Lines(text).by_path)
+        builder = _TomlBuilder(source, _KeyLines(text).by_path)
     except RecursionError:
         raise SettingsError(f"{source}: {_TOO_DEEP}") from None
     except ValueError as error:
@@ -65,7 +65,7 @@ def _refusal(message: str, text: str, source: Origin) -> SettingsError:
     return SettingsError(f"{source.at(number)}: not valid TOML: {reason}.{hint}")
 
 
-class _Builder:
+class _TomlBuilder:
     def __init__(self, source: Origin, lines: dict[_Path, int]) -> None:
         self.source, self.lines, self.count = source, lines, 0
 
@@ -87,7 +87,7 @@ class _Builder:
         return Node(value, Style.QUOTED, self.source, line)
 
 
-class _Lines:
+class _KeyLines:
     """The line on which each key and each item starts, in a text that is known to be valid."""
 
     def __init__(self, text: str) -> None:

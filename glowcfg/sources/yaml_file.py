@@ -20,7 +20,7 @@ _TYPED_KEY = re.compile(r"(?i)[-+.0-9].*|yes|no|on|off|true|false")
 def parse_yaml(text: str, source: Origin) -> tuple[Node, int, frozenset[str]]:
     """The root, how many values there are, and the top-level keys under which anchors are set."""
     with _naming_lines(text, source):
-        builder = _Builder(text, source, MAX_VALUES)
+        builder = _YamlBuilder(text, source, MAX_VALUES)
         documents = builder.documents()
         root = next(documents, (1, Node(None, Style.VALUE, source, 1)))[1]
         for line, _ in documents:
@@ -30,7 +30,7 @@ def parse_yaml(text: str, source: Origin) -> tuple[Node, int, frozenset[str]]:
 
 def parse_yaml_documents(text: str, source: Origin, max_values: int) -> list[Node]:
     with _naming_lines(text, source):
-        return [node for _, node in _Builder(text, source, max_values).documents()]
+        return [node for _, node in _YamlBuilder(text, source, max_values).documents()]
 
 
 @contextmanager
@@ -67,7 +67,7 @@ class _Anchor(NamedTuple):
     height: int
 
 
-class _Builder:
+class _YamlBuilder:
     """An alias shares its anchor's content, so a bomb is counted and never expanded."""
 
     def __init__(self, text: str, source: Origin, max_values: int) -> None:

@@ -13,8 +13,8 @@ import pytest
 from hydra.core.plugins import Plugins
 from hydra.core.singleton import Singleton
 
-import glowcfg.cli.app_inspection
-import glowcfg.cli.app_program
+import glowcfg.cli.app.commands
+import glowcfg.cli.app.inspection
 import glowcfg.experiments.records.recording  # noqa: F401 (imported once, for all the children)
 from glowcfg.__main__ import main
 from glowcfg.apps.script import script_named, status_of_script, wind_down

@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from glowcfg import GlowConfig
-from glowcfg.cli import inspection
+from glowcfg.cli.commands import inspection
 from glowcfg.composition.config import declaration_of
 from tests.composition.support import glow, python, write
 

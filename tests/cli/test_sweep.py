@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import glowcfg
-from glowcfg.cli import sweep_views
+from glowcfg.cli.experiments import sweep_views
 from glowcfg.experiments.sweeping import launcher
 from glowcfg.experiments.trials import process
 from tests.workflows.experiments import (

@@ -7,8 +7,6 @@ from pathlib import Path
 import pytest
 
 import glowcfg
-from glowcfg.composition.project import Project
-from glowcfg.composition.tree_composer import TreeComposer
 from glowcfg.engine.tools.model_records import MODEL_RECORD
 from glowcfg.experiments.formats import write_json
 from glowcfg.experiments.records.commit import source_state
@@ -19,6 +17,8 @@ from glowcfg.experiments.sweeping.results import result_in
 from glowcfg.experiments.sweeping.running import MANIFEST
 from glowcfg.experiments.trials.programs import App
 from glowcfg.sources.command_line import Request
+from glowcfg.trees.composer import TreeComposer
+from glowcfg.trees.project import Project
 from tests.conftest import ROOT, call, uses_hydra_main
 from tests.experiments.programs import write_program
 from tests.workflows.experiments import edit, read

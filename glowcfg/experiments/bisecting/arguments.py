@@ -43,7 +43,7 @@ class Arguments:
 
     def written(self, standing: Sequence[Term | None], more: Sequence[Term], folder: Path) -> list[str]:
         """The words, with what is `standing` in each term's place. Copies of the flagfiles go in `folder`."""
-        writer = _Writer(iter(standing), folder)
+        writer = _FlagfileWriter(iter(standing), folder)
         options = [word for term in more if term.name for word in term.words]
         positionals = [word for term in more if not term.name for word in term.words]
         return [*options, *(word for part in self._parts for word in writer.words(part)), *positionals]
@@ -109,7 +109,7 @@ def _terms_in(parts: Sequence[Part]) -> Iterator[Term]:
             yield part
 
 
-class _Writer:
+class _FlagfileWriter:
     def __init__(self, standing: Iterator[Term | None], folder: Path) -> None:
         self._standing, self._folder, self._files = standing, folder.absolute(), 0
 

@@ -27,7 +27,7 @@ class Culprit:
 
 
 @dataclass(frozen=True)
-class Probe:
+class Sample:
     #: The suspects that it was given.
     settings: Sequence[str]
     ok: bool
@@ -43,7 +43,7 @@ class Findings:
     #: How the program fails with the culprits, or else how it first failed.
     fault: str | None
     culprits: Sequence[Culprit]
-    trials: Sequence[Probe]
+    trials: Sequence[Sample]
     folder: Path
     remarks: Sequence[str]
 
@@ -75,11 +75,14 @@ class _Concluded(Exception):
 
 class Inquiry:
     def __init__(
-        self, new_folder: Callable[[], Path], seconds: float | None, on_trial: Callable[[int, Probe], None]
+        self,
+        new_folder: Callable[[], Path],
+        seconds: float | None,
+        on_trial: Callable[[int, Sample], None],
     ) -> None:
         self._new_folder, self._seconds, self._on_trial = new_folder, seconds, on_trial
         self.remarks: list[str] = []
-        self._trials: list[Probe] = []
+        self._trials: list[Sample] = []
         self._fault: Ending | None = None
         #: Whether only a failure like the first one counts.
         self._is_particular = False
@@ -185,6 +188,6 @@ class Inquiry:
         ending = attempt.process(folder)._replace(seconds=self._seconds).run()
         take_outcome(folder)  # only its status counts
         seconds = round(ending.ended - ending.started, 3)
-        self._trials.append(Probe(attempt.settings, not ending.reason, ending.reason, seconds, str(folder)))
+        self._trials.append(Sample(attempt.settings, not ending.reason, ending.reason, seconds, str(folder)))
         self._on_trial(number, self._trials[-1])
         return ending

@@ -22,7 +22,7 @@ from glowcfg.schema.node import MISSING
 from glowcfg.sources.command_line import Request, Word, read_command_line
 
 
-class _Lines:
+class _OverrideLines:
     """Composes and runs lines of overrides."""
 
     def __init__(self, app: App, request: Request) -> None:
@@ -56,14 +56,14 @@ class _Lines:
         return Attempt(settings, self._app.hydra_order(self._app.numbered(line, 0), edits).process)
 
 
-class _Values:
+class _ChangedValues:
     """The values in which a line differs from a good tree. A trial runs the line, and undoes some of them.
 
     Another `_target_` takes other keys. Those come and go with it, as their first file wrote them, and any
     other change beside it brings it along.
     """
 
-    def __init__(self, lines: _Lines, line: Sequence[str], good: dict[Any, Any]) -> None:
+    def __init__(self, lines: _OverrideLines, line: Sequence[str], good: dict[Any, Any]) -> None:
         root = lines.root(line)
         assert root
         self._lines, self._line, self._bad, self._leaves = lines, line, tree_of(root), dict(leaves_in(root))
@@ -113,7 +113,7 @@ class _Values:
 
 
 def bisect_overrides(inquiry: Inquiry, app: App, request: Request, good: Sequence[Word]) -> Findings:
-    lines = _Lines(app, request)
+    lines = _OverrideLines(app, request)
     pair = LinePair(_terms(good), _terms(request.words))
 
     def line_of(swaps: Sequence[Swap]) -> list[str]:
@@ -135,7 +135,7 @@ def bisect_overrides(inquiry: Inquiry, app: App, request: Request, good: Sequenc
         inquiry.begin(lines.attempt(lines.whole, settings_of(suspects)), attempt([]))
         found = inquiry.narrow(suspects, attempt, likeliest=options)
         overrides = [Culprit([it.term.name], it.culprit.setting, it.culprit.origin) for it in found]
-        values = _Values(lines, line_of([*required, *found]), tree_of(lines.root(line_of(required))))
+        values = _ChangedValues(lines, line_of([*required, *found]), tree_of(lines.root(line_of(required))))
         holds_others = bool({*values.keys} - {swap.term.name for swap in found})
         # The fault may lie in what is no value: in Hydra's own settings, or in a dataclass.
         if not holds_others or inquiry.shows_fault(values.attempt([]), exactly=True):
@@ -153,11 +153,11 @@ def bisect_since_record(
     inquiry: Inquiry, app: App, request: Request, record: RunRecord, path: Path
 ) -> Findings:
     """The files may have changed since the record, so it is the values that are compared."""
-    lines, recorded = _Lines(app, request), RecordedTree(app, request, record, path)
+    lines, recorded = _OverrideLines(app, request), RecordedTree(app, request, record, path)
     now = tree_of(lines.root(lines.whole))
     good = recorded.values_like(now)
     recorded.refuse_code(good, now)
-    values = _Values(lines, lines.whole, good)
+    values = _ChangedValues(lines, lines.whole, good)
 
     def search() -> list[Culprit]:
         inquiry.begin(values.attempt(values.keys), values.attempt([]))

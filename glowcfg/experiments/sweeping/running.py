@@ -63,7 +63,7 @@ class SweepPlan(Generic[S]):
     strict: bool = False
 
 
-class _Place(NamedTuple):
+class _SweepFolder(NamedTuple):
     """A sweep's folder."""
 
     folder: Path
@@ -93,10 +93,10 @@ def run_sweep(plan: SweepPlan[S], launcher: Launcher, out: Path | None, progress
     if plan.code is not None and not named:
         folder = _latest_if_unfinished(folder)
     with _claimed(folder, manifest):
-        code = None if plan.code is None else _ledger_for(plan, _Place(folder))
-        if not _Place(folder).is_used:
+        code = None if plan.code is None else _ledger_for(plan, _SweepFolder(folder))
+        if not _SweepFolder(folder).is_used:
             MANIFEST.write(folder / MANIFEST_FILE, manifest)
-        results = _kept_results(_Place(folder), count)
+        results = _kept_results(_SweepFolder(folder), count)
         pending = [number for number in range(count) if number not in results]
         progress(folder, len(results), count)
         with _watching(folder, pending, count, progress):
@@ -128,7 +128,7 @@ def _latest_if_unfinished(first: Path) -> Path:
     """Each repeat of a program's sweep has a folder of its own, with a number after the first one's name."""
     later = (first.with_name(f"{first.name}-{number}") for number in itertools.count(2))
     used = list(itertools.takewhile(Path.exists, itertools.chain([first], later)))
-    return used[-1] if used and _Place(used[-1]).resumes() else unused_folder(first)
+    return used[-1] if used and _SweepFolder(used[-1]).resumes() else unused_folder(first)
 
 
 @contextmanager
@@ -142,7 +142,7 @@ def _claimed(folder: Path, manifest: Manifest) -> Iterator[None]:
             stack.enter_context(locked(folder, wait=False))
         except BlockingIOError:
             raise Error(f"another process is running a sweep in {folder}. Wait for it, or stop it.") from None
-        if _Place(folder).is_used:
+        if _SweepFolder(folder).is_used:
             if MANIFEST.read(folder / MANIFEST_FILE).fingerprint != manifest.fingerprint:
                 raise Error(
                     f"{folder} holds another sweep: its points, inputs, options or version of glowcfg "
@@ -153,13 +153,13 @@ def _claimed(folder: Path, manifest: Manifest) -> Iterator[None]:
         yield
 
 
-def _ledger_for(plan: SweepPlan[Any], place: _Place) -> CodeLedger:
+def _ledger_for(plan: SweepPlan[Any], place: _SweepFolder) -> CodeLedger:
     if place.is_used and not place.resumes():
         _set_aside(plan, place)
     return CodeLedger.begun(place.folder, plan.code or ())
 
 
-def _set_aside(plan: SweepPlan[Any], place: _Place) -> None:
+def _set_aside(plan: SweepPlan[Any], place: _SweepFolder) -> None:
     """Moves an earlier attempt out of the way, with all that its points wrote."""
     was_complete, earlier = place.is_complete, unused_folder(place.folder / "earlier")
     names = [it.name for it in place.folder.iterdir() if re.fullmatch(_OWN_NAMES, it.name)]
@@ -173,7 +173,7 @@ def _set_aside(plan: SweepPlan[Any], place: _Place) -> None:
     warn(f"every point runs again. What {place.folder} held is now in {earlier}.")
 
 
-def _kept_results(place: _Place, count: int) -> dict[int, PointResult]:
+def _kept_results(place: _SweepFolder, count: int) -> dict[int, PointResult]:
     """Resuming keeps a failure. Repeating a sweep that ran to its end tries the failures again."""
     was_complete, results = place.is_complete, {}
     for number in range(count):

@@ -93,7 +93,7 @@ class Process(NamedTuple):
             started = time.time()
             with theirs:
                 keeper = stack.enter_context(self._start(theirs.fileno()))
-            watch = _Watch(keeper, line, logs)
+            watch = _Relay(keeper, line, logs)
             try:
                 has_ended = self._follow(watch)
                 ended = time.time()
@@ -108,7 +108,7 @@ class Process(NamedTuple):
         complaint = complaint_in(self.folder / STDERR, self.secrets)
         return ending._replace(complaint=complaint, output=last_line(self.folder / STDOUT, self.secrets))
 
-    def _follow(self, watch: "_Watch") -> bool:
+    def _follow(self, watch: "_Relay") -> bool:
         """False if the time ran out."""
         deadline = time.monotonic() + (self.seconds or inf)
         while (left := deadline - time.monotonic()) > 0:
@@ -159,7 +159,7 @@ def _send(descriptor: int, job: bytes) -> None:
         stream.write(job)
 
 
-class _Watch:
+class _Relay:
     """Copies a trial's output to its logs, and takes its keeper's reports."""
 
     def __init__(

@@ -18,8 +18,8 @@ from omegaconf import OmegaConf
 import glowcfg
 from glowcfg.composition.config import snapshot_of
 from glowcfg.composition.interpolation import Unresolved
-from glowcfg.composition.project import Project
-from glowcfg.composition.tree_composer import TreeComposer
+from glowcfg.trees.composer import TreeComposer
+from glowcfg.trees.project import Project
 from tests.fuzz.trees.generator import random_overrides, random_tree
 
 FAILED = "failed"

@@ -3,9 +3,10 @@
 from glowcfg.apps.composer import HydraComposer
 from glowcfg.apps.loading import open_app, search_options
 from glowcfg.apps.script import Script
-from glowcfg.cli.catalog import APPLICATION_COMMANDS
-from glowcfg.cli.program import Program, run
-from glowcfg.cli.tree_program import tree_program
+from glowcfg.cli.commands.catalog import APPLICATION_COMMANDS
+from glowcfg.cli.dispatch import run
+from glowcfg.cli.program import Program
+from glowcfg.cli.tree.commands import tree_program
 
 DESCRIPTION = (
     "Shows a program's settings, and where each value comes from. To start it, there are also the commands "

@@ -6,10 +6,10 @@ from typing import Literal, NamedTuple
 from glowcfg.composition.config import snapshot_of
 from glowcfg.composition.interpolation import unresolved_in
 from glowcfg.composition.templates import Unresolvable
-from glowcfg.composition.tree_composer import Tree, TreeComposer
 from glowcfg.origin import Origin
 from glowcfg.problems import Mistakes, Problems
 from glowcfg.sources.command_line import Request, hydra_word
+from glowcfg.trees.composer import Tree, TreeComposer
 
 #: How a file is tried. A `nested` one lies in a folder within its group, and an `added` one needs a +.
 Way = Literal["primary", "option", "nested", "added"]

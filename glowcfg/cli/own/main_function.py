@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from typing import Any, Protocol, TypeVar, cast
 
-from glowcfg.cli import hooks
 from glowcfg.cli.guard import exiting_on_refusal, plain_warnings
-from glowcfg.cli.parsing import Parsed, Parser
-from glowcfg.cli.signature import CommandChoice, Positionals
+from glowcfg.cli.own import hooks
+from glowcfg.cli.own.parsing import Parsed, Parser
+from glowcfg.cli.own.signature import CommandChoice, Positionals
 from glowcfg.errors import SettingsError
 from glowcfg.live.flags import LiveFlags
 from glowcfg.live.updates.subscriptions import accept_subscriptions

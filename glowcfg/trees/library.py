@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import cast
 
-from glowcfg.composition import hydra_node
 from glowcfg.composition.defaults_list import DefaultsEntry, entries_of
 from glowcfg.composition.library import ConfigFile, Library, body_without, empty_file, header_of
 from glowcfg.composition.search_path import SearchPath, children_of, find_in
@@ -16,6 +15,7 @@ from glowcfg.problems import Problems, warn
 from glowcfg.schema.node import Node, key_text
 from glowcfg.schema.registry import Registry
 from glowcfg.sources.document import Document
+from glowcfg.trees import hydra_node
 
 #: The name of the primary config of a program that has none.
 NO_CONFIG = "_no_config_"

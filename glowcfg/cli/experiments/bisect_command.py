@@ -8,15 +8,16 @@ from pathlib import Path
 from shutil import which
 from typing import Any
 
-from glowcfg.cli.command import Argument, Call, Command
-from glowcfg.cli.experiment_arguments import FOLDER, TIMEOUT
+from glowcfg.cli.command import Argument, Command, Invocation
+from glowcfg.cli.dispatch import run
+from glowcfg.cli.experiments.arguments import FOLDER, TIMEOUT
 from glowcfg.cli.output import note, print_json
-from glowcfg.cli.program import Program, run
+from glowcfg.cli.program import Program
 from glowcfg.composition.composer import composer_for
 from glowcfg.composition.config import Config
 from glowcfg.errors import SettingsError
 from glowcfg.experiments.bisecting.executables import bisect_executable
-from glowcfg.experiments.bisecting.inquiry import Findings, Inquiry, Probe
+from glowcfg.experiments.bisecting.inquiry import Findings, Inquiry, Sample
 from glowcfg.experiments.folders import default_folder, unused_folder
 from glowcfg.experiments.formats import write_json
 from glowcfg.phrases import counted, printable
@@ -48,7 +49,7 @@ def run_line(program: str, arguments: list[str]) -> int:
     return run(own, request)
 
 
-def _bisect(program: str, call: Call[Any]) -> None:
+def _bisect(program: str, call: Invocation[Any]) -> None:
     words, good = shell_words(program, "--command"), shell_words(call.options.good or "", "--good")
     if os.path.isfile(program):  # noqa: PTH113 (Path raises on a name that is too long)
         words = [program]
@@ -66,7 +67,7 @@ def shell_words(text: str, option: str) -> list[str]:
         raise SettingsError(f"{option} cannot be split into words as a shell would: {error}.") from None
 
 
-def investigate(call: Call[Any], name: str, bisect: Callable[[Inquiry], Findings]) -> None:
+def investigate(call: Invocation[Any], name: str, bisect: Callable[[Inquiry], Findings]) -> None:
     inquiry = Inquiry(partial(_new_folder, call.options.out, name), call.options.timeout, _note_trial)
     findings = bisect(inquiry)
     path = findings.folder / _FINDINGS_FILE
@@ -88,7 +89,7 @@ def _new_folder(out: Path | None, name: str) -> Path:
     return unused_folder(out / "bisect") if any(out.iterdir()) else out
 
 
-def _note_trial(number: int, trial: Probe) -> None:
+def _note_trial(number: int, trial: Sample) -> None:
     note(f"Run {number}, with {counted(len(trial.settings), 'setting')}: {trial.reason or 'passes'}")
 
 

@@ -9,7 +9,7 @@ from glowcfg.composition.config import Config
 from glowcfg.experiments.trials.hosting import JOB_VARIABLE, RUNS, Stopped
 
 if TYPE_CHECKING:
-    from glowcfg.cli.signature import Positionals
+    from glowcfg.cli.own.signature import Positionals
     from glowcfg.reads.verdict import Verdict
 
 
@@ -27,7 +27,7 @@ def before_parsing(
         if parsed := parsed_in_trial(program.composer, arguments):
             return parsed
     if "-m" in arguments or "--multirun" in arguments:
-        from glowcfg.cli.application_sweep import sweep_if_asked
+        from glowcfg.cli.own.multirun import sweep_if_asked
 
         sweep_if_asked(program, arguments, known_only, wanted)
     return None

@@ -7,20 +7,17 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-from glowcfg.composition import hydra_node
 from glowcfg.composition.composer import Composer, Composition
 from glowcfg.composition.config import Config, config_of, snapshot_of
 from glowcfg.composition.editor import Editor
 from glowcfg.composition.hydra_private import Order
 from glowcfg.composition.interpolation import Resolver, Unresolved, unresolved_in
 from glowcfg.composition.layers import Layer, checked_order, layers_in
-from glowcfg.composition.project import Project
 from glowcfg.composition.resolvers import Outside
 from glowcfg.composition.search_path import SearchPath
 from glowcfg.composition.snapshot import Snapshot
 from glowcfg.composition.templates import Unresolvable
 from glowcfg.composition.tree import Version, node_at
-from glowcfg.composition.tree_library import NO_CONFIG, TreeLibrary, TreeSearchPath
 from glowcfg.errors import SettingsError, did_you_mean
 from glowcfg.origin import DEFAULT, Origin
 from glowcfg.phrases import abridge
@@ -30,6 +27,9 @@ from glowcfg.schema.registry import Registry, split_key
 from glowcfg.sources.command_line import Request, Word, read_command_line
 from glowcfg.sources.given import Action, Given
 from glowcfg.sources.overrides import given_by, group_choice
+from glowcfg.trees import hydra_node
+from glowcfg.trees.library import NO_CONFIG, TreeLibrary, TreeSearchPath
+from glowcfg.trees.project import Project
 
 _NO_ORDER = Order([], {}, {}, [])
 #: The names of environment variables whose values do not belong on a screen, in a log or on a page.

@@ -11,13 +11,14 @@ from typing import Any
 
 from glowcfg.apps.loading import open_app, search_options
 from glowcfg.apps.script import Script, run_script
-from glowcfg.cli import bisect_command
-from glowcfg.cli.command import Argument, Call, Command
-from glowcfg.cli.experiment_arguments import ARGUMENTS, FOLDER, GOALS, TIMEOUT, duration
+from glowcfg.cli.command import Argument, Command, Invocation
+from glowcfg.cli.dispatch import run
+from glowcfg.cli.experiments import bisect_command
+from glowcfg.cli.experiments.arguments import ARGUMENTS, FOLDER, GOALS, TIMEOUT, duration
+from glowcfg.cli.experiments.sweep_command import sweep_command
 from glowcfg.cli.output import note, print_json
-from glowcfg.cli.program import Program, options_of, run
-from glowcfg.cli.signature import CommandChoice
-from glowcfg.cli.sweep_command import sweep_command
+from glowcfg.cli.own.signature import CommandChoice
+from glowcfg.cli.program import Program, options_of
 from glowcfg.errors import SettingsError
 from glowcfg.experiments.bisecting.apps import bisect_app
 from glowcfg.experiments.records.record_file import RECORD, names_record, record_path
@@ -67,13 +68,13 @@ def _bound(command: Command, app: App) -> Command:
     return command._replace(run=partial(work, replace(app, options=list(options_of(command.all_arguments)))))
 
 
-def _bisect(app: App, call: Call[Any]) -> None:
+def _bisect(app: App, call: Invocation[Any]) -> None:
     text = call.options.good or ""
     good = record_path(text) if text and names_record(text) else bisect_command.shell_words(text, "--good")
     bisect_command.investigate(call, app.name, lambda inquiry: bisect_app(inquiry, app, call.request, good))
 
 
-def _replay(app: App, call: Call[Any]) -> int:
+def _replay(app: App, call: Invocation[Any]) -> int:
     named = next(word for word in call.request.words if word.typed == (call.options.record,))
     words = list(call.request.words)
     words.remove(named)
@@ -89,7 +90,7 @@ def _replay(app: App, call: Call[Any]) -> int:
     return rerun.status
 
 
-def _tune(app: App, call: Call[Any]) -> None:
+def _tune(app: App, call: Invocation[Any]) -> None:
     options = call.options
     if len(options.goals or ()) != 1:
         raise SettingsError(

@@ -6,13 +6,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from glowcfg.cli.command import Call
-from glowcfg.cli.subject import Subject
+from glowcfg.cli.command import Invocation
+from glowcfg.cli.commands.subject import Subject
 from glowcfg.composition.config import Config, snapshot_of
 from glowcfg.composition.interpolation import Unresolved, unresolved_in
 from glowcfg.composition.search_path import SUFFIXES
 from glowcfg.composition.tree import REMOVED, Version, node_at, versions_at
-from glowcfg.composition.tree_composer import TreeComposer
 from glowcfg.errors import SettingsError
 from glowcfg.output.export import nested, yaml_lines
 from glowcfg.output.table import Row, leaf_rows, leaves_of, row_of
@@ -23,10 +22,11 @@ from glowcfg.schema.node import MISSING
 from glowcfg.schema.registry import split_key
 from glowcfg.sources.comments import Comments
 from glowcfg.sources.text_file import read_text
+from glowcfg.trees.composer import TreeComposer
 
 
 class TreeSubject(Subject):
-    def __init__(self, call: Call[Any], *, needs_choices: bool = True) -> None:
+    def __init__(self, call: Invocation[Any], *, needs_choices: bool = True) -> None:
         assert isinstance(call.composer, TreeComposer)
         self.composer, self.request = call.composer, call.request
         self.resolves: bool = getattr(call.options, "resolve", False)

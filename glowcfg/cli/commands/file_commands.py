@@ -5,8 +5,8 @@ Every program imports this as it starts, so each command imports what it needs w
 
 import sys
 
-from glowcfg.cli.command import Argument, Call, Command
-from glowcfg.cli.inspection import subject_of
+from glowcfg.cli.command import Argument, Command, Invocation
+from glowcfg.cli.commands.inspection import subject_of
 from glowcfg.cli.output import console, note, print_file, print_json
 from glowcfg.composition.config import Config
 from glowcfg.output.table import Row
@@ -14,15 +14,15 @@ from glowcfg.phrases import printable
 from glowcfg.problems import Problems
 
 
-def _diff(call: Call[Config]) -> int:
-    from glowcfg.cli.sides import compose_sides, differences
+def _diff(call: Invocation[Config]) -> int:
+    from glowcfg.cli.commands.sides import compose_sides, differences
 
     names, configs = compose_sides(call.composer, call.request, call.options.sides)
     pairs = differences(*configs)
     if call.wants_json:
         print_json(differences_as_json(pairs))
     elif pairs:
-        from glowcfg.cli import views
+        from glowcfg.cli.commands import views
 
         views.draw_differences(console(), names, pairs)
     else:
@@ -43,8 +43,8 @@ def differences_as_json(pairs: list[tuple[Row, Row]]) -> list[dict[str, object]]
     ]
 
 
-def _validate(call: Call[Config]) -> None:
-    from glowcfg.cli.sides import mistakes_in
+def _validate(call: Invocation[Config]) -> None:
+    from glowcfg.cli.commands.sides import mistakes_in
 
     call.composer.compose(call.request, read_variables=False, complete=False)
     results = {name: mistakes_in(call.composer, call.request, name) for name in call.options.files}
@@ -59,7 +59,7 @@ def _validate(call: Call[Config]) -> None:
     problems.refuse()
 
 
-def _schema(call: Call[Config]) -> None:
+def _schema(call: Invocation[Config]) -> None:
     from glowcfg.output.json_schema import inferred_schema, json_schema
 
     if call.composer.registry.is_open:
@@ -68,13 +68,13 @@ def _schema(call: Call[Config]) -> None:
         print_json(json_schema(call.config, call.composer.search_path(call.request), call.composer.program))
 
 
-def _completion(call: Call[Config]) -> None:
-    from glowcfg.cli.completion import script
+def _completion(call: Invocation[Config]) -> None:
+    from glowcfg.cli.commands.completion import script
 
     sys.stdout.write(script(call.options.shell, call, subject_of(call, needs_choices=False)))
 
 
-def _c_header(call: Call[Config]) -> None:
+def _c_header(call: Invocation[Config]) -> None:
     from glowcfg.files import replacing, user_path
     from glowcfg.output.c_header import has_c_form, header
 

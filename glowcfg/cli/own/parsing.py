@@ -5,11 +5,11 @@ import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from glowcfg.cli import hooks
 from glowcfg.cli.guard import exiting_on_refusal, plain_warnings, quiet_endings
-from glowcfg.cli.program import STRICT, Program, run, wants_help
-from glowcfg.cli.program_setup import Setup, commands_of, set_up
-from glowcfg.cli.signature import CommandChoice, Positionals
+from glowcfg.cli.own import hooks
+from glowcfg.cli.own.keywords import Setup, commands_of, set_up
+from glowcfg.cli.own.signature import CommandChoice, Positionals
+from glowcfg.cli.program import STRICT, Program, wants_help
 from glowcfg.composition.composer import Composer
 from glowcfg.composition.config import Config
 from glowcfg.errors import SettingsError
@@ -69,6 +69,8 @@ class Parser(NamedTuple):
             return self._install(Parsed(*point, is_strict), None)
         shares_help = known_only and wants_help(request) and not request.command
         if request.command or request.options:
+            from glowcfg.cli.dispatch import run  # late, since a usual start has no command
+
             status = run(program, request)
             if not shares_help:
                 sys.stdout.flush()

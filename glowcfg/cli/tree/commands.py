@@ -7,18 +7,19 @@ from pathlib import Path
 from typing import Any
 
 from glowcfg import collector
-from glowcfg.cli.command import Argument, Call, Command
-from glowcfg.cli.file_commands import COMPLETION, DIFF, SCHEMA, VALIDATE
-from glowcfg.cli.inspection import CONFIG, EXPLAIN, FLAGS, GROUPS, subject_of
+from glowcfg.cli.command import Argument, Command, Invocation
+from glowcfg.cli.commands.file_commands import COMPLETION, DIFF, SCHEMA, VALIDATE
+from glowcfg.cli.commands.inspection import CONFIG, EXPLAIN, FLAGS, GROUPS, subject_of
+from glowcfg.cli.dispatch import run
 from glowcfg.cli.output import console
-from glowcfg.cli.program import INFO_TOPICS, Program, run, wants_help
-from glowcfg.composition.project import Project
+from glowcfg.cli.program import INFO_TOPICS, Program, wants_help
 from glowcfg.composition.search_path import children_of
-from glowcfg.composition.tree_composer import TreeComposer
-from glowcfg.composition.tree_library import TreeSearchPath
 from glowcfg.errors import SettingsError
 from glowcfg.files import user_path
 from glowcfg.sources.command_line import Request
+from glowcfg.trees.composer import TreeComposer
+from glowcfg.trees.library import TreeSearchPath
+from glowcfg.trees.project import Project
 
 DESCRIPTION = "Shows a Hydra project's settings, and where each value comes from."
 _USUAL_FOLDERS = ("conf", "config", "configs")
@@ -31,17 +32,17 @@ _HYDRAS_OPTIONS = [
 ]
 
 
-def _config(call: Call[Any]) -> int | None:
+def _config(call: Invocation[Any]) -> int | None:
     if call.options.info:
-        from glowcfg.cli import views
+        from glowcfg.cli.commands import views
 
         search = call.composer.search_path(call.request)
         views.draw_info(console(), call.options.info, subject_of(call).layers, search)
     return CONFIG.run(call) if call.options.info in (None, "all", "config") else None
 
 
-def _validate(call: Call[Any]) -> None:
-    from glowcfg.cli.tree_gate import validate
+def _validate(call: Invocation[Any]) -> None:
+    from glowcfg.cli.tree.validation import validate
 
     validate(call)
 

@@ -70,7 +70,7 @@ def _is_hydra_run(name: str) -> bool:
 
 def _sides_of_tree(composer: Composer[Any], request: Request) -> tuple[list[str], list[Any]]:
     from glowcfg.cli import tree_sides  # late, since it imports Hydra
-    from glowcfg.composition.tree_composer import TreeComposer
+    from glowcfg.trees.composer import TreeComposer
 
     if isinstance(composer, TreeComposer):
         return tree_sides.tree_sides(composer, request)

@@ -3,17 +3,17 @@
 import os
 from typing import Any
 
-from glowcfg.cli.command import Call
+from glowcfg.cli.command import Invocation
 from glowcfg.cli.output import note, print_json
-from glowcfg.composition.findings import Finding, findings_of
-from glowcfg.composition.survey import Survey
-from glowcfg.composition.tree_composer import TreeComposer
 from glowcfg.errors import SettingsError
 from glowcfg.phrases import counted
 from glowcfg.problems import Problems
+from glowcfg.trees.composer import TreeComposer
+from glowcfg.trees.findings import Finding, findings_of
+from glowcfg.trees.survey import Survey
 
 
-def validate(call: Call[Any]) -> None:
+def validate(call: Invocation[Any]) -> None:
     assert isinstance(call.composer, TreeComposer)
     request = call.request.with_words(word for word in call.request.words if word.style != "positional")
     survey = Survey(call.composer, request)

@@ -47,8 +47,8 @@ def run_command(script: Script, arguments: list[str]) -> int:
     if first.isalpha() and (hint := did_you_mean(first, COMMAND_NAMES)):
         raise SettingsError(f"there is no command {first}.{hint}")
     # Late, since a run needs none of them.
-    module = "app_experiments" if command in EXPERIMENTS else "app_inspection"
-    status: int = import_module(f"glowcfg.cli.{module}").run_line(script, arguments)
+    module = "experiments" if command in EXPERIMENTS else "inspection"
+    status: int = import_module(f"glowcfg.cli.app.{module}").run_line(script, arguments)
     return status
 
 

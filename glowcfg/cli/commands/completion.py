@@ -11,18 +11,18 @@ from collections.abc import Iterable
 from string import Template
 from typing import Any
 
-from glowcfg.cli.command import Call
+from glowcfg.cli.command import Invocation
+from glowcfg.cli.commands.subject import Subject
 from glowcfg.cli.program import GENERAL
-from glowcfg.cli.subject import Subject
 from glowcfg.schema.scalars import Boolean
 from glowcfg.sources.command_line import DIRECTIVES
 
 
-class _Script(Template):
+class _ShellTemplate(Template):
     delimiter = "@@"
 
 
-_BASH = _Script(r"""# For ~/.bashrc: source <(@@program completion bash)
+_BASH = _ShellTemplate(r"""# For ~/.bashrc: source <(@@program completion bash)
 @@function() {
     local names=(@@names) values=(@@values) keys=(@@keys)
     local commands=(@@commands) following=(@@following) options=(@@options)
@@ -82,7 +82,7 @@ _BASH = _Script(r"""# For ~/.bashrc: source <(@@program completion bash)
 complete -o default -F @@function @@program
 """)
 
-_ZSH = _Script(r"""#compdef @@program
+_ZSH = _ShellTemplate(r"""#compdef @@program
 # For ~/.zshrc, after compinit: source <(@@program completion zsh)
 @@function() {
     local -a names=(@@names) values=(@@values) keys=(@@keys)
@@ -119,7 +119,7 @@ _ZSH = _Script(r"""#compdef @@program
 if [[ $funcstack[1] == _@@program ]]; then @@function "$@"; else compdef @@function @@program; fi
 """)
 
-_FISH = _Script(r"""# For ~/.config/fish/config.fish: @@program completion fish | source
+_FISH = _ShellTemplate(r"""# For ~/.config/fish/config.fish: @@program completion fish | source
 function @@{function}_files
     complete -C "@@{function}_unknown $argv"  # fish offers files for a command that it does not know
 end
@@ -179,7 +179,7 @@ _PROJECT_OPTIONS = ["--tree", "--app"]
 _PATH_OPTIONS = ["--config", "--config-dir", "--config-path", "--flagfile"]
 
 
-def script(shell: str, call: Call[Any], subject: Subject) -> str:
+def script(shell: str, call: Invocation[Any], subject: Subject) -> str:
     composer, request, commands = call.composer, call.request, call.commands
     search, flags = composer.search_path(request), composer.registry.flags.values()
     groups = [*search.groups(), *subject.choices()]

@@ -6,13 +6,13 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from glowcfg.composition.layers import Layer
-from glowcfg.composition.survey import Survey, Variant, config_name, place_of
 from glowcfg.composition.templates import Unresolvable
 from glowcfg.composition.tree import Version, node_at
 from glowcfg.errors import near_misses
 from glowcfg.phrases import abridge
 from glowcfg.schema.node import Node
 from glowcfg.schema.registry import split_key
+from glowcfg.trees.survey import Survey, Variant, config_name, place_of
 
 
 class Finding(NamedTuple):

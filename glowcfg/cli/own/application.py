@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, Unpack, overload
 
-from glowcfg.cli.main_function import Main, as_main
-from glowcfg.cli.parsing import Parser
-from glowcfg.cli.program_setup import Setup, check_setup, set_up
+from glowcfg.cli.own.keywords import Setup, check_setup, set_up
+from glowcfg.cli.own.main_function import Main, as_main
+from glowcfg.cli.own.parsing import Parser
 from glowcfg.composition.config import C, Config
 from glowcfg.live.access import Override, get_values, set_values, table_of
 from glowcfg.live.execution import parents_name
@@ -40,7 +40,8 @@ class Application(Definer, Generic[C]):
         line = f"{parents_name(place.module)}:{place.line}"
         with LOCK:
             _MADE[line] += 1
-            super().__init__(flags_named(f"application {_MADE[line]} of {line}"))
+            self._flags = flags_named(f"application {_MADE[line]} of {line}")
+        super().__init__(self._flags)
         self._parser = Parser(self._flags, kind, setup, place)
         set_up(self._flags, kind, setup, place)
 

@@ -53,7 +53,7 @@ def check_setup(kind: object, setup: Setup) -> None:
 
 
 def commands_of(setup: Setup) -> list[Command]:
-    from glowcfg.cli.catalog import APPLICATION_COMMANDS  # late, since most lines name no command
+    from glowcfg.cli.commands.catalog import APPLICATION_COMMANDS  # late, since most lines name no command
 
     wanted, names = setup.get("commands", True), [command.name for command in APPLICATION_COMMANDS]
     if isinstance(wanted, bool):

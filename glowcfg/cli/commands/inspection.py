@@ -4,9 +4,9 @@ from argparse import Namespace
 from fnmatch import fnmatchcase
 from typing import Any
 
-from glowcfg.cli.command import Argument, Call, Command
+from glowcfg.cli.command import Argument, Command, Invocation
+from glowcfg.cli.commands.subject import Subject
 from glowcfg.cli.output import console, note, print_file, print_json
-from glowcfg.cli.subject import Subject
 from glowcfg.composition.composer import Composition
 from glowcfg.composition.config import Config, snapshot_of
 from glowcfg.composition.search_path import SearchPath
@@ -17,16 +17,16 @@ from glowcfg.output.table import Row, leaves_of
 from glowcfg.schema.registry import split_key
 
 
-def subject_of(call: Call[Any], *, needs_choices: bool = True) -> Subject:
+def subject_of(call: Invocation[Any], *, needs_choices: bool = True) -> Subject:
     """Without `needs_choices`, a Hydra project's groups may stay at `???`."""
     if not call.composer.registry.is_open:
         return Subject(call.config)
-    from glowcfg.cli.tree_subject import TreeSubject  # late, since it imports Hydra
+    from glowcfg.cli.tree.subject import TreeSubject  # late, since it imports Hydra
 
     return TreeSubject(call, needs_choices=needs_choices)
 
 
-def _flags(call: Call[Config]) -> None:
+def _flags(call: Invocation[Config]) -> None:
     subject = subject_of(call)
     rows = subject.table(call.options.group or (), call.options.changed)
     if pattern := call.options.pattern:
@@ -43,7 +43,7 @@ def _flags(call: Call[Config]) -> None:
     elif call.options.html:
         note(f"Wrote {call.options.html}.")
     elif rows:
-        from glowcfg.cli import views
+        from glowcfg.cli.commands import views
 
         views.draw_flags(console(), rows, brief=call.options.brief)
     elif call.options.unread:
@@ -52,7 +52,7 @@ def _flags(call: Call[Config]) -> None:
         note("No flag matches." if pattern or not call.options.changed else "No flag is changed.")
 
 
-def _write_page(call: Call[Config], subject: Subject, rows: list[Row]) -> None:
+def _write_page(call: Invocation[Config], subject: Subject, rows: list[Row]) -> None:
     from glowcfg.output.pages import write_page
     from glowcfg.output.pages.flags import flags_page
 
@@ -74,7 +74,7 @@ def _matches(row: Row, pattern: str) -> bool:
     return any(wanted in name for name in names if name.startswith("flags_") <= wanted.startswith("flags_"))
 
 
-def _groups(call: Call[Config]) -> None:
+def _groups(call: Invocation[Config]) -> None:
     search, chosen = call.composer.search_path(call.request), _choices(call)
     groups = []
     for group in search.groups():
@@ -86,12 +86,12 @@ def _groups(call: Call[Config]) -> None:
     if call.wants_json:
         print_json(groups)
     else:
-        from glowcfg.cli import views
+        from glowcfg.cli.commands import views
 
         views.draw_groups(console(), groups)
 
 
-def _choices(call: Call[Config]) -> dict[str, str | None]:
+def _choices(call: Invocation[Config]) -> dict[str, str | None]:
     """A tree's groups can be listed before its primary config is known."""
     try:
         return subject_of(call, needs_choices=False).choices()
@@ -109,11 +109,11 @@ def _group_doc(config: Config, group: str) -> str:
     return declared.doc.partition("\n")[0] if declared else ""
 
 
-def _config(call: Call[Config]) -> None:
+def _config(call: Invocation[Config]) -> None:
     subject, package = subject_of(call), _package_in(call.options)
     rows = subject.values([package] if package else call.options.group or (), call.options.changed)
     if call.options.format == "text":
-        from glowcfg.cli import views
+        from glowcfg.cli.commands import views
 
         views.draw_config(console(), rows, package)
     else:
@@ -127,7 +127,7 @@ def _package_in(options: Namespace) -> str | None:
 
 def answer_hydra_options(asked: Namespace, composition: Composition[Config], search: SearchPath) -> int:
     """--info, --cfg and --package, and settings with no command. Values are always resolved."""
-    from glowcfg.cli import views
+    from glowcfg.cli.commands import views
 
     package = _package_in(asked)
     rows = Subject(composition.config).values([package] if package else ())
@@ -175,14 +175,14 @@ def _relatives(subject: Subject, row: Row) -> dict[str, list[Row]]:
     return {label: rows for label, rows in related.items() if rows}
 
 
-def explain(call: Call[Any]) -> None:
+def explain(call: Invocation[Any]) -> None:
     subject = subject_of(call)
     [row] = subject.checked([subject.row(call.options.flag.lstrip("-"))])
     found = _explanation(subject, row)
     if call.wants_json:
         print_json(found)
     else:
-        from glowcfg.cli import views
+        from glowcfg.cli.commands import views
 
         config = subject.holder_of(row.definition.key)
         views.draw_explanation(console(), config, row, found, _relatives(subject, row))

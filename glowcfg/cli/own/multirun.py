@@ -4,9 +4,10 @@ import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from glowcfg.cli.program import HELP, Program, options_of, run
-from glowcfg.cli.signature import Positionals
-from glowcfg.cli.sweep_command import sweep_command
+from glowcfg.cli.dispatch import run
+from glowcfg.cli.experiments.sweep_command import sweep_command
+from glowcfg.cli.own.signature import Positionals
+from glowcfg.cli.program import HELP, Program, options_of
 from glowcfg.errors import SettingsError
 from glowcfg.experiments.trials.hosting import RUNS
 from glowcfg.experiments.trials.programs import App

@@ -9,7 +9,6 @@ from glowcfg.composition.resolvers import Outside
 from glowcfg.composition.snapshot import Snapshot
 from glowcfg.composition.templates import Unresolvable
 from glowcfg.composition.tree import node_at
-from glowcfg.composition.tree_composer import TreeComposer, config_from
 from glowcfg.errors import SettingsError
 from glowcfg.experiments.records.record_file import RECORD, names_record, record_path
 from glowcfg.files import user_path
@@ -21,6 +20,7 @@ from glowcfg.schema.registry import Registry, split_key
 from glowcfg.sources.command_line import Request, read_command_line
 from glowcfg.sources.document import read_mapping
 from glowcfg.sources.given import Action, Given
+from glowcfg.trees.composer import TreeComposer, config_from
 
 
 def tree_sides(composer: TreeComposer, request: Request) -> tuple[list[str], list[Config]]:

@@ -4,11 +4,11 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from glowcfg.cli.command import Argument, Call, Command
-from glowcfg.cli.experiment_arguments import ARGUMENTS, FOLDER, GOALS, TIMEOUT
+from glowcfg.cli.command import Argument, Command, Invocation
+from glowcfg.cli.experiments.arguments import ARGUMENTS, FOLDER, GOALS, TIMEOUT
+from glowcfg.cli.experiments.sweep_views import FORMATS, counting, note_checked, show_sweep
 from glowcfg.cli.output import note
 from glowcfg.cli.program import options_of
-from glowcfg.cli.sweep_views import FORMATS, counting, note_checked, show_sweep
 from glowcfg.experiments.metrics import why_unmeasured
 from glowcfg.experiments.sweeping.program_sweep import Terms, sweep_program
 from glowcfg.experiments.trials.programs import App
@@ -35,7 +35,7 @@ def sweep_command(app: App) -> Command:
     )
 
 
-def _sweep(app: App, call: Call[Any]) -> None:
+def _sweep(app: App, call: Invocation[Any]) -> None:
     options = call.options
     terms = Terms(options.goals or (), options.timeout, options.strict)
     with counting() as progress:

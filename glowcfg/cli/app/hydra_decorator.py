@@ -17,7 +17,7 @@ from glowcfg.apps.hydra_hooks import Halt, is_observed, observing_main
 from glowcfg.apps.run_record import prepare_record
 from glowcfg.apps.script import Script, run_script, status_of
 from glowcfg.apps.supervisor import Supervisor
-from glowcfg.cli.app_program import COMMAND_NAMES, RunLine, conclude, read_run_line, run_command
+from glowcfg.cli.app.commands import COMMAND_NAMES, RunLine, conclude, read_run_line, run_command
 from glowcfg.cli.guard import REFUSED, exiting_on_refusal, plain_warnings, quiet_endings
 from glowcfg.cli.output import note
 from glowcfg.errors import Error

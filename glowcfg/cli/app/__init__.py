@@ -1,0 +1,1 @@
+"""`--app` and `hydra_main`: the commands on an unedited program."""

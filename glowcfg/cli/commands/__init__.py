@@ -1,0 +1,1 @@
+"""The commands that show and check settings. Every kind of program has them."""

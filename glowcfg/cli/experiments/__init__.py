@@ -1,0 +1,1 @@
+"""The commands and views that experiments on any program share."""

@@ -1,0 +1,1 @@
+"""`--tree`: the commands on a Hydra config folder."""

@@ -1,0 +1,1 @@
+"""Hydra projects, which declare no flags: composing one from its files, and surveying its options."""
