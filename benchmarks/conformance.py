@@ -57,7 +57,10 @@ def pin(cases, verdicts):
 def node_cases():
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # some cases overflow on purpose
-        return collect_testcases(None)
+        cases = collect_testcases(None)
+    # Older releases of onnx expect outputs of this case that they have since corrected.
+    is_old = onnx.defs.onnx_opset_version() < 29
+    return [it for it in cases if not (is_old and it.name == "test_maxunpool_export_with_output_shape")]
 
 
 def as_arrays(values):

@@ -126,8 +126,8 @@ def check_both_forms(function, tolerance=1e-5):
 
 @pytest.mark.parametrize("name", GRAPHS)
 def test_both_forms(name):
-    if name == "bits" and onnx.defs.onnx_opset_version() < 28:
-        pytest.skip("this onnx shifts no signed integers")
+    if name in ("bits", "real remainders") and onnx.defs.onnx_opset_version() < 28:
+        pytest.skip("this onnx lacks opset 28")
     check_both_forms(function_of(*GRAPHS[name]))
 
 
