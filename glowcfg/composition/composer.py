@@ -18,7 +18,7 @@ from glowcfg.errors import SettingsError, did_you_mean
 from glowcfg.origin import Origin
 from glowcfg.phrases import abridge
 from glowcfg.problems import Problems, warn
-from glowcfg.schema.containers import Listing
+from glowcfg.schema.containers import Listing, Record
 from glowcfg.schema.definition import Scalar
 from glowcfg.schema.registry import Registry, Section
 from glowcfg.schema.words import is_bracketed
@@ -72,13 +72,15 @@ class Composer(NamedTuple, Generic[C]):
         return request._replace(env_file=path) if is_dotenv else None
 
     def settle(self, request: Request) -> Request:
-        """Takes `a/b=c` for a path unless `a/b` is a group, which only the whole line can tell."""
+        """Takes `a/b=c` for a path unless `a` is a group, which only the whole line can tell."""
         search = self.search_path(request)
 
         def is_path(word: Word) -> bool:
             group = word.name.partition("@")[0]
             is_doubtful = word.style == "hydra" and "/" in group and not word.prefix
-            return is_doubtful and not (group.startswith("hydra/") or search.has_group(group))
+            outermost = group.partition("/")[0]
+            is_ours = outermost == "hydra" or outermost in self.registry.groups
+            return is_doubtful and not (is_ours or search.has_group(outermost) or search.has_group(group))
 
         return request.with_words(Word("positional", it.typed) if is_path(it) else it for it in request.words)
 
@@ -183,6 +185,8 @@ class Composer(NamedTuple, Generic[C]):
         if text.startswith("${"):
             return False
         flag = self.registry.find(word.name)
+        if flag and isinstance(flag.type, Record) and flag.type.nullable and text.lower() == "null":
+            return False
         is_value = is_bracketed(text) and not all(
             search.find(f"{group}/{it.strip()}") for it in text[1:-1].split(",")
         )
@@ -238,6 +242,10 @@ class Composer(NamedTuple, Generic[C]):
     def _given_by(self, word: Word) -> Given:
         if word.name.partition(".")[0].partition("/")[0] == "hydra":
             raise SettingsError(f"{word.name} has no effect: Hydra only composes the settings here.")
+        if "/" in word.name and not self._is_ours(word):
+            groups = [group.replace(".", "/") for group in self.registry.groups]
+            hint = did_you_mean(word.name[:100], groups) or " If it is a path, put -- before it."
+            raise SettingsError(f"there is no group {abridge(word.name)}.{hint}")
         if not self._is_ours(word) and word.name.isidentifier():
             groups = filter(None, [*self.registry.groups, PRESET])
             unknown = self.registry.unknown(word.name, groups).replace("flag", "flag or group", 1)

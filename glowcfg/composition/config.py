@@ -144,6 +144,10 @@ C = TypeVar("C", bound=Config)
 
 
 def declaration_of(kind: type[Config]) -> Declaration:
+    if not (isinstance(kind, type) and issubclass(kind, Config)):
+        raise TypeError(
+            f"expected a subclass of glowcfg.Config, not {kind!r}. It may have a dataclass as a group."
+        )
     return kind._declaration
 
 

@@ -89,6 +89,8 @@ class Editor:
             if action is not Action.MERGE or node_at(self.root, group.path) is None:
                 self._put(self._parent_of(group), group.attribute, self._planted(node))
                 self.awaited_groups.append(group)
+        elif str(node.content).startswith("{"):
+            raise _Refused(f"the mapping for {group.key} lacks its closing brace. Does it need quotes?")
         elif node.content is not None or action is not Action.MERGE:
             option = group.key.replace(".", "/")
             raise _Refused(

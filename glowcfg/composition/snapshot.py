@@ -178,6 +178,7 @@ def part_at(flag: Definition, value: object, steps: list[str]) -> tuple[Definiti
         if name is None or part is None:
             prefix = f"{flag.key}." if flag.path else ""
             hint = "" if flag.secret else did_you_mean(steps[0][:100], members, prefix)
+            hint = f" {flag.key} is null." if value is None else hint
             raise SettingsError(f"there is no key {prefix}{abridge(steps[0])}.{hint}")
         flag, value, steps = (
             part,

@@ -14,11 +14,12 @@ from glowcfg.live.definitions import Definitions
 from glowcfg.live.execution import execution
 from glowcfg.live.late_flags import value_alone, with_late_flags
 from glowcfg.live.lock import LOCK
-from glowcfg.live.scope import Scope
+from glowcfg.live.scope import Scope, put_last
 from glowcfg.live.sourcing import Recipe, Sourcing
 from glowcfg.origin import Origin
 from glowcfg.problems import Problems
 from glowcfg.reads.ledger import ReadLedger
+from glowcfg.reads.verdict import is_under
 from glowcfg.reads.watch import Watch
 from glowcfg.schema.definition import REQUIRED, Definition
 from glowcfg.schema.group import NoValueError
@@ -199,11 +200,12 @@ class LiveFlags(Generic[C]):
         base, scope = self.process_wide(next(iter(changes), "a flag")), self._scope.get()
         before, givens = snapshot_of(base), self._by_key(changes, origin)
         held = scope.givens if scope else {}
-        lasting = {key: given for key, given in givens.items() if key not in held}
+        lasting = {key: given for key, given in givens.items() if not is_under(key, held)}
         changed = checked_config(
             self.kind, before.updated(lasting.values(), problems), problems, complete=False
         )
-        scoped: Scope[C] = Scope(held | {key: given for key, given in givens.items() if key in held})
+        scoped: Scope[C] = Scope(dict(held))
+        put_last(scoped.givens, {key: given for key, given in givens.items() if key not in lasting})
         if scope:
             scoped.over(changed, problems)
         for flag in start_up_only_changes(before, snapshot_of(changed), givens):
@@ -213,9 +215,7 @@ class LiveFlags(Generic[C]):
         def commit() -> None:
             if scope:
                 scope.givens, scope.cached = scoped.givens, None
-            for key, given in lasting.items():
-                self.set_by_python.pop(key, None)  # so that they stay in the order of their last use
-                self.set_by_python[key] = given
+            put_last(self.set_by_python, lasting)
             self.install(changed)
 
         return commit
@@ -226,8 +226,8 @@ class LiveFlags(Generic[C]):
         if outer is None:
             self._provisional = None  # a test may have changed the environment
         base, problems, givens = self._under_overrides(), Problems(), self._by_key(changes, origin)
-        held = {key: given for key, given in outer.givens.items() if key not in givens} if outer else {}
-        scope: Scope[C] = Scope(held | givens)
+        scope: Scope[C] = Scope(dict(outer.givens) if outer else {})
+        put_last(scope.givens, givens)
         overridden = scope.over(base, problems)
         problems.refuse()
         for keys, _ in self.listeners:
@@ -246,7 +246,16 @@ class LiveFlags(Generic[C]):
             self._holders.pop().pop("value", None)
 
     def _by_key(self, changes: Mapping[str, object], origin: Origin) -> dict[str, Given]:
-        return {self.key_of(given.key) or given.key: given for given in from_python(changes, origin)}
+        """A group's mapping is taken apart, since it says nothing of the flags that it leaves out."""
+        found: dict[str, Given] = {}
+        for given in from_python(changes, origin):
+            key = self.key_of(given.key) or given.key
+            members = changes[given.key]
+            if key in self._definitions.registry.groups and isinstance(members, Mapping):
+                found |= self._by_key({f"{key}.{name}": it for name, it in members.items()}, origin)
+            else:
+                found[key] = given
+        return found
 
     def _without_arguments(self) -> C:
         return self.composer().compose(Request(), complete=bool(declaration_of(self.kind).library)).config

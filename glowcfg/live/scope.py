@@ -20,3 +20,13 @@ class Scope(Generic[C]):
             snapshot = snapshot_of(base).updated(self.givens.values(), problems)
             cached = self.cached = (base, checked_config(type(base), snapshot, problems, complete=False))
         return cached[1]
+
+
+def put_last(givens: dict[str, Given], newer: dict[str, Given]) -> None:
+    """Keeps settings in the order of their last use, without those that a newer one replaces."""
+    for key, given in newer.items():
+        givens.pop(key, None)
+        if given.node.is_container or given.node.content is None:
+            for part in [it for it in givens if it.startswith(f"{key}.")]:
+                del givens[part]
+        givens[key] = given

@@ -3,11 +3,13 @@
 import collections.abc
 import copy
 import re
+import sys
+from contextlib import suppress
 from datetime import timedelta
 from enum import Enum
 from pathlib import Path
-from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
+from types import FrameType, NoneType, UnionType
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Union, cast, get_args, get_origin, get_type_hints
 
 from glowcfg.errors import SettingsError
 from glowcfg.origin import DEFAULT
@@ -17,7 +19,10 @@ from glowcfg.schema.binder import Binder
 from glowcfg.schema.containers import OPEN, List, Listing, Record
 from glowcfg.schema.definition import REQUIRED, Definition, FlagOptions, FlagType, Place, Scalar, Statement
 from glowcfg.schema.frozen import FrozenList
-from glowcfg.schema.node import fields_of, key_text, node_of
+from glowcfg.schema.node import MISSING, fields_of, key_text, node_of
+
+if TYPE_CHECKING:
+    import dataclasses
 
 _TYPES = (
     "Use bool, int, Int32, UInt32, Int64, UInt64, float, str, Path, timedelta, an Enum, a Literal, a "
@@ -62,10 +67,22 @@ def add_field(
     record: Record, name: str, hint: object, statement: Statement, within: tuple[type, ...] = ()
 ) -> None:
     """A field that is a Group or a dataclass is a group, unless options make it one flag."""
-    field = record.fields[name] = build_definition(name, hint, statement, within)
+    partial = statement.default
+    is_partial = type(partial) is hint and not statement.options and _lacks_values(partial)
+    stated = statement._replace(default=REQUIRED) if is_partial else statement
+    field = record.fields[name] = build_definition(name, hint, stated, within)
     if isinstance(field.type, Record) and not field.type.nullable and not field.options:
-        group = record.groups[name] = _with_defaults(field.type, field.default)
+        group = record.groups[name] = _with_defaults(field.type, partial if is_partial else field.default)
         record.fields[name] = field._replace(type=group, doc=field.doc or group.doc)
+
+
+def _is_missing(default: object) -> bool:
+    """Hydra's dataclasses write a required field's default as `???`."""
+    return default is REQUIRED or (isinstance(default, str) and default == MISSING)
+
+
+def _lacks_values(default: object) -> bool:
+    return _is_missing(default) or any(map(_lacks_values, (fields_of(default) or {}).values()))
 
 
 def _with_defaults(record: Record, instance: object) -> Record:
@@ -74,7 +91,8 @@ def _with_defaults(record: Record, instance: object) -> Record:
         return record
     twin = Record(record.kind, {}, record.rules)
     for name, value in (fields_of(instance) or {}).items():
-        twin.fields[name] = record.fields[name]._replace(default=value)
+        required = record.fields[name]._replace(default=REQUIRED)
+        twin.fields[name] = required if _lacks_values(value) else with_default(required, value)
         if name in record.groups:
             twin.groups[name] = _with_defaults(record.groups[name], value)
             twin.fields[name] = twin.fields[name]._replace(type=twin.groups[name])
@@ -82,10 +100,33 @@ def _with_defaults(record: Record, instance: object) -> Record:
 
 
 def hints_of(kind: type) -> dict[str, Any]:
-    try:
+    with suppress(NameError):
         return get_type_hints(kind, include_extras=True)
+    try:
+        return get_type_hints(kind, localns=_names_around(kind), include_extras=True)
     except NameError as error:
         raise SettingsError(f"cannot read the annotations of {kind.__name__}: {error}.") from None
+
+
+def _names_around(kind: type) -> dict[str, Any]:
+    """The variables of the function that defines a class, which an annotation in quotes may name."""
+    function = kind.__qualname__.rpartition(".<locals>.")[0]
+    frame: FrameType | None = sys._getframe()
+    while frame and frame.f_code.co_qualname != function:
+        frame = frame.f_back
+    classes = {name: member for name, member in vars(kind).items() if isinstance(member, type)}
+    return {**(frame.f_locals if frame else {}), **classes}
+
+
+def statement_of(field: "dataclasses.Field[Any]", place: Place) -> Statement:
+    """What a dataclass's field states."""
+    import dataclasses  # late, since it is slow to import
+
+    if stated := field.metadata.get(Statement):
+        return cast(Statement, stated)
+    default = field.default if field.default_factory is dataclasses.MISSING else field.default_factory()
+    is_required = default is dataclasses.MISSING or _is_missing(default)
+    return Statement(REQUIRED if is_required else default, field.metadata.get("help", ""), {}, place)
 
 
 def rules_of(kind: type) -> tuple[str, ...]:
@@ -130,6 +171,7 @@ class _AnnotationReader:
             )
         if origin in (Union, UnionType):
             options = [self._read(argument) for argument in arguments if argument is not NoneType]
+            _refuse_twins(options)
             kind = options[0] if len(options) == 1 else containers.Union(options)
             return _nullable(kind) if NoneType in arguments else kind
         if origin is Literal:
@@ -185,6 +227,8 @@ class _AnnotationReader:
             if isinstance(choices, str) or not all(isinstance(word, str) for word in choices):
                 raise ValueError("choices are a list of strings, for a string flag.")
             return scalars.Choice("string", {word: word for word in choices})
+        if hasattr(annotation, "__supertype__"):  # a NewType
+            return self._read(annotation.__supertype__)
         if annotation is bool:
             return scalars.Boolean()
         if annotation is Path:
@@ -207,19 +251,24 @@ class _AnnotationReader:
             raise ValueError(f"{kind.__name__} holds itself. Use Any for a tree of any depth.")
         record, hints = Record(kind, {}, rules_of(kind)), hints_of(kind)
         for field in dataclasses.fields(kind):
-            if not field.init:
-                continue
-            default = (
-                field.default if field.default_factory is dataclasses.MISSING else field.default_factory()
-            )
-            if not isinstance(default, Statement):
-                is_required = default is dataclasses.MISSING or (
-                    isinstance(default, str) and default == "???"
-                )
-                doc = field.metadata.get("help", "")
-                default = Statement(REQUIRED if is_required else default, doc, {}, self.place)
-            add_field(record, field.name, hints[field.name], default, (*self.within, kind))
+            if field.init:
+                statement = statement_of(field, self.place)
+                add_field(record, field.name, hints[field.name], statement, (*self.within, kind))
         return record
+
+
+def _refuse_twins(options: list[FlagType]) -> None:
+    """No value could choose the second of two records that have the same fields."""
+    names: dict[frozenset[tuple[str, str]], str] = {}
+    for option in options:
+        if isinstance(option, Record) and option.kind:
+            shape = frozenset((name, field.type.expected) for name, field in option.fields.items())
+            if shape in names:
+                raise ValueError(
+                    f"{names[shape]} and {option.kind.__name__} have the same fields. To tell them apart, "
+                    'give each a field such as kind: Literal["adam"] = "adam".'
+                )
+            names[shape] = option.kind.__name__
 
 
 def _nullable(kind: FlagType) -> FlagType:

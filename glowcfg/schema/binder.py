@@ -1,5 +1,6 @@
 """Converts nodes by their definitions, and reports every mistake with its full path."""
 
+import re
 from collections.abc import Iterator
 
 from glowcfg.errors import did_you_mean
@@ -91,7 +92,10 @@ class Binder:
                 self.problems.add(child.origin, f"{flag.label} cannot have the key {abridge(name)}: {error}")
                 members[name] = REQUIRED
             else:
-                members[key] = self.bind(flag.inner(name, kind.values), child)
+                member = flag.inner(name, kind.values)
+                if key in members:
+                    self.problems.add(child.origin, f"{member.label} is given twice, in two spellings.")
+                members[key] = self.bind(member, child)
         return REQUIRED if any(member is REQUIRED for member in members.values()) else FrozenDict(members)
 
     def _record(self, flag: Definition, kind: Record, node: Node) -> object:
@@ -178,7 +182,7 @@ def as_text(node: Node) -> object:
 def unknown_member(owner: Definition, name: str, known: dict[str, Definition], problems: Problems) -> str:
     if owner.secret:
         return f"{owner.label} has a key that it cannot have. Its keys are {', '.join(known)}."
-    shown = abridge(name.partition(":")[0])  # what follows a colon may be a secret
+    shown = abridge(re.split(r"[:=\s]", name)[0])  # what follows may be a secret
     hint = did_you_mean(shown, known, f"{owner.label}." if owner.path else "") if problems.are_few else ""
     label = owner.inner(shown, owner.type).label
     return f"there is no key {label}.{hint or ' The keys are ' + ', '.join(known) + '.'}"
@@ -201,6 +205,10 @@ def broken_rules(holder: object, kind: Record, *, is_complete: bool = True) -> I
                 raise
         except ValueError as error:
             yield str(error)
+        except Exception as error:
+            if not (kind.has_secrets or isinstance(error, AssertionError)):  # a traceback may show a secret
+                raise
+            yield f"the rule {type(holder).__name__}.{name} raised {type(error).__name__}: {error}"
 
 
 def without_secrets(text: str, secrets: list[object]) -> str:

@@ -7,10 +7,10 @@ from typing import Any
 
 from glowcfg.schema import words
 from glowcfg.schema.definition import MASK, Definition, FlagType, Scalar
-from glowcfg.schema.frozen import FrozenList, frozen_subclass
+from glowcfg.schema.frozen import FrozenList, frozen_subclass, plain_class_of
 from glowcfg.schema.hooks import peek
 from glowcfg.schema.node import Node, Style, fields_of, is_position, key_text
-from glowcfg.schema.scalars import AnyScalar, Choice, String
+from glowcfg.schema.scalars import AnyScalar, Boolean, Choice, Double, Integer, String
 
 #: Text in these styles has not been looked into yet, so brackets in it make a list or a mapping.
 _UNREAD = (Style.ARGUMENT, Style.TEXT, Style.VALUE)
@@ -123,13 +123,29 @@ class Dict(Container):
     def fits(self, value: object) -> bool:
         return isinstance(value, dict) and all(_fits(self.values, member) for member in value.values())
 
+    def spelling(self, name: str) -> str:
+        """The one way to write a key that has several, as `LOUD` and `loud` do, or `01` and `1`."""
+        if isinstance(self.keys, Boolean | Choice | Integer):
+            with suppress(ValueError):  # the binder reports it
+                return self._name_of(self.keys.convert(name))
+        return name
+
+    def _name_of(self, key: object) -> str:
+        return key_text(key) if isinstance(self.keys, AnyScalar) else self.keys.text(key)
+
+    def unpack(self, node: Node) -> Node:
+        node = super().unpack(node)
+        if type(node.content) is not dict or isinstance(self.keys, String | AnyScalar):
+            return node
+        respelt = {self.spelling(name): child for name, child in node.children()}
+        return node.holding(respelt) if len(respelt) == len(node.children()) else node
+
     def member(self, owner: Definition, name: str) -> Definition:
-        return owner.inner(name, self.values)
+        return owner.inner(self.spelling(name), self.values)
 
     def members(self, value: Any) -> Iterable[tuple[str, object]]:
-        return (
-            (key_text(key), member) for key, member in dict.items(value)
-        )  # which is no read of the program's
+        # Through `dict`, since this is no read of the program's.
+        return ((self._name_of(key), member) for key, member in dict.items(value))
 
     def plain_of(self, value: Any, members: list[object]) -> object:
         return dict(zip(map(self.keys.plain, dict.keys(value)), members, strict=True))
@@ -159,7 +175,7 @@ class Record(Container):
         return f"a mapping with the keys {', '.join(self.fields)}"
 
     def fits(self, value: object) -> bool:
-        return self.kind is not None and isinstance(value, self.kind)
+        return plain_class_of(value) is self.kind
 
     def member(self, owner: Definition, name: str) -> Definition | None:
         field = self.fields.get(name) or self.fields.get(name.replace("-", "_"))
@@ -175,12 +191,11 @@ class Record(Container):
         """The immutable object for some converted values. A dataclass may refuse them with a ValueError."""
         kind: Any = self.kind
         is_group = hasattr(kind, "__record__")
-        if is_group or len(values) < len(self.fields):
-            made = object.__new__(kind)
-            for name, value in values.items():
-                object.__setattr__(made, name, value)
-        else:
-            made = kind(**values)
+        if not is_group and len(values) == len(self.fields):
+            return _made(kind, self.secret_fields, values)
+        made = object.__new__(kind)
+        for name, value in values.items():
+            object.__setattr__(made, name, value)
         if not is_group:
             object.__setattr__(made, "__class__", _frozen(kind, self.secret_fields))
         return made
@@ -205,13 +220,22 @@ def _frozen(kind: type, secrets: frozenset[str]) -> type:
     return frozen_subclass(
         kind,
         describe=lambda holder: describe(holder, holder.__dataclass_fields__, secrets),
-        reduce=lambda holder: (_refrozen, (kind, secrets, fields_of(holder))),
+        reduce=lambda holder: (_made, (kind, secrets, fields_of(holder))),
     )
 
 
-def _refrozen(kind: type, secrets: frozenset[str], values: dict[str, object]) -> object:
-    made = kind(**values)
-    object.__setattr__(made, "__class__", _frozen(kind, secrets))
+def _made(kind: type, secrets: frozenset[str], values: Mapping[str, object]) -> object:
+    """A frozen instance. If its __post_init__ changes a field, exports and copies start from `values`."""
+    try:
+        made = kind(**values)
+    except ValueError:
+        raise
+    except Exception as error:  # such as an assert's. A traceback could show a secret.
+        raise ValueError(f"{kind.__name__} raised {type(error).__name__}: {error}") from None
+    frozen = _frozen(kind, secrets)
+    if hasattr(kind, "__post_init__") and any(getattr(made, it) is not values[it] for it in values):
+        frozen = type(kind.__name__, (frozen,), {"__slots__": (), "__given__": values})
+    object.__setattr__(made, "__class__", frozen)
     return made
 
 
@@ -244,12 +268,13 @@ class Union(Container):
 
     def candidates(self, node: Node) -> Sequence[FlagType]:
         if type(node.content) is dict:
-            return [option for option in self.options if isinstance(option, Dict | Record)]
+            mappings = [option for option in self.options if isinstance(option, Dict | Record)]
+            return sorted(mappings, key=lambda option: not _has_just_these_keys(option, node))
         if type(node.content) is list:
             return [option for option in self.options if isinstance(option, Listing)]
         natural = node.natural
         options = [option for option in self.options if isinstance(option, Scalar | Listing)]
-        return sorted(options, key=lambda option: (not option.fits(natural), isinstance(option, Listing)))
+        return sorted(options, key=lambda option: _distance(option, natural))
 
     def member(self, owner: Definition, name: str) -> Definition | None:
         """Where the choices disagree about a member, it may be any of theirs, and is secret if one is."""
@@ -264,6 +289,19 @@ class Union(Container):
             it for option in self.options if isinstance(option, Record) for it in option.fields.values()
         )
         return {it.attribute for it in fields if isinstance(it.type, Choice) and len(it.type.choices) == 1}
+
+
+def _has_just_these_keys(kind: FlagType, node: Node) -> bool:
+    return isinstance(kind, Record) and kind.fields.keys() == node.content.keys()
+
+
+def _distance(kind: FlagType, natural: object) -> int:
+    """How far a union's choice is from the type that Hydra would give a single value."""
+    if kind.fits(natural):
+        return 0
+    if isinstance(kind, Integer | Double) and type(natural) in (int, float):
+        return 1
+    return 3 if isinstance(kind, Listing) else 2
 
 
 class Open(Union):

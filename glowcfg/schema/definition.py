@@ -87,6 +87,20 @@ class Statement(NamedTuple):
     options: FlagOptions
     place: Place
 
+    def __set_name__(self, owner: type, name: str) -> None:
+        """In a dataclass it becomes an ordinary field, so that the program can make instances too."""
+        if hasattr(owner, "__record__"):
+            return
+        import copy
+        import dataclasses  # late, since it is slow to import
+
+        keywords: dict[str, Any] = {"metadata": {Statement: self}, "repr": not self.options.get("secret")}
+        if type(self.default).__hash__ is None:
+            keywords["default_factory"] = lambda: copy.deepcopy(self.default)
+        else:
+            keywords["default"] = self.default
+        setattr(owner, name, dataclasses.field(**keywords))
+
 
 @overload
 def flag(default: Required, doc: str, **options: Unpack[FlagOptions]) -> Any: ...
@@ -266,6 +280,8 @@ class Definition(NamedTuple):
             return reason
         if self.secret or (self.type.has_secrets and given is not None):
             return f"{self.label} cannot be {MASK}: {reason.partition(' Did you mean')[0]}"
+        if isinstance(given, dict) and isinstance(self.type, Scalar):  # it may be a secret, indented too far
+            return f"{self.label} cannot be a mapping: {reason}"
         return f"{self.label} cannot be {'null' if given is None else abridge(repr(given))}: {reason}"
 
     def hides(self, value: object) -> bool:

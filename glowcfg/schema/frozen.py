@@ -67,6 +67,11 @@ def _thawed(value: object) -> Any:
     return value if members is None else {key: _thawed(member) for key, member in members.items()}
 
 
+def plain_class_of(value: object) -> type:
+    """Its class as the program wrote it."""
+    return getattr(type(value), "__plain__", type(value))
+
+
 def frozen_subclass(
     kind: type, describe: Callable[[Any], str], reduce: Callable[[Any], tuple[object, ...]]
 ) -> type:
@@ -78,18 +83,26 @@ def frozen_subclass(
         )
 
     def equals(self: object, other: object) -> bool:
-        return isinstance(other, kind) and fields_of(self) == fields_of(other)
+        return plain_class_of(other) is kind and all(
+            getattr(self, name) == getattr(other, name) for name in fields_of(self) or ()
+        )
+
+    def hashed(self: object) -> int:
+        if hasattr(kind, "__post_init__"):  # which may put anything in the fields
+            return hash(kind)
+        return hash(tuple((fields_of(self) or {}).values()))
 
     members = {
         "__slots__": (),
         "__module__": kind.__module__,
         "__qualname__": kind.__qualname__,
+        "__plain__": kind,
         "__new__": lambda cls, *values, **named: kind(*values, **named),  # for dataclasses.replace
         "__dict__": property(copied_attributes),
         "__setattr__": refuse,
         "__delattr__": refuse,
         "__eq__": equals,
-        "__hash__": lambda self: hash(tuple((fields_of(self) or {}).values())),
+        "__hash__": hashed,
         "__repr__": describe,
         "__reduce_ex__": lambda self, protocol: reduce(self),
     }

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar, Never, TypeVar, get_origin
 
 from glowcfg.errors import SettingsError
-from glowcfg.schema.annotations import add_field, hints_of, is_key, rules_of
+from glowcfg.schema.annotations import add_field, hints_of, is_key, rules_of, statement_of
 from glowcfg.schema.containers import Record, describe
 from glowcfg.schema.definition import REQUIRED, Definition, Place, Statement, caller
 from glowcfg.schema.frozen import to_omegaconf
@@ -105,10 +105,18 @@ def _declare(cls: type[Declared], record: Record, name: str, hint: object) -> No
             "defaults={...} when parsing."
         )
     elif isinstance(member, Statement) or (not first and hint and is_key(name) and not _is_constant(hint)):
-        statement = member if isinstance(member, Statement) else Statement(member, "", {}, cls.__place__)
-        add_field(record, name, hint, statement)
+        add_field(record, name, hint, _statement(member, cls.__place__))
         if name in vars(cls):
             delattr(cls, name)
+
+
+def _statement(member: Any, place: Place) -> Statement:
+    """That of a call of `flag`, a call of `dataclasses.field` or a bare default."""
+    if isinstance(member, Statement):
+        return member
+    if type(member).__module__ == "dataclasses":
+        return statement_of(member, place)
+    return Statement(member, "", {}, place)
 
 
 def _is_constant(hint: object) -> bool:

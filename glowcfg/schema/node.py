@@ -138,6 +138,8 @@ def fields_of(value: object) -> dict[str, object] | None:
     """What a group or a dataclass holds. None for any other object."""
     if record := getattr(type(value), "__record__", None):
         return {name: getattr(value, name) for name in record.fields if hasattr(value, name)}
+    if given := getattr(type(value), "__given__", None):  # before its __post_init__ changed them
+        return dict(given)
     if hasattr(type(value), "__dataclass_fields__"):
         import dataclasses  # late, since it is slow to import
 

@@ -8,7 +8,7 @@ from glowcfg.errors import SettingsError, did_you_mean
 from glowcfg.origin import Origin
 from glowcfg.phrases import abridge
 from glowcfg.problems import Problems, located, warn
-from glowcfg.schema.containers import OPEN, Record
+from glowcfg.schema.containers import OPEN, Record, Union
 from glowcfg.schema.definition import REQUIRED, Definition, Place, Scalar
 from glowcfg.schema.frozen import FrozenDict
 
@@ -68,6 +68,8 @@ class Registry:
         self._names: dict[str, Definition] = {}
         #: Names such as task_name, which two keys would both give their flags.
         self._ambiguous: dict[str, list[str]] = {}
+        #: By key and by name, the fields of each flag that is a record, such as an optional one.
+        self.fields: dict[str, Definition] = {}
         if record:
             self._add_fields(self.root, record)
 
@@ -116,6 +118,9 @@ class Registry:
     def remove(self, single: Definition) -> None:
         self.singles.remove(single)
         self.flags.pop(single.key, None)
+        for field in _fields_within(single):
+            self.fields.pop(field.key, None)
+            self.fields.pop(field.name, None)
         fields_in(self.groups[single.group]).pop(single.attribute, None)
         for name in (single.key, single.name, *single.aliases, *single.former_names):
             if self._names.get(name.replace("-", "_")) is single:
@@ -159,6 +164,8 @@ class Registry:
         group = self._group(definition.path[:-1])
         if "retired" not in definition.options:
             self.flags[key] = fields_in(group)[definition.attribute] = definition
+            for field in _fields_within(definition):
+                self.fields[field.key] = self.fields[field.name] = field
 
     def _group(self, path: tuple[str | int, ...], stated: Definition | None = None) -> Definition:
         key = ".".join(map(str, path))
@@ -192,6 +199,10 @@ class Registry:
             return self._names.get(f"{command}.{name}") or self._names.get(f"{command}_{name}")
         return found
 
+    def find_with_fields(self, name: str) -> Definition | None:
+        """Like `find`, but a field of a flag that is a record has names too."""
+        return self.find(name) or self.fields.get(name.replace("-", "_").removeprefix(GFLAGS_PREFIX))
+
     def names(self) -> Iterable[tuple[str, Definition]]:
         """Every key, name, alias and former name."""
         return self._names.items()
@@ -217,6 +228,8 @@ class Registry:
         steps = split_key(name)
         if found := self.find(name) or self.groups.get(name.replace("-", "_")):
             return found, []
+        if field := self.find_with_fields(name):
+            steps = split_key(field.key)
         for count in range(len(steps) - 1, 0, -1):
             found = self.find(".".join(steps[:count]))
             if found and not isinstance(found.type, Scalar):
@@ -283,10 +296,8 @@ class Registry:
 
     def unknown(self, name: str, also: Iterable[str] = (), suggest: bool = True) -> str:
         """The refusal of a name, with the nearest known one in the same spelling."""
-        if ":" in name:  # what follows may be a secret
-            return (
-                f"there is no flag {abridge(name.partition(':')[0])}:... In YAML, a space follows the colon."
-            )
+        if joined := re.match(r"[^:=]*[:=]", name):  # what follows may be a secret
+            return f"there is no flag {abridge(joined[0])}... In YAML, a colon and a space follow the key."
         if re.match(r"\S+\s+\S", name):
             return f"there is no flag {abridge(name.split()[0])} ... Write --name=VALUE as one argument."
         shown = abridge(name if name.isascii() and " " not in name and name else ascii(name))
@@ -312,6 +323,14 @@ class Registry:
 def fields_in(group: Definition) -> dict[str, Definition]:
     assert isinstance(group.type, Section)
     return group.type.fields
+
+
+def _fields_within(flag: Definition) -> Iterator[Definition]:
+    choices = flag.type.options if isinstance(flag.type, Union) else [flag.type]
+    for name in dict.fromkeys(name for it in choices if isinstance(it, Record) for name in it.fields):
+        if field := flag.member(name):
+            yield field
+            yield from _fields_within(field)
 
 
 def _is_derived(name: str, definition: Definition) -> bool:

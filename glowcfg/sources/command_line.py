@@ -95,9 +95,9 @@ def gflags_word(argument: str) -> Word:
 
 def negated(name: str, registry: Registry) -> Definition | None:
     """The flag that `--noNAME` or `--no-NAME` means, unless a flag has that very name."""
-    if not name.startswith("no") or registry.find(name):
+    if not name.startswith("no") or registry.find_with_fields(name):
         return None
-    return registry.find(name[2:].removeprefix("-").removeprefix("_"))
+    return registry.find_with_fields(name[2:].removeprefix("-").removeprefix("_"))
 
 
 def is_within_flag(name: str, registry: Registry) -> bool:
@@ -204,7 +204,7 @@ class _LineReader:
     def dashed(self, word: Word) -> None:
         """A command's option hides a flag of the same name, and a flag hides any other option."""
         option, plain_name = word.typed[0].partition("=")[0], word.name.replace("-", "_")
-        definition = self.registry.find(word.name)
+        definition = self.registry.find_with_fields(word.name)
         if option in self.command_options:
             self.own_option(option, word, self.command_options[option])
         elif definition and isinstance(definition.type, Boolean):

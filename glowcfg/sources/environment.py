@@ -36,6 +36,8 @@ def flags_by_capitals(registry: Registry) -> dict[str, list[str]]:
         found: dict[str, dict[str, str]] = {}
         for name, flag in registry.names():
             found.setdefault(name.upper().replace(".", "_"), {}).setdefault(flag.key, name)
+        for field in registry.fields.values():
+            found.setdefault(field.name.upper(), {field.key: field.key})
         registry.by_capitals = {capitals: list(names.values()) for capitals, names in found.items()}
     return registry.by_capitals
 
@@ -44,7 +46,9 @@ def _names_for(variable: str, registry: Registry) -> list[str]:
     """A name of each flag that a variable could mean."""
     prefix = registry.naming.env_prefix
     if prefix is None:
-        return [variable] if variable.startswith(GFLAGS_PREFIX) and registry.find(variable) else []
+        return (
+            [variable] if variable.startswith(GFLAGS_PREFIX) and registry.find_with_fields(variable) else []
+        )
     if not has_prefix(variable, registry):
         return []
     return flags_by_capitals(registry).get(variable[len(prefix) :].upper(), [])
@@ -58,7 +62,7 @@ def _spelt(variable: str, registry: Registry) -> str:
 def flag_of(variable: str, registry: Registry) -> Definition | None:
     """The flag or the group that a variable sets."""
     if names := _names_for(variable, registry):
-        return registry.find(names[0])
+        return registry.find_with_fields(names[0])
     groups = (group for group in registry.groups.values() if group.path)
     return next((it for it in groups if registry.variable_of(it) == _spelt(variable, registry)), None)
 
@@ -79,7 +83,7 @@ def from_variables(
     for variable in variables:
         _, text, origin = variable
         names, group = _names_for(variable.name, registry), by_variable.get(_spelt(variable.name, registry))
-        flag = registry.find(names[0]) if names else None
+        flag = registry.find_with_fields(names[0]) if names else None
         if group and not text.lstrip().startswith("{") and not (flag and _takes(flag, text)):
             choices += [group_choice(group, text.strip(), "", origin)] if text.strip() else []
         elif len(names) > 1:
@@ -106,7 +110,7 @@ def refuse_disagreements(givens: list[Given], registry: Registry, problems: Prob
     """Variables have no order, and nor have a folder's files, so two for one flag must agree."""
     binder, firsts = Binder(Problems(), runs_checks=False), dict[str, Given]()
     for given in givens:
-        flag = registry.find(given.key)
+        flag = registry.find_with_fields(given.key)
         first = firsts.setdefault(flag.key, given) if flag else given
         if flag and first is not given and binder.bind(flag, first.node) != binder.bind(flag, given.node):
             problems.add(
@@ -125,7 +129,9 @@ def _judge_strangers(
     prefix, is_own = registry.naming.variable(""), registry.naming.env_prefix is not None
     if not prefix:
         return
-    flags = {registry.variable_of(flag): flag for flag in registry.flags.values()}
+    flags = {
+        registry.variable_of(flag): flag for flag in (*registry.flags.values(), *registry.fields.values())
+    }
     known = [name.removeprefix(prefix) for name in (*flags, *of_groups)]
     by_name = {variable.name[len(prefix) :]: variable for variable in strangers}
     nearest = near_misses(by_name, known)

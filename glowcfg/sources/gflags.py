@@ -107,7 +107,7 @@ class GflagsReader:
                 self.problems.add(line, self.registry.unknown(name, also, self.problems.are_few))
 
     def _set(self, name: str, word: Word, line: Origin | None) -> None:
-        flag, text, hint = self.registry.find(name), word.value, ""
+        flag, text, hint = self.registry.find_with_fields(name), word.value, ""
         origin = line or argument_origin(word._replace(name=name), self.registry)
         if text is None and not (flag and isinstance(flag.type, Boolean)):
             self.problems.add(line, f"--{name} needs a value, as in --{name}=VALUE.")

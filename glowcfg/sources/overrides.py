@@ -6,6 +6,7 @@ from glowcfg.errors import SettingsError
 from glowcfg.origin import Origin
 from glowcfg.phrases import abridge
 from glowcfg.schema import words
+from glowcfg.schema.containers import OPEN
 from glowcfg.schema.definition import MASK
 from glowcfg.schema.node import Node, Style, node_of
 from glowcfg.schema.registry import Registry
@@ -15,6 +16,7 @@ from glowcfg.sources.given import Action, Given, GroupChoice
 _ACTIONS = {"": Action.SET, "+": Action.ADD, "++": Action.FORCE, "~": Action.DELETE}
 #: What our own reader and Hydra's grammar are known to agree on. Hydra is slow to import, and reads the rest.
 _ORDINARY = re.compile(r"[\w./:@%+-]*", re.ASCII)
+_CALL = re.compile(r"\w+\(.*\)")
 
 
 def argument_origin(word: Word, registry: Registry) -> Origin:
@@ -27,13 +29,21 @@ def given_by(word: Word, registry: Registry) -> Given:
     origin, action, text = argument_origin(word, registry), _ACTIONS[word.prefix], word.value
     if text is None or text.lower() == "null":
         return Given(word.name, Node(None, Style.VALUE, origin), action)
-    if registry.is_open and not _ORDINARY.fullmatch(text):
+    if _is_for_hydra_to_read(word.name, text, registry):
         return Given(word.name, node_of(_as_hydra_reads(word), origin, Style.QUOTED), action)
     node = Node(words.unquote(text), Style.QUOTED if words.is_quoted(text) else Style.ARGUMENT, origin)
     flag = registry.find(word.name)
     if flag and flag.repeated and word.prefix != "~" and not words.is_bracketed(text):
         action = Action.APPEND
     return Given(word.name, node, action)
+
+
+def _is_for_hydra_to_read(key: str, text: str, registry: Registry) -> bool:
+    """Within an open subtree of declared flags, that is only a call such as `int(1e3)`."""
+    if registry.is_open:
+        return not _ORDINARY.fullmatch(text)
+    flag = registry.definition_at(key) if _CALL.fullmatch(text) else None
+    return flag is not None and flag.type is OPEN and not flag.secret
 
 
 def group_choice(key: str, text: str | None, prefix: str, origin: Origin) -> GroupChoice:

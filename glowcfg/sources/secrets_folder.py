@@ -1,11 +1,13 @@
 """A folder with one file for each flag, as Docker and Kubernetes mount secrets."""
 
 import os
+import re
 from pathlib import Path
 
 from glowcfg.errors import SettingsError, near_misses
 from glowcfg.origin import Origin
 from glowcfg.problems import Problems, warn
+from glowcfg.schema.definition import Scalar
 from glowcfg.schema.node import Node, Style
 from glowcfg.schema.registry import Registry
 from glowcfg.sources.environment import flags_by_capitals, refuse_disagreements
@@ -26,7 +28,7 @@ def from_secrets(folder: Path, registry: Registry, problems: Problems, *, judges
         path, capitals = folder / name, name.upper().replace("-", "_")
         origin = Origin("file", str(path))
         keys = by_capitals.get(capitals) or by_capitals.get(capitals.removeprefix(prefix), [])
-        if registry.find(name) and not registry.ambiguity(name):
+        if registry.find_with_fields(name) and not registry.ambiguity(name):
             keys = [name]
         if not keys:
             strangers += [] if os.path.isdir(path) else [name]  # noqa: PTH112 (Path raises if it may not look)
@@ -39,10 +41,22 @@ def from_secrets(folder: Path, registry: Registry, problems: Problems, *, judges
                 problems.add(None, error)
     refuse_disagreements(givens, registry, problems)
     if judges_names and strangers:
-        stems = {name.removesuffix(".txt"): name for name in strangers}
-        for stem, nearest in near_misses(stems, (flag.name for flag in registry.flags.values())).items():
-            warn(f"{folder / stems[stem]} names no flag, and is ignored. Did you mean {nearest}?")
+        _warn_of_strangers(folder, strangers, registry)
     return givens
+
+
+def _warn_of_strangers(folder: Path, names: list[str], registry: Registry) -> None:
+    """Only of the files that seem to be meant for this program."""
+    flags = [*registry.flags.values(), *registry.fields.values()]
+    containers = [flag.name for flag in flags if not isinstance(flag.type, Scalar)]
+    stems = {name.removesuffix(".txt"): name for name in names}
+    nearest = near_misses(stems, (flag.name for flag in flags))
+    for stem, name in stems.items():
+        outer = next((it for it in containers if re.sub(r"[.-]", "_", stem).startswith(f"{it}_")), None)
+        if stem in nearest:
+            warn(f"{folder / name} names no flag, and is ignored. Did you mean {nearest[stem]}?")
+        elif outer:
+            warn(f"{folder / name} names no flag, and is ignored. Give all of {outer} in one file, as JSON.")
 
 
 def _content(path: Path) -> str:
