@@ -58,7 +58,7 @@ def node_cases():
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # some cases overflow on purpose
         cases = collect_testcases(None)
-    # Older releases of onnx expect outputs of this case that they have since corrected.
+    # Older releases of onnx give this case wrong indices, which have since been corrected.
     is_old = onnx.defs.onnx_opset_version() < 29
     return [it for it in cases if not (is_old and it.name == "test_maxunpool_export_with_output_shape")]
 

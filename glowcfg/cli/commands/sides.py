@@ -69,12 +69,12 @@ def _is_hydra_run(name: str) -> bool:
 
 
 def _sides_of_tree(composer: Composer[Any], request: Request) -> tuple[list[str], list[Any]]:
-    from glowcfg.cli import tree_sides  # late, since it imports Hydra
+    from glowcfg.cli.tree.sides import stored_run, tree_sides  # late, since it imports Hydra
     from glowcfg.trees.composer import TreeComposer
 
     if isinstance(composer, TreeComposer):
-        return tree_sides.tree_sides(composer, request)
-    return request.positionals, [tree_sides.stored_run(name) for name in request.positionals]
+        return tree_sides(composer, request)
+    return request.positionals, [stored_run(name) for name in request.positionals]
 
 
 def differences(first: Config, second: Config) -> list[tuple[Row, Row]]:
