@@ -3,8 +3,7 @@
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
-from glowcfg.engine.flags import FLAGS, GlowConfig
-from glowcfg.engine.flags.marks import FlagScope
+from glowcfg.engine.flags import FLAGS, GlowConfig, scope_of
 from glowcfg.engine.flags.needs import Backends
 from glowcfg.reads.prerequisites import unmet_needs, why_unmet
 from glowcfg.reads.verdict import LEAVE_OUT, Reasons
@@ -36,10 +35,6 @@ def reasons(inert: Mapping[str, Inert]) -> Reasons:
 def set_by_user(config: GlowConfig) -> list[str]:
     """The changed flags, less those that an option or a preset brought along."""
     return [key for key in config.changed() if config.history(key)[-1].origin.kind not in _NOT_THE_USERS]
-
-
-def scope_of(key: str) -> FlagScope:
-    return next(mark for mark in FLAGS[key].options["marks"] if isinstance(mark, FlagScope))
 
 
 def _why(config: GlowConfig, key: str, facts: Facts) -> Inert:

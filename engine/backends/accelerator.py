@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import ClassVar, TypeAlias
 
 from glowcfg.engine import ir
-from glowcfg.engine.backends.backend import Backend, Executable
+from glowcfg.engine.backends.backend import DeviceBackend, Executable
 from glowcfg.engine.backends.cpu import CpuBackend
 from glowcfg.engine.backends.expansions import EXPAND
 from glowcfg.engine.flags import GlowConfig
@@ -41,7 +41,7 @@ def _stand_in(node: Node) -> Node:
     return ir.Placeholder(node.type) if node.operands else node.with_operands()
 
 
-class Accelerator(Backend):
+class Accelerator(DeviceBackend):
     operators: ClassVar[Operators]
     element_kinds: ClassVar[Collection[ElemKind]]
 

@@ -76,7 +76,7 @@ Sizable: TypeAlias = Callable[[symbolic.Valuation], Executable]
 """A compiled function, which needs only its sizes to be ready."""
 
 
-class Backend:
+class DeviceBackend:
     """Compiles one network for one device. A device's networks share its `processor`.
 
     The runtime optimizes a function for `target` and partitions it. Each partition then goes through

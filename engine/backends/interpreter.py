@@ -6,7 +6,7 @@ from time import perf_counter
 import numpy as np
 
 from glowcfg.engine import ir, reference
-from glowcfg.engine.backends.backend import NO_HINTS, Backend, DeviceKind, Hints
+from glowcfg.engine.backends.backend import NO_HINTS, DeviceBackend, DeviceKind, Hints
 from glowcfg.engine.backends.cpu.plan import StepCost
 from glowcfg.engine.backends.cpu.processor import Processor
 from glowcfg.engine.flags import flag_key
@@ -17,7 +17,7 @@ _LOWER_BATCH_MATMUL = flag_key("interpreter.lower_batch_matmul")
 _LOWER_LAYER_NORMALIZATION = flag_key("interpreter.lower_layer_normalization")
 
 
-class InterpreterBackend(Backend):
+class InterpreterBackend(DeviceBackend):
     kind = DeviceKind(
         "Interpreter", flag_key("runtime.interpreter_memory"), shares_memory=True, takes_varying_sizes=True
     )

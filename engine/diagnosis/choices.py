@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from glowcfg.engine import ir
-from glowcfg.engine.backends import Backend
+from glowcfg.engine.backends import DeviceBackend
 from glowcfg.engine.diagnosis.baseline import imported, model_name
 from glowcfg.engine.ir import Array, ElemKind, Node, Quantization
 from glowcfg.engine.onnx import Model
@@ -51,7 +51,7 @@ class _SettledError(Exception):
 class Choices:
     """The graph for one batch, at the moment when its precision has just been settled."""
 
-    def __init__(self, model: Model, inputs: Mapping[str, Array], backend: Backend) -> None:
+    def __init__(self, model: Model, inputs: Mapping[str, Array], backend: DeviceBackend) -> None:
         self.function = function = imported(model, inputs)
         #: The model's nodes that do arithmetic on what the inputs hold.
         self.computing = {

@@ -11,7 +11,7 @@ from glowcfg.engine.flags.fp16 import Fp16Flags
 from glowcfg.engine.flags.fp32 import Fp32Flags
 from glowcfg.engine.flags.generic import GenericFlags
 from glowcfg.engine.flags.interpreter import InterpreterFlags
-from glowcfg.engine.flags.marks import Mark
+from glowcfg.engine.flags.marks import FlagScope, Mark
 from glowcfg.engine.flags.nnpi import NnpiFlags
 from glowcfg.engine.flags.onnxifi import OnnxifiFlags
 from glowcfg.engine.flags.pipeline import PipelineFlags
@@ -21,7 +21,7 @@ from glowcfg.engine.flags.sparsenn import SparseNNFlags
 from glowcfg.engine.flags.torch_glow import TorchGlowFlags
 from glowcfg.errors import did_you_mean
 
-__all__ = ["FLAGS", "FlagKey", "GlowConfig", "flag_key", "marked"]
+__all__ = ["FLAGS", "FlagKey", "GlowConfig", "flag_key", "marked", "scope_of"]
 
 
 class GlowConfig(Config, conf=conf.__path__[0], library="glowcfg"):
@@ -67,15 +67,23 @@ def flag_key(key: str) -> FlagKey:
     return FlagKey(key)
 
 
-def _check_prerequisites() -> None:
-    """They are stated before the flags that they name exist."""
-    for flag in FLAGS.values():
+def scope_of(key: str) -> FlagScope:
+    for mark in FLAGS[key].options.get("marks", ()):
+        if isinstance(mark, FlagScope):
+            return mark
+    raise LookupError(f"{key} needs a FlagScope among its marks, to tell users why it did nothing.")
+
+
+def _check_definitions() -> None:
+    """What only the warning about an inert flag would otherwise find wrong."""
+    for key, flag in FLAGS.items():
+        scope_of(key)
         for need in cast(list[Need], flag.options.get("needs", [])):
             for setting in need.settings:
                 flag_key(setting.partition("=")[0])
 
 
-_check_prerequisites()
+_check_definitions()
 
 
 def marked(mark: Mark) -> list[str]:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from glowcfg.engine import ir
-from glowcfg.engine.backends import Backend
+from glowcfg.engine.backends import DeviceBackend
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class NodeLists:
 @dataclass(frozen=True, eq=False)
 class Card:
     id: int
-    backend: Backend
+    backend: DeviceBackend
     free: int  # bytes that this network may take
     memory: int
     lists: NodeLists = NodeLists()

@@ -23,8 +23,10 @@ def as_array(tensor: torch.Tensor) -> Array:
     if tensor.is_complex():
         tensor = torch.view_as_real(tensor.resolve_conj())
     if tensor.dtype is torch.bfloat16:
-        return tensor.detach().view(torch.int16).numpy().view(ml_dtypes.bfloat16)
-    return tensor.numpy(force=True)
+        array: Array = tensor.detach().view(torch.int16).numpy().view(ml_dtypes.bfloat16)
+    else:
+        array = tensor.numpy(force=True)
+    return array
 
 
 def as_tensor(array: Array, like: torch.Tensor) -> torch.Tensor:

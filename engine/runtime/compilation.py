@@ -6,9 +6,9 @@ from functools import partial
 from itertools import cycle
 
 from glowcfg.engine import ir, symbolic
-from glowcfg.engine.backends import BACKENDS, Backend, Hints
+from glowcfg.engine.backends import BACKENDS, DeviceBackend, Hints
 from glowcfg.engine.backends.backend import Sizable
-from glowcfg.engine.flags import GlowConfig
+from glowcfg.engine.flags import GlowConfig, flag_key
 from glowcfg.engine.flags.quantization import quantizes
 from glowcfg.engine.ir import Array
 from glowcfg.engine.journal import Journal
@@ -18,6 +18,7 @@ from glowcfg.engine.partition.optimizer import check_algorithms
 from glowcfg.engine.partition.partition_file import check_node_names, read_partition_file
 from glowcfg.engine.partition.shortfall import no_room_for
 from glowcfg.engine.passes import PassRun, Target, check_settings, optimize
+from glowcfg.engine.passes.stages import BOUNDARY_PASSES
 from glowcfg.engine.precision import Precision
 from glowcfg.engine.precision.dummies import Dummies
 from glowcfg.engine.precision.stages import CLIPPED_RANGES_KEY
@@ -30,21 +31,24 @@ from glowcfg.files import user_path
 from glowcfg.host import usable_cores
 from glowcfg.phrases import counted
 
-_BOUNDARY_PASSES = ("FoldElemKindConversionIntoInputs", "FoldElemKindConversionIntoOutputs")
+_DELAY_AND_RECORD_CONSTANT_MODIFICATION = flag_key("generic.delay_and_record_constant_modification")
+_SATURATE_HOST = flag_key("generic.saturate_host")
+_NUM_COMPILATION_THREADS = flag_key("runtime.num_compilation_threads")
+
 _MIN_COPIES = 8
 #: What these flags write or keep is for one shape, so under any of them each shape has a plan of its own.
 _FLAGS_FOR_ONE_SHAPE = (
-    "debug.dump_backend_specific_ir_json",
-    "debug.dump_compilation_log",
-    "debug.dump_graph",
-    "debug.dump_initial_loaded_graph",
-    "debug.dump_partition",
-    "generic.disable_free_compilation_resource",
-    "onnxifi.save_dag",
-    "onnxifi.save_model",
-    "pipeline.dump_after",
-    "pipeline.dump_before",
-    "quantization.dump_profile",
+    flag_key("debug.dump_backend_specific_ir_json"),
+    flag_key("debug.dump_compilation_log"),
+    flag_key("debug.dump_graph"),
+    flag_key("debug.dump_initial_loaded_graph"),
+    flag_key("debug.dump_partition"),
+    flag_key("generic.disable_free_compilation_resource"),
+    flag_key("onnxifi.save_dag"),
+    flag_key("onnxifi.save_model"),
+    flag_key("pipeline.dump_after"),
+    flag_key("pipeline.dump_before"),
+    flag_key("quantization.dump_profile"),
 )
 _ABSURD_BYTES = 2**31  # passes may shrink a tensor, so one that is merely too large is refused after them
 
@@ -160,13 +164,14 @@ class Compiler:
             if hidden:
                 hid, recorded = counted(len(hidden), "weight"), counted(len(folds), "fold")
                 effect = f"hid {hid} from the passes, and recorded {recorded}"
-                journal.acted("generic.delay_and_record_constant_modification", effect)
+                journal.acted(_DELAY_AND_RECORD_CONSTANT_MODIFICATION, effect)
             symbolic.attribute_to("the partitioner")
             dag = partition(function, cards, config, journal, self._entries)
             observer.cut(function, dag)
             for each in dag.partitions:
                 backend = self._backend_of(each)
-                passes += self._retarget(each.function, backend) if is_mixed(cards) else []
+                if is_mixed(cards):
+                    passes += self._retarget(each.function, backend)
                 passes += backend.transform(each.function, parallelize=not config.dag_optimizer.enabled)
                 backend.check(each.function)
                 each.hints = Hints(backend.cores(each.hints))
@@ -218,7 +223,7 @@ class Compiler:
         ]
         threads = min(self.config.runtime.num_compilation_threads, len(jobs))
         if threads > 1 and not symbolic.has_sizes():  # guards must be recorded in one order
-            self.journal.acted("runtime.num_compilation_threads", f"compiled {threads} partitions at a time")
+            self.journal.acted(_NUM_COMPILATION_THREADS, f"compiled {threads} partitions at a time")
             results = in_parallel("compiler", threads, [partial(self._build_one, *job) for job in jobs])
         else:
             results = [self._build_one(*job) for job in jobs]
@@ -239,12 +244,12 @@ class Compiler:
             self.dumps.failed(function)
             raise
 
-    def _backend_of(self, part: Partition) -> Backend:
+    def _backend_of(self, part: Partition) -> DeviceBackend:
         return self._by_id[part.devices[0]]
 
-    def _retarget(self, function: ir.Function, backend: Backend) -> list[PassRun]:
+    def _retarget(self, function: ir.Function, backend: DeviceBackend) -> list[PassRun]:
         """Optimizes a partition of a mixed host for its own backend. Precision is settled already."""
-        settings = replace(self._settings, main=self._settings.main.without(*_BOUNDARY_PASSES))
+        settings = replace(self._settings, main=self._settings.main.without(*BOUNDARY_PASSES))
         return optimize(function, self.config, backend.target, self.journal, settings)
 
     def _settled(self, model: CompiledModel, cards: Sequence[Card], observer: Observer) -> CompiledModel:
@@ -252,7 +257,7 @@ class Compiler:
         symbolic.attribute_to("the partitioner")
         provisioner.require_room(dag, cards)
         if self.config.generic.saturate_host and (copies := provisioner.saturate(dag, cards)):
-            self.journal.acted("generic.saturate_host", f"put {copies} more of the network on spare devices")
+            self.journal.acted(_SATURATE_HOST, f"put {copies} more of the network on spare devices")
         observer.lowered(dag)
         return model
 

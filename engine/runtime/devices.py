@@ -4,7 +4,7 @@ import threading
 from collections.abc import Sequence
 from typing import Any
 
-from glowcfg.engine.backends import BACKENDS, Backend
+from glowcfg.engine.backends import BACKENDS, DeviceBackend
 from glowcfg.engine.backends.cpu.processor import Processor
 from glowcfg.engine.flags import GlowConfig, flag_key
 from glowcfg.engine.flags.runtime import parse_device_list
@@ -57,7 +57,7 @@ class Device(ForkSafe):
         self.claims = {claim for claim in self.claims if not claim[0].is_over}
         return len(self.claims) or int(self.turn.locked())
 
-    def backend_for(self, config: GlowConfig, journal: Journal) -> Backend:
+    def backend_for(self, config: GlowConfig, journal: Journal) -> DeviceBackend:
         return BACKENDS[self.kind.name](config, journal, self.processor, self.description.parameters)
 
     @property

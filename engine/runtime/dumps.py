@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import BinaryIO, cast
 
 from glowcfg.engine import ir, onnx
-from glowcfg.engine.backends import Backend, Executable
+from glowcfg.engine.backends import DeviceBackend, Executable
 from glowcfg.engine.flags import FlagKey, GlowConfig, flag_key
 from glowcfg.engine.flags.quantization import quantizes
 from glowcfg.engine.ir import Array
@@ -73,7 +73,7 @@ def dump_partitions(dag: Dag, config: GlowConfig, journal: Journal, *, is_ahead_
         _write(_dag_dot(dag), "DAG.dot", journal, _DUMP_PARTITION)
 
 
-def dump_backend_json(function: ir.Function, backend: Backend, executable: Executable) -> None:
+def dump_backend_json(function: ir.Function, backend: DeviceBackend, executable: Executable) -> None:
     """A backend without a form of its own has the nodes that it compiled, after its own passes."""
     config, journal = backend.config, backend.journal
     if config.debug.dump_backend_specific_ir_json:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from glowcfg.engine import ir, reference
-from glowcfg.engine.backends import Backend, Executable
+from glowcfg.engine.backends import DeviceBackend, Executable
 from glowcfg.engine.backends.backend import Performance, Sizable
 from glowcfg.engine.flags import flag_key
 from glowcfg.engine.ir import Array
@@ -48,7 +48,7 @@ class Stage:
         self._work = Valuation.reader([operations, nbytes])
 
     @classmethod
-    def of(cls, part: Partition, backend: Backend) -> "Stage":
+    def of(cls, part: Partition, backend: DeviceBackend) -> "Stage":
         function, key = part.function, part.kind.timeout_flag
         timeout_ms = int(backend.config[key]) if key else 0
         if key and timeout_ms:

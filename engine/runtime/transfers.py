@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Generic, Literal, TypeVar
 
-from glowcfg.engine.backends import Backend
+from glowcfg.engine.backends import DeviceBackend
 from glowcfg.engine.flags import GlowConfig, flag_key
 from glowcfg.engine.journal import Journal
 from glowcfg.engine.runtime.devices import Device
@@ -19,7 +19,9 @@ _WAYS = ("host_to_device", "device_to_host", "peer_to_peer")
 class Routes:
     """How a tensor gets from one partition to the next."""
 
-    def __init__(self, backends: Mapping[Device, Backend], config: GlowConfig, journal: Journal) -> None:
+    def __init__(
+        self, backends: Mapping[Device, DeviceBackend], config: GlowConfig, journal: Journal
+    ) -> None:
         flags, self._journal = config.runtime, journal
         self.resident = {each for each in backends if flags.enable_drt and backends[each].allows("drt")}
         self._peers = {each for each in backends if flags.enable_p2p and backends[each].allows("p2p")}

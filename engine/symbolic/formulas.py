@@ -1,6 +1,6 @@
 """Sizes inside other values, and plain functions that are put off until the sizes are known."""
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import fields, is_dataclass, replace
 from functools import cache
 from typing import Any, ParamSpec, TypeAlias, TypeVar, cast
@@ -102,7 +102,7 @@ def _filler(value: Any) -> _Filler | None:
     """What makes a copy with the next values in place of its sizes. None if it holds no size."""
     if isinstance(value, Size | Deferred):
         return next
-    members = dict(enumerate(value)) if isinstance(value, tuple) else _members(value)
+    members: Mapping[Any, Any] = dict(enumerate(value)) if isinstance(value, tuple) else _members(value)
     fillers = [(key, fill) for key, member in members.items() if (fill := _filler(member))]
 
     def fill_tuple(values: Iterator[Any]) -> Any:

@@ -6,8 +6,7 @@ from pathlib import Path
 import pytest
 
 import glowcfg
-from glowcfg.engine.flags import FLAGS
-from glowcfg.engine.inert_flags import scope_of
+from glowcfg.engine.flags import FLAGS, scope_of
 from glowcfg.reads.prerequisites import unmet_needs
 from tests.effects.table import ROWS, Case, Trial
 

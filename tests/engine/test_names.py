@@ -8,7 +8,7 @@ import pytest
 
 from glowcfg.engine.flags import FLAGS, flag_key
 from glowcfg.engine.flags.needs import device
-from glowcfg.engine.passes.driver import new_pass, pass_names, sweep
+from glowcfg.engine.passes.driver import PASSES, new_pass, pass_names, sweep
 from glowcfg.engine.passes.pipeline import Entry
 from tests.conftest import ROOT
 
@@ -45,6 +45,20 @@ def test_a_misspelt_pass_is_an_error(use):
 def test_two_passes_cannot_share_a_name():
     with pytest.raises(ValueError, match="CSE"):
         new_pass("CSE")
+
+
+def test_no_function_spells_out_a_key_or_a_pass():
+    """There it would be checked only when it is reached, if at all."""
+    found = {
+        (path.name, text)
+        for path, tree in sources().items()
+        for node in ast.walk(tree)
+        if isinstance(node, ast.FunctionDef)
+        for statement in node.body
+        for text in texts_in(statement)
+        if text in FLAGS or text in PASSES
+    }
+    assert found == set()
 
 
 def test_messages_name_only_flags_that_exist():

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from glowcfg.engine import ir
-from glowcfg.engine.backends.backend import NO_HINTS, Backend, DeviceKind, Hints
+from glowcfg.engine.backends.backend import NO_HINTS, DeviceBackend, DeviceKind, Hints
 from glowcfg.engine.backends.cpu import recurrence, steps  # noqa: F401  (these register the steps)
 from glowcfg.engine.backends.cpu.fused_nodes import FusedProduct
 from glowcfg.engine.backends.cpu.native import require_kernels
@@ -24,7 +24,7 @@ def _multiplies_floats(node: ir.Node) -> bool:
     return isinstance(node, products) and node.type.kind in (ir.ElemKind.FLOAT, ir.ElemKind.FLOAT16)
 
 
-class CpuBackend(Backend):
+class CpuBackend(DeviceBackend):
     kind = DeviceKind(
         "CPU",
         flag_key("runtime.cpu_memory"),

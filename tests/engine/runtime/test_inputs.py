@@ -5,7 +5,7 @@ import pytest
 
 import glowcfg
 from glowcfg import Partial
-from tests.effects.table import normal
+from tests.effects.table import model, normal
 from tests.engine.runtime.support import (
     TABLE,
     WEIGHTS,
@@ -24,6 +24,15 @@ SANITIZING = {"runtime.sanitize_inputs_percent": 100}
 
 def compiled(source, *settings, **options):
     return glowcfg.compile(source, config(*settings), **options)
+
+
+@BACKENDS
+def test_an_input_may_lie_in_memory_in_any_order(backend):
+    source = model("m (float[3, 4] x) => (float[3, 4] y) { y = Neg (x) }")
+    network = compiled(source, {"onnxifi.backend_name": backend})
+    views = normal(4, 3).T, normal(3, 8)[:, ::2], normal(3, 4)[::-1], np.broadcast_to(normal(4), (3, 4))
+    for view in (normal(3, 4), *views):
+        np.testing.assert_array_equal(network.run({"x": view})["y"], -view)
 
 
 @BACKENDS
