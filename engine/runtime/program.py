@@ -71,9 +71,10 @@ class ModelProgram:
         )
         self.planner = Planner(self.model, self.workshop, self.name)
         self.script = self._script()
+        steps = self.script.all_steps() if self.script else []
         self.planners = {
             each: Planner(each.model, self.workshop, f"{self.name}_{each.model.name}")
-            for each in (self.script.all_steps() if self.script else ())
+            for each in steps
             if isinstance(each, Segment)
         }
         #: Whether a flag that did nothing is refused, or only warned of. None leaves it to the report.

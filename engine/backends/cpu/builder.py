@@ -217,6 +217,8 @@ def _walking_order(output: View, inputs: Sequence[View]) -> Dims:
     lines = (view.transposed(order).runs[-1:] for view in (output, *inputs))
     if all(_is_long(count) for line in lines for count, _ in line):
         return order
-    dims = output.dims
-    longer = [axis for axis in order if _is_long(dims[axis])][-1:]
-    return (*(axis for axis in order if axis not in longer), *longer)
+    long_axes = [axis for axis in order if _is_long(output.dims[axis])]
+    if not long_axes:
+        return order
+    innermost = long_axes[-1]
+    return (*(axis for axis in order if axis != innermost), innermost)

@@ -137,7 +137,10 @@ def integer_matmul(
     rows = lhs if lhs.type.rank > 1 else build.unsqueeze(lhs, 0)
     columns = rhs if rhs.type.rank > 1 else build.unsqueeze(rhs, 1)
     y = _integer_product(rows, columns, lhs_zero, rhs_zero)
-    return reshape(y, *y.dims[:-2], *lhs.dims[-2:-1], *rhs.dims[1:][-1:])
+    # A vector's axis of 1 goes again.
+    height = [lhs.dims[-2]] if lhs.type.rank > 1 else []
+    width = [rhs.dims[-1]] if rhs.type.rank > 1 else []
+    return reshape(y, *y.dims[:-2], *height, *width)
 
 
 def _integer_product(lhs: Node, rhs: Node, lhs_zero: Node | None, rhs_zero: Node | None) -> Node:

@@ -93,14 +93,18 @@ def _alternatives(
             dynamic: Changes = {} if objective == "memory" else {_QUANTIZATION_DYNAMIC: True}
             integers += [{_QUANTIZATION_WEIGHTS: each, **dynamic} for each in ("int8", "int4")]
         yield integers
-        yield values(_QUANTIZATION_ROWWISE, True) if has(ir.FullyConnected, ir.MatMul) else []
-        yield values(_QUANTIZATION_CHANNELWISE, True) if has(ir.Convolving) else []
+        if has(ir.FullyConnected, ir.MatMul):
+            yield values(_QUANTIZATION_ROWWISE, True)
+        if has(ir.Convolving):
+            yield values(_QUANTIZATION_CHANNELWISE, True)
     if has_tables:
         yield values(_CONVERT_FUSED_SCALE_OFFSET_TO_FP16, True)
     if objective != "memory":
         yield values(_CPU_ISA, *supported_isas()[1:-1])  # the portable kernels never win
-        yield values(_NUM_PARALLEL_CHUNKS, 2, 4) if has_products else []
-        yield values(_SINK_TANH_BELOW_CONCAT, True) if has(ir.Tanh) and has(ir.Concat) else []
+        if has_products:
+            yield values(_NUM_PARALLEL_CHUNKS, 2, 4)
+        if has(ir.Tanh) and has(ir.Concat):
+            yield values(_SINK_TANH_BELOW_CONCAT, True)
 
 
 def _is_table_lookup(node: ir.Node) -> bool:

@@ -125,7 +125,7 @@ def integer_matmul_to_float(
     bias: Node | None = None,
 ) -> Node:
     require(a.dims and b.dims, "a scalar is not a matrix")
-    columns = b.dims[1:][-1:]
+    columns = (b.dims[-1],) if b.type.rank > 1 else ()
     for name, operand in (("b_scale", b_scale), ("b_zero_point", b_zero)):
         require_dims(name, operand, (), (1,), columns, (*b.dims[:-2], 1, *columns))
     require_dims("a_zero_point", a_zero, (), (1,))
