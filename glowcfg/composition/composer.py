@@ -243,8 +243,8 @@ class Composer(NamedTuple, Generic[C]):
         if word.name.partition(".")[0].partition("/")[0] == "hydra":
             raise SettingsError(f"{word.name} has no effect: Hydra only composes the settings here.")
         if "/" in word.name and not self._is_ours(word):
-            groups = [group.replace(".", "/") for group in self.registry.groups]
-            hint = did_you_mean(word.name[:100], groups) or " If it is a path, put -- before it."
+            folders = [group.replace(".", "/") for group in self.registry.groups]
+            hint = did_you_mean(word.name[:100], folders) or " If it is a path, put -- before it."
             raise SettingsError(f"there is no group {abridge(word.name)}.{hint}")
         if not self._is_ours(word) and word.name.isidentifier():
             groups = filter(None, [*self.registry.groups, PRESET])

@@ -11,7 +11,7 @@ from glowcfg.origin import Assignment, Origin
 from glowcfg.problems import Problems
 from glowcfg.schema.binder import broken_rules, without_secrets
 from glowcfg.schema.containers import Record
-from glowcfg.schema.definition import REQUIRED, Definition, Place, caller
+from glowcfg.schema.definition import REQUIRED, Definition, Place, Scalar, caller
 from glowcfg.schema.frozen import to_omegaconf
 from glowcfg.schema.group import Declared, NoValueError
 from glowcfg.schema.hooks import BUILD_OBSERVERS, OBSERVERS, report_copy, report_read, unobserved
@@ -100,6 +100,8 @@ class Config(Declared):
         Secrets are not masked.
         """
         flag, value = self._snapshot.lookup(key)
+        if value is None or value is REQUIRED or isinstance(flag.type.choice_for(value), Scalar):
+            raise SettingsError(f"{flag.key} holds no mapping or list. Read it as config[{flag.key!r}].")
         (report_read if key else report_copy)(self, flag.key)
         return to_omegaconf(value)
 

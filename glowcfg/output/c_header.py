@@ -14,7 +14,7 @@ from glowcfg.errors import SettingsError
 from glowcfg.phrases import printable
 from glowcfg.schema.containers import List
 from glowcfg.schema.definition import REQUIRED, Definition, FlagType, Scalar
-from glowcfg.schema.scalars import Boolean, Choice, Double, Duration, Integer
+from glowcfg.schema.scalars import INTEGER_NAMES, Boolean, Choice, Duration, Integer
 
 #: Changes whenever the slots or the exported functions do.
 FORMAT = 1
@@ -97,9 +97,9 @@ def item_type(kind: FlagType) -> str:
     """The C type of one value."""
     if isinstance(kind, Boolean):
         return "bool"
-    if isinstance(kind, Integer):
+    if kind.name in INTEGER_NAMES.values():
         return f"{kind.name}_t"
-    if isinstance(kind, Double | Duration):
+    if kind.name in ("double", "duration"):
         return "double"
     return "int32_t" if kind.name == "enum" else STRING
 

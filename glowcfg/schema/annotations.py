@@ -24,6 +24,8 @@ from glowcfg.schema.node import MISSING, fields_of, key_text, node_of
 if TYPE_CHECKING:
     import dataclasses
 
+#: C gets the value of such a Literal, and of any other its position.
+_LITERAL_NAMES: dict[type, str] = {str: "string", int: "int64", float: "double"}
 _TYPES = (
     "Use bool, int, Int32, UInt32, Int64, UInt64, float, str, Path, timedelta, an Enum, a Literal, a "
     "dataclass, "
@@ -204,8 +206,9 @@ class _AnnotationReader:
 
     def _literal(self, values: tuple[object, ...]) -> FlagType:
         meanings = {key_text(value): value for value in values if value is not None}
-        is_text = all(isinstance(value, str) for value in meanings.values())
-        kind = scalars.Choice("string" if is_text else "enum", meanings)
+        held = {type(value) for value in meanings.values()}
+        name = _LITERAL_NAMES.get(held.pop(), "enum") if len(held) == 1 else "enum"
+        kind = scalars.Choice(name, meanings)
         return _nullable(kind) if None in values else kind
 
     def _scalar(self, annotation: Any) -> FlagType:

@@ -1,7 +1,7 @@
 """Lists, mappings and dataclasses that cannot be changed, and so can be hashed and shared."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn, cast
 
 from glowcfg.schema.hooks import copied_attributes
 from glowcfg.schema.node import fields_of
@@ -52,10 +52,10 @@ class FrozenDict(dict[Any, Any]):
 
 
 def to_omegaconf(value: object) -> "DictConfig":
-    """A mapping, a group or a record for `hydra.utils.instantiate`. Secrets in it are not masked."""
-    from omegaconf import DictConfig  # late, since it is slow to import
+    """A mapping, group, record or list for `hydra.utils.instantiate`. Secrets in it are not masked."""
+    from omegaconf import OmegaConf  # late, since it is slow to import
 
-    return DictConfig(_thawed(value), flags={"allow_objects": True})
+    return cast("DictConfig", OmegaConf.create(_thawed(value), flags={"allow_objects": True}))
 
 
 def _thawed(value: object) -> Any:

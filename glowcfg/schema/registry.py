@@ -201,7 +201,11 @@ class Registry:
 
     def find_with_fields(self, name: str) -> Definition | None:
         """Like `find`, but a field of a flag that is a record has names too."""
-        return self.find(name) or self.fields.get(name.replace("-", "_").removeprefix(GFLAGS_PREFIX))
+        spelt, command = name.replace("-", "_").removeprefix(GFLAGS_PREFIX), self.naming.command
+        found = self.find(name) or self.fields.get(spelt)
+        if found is None and command:
+            return self.fields.get(f"{command}.{spelt}") or self.fields.get(f"{command}_{spelt}")
+        return found
 
     def names(self) -> Iterable[tuple[str, Definition]]:
         """Every key, name, alias and former name."""

@@ -140,7 +140,10 @@ def _judge_strangers(
         where = origin.source if origin.kind == "file" else None
         near = nearest.get(name) or (is_own and _near_short_name(name.upper(), known))
         outer = next((it for it in containers if variable.upper().startswith(f"{it}_")), None)
-        if not is_own and near:
+        own = registry.naming.command and registry.find(name.lower())
+        if own and is_own:  # only a warning, since Kubernetes sets such names as SHOP_PORT
+            near = registry.variable_of(own).removeprefix(prefix)
+        if near and (own or not is_own):
             hint = f"Did you mean {prefix}{near}?"
             warn(located(where, f"the variable {variable} names no flag, and is ignored. {hint}"))
         elif near:

@@ -115,8 +115,8 @@ class GflagsReader:
         if line and text and mentions_secret(text, self.registry) and not self.registry.holds_secrets(name):
             self.problems.add(line, f"write --{name}=VALUE, with one flag to a line.")
             return
-        if flag and line and text:
-            text, hint = _flagfile_value(flag, text, line)
+        if line and text and (target := flag or self.registry.definition_at(name)):
+            text, hint = _flagfile_value(target, text, line)
         action = Action.SET if flag is None else Action.APPEND if flag.repeated else Action.FORCE
         self.give(Given(name, Node("true" if text is None else text, Style.TEXT, origin), action, hint))
 

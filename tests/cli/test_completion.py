@@ -33,6 +33,9 @@ CASES = {
     "config num_dev": "config generic.num_devices=",
     "config --config-dir mine preset=ow": "config --config-dir mine preset=own",
     "config --config zeb": "config --config zebra.yaml",
+    "config --config-dir 'my files' preset=zo": "config --config-dir my files preset=zoned",
+    "config --config-dir my\\ files preset=zo": "config --config-dir my files preset=zoned",
+    "run example:ov": "run example:overflow",
     "validate zeb": "validate zebra.yaml",
 }
 RECORDER = 'glowcfg() { echo "$*" >> lines; }; source ./script'
@@ -71,6 +74,7 @@ def test_tab_completes(run, name, tmp_path):
         pytest.skip(f"{name} is not installed")
     write("script", run("completion", name).out.encode())
     write("mine/preset/own.yaml", "cpu: {threads: 1}")
+    write("my files/preset/zoned.yaml", "cpu: {threads: 1}")
     write("zebra.yaml", "")
     options, start = STARTS[name]
     no_path = "set PATH /absent" if name == "fish" else "PATH=/absent"

@@ -6,9 +6,10 @@ import copy
 import enum
 import json
 import pickle
+import subprocess
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, NewType
+from typing import Any, Literal, NewType
 
 import pytest
 
@@ -16,7 +17,10 @@ import glowcfg
 from glowcfg import REQUIRED, Application, Config, Group, flag
 from glowcfg.output.export import export
 from glowcfg.output.table import rows_of
+from tests.cli.support import run
 from tests.composition.support import refusal, values_of, write
+
+__all__ = ["run"]
 
 SECRET = "hunter2"
 Port = NewType("Port", int)
@@ -181,6 +185,11 @@ def test_a_secret_file_for_a_part_of_a_list_is_warned_of():
         compose()
 
 
+def test_a_flagfile_warns_of_quotes_in_a_part_of_a_flag_too():
+    with pytest.warns(glowcfg.SettingsWarning, match="a flagfile is not a shell"):
+        compose("--flagfile", write("a.flags", '--peers.0.cert="a"'))
+
+
 def test_null_turns_off_a_record_that_has_options():
     write("conf/tls/strict.yaml", "cert: strict.pem")
     config = compose("tls=strict", "--config", write("a.yaml", "tls: {verify: false}"), "tls=null")
@@ -228,3 +237,50 @@ def test_overrides_and_set_flags_meet_at_any_depth():
         application.set_flags({"model.b": 2, "db.host": "away", "db.port": 3})
         assert (application.current().model, application.current().db.host) == ({"a": 1, "b": 2}, "away")
     assert application.current().changed() == {"db.port": 3}
+
+
+def test_the_commands_look_into_an_optional_record(run):
+    program = Application(Settings).parse
+    changes = run("diff", "default", write("a.yaml", "tls: {}"), "--format=json", program=program).json
+    assert [change["key"] for change in changes] == ["tls.cert", "tls.key", "tls.verify", "tls.names"]
+    assert "--notls_verify" in run("completion", "bash", program=program).out
+    assert run("--cfg", "job", "--package", "model", "+model.a=1", program=program).out.endswith(
+        "model\na: 1\n"
+    )
+    assert list(run("config", "--group", "tls", "--format=json", program=program).json) == ["tls"]
+
+
+def test_a_subcommands_record_needs_no_group_in_front(run, monkeypatch):
+    @dataclass
+    class Serve:
+        port: int = 80
+        tls: Tls | None = None
+
+    class Tool(Config):
+        serve: Serve
+
+    main = Application(Tool, env_prefix="TOOL_").main(lambda settings: None)
+
+    @main.command
+    def serve(settings):
+        print(settings.serve.tls.cert, settings.serve.tls.verify)
+
+    monkeypatch.setenv("TOOL_PORT", "1")
+    status, out, err = run("serve", "--tls_cert=a", "--notls.verify", program=main)
+    assert (status, out) == (0, "a False\n")
+    assert "TOOL_PORT names no flag, and is ignored. Did you mean TOOL_SERVE_PORT?" in err
+
+
+def test_to_omegaconf_takes_a_list_but_no_single_value():
+    assert compose().to_omegaconf("peers")[0].cert == "peer.pem"
+    assert "Read it as config['db.host']" in refusal(compose().to_omegaconf, "db.host")
+
+
+def test_c_gets_the_number_of_a_literal(run):
+    class Quantized(Config):
+        bits: Literal[4, 8] = 8
+
+    write("flags.h", run("c-header", program=Application(Quantized).parse).out.encode())
+    write("a.c", '#include "flags.h"\nint main(void) { return FLAGS_bits; }')
+    subprocess.run(["cc", "-Wall", "-Werror", "a.c"], check=True)
+    assert subprocess.run(["./a.out"]).returncode == 8

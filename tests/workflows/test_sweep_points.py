@@ -139,6 +139,13 @@ def test_points_that_a_variable_makes_identical_are_refused(monkeypatch):
         points("fp16=default,convert")
 
 
+@pytest.mark.parametrize("form", ["{}", "choice({})"])
+def test_a_sweep_over_mappings_masks_their_secrets(form):
+    found = points("login=" + form.format("{token:hunter2},{token:'a,b'}"), kind=Own)
+    assert [point.config.login.token for point in found] == ["hunter2", "a,b"]
+    assert [point.settings for point in found] == [{"login": {"token": "********"}}] * 2
+
+
 @pytest.mark.parametrize("setting", ["login.token=choice(hunter2,hunter2)", "login.token=choice(hunter2,)"])
 def test_a_refusal_does_not_show_a_secret(setting):
     with pytest.raises(glowcfg.SettingsError, match=r"\*{8}") as refusal:

@@ -181,7 +181,8 @@ _PATH_OPTIONS = ["--config", "--config-dir", "--config-path", "--flagfile"]
 
 def script(shell: str, call: Invocation[Any], subject: Subject) -> str:
     composer, request, commands = call.composer, call.request, call.commands
-    search, flags = composer.search_path(request), composer.registry.flags.values()
+    search, registry = composer.search_path(request), composer.registry
+    flags = [*registry.flags.values(), *registry.fields.values()]
     groups = [*search.groups(), *subject.choices()]
     names = [f"{group}=" for group in groups]
     values = [f"{group}={option}" for group in groups for option in search.options(group.partition("@")[0])]

@@ -90,7 +90,7 @@ def differences(first: Config, second: Config) -> list[tuple[Row, Row]]:
         for key, row in (left | right).items():
             absent = row._replace(value=REQUIRED, origin="not set", written=None)
             pair = left.get(key, absent), right.get(key, absent)
-            is_parent = row.value in ({}, [], ()) and any(
+            is_parent = row.value in ({}, [], (), None) and any(
                 other.startswith(f"{key}.") for other in left | right
             )
             if not (is_parent or _means_the_same(*pair)) and row.definition.path:

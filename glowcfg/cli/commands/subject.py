@@ -7,6 +7,13 @@ from glowcfg.composition.layers import Layer
 from glowcfg.errors import SettingsError, did_you_mean
 from glowcfg.output.export import export
 from glowcfg.output.table import Row, leaves_of, row_of, rows_of
+from glowcfg.schema.containers import OPEN, Dict, Record
+from glowcfg.schema.definition import Definition
+
+
+def _holds_keys(flag: Definition) -> bool:
+    """Such a flag serves as a group, as an open `model` does in `--package model`."""
+    return flag.type is OPEN or isinstance(flag.type, Dict | Record)
 
 
 class Subject:
@@ -31,7 +38,9 @@ class Subject:
 
     def values(self, groups: Sequence[str] = (), changed: bool = False) -> list[Row]:
         """Rows that do not overlap, and that together make up the configuration."""
-        known = [name for name in snapshot_of(self.config).registry.groups if name]
+        registry = snapshot_of(self.config).registry
+        known = [name for name in registry.groups if name]
+        known += [key for key, flag in registry.flags.items() if _holds_keys(flag)]
         groups = [group.replace("/", ".") for group in groups]
         for group in groups:
             if group not in known:
@@ -40,7 +49,7 @@ class Subject:
                     f"there is no group {group}.{hint} The groups are {', '.join(known) or 'none'}."
                 )
         prefixes = tuple(f"{group}." for group in groups) or ""
-        rows = (row for row in rows_of(self.config) if row.definition.key.startswith(prefixes))
+        rows = (row for row in rows_of(self.config) if f"{row.definition.key}.".startswith(prefixes))
         return [row for row in rows if row.is_changed or not changed]
 
     def table(self, groups: Sequence[str] = (), changed: bool = False) -> list[Row]:

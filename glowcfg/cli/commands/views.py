@@ -107,12 +107,14 @@ def _config_lines(rows: Sequence[Row], package: str | None) -> Iterator[tuple[st
         yield f"# @package {package}", None, False
     skipped, opened = len(package.split(".")) if package else 0, tuple[str | int, ...]()
     for row in rows:
-        path = row.definition.path[skipped:] or row.definition.path[-1:]
+        value: Any = "???" if row.value is REQUIRED else row.definition.plain(row.value)
+        path = row.definition.path[skipped:]
+        if not path and not isinstance(value, dict):
+            path = row.definition.path[-1:]
         for depth, group in enumerate(path[:-1]):
             if opened[: depth + 1] != path[: depth + 1]:
                 yield f"{'  ' * depth}{yaml_value(group)}:", None, False
         opened = path[:-1]
-        value: Any = "???" if row.value is REQUIRED else row.definition.plain(row.value)
         for number, line in enumerate(yaml_lines({path[-1]: value} if path else value, "  " * len(opened))):
             yield line.replace("'???'", "???") if row.value is REQUIRED else line, row, not number
 

@@ -1,5 +1,6 @@
 """The points of a sweep, each composed and checked before any runs."""
 
+import re
 import warnings
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import partial
@@ -16,7 +17,7 @@ from glowcfg.experiments.sweeping.syntax import Values, swept_values
 from glowcfg.phrases import abridge
 from glowcfg.problems import Problems, SettingsWarning, warn
 from glowcfg.schema.containers import Listing
-from glowcfg.schema.definition import MASK, Definition
+from glowcfg.schema.definition import MASK, Definition, Scalar
 from glowcfg.schema.registry import split_key
 from glowcfg.schema.scalars import String
 from glowcfg.schema.words import is_bracketed, unquote
@@ -24,6 +25,8 @@ from glowcfg.sources.command_line import Request, hydra_word
 
 MAX_POINTS = 10_000
 _MAX_MISTAKES = 10
+#: The start of values for a group that are no options of it.
+_MAPPINGS = re.compile(r"(?:\w+\()*\s*\{")
 
 #: Is told how many points have been found sound, and how many there are.
 Checked = Callable[[int, int], None]
@@ -116,14 +119,15 @@ def axes_of(composer: Composer[Any], request: Request) -> Iterator[SweptSetting]
     search, seen = composer.search_path(request), set()
     for position, word in enumerate(request.words):
         group = word.name.partition("@")[0]
-        is_group = composer.is_choice(word, search) or (
-            word.style == "hydra" and word.name in search.standing_groups
+        is_group = not _MAPPINGS.match(word.value or "") and (
+            composer.is_choice(word, search)
+            or (word.style == "hydra" and word.name in search.standing_groups)
         )
         definition = None if is_group else composer.registry.definition_at(word.name)
         if word.value is None or word.prefix == "~" or not (definition or is_group):
             continue
-        if definition and definition.holds_secrets and not word.value.startswith("choice("):
-            continue  # a password may well have a comma
+        if definition and _is_one_secret(definition, word.value):
+            continue
         name = definition.key if definition else word.name
         options = None if definition else search.options(group)
         try:
@@ -140,6 +144,12 @@ def axes_of(composer: Composer[Any], request: Request) -> Iterator[SweptSetting]
         if values:
             seen.add(name)
             yield SweptSetting(position, name, definition, values)
+
+
+def _is_one_secret(definition: Definition, text: str) -> bool:
+    """A password may well have a comma. One between two lists or mappings is no part of it."""
+    is_container = is_bracketed(text) and not isinstance(definition.type, Scalar)
+    return definition.holds_secrets and not (is_container or text.startswith("choice("))
 
 
 def _holds_list(definition: Definition | None, text: str) -> bool:
