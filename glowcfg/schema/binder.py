@@ -7,7 +7,7 @@ from glowcfg.errors import did_you_mean
 from glowcfg.origin import Origin
 from glowcfg.phrases import abridge
 from glowcfg.problems import Problems, located, warn
-from glowcfg.schema.containers import Dict, List, Listing, Record, Tuple, Union
+from glowcfg.schema.containers import OPEN, Dict, List, Listing, Record, Tuple, Union
 from glowcfg.schema.definition import MASK, REQUIRED, Definition, FlagType, Scalar
 from glowcfg.schema.frozen import FrozenDict
 from glowcfg.schema.node import Node, Style
@@ -93,7 +93,7 @@ class Binder:
                 members[name] = REQUIRED
             else:
                 member = flag.inner(name, kind.values)
-                if key in members:
+                if key in members and kind is not OPEN.dict:  # there the later wins, as in Hydra
                     self.problems.add(child.origin, f"{member.label} is given twice, in two spellings.")
                 members[key] = self.bind(member, child)
         return REQUIRED if any(member is REQUIRED for member in members.values()) else FrozenDict(members)
