@@ -1,7 +1,7 @@
 """How graphs are prepared for the C kernels."""
 
 from glowcfg.engine import ir
-from glowcfg.engine.backends.cpu import attention, fusion, quantizing, recognition, winograd
+from glowcfg.engine.backends.cpu import attention, dynamic_quantization, fusion, recognition, winograd
 from glowcfg.engine.passes import Target
 
 OWN_PASSES = (
@@ -10,7 +10,7 @@ OWN_PASSES = (
     recognition.FUSE_GELU,
     recognition.FUSE_SWISH,
     attention.FUSE_ATTENTION,
-    quantizing.FUSE_DYNAMIC_QUANTIZATION,
+    dynamic_quantization.FUSE_DYNAMIC_QUANTIZATION,
     recognition.EXPAND_POWERS,
     winograd.USE_WINOGRAD,
     fusion.FUSE_EPILOGUE,

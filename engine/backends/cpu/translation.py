@@ -4,15 +4,10 @@ from typing import Any
 
 from glowcfg.engine import ir, symbolic
 from glowcfg.engine.backends.cpu.builder import Builder, Emitted, emit
-from glowcfg.engine.backends.cpu.plan import KernelPlan, PythonStep, Template
+from glowcfg.engine.backends.cpu.plan import PythonStep, Template
 from glowcfg.engine.backends.cpu.processor import Processor
 from glowcfg.engine.backends.cpu.steps.elementwise import in_float32
 from glowcfg.engine.backends.cpu.views import Table, View, WeightBuffer
-
-
-def build_plan(function: ir.Function, processor: Processor) -> KernelPlan:
-    """For a function whose sizes are fixed."""
-    return build_template(function, processor).at(symbolic.NO_SIZES)
 
 
 def build_template(function: ir.Function, processor: Processor) -> Template:

@@ -4,7 +4,12 @@ import numpy as np
 
 from glowcfg.engine import ir, reference
 from glowcfg.engine.backends.cpu.processor import Processor
-from glowcfg.engine.backends.cpu.translation import build_plan
+from glowcfg.engine.backends.cpu.translation import build_template
+from glowcfg.engine.symbolic import NO_SIZES
+
+
+def build_plan(function, processor):
+    return build_template(function, processor).at(NO_SIZES)
 
 
 class Graph:

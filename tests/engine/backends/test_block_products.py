@@ -5,8 +5,7 @@ import pytest
 
 from glowcfg.engine import ir
 from glowcfg.engine.backends.cpu.steps.blocks import FusedBlockProduct
-from glowcfg.engine.backends.cpu.translation import build_plan
-from tests.engine.backends.harness import Graph, assert_close
+from tests.engine.backends.harness import Graph, assert_close, build_plan
 from tests.engine.backends.test_fusion import specialized
 
 each_width = pytest.mark.parametrize("bits", [4, 8])

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from glowcfg.engine import ir, reference
-from glowcfg.engine.backends.cpu.quantizing import DynamicQuantize
-from glowcfg.engine.backends.cpu.translation import build_plan
+from glowcfg.engine.backends.cpu.dynamic_quantization import DynamicQuantize
 from glowcfg.engine.ir import ElemKind
 from glowcfg.engine.onnx.operators.quantization import quantize_dynamically
+from tests.engine.backends.harness import build_plan
 from tests.engine.backends.test_fusion import kinds, specialized
 
 PASS = "FuseDynamicQuantization"

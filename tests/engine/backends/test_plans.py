@@ -7,9 +7,8 @@ from glowcfg.engine import ir
 from glowcfg.engine.backends.cpu import arena
 from glowcfg.engine.backends.cpu.builder import Builder
 from glowcfg.engine.backends.cpu.processor import Processor
-from glowcfg.engine.backends.cpu.translation import build_plan
 from glowcfg.engine.backends.cpu.views import Buffer, View, in_common_axes
-from tests.engine.backends.harness import Graph
+from tests.engine.backends.harness import Graph, build_plan
 
 
 def rearranged(graph, x):

@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 
 from glowcfg.engine import ir
-from glowcfg.engine.backends.cpu.translation import build_plan
-from tests.engine.backends.harness import Graph
+from tests.engine.backends.harness import Graph, build_plan
 
 
 @pytest.mark.parametrize("m", [1, 2, 5, 6, 7, 13, 100])

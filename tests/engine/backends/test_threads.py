@@ -9,9 +9,8 @@ import pytest
 
 from glowcfg.engine import ir
 from glowcfg.engine.backends.cpu.processor import Processor
-from glowcfg.engine.backends.cpu.translation import build_plan
 from glowcfg.host import usable_cores
-from tests.engine.backends.harness import Graph
+from tests.engine.backends.harness import Graph, build_plan
 
 
 @pytest.mark.parametrize(
