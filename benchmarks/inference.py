@@ -28,7 +28,17 @@ from benchmarks.tables import print_heading, print_row
 
 FOLDER = Path(os.environ.get("GLOWCFG_MODELS", Path(__file__).parent / "models"))
 HEADLINE = ["resnet50", "minilm", "minilm_int8", "vit", "distilgpt2"]
-MODELS = [*HEADLINE, "dlrm", "dlrm_dynamo", "dlrm_gather", "tiny_mlp", "mobilenet", "whisper", "wav2vec2"]
+MODELS = [
+    *HEADLINE,
+    "dlrm",
+    "dlrm_dynamo",
+    "dlrm_gather",
+    "tiny_mlp",
+    "mobilenet",
+    "whisper",
+    "t5_seq2seq",
+    "wav2vec2",
+]
 SHAPES = ["minilm@1x9", "minilm@3x37", "minilm@16x64"]  # batch and length
 THREADS = (1, 2)
 _INDEX_SETS = 32

@@ -106,15 +106,12 @@ INLINE ivec one_word(const float *a, const float *b, int64_t width) {
     return add_halves(pair_sums(a, b));
 }
 
-INLINE ivec even_bytes(const float *a, const float *b, int64_t width) {
-    (void)width;
-    return multiply_pairs((ivec)((svec)repeat_word(a) & 0xff), (ivec)even_weights(load(b)));
-}
-
-INLINE ivec odd_bytes(const float *a, const float *b, int64_t width) {
+INLINE ivec widened_word(const float *a, const float *b, int64_t width) {
     (void)width;
     typedef uint16_t unsigned_shorts __attribute__((vector_size(sizeof(vec))));
-    return multiply_pairs((ivec)((unsigned_shorts)repeat_word(a) >> 8), (ivec)odd_weights(load(b)));
+    unsigned_shorts bytes = (unsigned_shorts)repeat_word(a);
+    return multiply_pairs((ivec)(bytes & 0xff), (ivec)even_weights(load(b))) +
+           multiply_pairs((ivec)(bytes >> 8), (ivec)odd_weights(load(b)));
 }
 
 /* Left to itself, GCC starts all of a tile's products before it adds any, and runs out of registers. */
@@ -156,8 +153,7 @@ INLINE void sum_in_order(int rows, int vectors, sweep *s, int64_t row, vec sums[
     ivec totals[TILE_ROWS][TILE_VECTORS] = {0};
     sum_words(two_words, rows, vectors, s, a, doubles, singles, totals);
     sum_words(one_word, rows, vectors, s, a, singles, large, totals);
-    sum_words(even_bytes, rows, vectors, s, a, large, end, totals); /* one loop for both would spill */
-    sum_words(odd_bytes, rows, vectors, s, a, large, end, totals);
+    sum_words(widened_word, rows, vectors, s, a, large, end, totals);
     each_sum (i, j) sums[i][j] = (vec)totals[i][j];
 }
 
