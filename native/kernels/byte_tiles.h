@@ -122,14 +122,23 @@ INLINE ivec finished(ivec sum) {
     return sum;
 }
 
+INLINE void add_word(word_multiplier *multiply, int rows, int vectors, const float *a[TILE_ROWS], size_t k,
+                     const float *panel, size_t number, ivec sums[TILE_ROWS][TILE_VECTORS]) {
+    const float *b = panel + number * vectors * LANES;
+    each_sum (i, j) sums[i][j] = finished(sums[i][j] + multiply(a[i] + k, b + j * LANES, vectors * LANES));
+}
+
+/* The loop is as long as the processor can decode in time, so a product without taps looks none up. */
 INLINE void sum_words(word_multiplier *multiply, int rows, int vectors, const sweep *s,
                       const float *a[TILE_ROWS], const word_place *word, const word_place *end,
                       ivec sums[TILE_ROWS][TILE_VECTORS]) {
-    const int64_t *a_taps = s->gemm->a_taps, width = vectors * LANES;
-    for (; word != end; word++) {
-        int64_t k = a_taps[word->tap] + word->offset;
-        const float *b = s->b + (size_t)word->number * (size_t)width;
-        each_sum (i, j) sums[i][j] = finished(sums[i][j] + multiply(a[i] + k, b + j * LANES, width));
+    const int64_t *a_taps = s->gemm->a_taps;
+    if (s->gemm->taps == 1 && a_taps[0] == 0) {
+        for (; word != end; word++)
+            add_word(multiply, rows, vectors, a, word->number, s->b, word->number, sums);
+    } else {
+        for (; word != end; word++)
+            add_word(multiply, rows, vectors, a, a_taps[word->tap] + word->offset, s->b, word->number, sums);
     }
 }
 
