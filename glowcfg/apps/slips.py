@@ -41,7 +41,8 @@ def slips_in(mapping: Version, groups: Sequence[str], prefix: str = "") -> Itera
 def slips_of_experiments(root: Version, overrides: Sequence[str]) -> list[str]:
     """The leaves that a chosen file adds outside its own group, and that look like a key of another file."""
     chosen = {override.lstrip("+") for override in overrides}
-    added, others = [], []
+    added: list[str] = []
+    others: list[str] = []
     for steps, leaf in leaves_in(root):
         key, choice = dotted(steps), leaf.lineage()[0].source
         group = re.split("[=@/]", choice.source)[0]
