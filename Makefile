@@ -47,7 +47,7 @@ test-lowest: $(VENV)/.has-test
 	$(VENV)-lowest/bin/pytest $(IN_PARALLEL)
 
 # The framework's tests under the oldest and the newest Hydra and OmegaConf that we allow.
-FRAMEWORK_TESTS := $(addprefix tests/,apps composition trees cli/test_applications.py cli/test_inspection.py)
+FRAMEWORK_TESTS := $(addprefix tests/,apps composition experiments trees cli/test_applications.py cli/test_inspection.py)
 
 test-hydra: $(VENV)/.has-test
 	$(call under_hydra,oldest,hydra-core==1.3.2 omegaconf==2.3.0)
@@ -64,7 +64,8 @@ test-browser: $(VENV)/.has-browser
 	$(BIN)/pytest -m browser tests/workflows tests/trees
 
 KERNEL_TESTS := $(addprefix tests/engine/backends/test_,\
-	elementwise.py embeddings.py fusion.py indexing.py plans.py precisions.py products.py reductions.py)
+	block_products.py dynamic_quantization.py elementwise.py embeddings.py fusion.py ill_scaled_data.py \
+	indexing.py plans.py precisions.py products.py reductions.py)
 
 test-sanitizers: $(VENV)/.has-test
 	tests/native/sanitize.sh $(BIN)/python $(KERNEL_TESTS) tests/fuzz/graphs/test_search.py \

@@ -71,14 +71,14 @@ def _note(text):
         note(text)
 
 
-def command(*arguments):
+def command(*arguments, program=main):
     """Runs the program. Its streams are as strict as the real ones, which refuse a lone surrogate."""
     _note(f"glowcfg {arguments!r:.2000}")
     out = io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True)
     err = io.TextIOWrapper(io.BytesIO(), "utf-8", "backslashreplace", write_through=True)
     with redirect_stdout(out), redirect_stderr(err), warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        status = main(arguments)
+        status = program(arguments)
     assert status in (0, 1) or (status == 2 and err.buffer.getvalue())
     return status
 
