@@ -54,9 +54,10 @@ def slips_of_experiments(root: Version, overrides: Sequence[str]) -> list[str]:
 
 
 def _members(node: Version) -> Iterator[tuple[str, Version]]:
-    for name in node.content if type(node.content) is dict else ():
-        if child := node.child(name):
-            yield name, child
+    if type(node.content) is dict:
+        for name in node.content:
+            if child := node.child(name):
+                yield name, child
 
 
 def _is_added(node: Version) -> bool:

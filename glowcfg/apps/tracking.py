@@ -123,9 +123,10 @@ def _masking(usual: Any, conf: Any, keys: Any) -> Any:
     """It looks at every value, but copies only some. Hydra gets its own node so."""
     with untracked():
         copy = usual(conf, keys)
-    for name in members_of(copy) if _use.get() is not Use.NONE else ():
-        if tag := vars(members_of(conf)[name]).get(TAG):
-            tag.note_copied()
+    if _use.get() is not Use.NONE:
+        for name in members_of(copy):
+            if tag := vars(members_of(conf)[name]).get(TAG):
+                tag.note_copied()
     return copy
 
 

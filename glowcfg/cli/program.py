@@ -57,8 +57,9 @@ class Program(NamedTuple):
         general = dict(options_of([HELP] if known_only else GENERAL))
         if self.runs_main:
             general[STRICT] = False
-        for options in by_command.values() if self.usage is None else ():
-            general = {**options, **general}
+        if self.usage is None:
+            for options in by_command.values():
+                general = {**options, **general}
         request = read_command_line(
             arguments, self.composer.registry, general, by_command, is_shared=known_only
         )

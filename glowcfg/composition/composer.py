@@ -289,7 +289,9 @@ def _warn_of_undone_values(snapshot: Snapshot, layers: Sequence[Layer]) -> None:
         for layer in layers
         if layer.kind == "option" and layer.chain
     }
-    for key in snapshot.given if typed or listed_in else ():
+    if not typed and not listed_in:
+        return
+    for key in snapshot.given:
         flag = snapshot.registry.flags[key]
         if not isinstance(flag.type, Scalar | Listing):
             continue

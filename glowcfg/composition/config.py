@@ -183,9 +183,10 @@ def check(config: Config, problems: Problems, *, complete: bool = True) -> None:
     snapshot = config._snapshot
     registry = snapshot.registry
     is_whole = len(snapshot.values) == len(registry.flags)
-    for key, flag in registry.flags.items() if complete and not is_whole else ():
-        if key not in snapshot.values and key not in snapshot.given and not registry.is_idle(key):
-            problems.add(None, f"{key} is required. Set it with {registry.ways_to_set(flag)}.")
+    if complete and not is_whole:
+        for key, flag in registry.flags.items():
+            if key not in snapshot.values and key not in snapshot.given and not registry.is_idle(key):
+                problems.add(None, f"{key} is required. Set it with {registry.ways_to_set(flag)}.")
     for holder, record in groups_in(config):
         for reason in broken_rules(holder, record, is_complete=is_whole):
             _report(reason, snapshot, problems)

@@ -292,10 +292,12 @@ class _Walk:
     def _entries_by_target(self, own: Inclusion, node: InputDefault) -> dict[tuple[str, str], DefaultsEntry]:
         """By the key of the group that each chooses for, or by the file that it includes."""
         entries = {}
-        for entry in own.file.entries if own.file else ():
-            if not entry.override:
-                default = _placed(entry, node.get_group_path(), own.package)
-                entries[default.get_override_key(), "" if entry.group else default.get_config_path()] = entry
+        if own.file:
+            for entry in own.file.entries:
+                if not entry.override:
+                    default = _placed(entry, node.get_group_path(), own.package)
+                    path = "" if entry.group else default.get_config_path()
+                    entries[default.get_override_key(), path] = entry
         return entries
 
 

@@ -151,17 +151,18 @@ def layers_in(order: "Order", library: Library) -> list[Layer]:
                 problems.add(str(inclusion.file.path), stray)
         elif inclusion.name != _ROOT:
             layers.append(_layer(inclusion, inclusion.file, library))
-    for key, chooser in order.unplaced.items() if problems.count == before else ():
-        others = [other for other in order.chosen if other.partition("@")[0] == key.partition("@")[0]]
-        hint = f" Did you mean {' or '.join(others)}?" if others else ""
-        fix = (
-            f"Write +{key}=... to add it."
-            if isinstance(chooser, GroupChoice)
-            else "Leave out `override` to add it."
-        )
-        problems.add(
-            _place(chooser), f"no defaults list has {key}, so there is nothing to override.{hint} {fix}"
-        )
+    if problems.count == before:
+        for key, chooser in order.unplaced.items():
+            others = [other for other in order.chosen if other.partition("@")[0] == key.partition("@")[0]]
+            hint = f" Did you mean {' or '.join(others)}?" if others else ""
+            fix = (
+                f"Write +{key}=... to add it."
+                if isinstance(chooser, GroupChoice)
+                else "Leave out `override` to add it."
+            )
+            problems.add(
+                _place(chooser), f"no defaults list has {key}, so there is nothing to override.{hint} {fix}"
+            )
     for choice in order.unmatched:
         now = (
             f": its option is {order.chosen[choice.key]}"

@@ -65,12 +65,13 @@ class SearchPath:
     def summary(self, group: str, option: str) -> str:
         """What an option is for: the first line of comment in its file."""
         path = self.find(f"{group}/{option}")
-        for line in read_text(path).removeprefix("\ufeff").splitlines() if path else ():
-            if not line.startswith("#") and line.strip() not in ("", "---"):
-                break
-            comment = line.lstrip("#- ").strip()
-            if comment and not comment.startswith(("@", "yaml-language-server")):
-                return comment
+        if path:
+            for line in read_text(path).removeprefix("\ufeff").splitlines():
+                if not line.startswith("#") and line.strip() not in ("", "---"):
+                    break
+                comment = line.lstrip("#- ").strip()
+                if comment and not comment.startswith(("@", "yaml-language-server")):
+                    return comment
         return (
             "Each flag at its default." if option == DEFAULT_OPTION and group in self.standing_groups else ""
         )

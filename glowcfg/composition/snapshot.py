@@ -73,9 +73,10 @@ class Snapshot(NamedTuple):
 
         As in Hydra, `${...}` need not resolve.
         """
-        for earlier in node.lineage()[:-1] if node.previous else ():
-            if earlier.time > self.time and _is_concrete(flag, earlier):
-                resolver.bind(flag, earlier)
+        if node.previous:
+            for earlier in node.lineage()[:-1]:
+                if earlier.time > self.time and _is_concrete(flag, earlier):
+                    resolver.bind(flag, earlier)
 
     def lookup(self, name: str) -> tuple[Definition, object]:
         """The flag, group or part of a value that a name or a dotted key names, and its value or REQUIRED."""

@@ -62,7 +62,9 @@ def with_changes(tree: Mapping[Any, Any], changes: Iterable[Change]) -> dict[Any
 
 def leaves_in(node: Version, steps: Steps = ()) -> Iterator[tuple[Steps, Version]]:
     """A list is one leaf, and so is an empty mapping."""
-    for name in node.content if type(node.content) is dict else ():
+    if type(node.content) is not dict:
+        return
+    for name in node.content:
         if child := node.child(name):
             inner = (*steps, child.key.natural if child.key else name)
             if type(child.content) is dict and child.children():

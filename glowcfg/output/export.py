@@ -201,8 +201,9 @@ def _refuse_code_in_file(row: Row) -> None:
 
 def _names_code(flag: Definition, value: object) -> Iterator[bool]:
     yield bool(flag.options.get("runs_code")) and value != flag.default
-    for part, member in flag.parts(value) if flag.type is not OPEN else ():
-        yield from _names_code(part, member)
+    if flag.type is not OPEN:
+        for part, member in flag.parts(value):
+            yield from _names_code(part, member)
 
 
 _WRITERS: dict[str, Callable[[Row], Any]] = {"yaml": _yaml, "json": _json, "flagfile": _flagfile}

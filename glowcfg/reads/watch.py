@@ -116,8 +116,9 @@ class Watch:
             self.ledger.note(prefix.removesuffix("."))
         is_new = type(holder) not in self._holders
         self._holders.setdefault(type(holder), {})[prefix] = holder
-        for name in record.fields.keys() - record.groups.keys() if is_new else ():
-            self._hooks.append(FirstRead(type(holder), name, self._on_attribute))
+        if is_new:
+            for name in record.fields.keys() - record.groups.keys():
+                self._hooks.append(FirstRead(type(holder), name, self._on_attribute))
 
     def _on_attribute(self, holder: object, name: str) -> bool:
         """Returns whether the hook has nothing more to wait for."""

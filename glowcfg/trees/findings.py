@@ -87,7 +87,9 @@ def _stands_in(failure: Unresolvable, survey: Survey, variant: Variant) -> bool:
 
 def _others_with_file(survey: Survey, variant: Variant) -> Iterator[Variant]:
     """Those in which another file includes it, or in which it is chosen for another primary config."""
-    for other in survey.variants if variant.way != "primary" else ():
+    if variant.way == "primary":
+        return
+    for other in survey.variants:
         is_same_use = other.primary == variant.primary and not other.includes(variant.name)
         if other.has_file(variant.name) and not is_same_use:
             yield other
@@ -149,7 +151,9 @@ def _misspelt_keys(survey: Survey) -> Iterator[Finding]:
             owners.setdefault(path, set()).add(layer.file.path)
     read = {key for variant in survey.variants for key in variant.read}
     for layer, variant in uses.values():
-        for path, node, own in _keys_in(layer) if not layer.package else ():
+        if layer.package:
+            continue
+        for path, node, own in _keys_in(layer):
             key, parent = ".".join(path), node_at(variant.tree.root, path[:-1])
             is_read = any(it == key or it.startswith(f"{key}.") for it in read)
             if len(owners[path]) > 1 or is_read or parent is None:
@@ -166,9 +170,10 @@ def _keys_in(layer: Layer) -> Iterator[tuple[tuple[str, ...], Node, dict[str, No
     for count in range(1, len(waiting[0][0]) + 1):
         yield waiting[0][0][:count], layer.file.body, {}
     for path, node in waiting:
-        for name, child in node.children() if type(node.content) is dict else ():
-            yield (*path, name), child, node.content
-            waiting.append(((*path, name), child))
+        if type(node.content) is dict:
+            for name, child in node.children():
+                yield (*path, name), child, node.content
+                waiting.append(((*path, name), child))
 
 
 def _earlier_keys(mapping: Version, name: str) -> list[str]:

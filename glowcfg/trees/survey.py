@@ -147,10 +147,11 @@ class Survey:
 
     def _try_adding(self, name: str) -> None:
         group, _, option = name.rpartition("/")
-        for base in self.bases.values() if group and name not in self.reached else ():
-            self.variants.append(variant := self._varied(base, f"+{group}", option, "added"))
-            if not any(_shortcomings(variant)):
-                break
+        if group and name not in self.reached:
+            for base in self.bases.values():
+                self.variants.append(variant := self._varied(base, f"+{group}", option, "added"))
+                if not any(_shortcomings(variant)):
+                    break
 
     def _is_listed(self, name: str) -> bool:
         return name.rpartition("/")[0] in self.groups

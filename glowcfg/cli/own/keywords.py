@@ -66,9 +66,10 @@ def commands_of(setup: Setup) -> list[Command]:
 def set_up(flags: LiveFlags[Any], kind: type[Config], setup: Setup, place: Place) -> None:
     origin = Origin("application", "application default", str(place))
     replacements = tuple(from_python(setup.get("defaults", {}), origin))
-    for library, alone in process.LIBRARIES.items() if flags is process.PROGRAM else ():
-        if issubclass(kind, library):  # parsing must not silently undo what set_flags has changed
-            replacements += tuple(alone.set_by_python.values())
+    if flags is process.PROGRAM:
+        for library, alone in process.LIBRARIES.items():
+            if issubclass(kind, library):  # parsing must not silently undo what set_flags has changed
+                replacements += tuple(alone.set_by_python.values())
     flags.adopt(kind)
     flags.sourcing = Sourcing(
         setup.get("name"),

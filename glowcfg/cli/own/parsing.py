@@ -149,7 +149,9 @@ def _is_handed_back(word: Word, composer: Composer[Any]) -> bool:
 
 def _settings_of_other_commands(request: Request, registry: Registry) -> Iterator[str]:
     """A file may serve every subcommand, but an argument is meant for this one."""
-    for word in request.words if registry.naming.command else ():
+    if not registry.naming.command:
+        return
+    for word in request.words:
         located = word.name and registry.locate(word.name)
         flag = located[0] if located else negated(word.name, registry)
         if flag and registry.is_idle(flag.key):

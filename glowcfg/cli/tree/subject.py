@@ -148,10 +148,11 @@ class TreeSubject(Subject):
     def checked(self, rows: list[Row]) -> list[Row]:
         """Each cause is reported once, where it is written, and not again for all that read it."""
         problems = Problems()
-        for row in rows if self.resolves else ():
-            for cause in (it.cause for it in unresolved_in(row.value) if it.cause.lack != "value"):
-                key, origin = cause.culprit or (row.definition.key, row.origin)
-                problems.add(origin, f"{key}: {cause}")
+        if self.resolves:
+            for row in rows:
+                for cause in (it.cause for it in unresolved_in(row.value) if it.cause.lack != "value"):
+                    key, origin = cause.culprit or (row.definition.key, row.origin)
+                    problems.add(origin, f"{key}: {cause}")
         problems.refuse()
         return rows
 

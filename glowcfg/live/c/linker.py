@@ -63,7 +63,9 @@ def if_loaded(path: str) -> SharedObject | None:
 
 def loaded_with_flags() -> Iterator[SharedObject]:
     maps = Path("/proc/self/maps")
-    for line in maps.read_bytes().splitlines() if maps.exists() else ():
+    if not maps.exists():
+        return
+    for line in maps.read_bytes().splitlines():
         if b" r-xp " not in line or line in _WITHOUT_FLAGS:
             continue
         info = _AddressInfo()

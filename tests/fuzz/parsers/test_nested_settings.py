@@ -57,7 +57,9 @@ OVERRIDES += ["hydra.run.dir=x", "hydra/job_logging=none", "name=${oc.select:a,b
 
 def shop(arguments):
     try:
-        application = glowcfg.Application(Settings, env_prefix="SHOP_", env_file=".env", secrets_dir="secrets")
+        application = glowcfg.Application(
+            Settings, env_prefix="SHOP_", env_file=".env", secrets_dir="secrets"
+        )
         application.parse(arguments)
     except SystemExit as ending:
         return ending.code
