@@ -65,6 +65,7 @@ class Builder:
         self.processor = processor
         self.node = node  # the one whose steps are being added
         self.steps: list[Step] = []
+        self.homes: dict[ir.Node, View] = {}  # where some results go, as settled before their steps
         self._derived: dict[Hashable, View] = {}
         self._filled: list[Array] = []
 

@@ -4,6 +4,7 @@ import pytest
 from glowcfg.engine import ir
 from glowcfg.engine.ir import ElemKind
 from glowcfg.errors import InputError
+from tests.engine.backends.harness import build_plan
 
 LENGTHS = [3, 0, 40, 1, 0]
 ROWS = 50
@@ -35,6 +36,19 @@ def test_bags_of_floats(graph, processor, row, dtype):
         ir.EmbeddingBag(table, ir.Splat(weights.type, 1), indices, offsets, has_end_offset=True, mean=True),
         tolerance=np.finfo(dtype).eps * 2,
     )
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_bags_are_summed_straight_into_the_matrix_that_joins_them(graph, processor, axis):
+    _, indices, lengths = lookup(graph)
+    first, second = (ir.SparseLengthsSum(graph.constant(ROWS, 7), indices, lengths) for _ in range(2))
+    joined = ir.Concat((first, graph.input(5, 7), second), axis)
+    steps = build_plan(graph.function(joined), processor).steps
+    assert sum(isinstance(step.node, ir.Concat) for step in steps) == 1
+
+    again = ir.Concat((second, first, first), 1 - axis)
+    twice = ir.Concat((third := ir.SparseLengthsSum(graph.constant(ROWS, 7), indices, lengths), third), axis)
+    graph.check(processor, joined, again, twice, first, ir.Neg(second), ir.Neg(joined))
 
 
 @pytest.mark.parametrize("kind", ir.FUSED_ROWS)

@@ -1,10 +1,11 @@
 """Nodes that only move elements. Most are views; the rest are copies. They work on any element type."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from glowcfg.engine import ir, symbolic
 from glowcfg.engine.backends.cpu.builder import Builder, constant, emit, filled
 from glowcfg.engine.backends.cpu.views import Table, View, shared_order
+from glowcfg.engine.symbolic import same
 
 
 @emit.register
@@ -52,12 +53,19 @@ def _slice(node: ir.Slice | ir.StridedSlice, plan: Builder, x: View) -> View:
 
 @emit.register
 def _concat(node: ir.Concat, plan: Builder, *parts: View) -> View:
-    result = View.fresh(node.type.dtype, node.dims, shared_order(parts))
-    starts = [0] * node.type.rank
-    for part in parts:
-        plan.copy(part, result.sliced(starts, part.dims))
-        starts[node.axis] += part.dims[node.axis]
+    result = plan.homes.get(node) or View.fresh(node.type.dtype, node.dims, shared_order(parts))
+    for operand, part, place in zip(node.operands, parts, places_of_parts(node, result), strict=True):
+        is_there = part is plan.homes.get(operand) and part.buffer is place.buffer
+        if not (is_there and same(part.offset, place.offset)):
+            plan.copy(part, place)
     return result
+
+
+def places_of_parts(node: ir.Concat, result: View) -> Iterator[View]:
+    starts = [0] * node.type.rank
+    for part in node.operands:
+        yield result.sliced(starts, part.dims)
+        starts[node.axis] += part.dims[node.axis]
 
 
 @emit.register
