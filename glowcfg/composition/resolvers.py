@@ -1,7 +1,7 @@
 """The functions that `${name:...}` may call: Hydra's usual ones, and those that the program hands over."""
 
-import time
 from collections.abc import Callable, Mapping
+from datetime import datetime
 from typing import Any, Protocol
 
 from glowcfg.composition.templates import Unresolvable
@@ -35,7 +35,7 @@ class Outside:
     withholds: Callable[[str], object] | None = None
 
     def __init__(self, environ: Mapping[str, str], resolvers: Resolvers) -> None:
-        self.environ, self.resolvers, self.now = environ, resolvers, time.localtime()
+        self.environ, self.resolvers, self.now = environ, resolvers, datetime.now().astimezone()
         self.variables: dict[str, str | None] = {}
         self.answers: dict[str, object] = {}
 
@@ -116,7 +116,7 @@ def _built_in(name: str, arguments: list[Any], caller: Caller) -> object:
             if isinstance(mapping := caller.plain(caller.reference(key)), dict):
                 return list(mapping if name.endswith("keys") else mapping.values())
         case "now", [str(pattern)] if pattern.isprintable():
-            return time.strftime(pattern, caller.outside.now)
+            return caller.outside.now.strftime(pattern)
     raise Unresolvable(f"{name} cannot take these arguments.")
 
 

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -34,6 +35,9 @@ def json_schema(config: Config, search: SearchPath, program: str) -> Schema:
         "description": "Presets to apply below this file.",
         **writer.options(PRESET),
     }
+    for group in search.groups():
+        if "/" in group:
+            whole["properties"][group] = writer.options(group)
     options = [writer.file(group) for group in registry.groups.values() if group.path]
     return {
         "$schema": _DRAFT,
@@ -82,7 +86,8 @@ class _SchemaWriter:
     def file(self, group: Definition) -> Schema:
         mapping = self._mapping(group)
         mapping["properties"] |= _FILE_KEYS
-        return {**mapping, "patternProperties": {r"^(_|x-|\.)": {}}}
+        mapping["patternProperties"][r"^(_|x-|\.)"] = {}
+        return mapping
 
     def options(self, group: str) -> Schema:
         option = {"enum": self.search.options(group)}
@@ -91,10 +96,13 @@ class _SchemaWriter:
     def _mapping(self, group: Definition) -> Schema:
         """Its members by their names, and everything further in by its dotted key."""
         properties = {name: self._member(member) for name, member in fields_in(group).items()}
+        within: dict[str, Schema] = {}
         for flag in self.registry.flags_in(group):
             dotted = ".".join(map(str, flag.path[len(group.path) :]))
             properties.setdefault(dotted, {"$ref": f"#/definitions/{flag.key}"})
-        return {"properties": properties, "additionalProperties": False}
+            if not isinstance(flag.type, Scalar):
+                within[f"^{re.escape(dotted)}[.\\[]"] = {}
+        return {"properties": properties, "patternProperties": within, "additionalProperties": False}
 
     def _member(self, member: Definition) -> Schema:
         if not isinstance(member.type, Section):
@@ -139,10 +147,7 @@ def _forms(kind: FlagType) -> list[Schema]:
         case Choice():
             return [{"enum": list(dict.fromkeys([*kind.choices, *map(kind.plain, kind.meanings.values())]))}]
         case List():
-            text = (
-                [{"type": ["string", "number"]}] if kind.splits_text and isinstance(kind.item, Scalar) else []
-            )
-            return [{"type": "array", "items": _value(kind.item)}, *text]
+            return [{"type": "array", "items": _value(kind.item)}, *_items_as_text(kind)]
         case Tuple():
             items = [_value(item) for item in kind.items]
             array = {"type": "array", "items": items, "minItems": len(items), "maxItems": len(items)}
@@ -155,6 +160,14 @@ def _forms(kind: FlagType) -> list[Schema]:
         case Union():
             return [form for option in kind.options for form in _value(option).get("anyOf", [{}])]
     return [{"type": ["string", "number", "boolean"]}]  # a string flag keeps the text of any scalar
+
+
+def _items_as_text(kind: List) -> list[Schema]:
+    """A list of single values may be text with commas."""
+    if not (kind.splits_text and isinstance(kind.item, Scalar)):
+        return []
+    text: Schema = {"type": ["string", "number"]}
+    return [text | {"pattern": "^$|[0-9]|inf"} if isinstance(kind.item, Integer | Double) else text]
 
 
 def _any_case(word: str) -> str:

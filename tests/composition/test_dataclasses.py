@@ -190,6 +190,10 @@ def test_a_flagfile_warns_of_quotes_in_a_part_of_a_flag_too():
         compose("--flagfile", write("a.flags", '--peers.0.cert="a"'))
 
 
+def test_now_has_microseconds_as_in_hydra():
+    assert compose("db.host=${now:%f}").db.host.isdigit()
+
+
 def test_null_turns_off_a_record_that_has_options():
     write("conf/tls/strict.yaml", "cert: strict.pem")
     config = compose("tls=strict", "--config", write("a.yaml", "tls: {verify: false}"), "tls=null")

@@ -356,7 +356,12 @@ def test_the_json_schema_follows_every_shape(run):
     validator = jsonschema.Draft7Validator(schema)
     validator.check_schema(schema)
     assert validator.is_valid(json.loads(export(rows_of(compose(*RICH)), "json")))
+    for good in ("db.labels.team: ads", "db: {replicas.0.host: a}", "db/pool: default", "devices: 0,1"):
+        assert validator.is_valid(yaml.safe_load(good)), good
     for bad in (
+        "db/pool: nope",
+        "db.port.x: 1",
+        "devices: nope",
         "db: {replicas: [{hots: a}]}",
         "db: {pool: {timeout: soon}}",
         "grid: [1]",
