@@ -16,7 +16,7 @@ from glowcfg.errors import SettingsError
 from glowcfg.origin import Origin
 from glowcfg.phrases import abridge
 from glowcfg.schema.definition import Scalar
-from glowcfg.schema.node import Node
+from glowcfg.schema.node import TreeNode
 from glowcfg.sources.data_file import Placed, bind_data
 from glowcfg.sources.text_file import read_text
 from glowcfg.sources.yaml_file import parse_yaml_documents
@@ -53,7 +53,7 @@ class _Counts(Scalar):
     name, holds, expected = "list[double]", np.ndarray, "a list of counts, none of them negative"
     reads_containers = True
 
-    def read(self, node: Node) -> Any:
+    def read(self, node: TreeNode) -> Any:
         try:
             counts = np.array([float(item.content) for item in node.content])
         except (AttributeError, TypeError, ValueError):

@@ -13,7 +13,7 @@ from glowcfg.engine.passes.names import spelling_in
 from glowcfg.errors import SettingsError, did_you_mean
 from glowcfg.origin import Origin
 from glowcfg.problems import Problems, warn
-from glowcfg.schema.node import Node
+from glowcfg.schema.node import TreeNode
 from glowcfg.schema.scalars import Boolean, Integer
 from glowcfg.sources.data_file import KnownWord, Unread, bind_data
 from glowcfg.sources.document import read_document
@@ -107,7 +107,7 @@ def _description(
     )
 
 
-def _parameters(block: Node, problems: Problems) -> list[tuple[Origin, str, str]]:
+def _parameters(block: TreeNode, problems: Problems) -> list[tuple[Origin, str, str]]:
     """Each with its place, key and value. Glow has a block of text here; a mapping will do as well."""
     found = []
     if isinstance(block.content, dict):

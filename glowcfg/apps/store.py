@@ -14,7 +14,7 @@ from hydra.core.config_store import ConfigStore
 from glowcfg.apps.nodes import class_of, content_of, name_of
 from glowcfg.apps.paths import shown
 from glowcfg.origin import Origin
-from glowcfg.schema.node import Node, Style
+from glowcfg.schema.node import Style, TreeNode
 from glowcfg.sources.document import Document
 
 
@@ -51,35 +51,37 @@ def _document(name: str) -> Document:
     """A document has one file, so a field that another file defines gets the line of what holds it."""
     stored = ConfigStore.instance().load(f"{name}.yaml")
     place = _class_place(class_of(stored.node))
-    place = place or Node(None, Style.VALUE, Origin("file", f"ConfigStore {name}"))
+    place = place or TreeNode(None, Style.VALUE, Origin("file", f"ConfigStore {name}"))
     root = node_for(stored.node, place)
     _keep_within_file(root, place)
     return Document(root, package=stored.package, hydra_sees_package=True)
 
 
-def _keep_within_file(node: Node, holder: Node) -> None:
+def _keep_within_file(node: TreeNode, holder: TreeNode) -> None:
     if node.source != holder.source:
         node.source, node.line = holder.source, holder.line
     for _, child in node.children():
         _keep_within_file(child, node)
 
 
-def node_for(config: Any, place: Node, without: str | None = None) -> Node:
+def node_for(config: Any, place: TreeNode, without: str | None = None) -> TreeNode:
     """Ours for one of OmegaConf's, unresolved. What no dataclass defines is at `place`."""
     content = content_of(config)
     if isinstance(content, list | tuple):
-        return Node([node_for(item, place) for item in content], Style.VALUE, place.source, place.line)
+        return TreeNode([node_for(item, place) for item in content], Style.VALUE, place.source, place.line)
     if not isinstance(content, dict):
         value = _plain(content)
-        return Node(value, Style.QUOTED if isinstance(value, str) else Style.VALUE, place.source, place.line)
+        return TreeNode(
+            value, Style.QUOTED if isinstance(value, str) else Style.VALUE, place.source, place.line
+        )
     kind, members = class_of(config), {}
     for key, member in content.items():
         if without and key == without:
             continue
         child = members[name_of(key)] = node_for(member, _field_place(kind, key) or place)
         if not isinstance(_plain(key), str):
-            child.key = Node(key, Style.VALUE, place.source)
-    return Node(members, Style.VALUE, place.source, place.line)
+            child.key = TreeNode(key, Style.VALUE, place.source)
+    return TreeNode(members, Style.VALUE, place.source, place.line)
 
 
 def _plain(value: object) -> object:
@@ -88,17 +90,17 @@ def _plain(value: object) -> object:
     return value if isinstance(value, str | int | float | None) else str(value)  # a path, or bytes
 
 
-def _field_place(kind: type | None, name: object) -> Node | None:
+def _field_place(kind: type | None, name: object) -> TreeNode | None:
     owners = kind.__mro__ if kind and kind is not dict else ()
     owner = next((it for it in owners if name in inspect.get_annotations(it)), None)
     return _class_place(owner, name)
 
 
-def _class_place(kind: type | None, field: object = None) -> Node | None:
+def _class_place(kind: type | None, field: object = None) -> TreeNode | None:
     """Where a class is defined, or one of its own fields."""
     file = kind and getattr(sys.modules.get(kind.__module__), "__file__", None)
     if kind and file and (line := _lines_in(file).get((kind.__name__, field))):
-        return Node(None, Style.VALUE, Origin("file", str(shown(file))), line)
+        return TreeNode(None, Style.VALUE, Origin("file", str(shown(file))), line)
     return None
 
 

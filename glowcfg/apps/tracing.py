@@ -19,7 +19,7 @@ from glowcfg.errors import SettingsError
 from glowcfg.origin import Origin
 from glowcfg.output.table import is_same
 from glowcfg.problems import Problems
-from glowcfg.schema.node import Node, Style
+from glowcfg.schema.node import Style, TreeNode
 from glowcfg.schema.registry import Registry
 from glowcfg.sources.command_line import Request, read_command_line
 from glowcfg.sources.overrides import given_by
@@ -60,7 +60,7 @@ def trace_of_job(config: DictConfig, overrides: Iterable[str]) -> Version:
 def traced(project: Project, request: Request, config: DictConfig) -> Tree:
     """The values are those of `config`, which Hydra composed for the request, as they are written."""
     ours = _own_tree(project, request)
-    theirs = node_for(config, Node(None, Style.VALUE, UNTRACED), without="hydra")
+    theirs = node_for(config, TreeNode(None, Style.VALUE, UNTRACED), without="hydra")
     root = _conformed(ours.root, theirs, 1)
     if own := ours.root.child("hydra"):
         root.content["hydra"] = own
@@ -85,7 +85,7 @@ def _own_tree(project: Project, request: Request) -> Tree:
     return Tree(editor.root, [], Order([], {}, {}, []))
 
 
-def _conformed(ours: Version | None, theirs: Node, time: int) -> Version:
+def _conformed(ours: Version | None, theirs: TreeNode, time: int) -> Version:
     """Their content, with our place and history wherever both trees speak of the same thing."""
     known = ours if ours and _corresponds(ours, theirs) else None
     time = known.time if known else max(time, ours.time if ours else 1)
@@ -103,7 +103,7 @@ def _conformed(ours: Version | None, theirs: Node, time: int) -> Version:
     return version
 
 
-def _corresponds(ours: Version, theirs: Node) -> bool:
+def _corresponds(ours: Version, theirs: TreeNode) -> bool:
     if ours.is_container or theirs.is_container:
         return type(ours.content) is type(theirs.content)
     if is_same(ours.natural, theirs.natural) or ours.source.kind == "argument":

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from glowcfg.problems import Problems
-from glowcfg.schema.node import Node
+from glowcfg.schema.node import TreeNode
 
 SELF = "_self_"
 _GROUP = re.compile(r"((?:(?:optional|override) +)*)([\w./-]+)(?:@([\w./-]*))?")
@@ -39,7 +39,7 @@ class DefaultsEntry(NamedTuple):
 
 
 def entries_of(
-    listed: Node | None, environ: Mapping[str, str], problems: Problems, *, may_call: bool = False
+    listed: TreeNode | None, environ: Mapping[str, str], problems: Problems, *, may_call: bool = False
 ) -> list[DefaultsEntry]:
     """With `may_call`, an option's name may call any resolver that OmegaConf has, as in Hydra."""
     if listed is None or listed.content is None:
@@ -53,7 +53,7 @@ def entries_of(
 
 
 def entry_of(
-    node: Node, environ: Mapping[str, str], problems: Problems, *, may_call: bool = False
+    node: TreeNode, environ: Mapping[str, str], problems: Problems, *, may_call: bool = False
 ) -> DefaultsEntry | None:
     entry = _parsed(node, environ)
     if entry is None:
@@ -67,7 +67,7 @@ def entry_of(
     return None
 
 
-def _parsed(node: Node, environ: Mapping[str, str]) -> DefaultsEntry | None:
+def _parsed(node: TreeNode, environ: Mapping[str, str]) -> DefaultsEntry | None:
     place = str(node.origin)
     if isinstance(node.content, str):
         name, at, package = _with_variables(node.content, environ).partition("@")

@@ -13,7 +13,7 @@ from glowcfg.problems import Problems
 from glowcfg.schema.binder import as_text, unknown_member
 from glowcfg.schema.containers import OPEN, Listing, Record, Union
 from glowcfg.schema.definition import MASK, REQUIRED, Definition, Scalar
-from glowcfg.schema.node import MISSING, Node, Style, node_of
+from glowcfg.schema.node import MISSING, Style, TreeNode, node_of
 from glowcfg.schema.registry import Registry, Section, fields_in
 from glowcfg.sources.given import Action, Given
 
@@ -41,7 +41,7 @@ class Editor:
         #: What to add to a refusal of the value that was given at a time.
         self.hints: dict[int, str] = {}
         #: Each group that was given another's values, as by `b: ${a}`, and a node with that other's key.
-        self.group_references: list[tuple[Definition, Node]] = []
+        self.group_references: list[tuple[Definition, TreeNode]] = []
         #: The groups that were given `???`.
         self.awaited_groups: list[Definition] = []
         self._source = DEFAULT
@@ -57,7 +57,7 @@ class Editor:
             self.hints[self.time] = given.hint
         self._apply_at(given.key, given.node, given.action)
 
-    def _apply_at(self, key: str, node: Node, action: Action) -> None:
+    def _apply_at(self, key: str, node: TreeNode, action: Action) -> None:
         found = self.registry.target(key, self._origin(node), self.problems)
         if found is None:
             return
@@ -75,7 +75,7 @@ class Editor:
             self.problems.add(self._origin(node), error)
             self.refused.add(flag.key)
 
-    def _apply_to_group(self, group: Definition, node: Node, action: Action) -> None:
+    def _apply_to_group(self, group: Definition, node: TreeNode, action: Action) -> None:
         if action is Action.DELETE:
             for flag in self.registry.flags_in(group):
                 self._apply_at(flag.key, node, action)
@@ -99,7 +99,9 @@ class Editor:
                 f"an option with {option}=OPTION."
             )
 
-    def _apply_to_members(self, group: Definition, node: Node, action: Action, lines: dict[str, int]) -> None:
+    def _apply_to_members(
+        self, group: Definition, node: TreeNode, action: Action, lines: dict[str, int]
+    ) -> None:
         """Within a group, a key may be any name of a flag, or go on with dots."""
         for name, child in node.children():
             key = f"{group.key}.{name}" if group.path else name
@@ -121,7 +123,7 @@ class Editor:
         hint = did_you_mean(name[:100], fields_in(outer), prefix) if self.problems.are_few else ""
         return f"there is no group {prefix}{abridge(name if name.isascii() else ascii(name))}.{hint}"
 
-    def _refer_to_group(self, group: Definition, node: Node) -> None:
+    def _refer_to_group(self, group: Definition, node: TreeNode) -> None:
         """`b: ${a}` has each flag of b take the one of a that has its name."""
         reference = _REFERENCE.fullmatch(node.content)
         if reference is None:
@@ -139,7 +141,7 @@ class Editor:
             if key in self.registry.flags if other else (given is None or node_at(given, steps)):
                 self._apply_at(flag.key, node.holding(f"${{{key}}}"), Action.ASSIGN)
 
-    def _apply_to_flag(self, flag: Definition, node: Node, action: Action) -> None:
+    def _apply_to_flag(self, flag: Definition, node: TreeNode, action: Action) -> None:
         parent = self._parent_of(flag)
         old = parent.child(flag.attribute)
         if action is Action.DELETE:
@@ -154,7 +156,7 @@ class Editor:
             self._may_add |= old is not None and old.content == {}  # there is no key to misspell
             self._write(flag, parent, flag.attribute, node, merges_missing=action is Action.MERGE)
 
-    def _reset(self, flag: Definition, parent: Version, node: Node) -> None:
+    def _reset(self, flag: Definition, parent: Version, node: TreeNode) -> None:
         """Goes back to the default, or to the application's replacement for it."""
         if node.content is not None:
             raise _Refused(f"~{flag.key} goes back to the default, so it takes no value.")
@@ -168,7 +170,7 @@ class Editor:
             default = node_of(flag.default, DEFAULT)
         self._put(parent, flag.attribute, self._planted(default))
 
-    def _append(self, flag: Definition, parent: Version, node: Node) -> None:
+    def _append(self, flag: Definition, parent: Version, node: TreeNode) -> None:
         """The first use of a repeated flag replaces what weaker sources gave. All count as one setting."""
         items, origins = self._repeats.get(flag.key, (None, []))
         if items is None or items is not parent.child(flag.attribute):
@@ -184,7 +186,7 @@ class Editor:
                 others.append(f"{len(origins) - 1 - _SHOWN_REPEATS} more")
             items.source = origins[0]._replace(detail="then " + ", ".join(others))
 
-    def _apply_within(self, flag: Definition, steps: Sequence[str], node: Node, action: Action) -> None:
+    def _apply_within(self, flag: Definition, steps: Sequence[str], node: TreeNode, action: Action) -> None:
         """A setting of something within a flag's value, such as `db.replicas.1.weight`."""
         if action is Action.MERGE and flag.type is OPEN:
             for step in reversed(steps):
@@ -228,7 +230,7 @@ class Editor:
             return self._own(parent, name)
         if isinstance(flag.type, Scalar | Listing):
             raise _Refused(f"{flag.label} holds nothing to set: expected {flag.type.expected}.")
-        return self._put(parent, name, self._planted(Node({}, Style.VALUE, self._source)))
+        return self._put(parent, name, self._planted(TreeNode({}, Style.VALUE, self._source)))
 
     def _member(self, owner: Definition, parent: Version, name: str) -> Definition:
         """What a setting may change within a container. An open mapping takes a new key only after a `+`."""
@@ -248,7 +250,7 @@ class Editor:
             raise _Refused(f"there is no {shown}.{hint} A new key needs a + before its setting.")
         return member
 
-    def _refuse_existing(self, flag: Definition, steps: Sequence[str], node: Node) -> None:
+    def _refuse_existing(self, flag: Definition, steps: Sequence[str], node: TreeNode) -> None:
         """As in Hydra, `+` may not replace a single value of an open subtree, unless that is null."""
         resolver = self._resolver()
         found = resolver.find([*map(str, flag.path), *steps])
@@ -260,7 +262,7 @@ class Editor:
             key = ".".join([*map(str, flag.path), *steps])
             raise _Refused(f"{key} is already set. Leave out the +, or write ++{key} to add or change it.")
 
-    def _delete(self, flag: Definition, steps: Sequence[str], node: Node) -> None:
+    def _delete(self, flag: Definition, steps: Sequence[str], node: TreeNode) -> None:
         resolver, path = self._resolver(), [*map(str, flag.path), *steps]
         found, key = resolver.find(path), ".".join(path)
         if found is None:
@@ -287,7 +289,7 @@ class Editor:
             self._put(outer, owner.attribute, shorter)
 
     def _write(
-        self, flag: Definition, parent: Version, name: str, node: Node, *, merges_missing: bool
+        self, flag: Definition, parent: Version, name: str, node: TreeNode, *, merges_missing: bool
     ) -> None:
         """Mappings merge, and anything else replaces.
 
@@ -310,7 +312,7 @@ class Editor:
                 return
         self._put(parent, name, self._planted(node))
 
-    def _merge(self, flag: Definition, mapping: Version, node: Node) -> None:
+    def _merge(self, flag: Definition, mapping: Version, node: TreeNode) -> None:
         for name, child in node.children():
             try:
                 member = self._member(flag, mapping, name)
@@ -331,7 +333,7 @@ class Editor:
         parent.content[flag.attribute if type(parent.content) is dict else int(flag.attribute)] = copy
         return copy
 
-    def _duplicated(self, node: Node, time: int) -> Version:
+    def _duplicated(self, node: TreeNode, time: int) -> Version:
         copies = {name: self._duplicated(child, time) for name, child in node.children()}
         content = (
             list(copies.values())
@@ -342,13 +344,13 @@ class Editor:
         )
         return Version(node, content, node.source, time, self._owner)
 
-    def _unpacked(self, flag: Definition, node: Node) -> Node:
+    def _unpacked(self, flag: Definition, node: TreeNode) -> TreeNode:
         try:
             return flag.type.unpack(node)
         except ValueError as error:
             raise _Refused(flag.refusal(as_text(node), f"{error}{self.hints.get(self.time, '')}")) from None
 
-    def _planted(self, node: Node) -> Version:
+    def _planted(self, node: TreeNode) -> Version:
         content = node.content
         if type(content) is list:
             content = [self._planted(item) for item in content]
@@ -377,7 +379,7 @@ class Editor:
         node = self.root
         for step in map(str, flag.path[:-1]):
             if (child := node.child(step)) is None or not child.is_container:
-                self._put(node, step, self._planted(Node({}, Style.VALUE, self._source)))
+                self._put(node, step, self._planted(TreeNode({}, Style.VALUE, self._source)))
             node = self._own(node, step)
         return node
 
@@ -397,11 +399,11 @@ class Editor:
         """One for the tree as it is now, whose mistakes may yet be mended by later settings."""
         return Resolver(self.registry, self.root, self.outside, Problems(), runs_checks=False)
 
-    def _origin(self, node: Node) -> Origin:
+    def _origin(self, node: TreeNode) -> Origin:
         return self._source.at(node.line) if node.line else self._source
 
 
-def _as_first_given(node: Version) -> Node:
+def _as_first_given(node: Version) -> TreeNode:
     """A value without what later settings changed in it."""
     if not node.is_container:
         return node
@@ -418,14 +420,14 @@ def _known_fields(owner: Definition) -> dict[str, Definition]:
     }
 
 
-def _is_other_record(flag: Definition, old: Version, node: Node) -> bool:
+def _is_other_record(flag: Definition, old: Version, node: TreeNode) -> bool:
     """Whether a mapping names another of a union's records, and so has nothing to take from the old one."""
     tags = flag.type.tags() if isinstance(flag.type, Union) and flag.type is not OPEN else ()
     given = ((old.child(tag), node.content.get(tag)) for tag in tags)
     return any(before and after and before.content != after.content for before, after in given)
 
 
-def _refuse_if_hydra_does(key: str, resolver: Resolver, flag: Definition, node: Node) -> None:
+def _refuse_if_hydra_does(key: str, resolver: Resolver, flag: Definition, node: TreeNode) -> None:
     """Hydra resolves what it is to remove, though not what is within that. A program may have resolvers."""
     from hydra import __version__
 

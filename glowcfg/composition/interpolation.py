@@ -20,7 +20,7 @@ from glowcfg.problems import Mistakes, Problems, located
 from glowcfg.schema.binder import Binder
 from glowcfg.schema.containers import OPEN, Union
 from glowcfg.schema.definition import MASK, REQUIRED, Definition, Scalar
-from glowcfg.schema.node import MISSING, Node, Style, node_of
+from glowcfg.schema.node import MISSING, Style, TreeNode, node_of
 from glowcfg.schema.registry import Registry, Section, fields_in, split_key
 from glowcfg.schema.scalars import String
 from glowcfg.sources.environment import flag_of
@@ -31,7 +31,7 @@ MAX_PARSED_CHARACTERS = 100_000
 #: Stands for a part of a value that could not be resolved.
 _UNKNOWN = "_not_resolved_"
 
-Found = tuple[Definition, Node]
+Found = tuple[Definition, TreeNode]
 
 
 class Unresolved(str):
@@ -73,7 +73,7 @@ class _AlreadyReported(Exception):
 class _Subtree:
     """A list or a mapping that an interpolation names. Within text it reads as it does in Hydra."""
 
-    def __init__(self, flag: Definition, node: Node, value: object) -> None:
+    def __init__(self, flag: Definition, node: TreeNode, value: object) -> None:
         self.flag, self.node, self.value = flag, node, value
 
     def __str__(self) -> str:
@@ -101,7 +101,7 @@ class Resolver(Binder):
         #: By the key of each value that holds an interpolation.
         self.readings: dict[str, Reading] = {}
         self.hints: dict[int, str] = {}
-        self._values: dict[tuple[str | int, ...], tuple[Node, object, int]] = {}
+        self._values: dict[tuple[str | int, ...], tuple[TreeNode, object, int]] = {}
         self._failures: dict[tuple[str | int, ...], Unresolvable] = {}
         #: The interpolations whose text is being evaluated, and those whose value is being made.
         self._chain: list[str] = []
@@ -109,7 +109,7 @@ class Resolver(Binder):
         self._size = self._length = self._parsed_length = 0
         self._parsed: set[str] = set()
 
-    def value(self, flag: Definition, node: Node) -> object:
+    def value(self, flag: Definition, node: TreeNode) -> object:
         """Like `bind`, but once for each node. Each further use counts against the limit on values."""
         known, value, size = self._values.get(flag.path, (None, None, 0))
         if known is not node:
@@ -120,7 +120,7 @@ class Resolver(Binder):
             self.grow(node, size, 0)
         return value
 
-    def bind(self, flag: Definition, node: Node) -> object:
+    def bind(self, flag: Definition, node: TreeNode) -> object:
         self._size += 1
         if type(node.content) is str:
             if node.is_template:
@@ -141,12 +141,12 @@ class Resolver(Binder):
                 return REQUIRED
         return self._group(flag, node) if isinstance(flag.type, Section) else super().bind(flag, node)
 
-    def refuse(self, flag: Definition, node: Node, reason: str) -> object:
+    def refuse(self, flag: Definition, node: TreeNode, reason: str) -> object:
         reading = self.readings.get(flag.key)
         source = f" The value is {reading}." if reading and str(reading) else ""
         return super().refuse(flag, node, reason + source + self.hints.get(getattr(node, "time", 0), ""))
 
-    def _group(self, group: Definition, node: Node) -> object:
+    def _group(self, group: Definition, node: TreeNode) -> object:
         members = {name: self._step(group, node, name) for name in fields_in(group)}
         values = {name: self.value(*found) if found else REQUIRED for name, found in members.items()}
         return REQUIRED if any(value is REQUIRED for value in values.values()) else values
@@ -161,7 +161,7 @@ class Resolver(Binder):
             found = found and self._step(*found, step)
         return found
 
-    def follow(self, flag: Definition, node: Node) -> Found | None:
+    def follow(self, flag: Definition, node: TreeNode) -> Found | None:
         """The list or mapping that an interpolation stands for, if it stands for one."""
         if not node.is_template:
             return flag, node
@@ -178,7 +178,7 @@ class Resolver(Binder):
         is_opaque = self.registry.is_open and not node.content.startswith(("${oc.create", "${oc.dict"))
         return (flag, node) if is_opaque else (flag, node_of(result, node.origin))
 
-    def _step(self, flag: Definition, node: Node, name: str) -> Found | None:
+    def _step(self, flag: Definition, node: TreeNode, name: str) -> Found | None:
         member = flag.member(name)
         if member is None or not (node.is_container or isinstance(flag.type, Section)):
             return None
@@ -186,12 +186,12 @@ class Resolver(Binder):
         if type(node.content) is list and child:
             member = member._replace(path=(*member.path[:-1], int(name)))
         if child is None and isinstance(member.type, Section):
-            child = Node({}, Style.VALUE, DEFAULT)
+            child = TreeNode({}, Style.VALUE, DEFAULT)
         if child is None and type(node.content) is dict and member.default is not REQUIRED:
             child = node_of(member.default, DEFAULT)
         return (member, child) if child else None
 
-    def _resolved(self, flag: Definition, node: Node) -> object:
+    def _resolved(self, flag: Definition, node: TreeNode) -> object:
         try:
             with _entering(self._pending, flag.label):
                 expansion = _Expansion(self, flag, node)
@@ -228,7 +228,7 @@ class Resolver(Binder):
                     self._failures[expansion.flag.path] = error
                 raise _blamed(error, expansion.flag, expansion.node) from None
 
-    def will_parse(self, node: Node, text: str) -> None:
+    def will_parse(self, node: TreeNode, text: str) -> None:
         if text not in self._parsed:
             self._parsed.add(text)
             self._parsed_length += len(text)
@@ -236,7 +236,7 @@ class Resolver(Binder):
             limit = f"{MAX_PARSED_CHARACTERS:,} characters in values that call resolvers"
             raise Mistakes([located(node.origin, f"over the limit of {limit}.")])
 
-    def grow(self, node: Node, size: int, length: int) -> None:
+    def grow(self, node: TreeNode, size: int, length: int) -> None:
         self._size, self._length = self._size + size, self._length + length
         if self._size > 2 * MAX_VALUES or self._length > MAX_BYTES:
             limit = f"{MAX_BYTES >> 20} MiB" if self._length > MAX_BYTES else f"{MAX_VALUES:,} values"
@@ -245,7 +245,7 @@ class Resolver(Binder):
             )
 
 
-def _blamed(error: Unresolvable, flag: Definition, node: Node) -> Unresolvable:
+def _blamed(error: Unresolvable, flag: Definition, node: TreeNode) -> Unresolvable:
     error.culprit = error.culprit or (flag.key, node.origin)
     return error
 
@@ -287,7 +287,7 @@ def _going_on(step: Callable[..., object], failures: list[Unresolvable]) -> Call
 class _Expansion:
     """The expansion of one value."""
 
-    def __init__(self, resolver: Resolver, flag: Definition, node: Node) -> None:
+    def __init__(self, resolver: Resolver, flag: Definition, node: TreeNode) -> None:
         self.resolver, self.flag, self.node = resolver, flag, node
         self.reading = Reading([], [])
         self.outside, self.is_secret = resolver.outside, flag.secret
@@ -340,7 +340,7 @@ class _Expansion:
             path = [*map(str, flag.path), *steps]
         return path
 
-    def value_of(self, name: str, flag: Definition, node: Node) -> object:
+    def value_of(self, name: str, flag: Definition, node: TreeNode) -> object:
         self._refuse_secret(flag)
         self.reading.keys.append(flag.key)
         if node.is_missing:
@@ -375,7 +375,7 @@ class _Expansion:
             container.value = self._bound(container.flag, container.node)
         return container
 
-    def _bound(self, flag: Definition, node: Node) -> object:
+    def _bound(self, flag: Definition, node: TreeNode) -> object:
         value = self.resolver.value(flag, node)
         if value is REQUIRED:
             raise _AlreadyReported

@@ -8,7 +8,7 @@ from glowcfg.composition.defaults_list import SELF, DefaultsEntry, entries_of, e
 from glowcfg.composition.search_path import DEFAULT_OPTION, PRESET, SearchPath, find_in
 from glowcfg.errors import SettingsError
 from glowcfg.problems import Problems, warn
-from glowcfg.schema.node import Node
+from glowcfg.schema.node import TreeNode
 from glowcfg.schema.registry import Registry
 from glowcfg.sources.document import Document, empty_document, read_document, require_mapping
 
@@ -18,7 +18,7 @@ GLOBAL = "_global_"
 class ConfigFile(NamedTuple):
     path: Path
     #: Its values, without the defaults list.
-    body: Node
+    body: TreeNode
     #: What its `# @package` comment says.
     header: str | None
     entries: list[DefaultsEntry]
@@ -97,7 +97,7 @@ class Library:
     def _is_closed(self, group: str, header: str | None) -> bool:
         return header == GLOBAL or (header or group).replace("/", ".") in self.registry.groups
 
-    def _chosen_in_body(self, document: Document) -> dict[str, Node]:
+    def _chosen_in_body(self, document: Document) -> dict[str, TreeNode]:
         """Entries such as `fp16: clip`, which choose an option where `fp16: {...}` would set flags."""
         return {
             key: node
@@ -108,7 +108,7 @@ class Library:
         }
 
     def _for_declared_groups(
-        self, listed: list[DefaultsEntry], chosen: dict[str, Node], own_group: str, is_primary: bool
+        self, listed: list[DefaultsEntry], chosen: dict[str, TreeNode], own_group: str, is_primary: bool
     ) -> list[DefaultsEntry]:
         """A declared group can be named from any folder, and be chosen in the body as by an `override`."""
         first, others, overrides = [], [], []
@@ -142,7 +142,7 @@ def header_of(document: Document, group: str, option: str) -> str | None:
     return str(document.package).replace("_group_", group.replace("/", ".")).replace("_name_", option)
 
 
-def body_without(document: Document, keys: set[str]) -> Node:
+def body_without(document: Document, keys: set[str]) -> TreeNode:
     if not keys & document.entries.keys():
         return document.root
     return document.root.holding({key: node for key, node in document.entries.items() if key not in keys})

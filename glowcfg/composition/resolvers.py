@@ -10,7 +10,7 @@ from glowcfg.origin import DEFAULT
 from glowcfg.problems import warn
 from glowcfg.schema import words
 from glowcfg.schema.binder import as_text
-from glowcfg.schema.node import Node, Style
+from glowcfg.schema.node import Style, TreeNode
 
 Resolvers = Mapping[str, Callable[..., object]]
 
@@ -126,7 +126,7 @@ def _decoded(text: str, caller: Caller) -> object:
     if not (words.is_bracketed(text) or words.is_quoted(text.strip())):
         return None if text.strip().lower() == "null" else text
     try:
-        return as_text(words.parse(Node(text, Style.TEXT, DEFAULT)))
+        return as_text(words.parse(TreeNode(text, Style.TEXT, DEFAULT)))
     except ValueError as error:
         raise Unresolvable(f"oc.decode {error}") from None
 

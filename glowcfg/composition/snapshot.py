@@ -16,7 +16,7 @@ from glowcfg.schema.binder import Binder, as_text
 from glowcfg.schema.containers import OPEN
 from glowcfg.schema.definition import MASK, REQUIRED, Definition, Scalar, Written
 from glowcfg.schema.frozen import FrozenDict
-from glowcfg.schema.node import Node
+from glowcfg.schema.node import TreeNode
 from glowcfg.schema.registry import Registry, Section, fields_in, split_key
 from glowcfg.sources.given import Given
 
@@ -189,11 +189,11 @@ def part_at(flag: Definition, value: object, steps: list[str]) -> tuple[Definiti
     return flag, value
 
 
-def _is_concrete(flag: Definition, node: Node) -> bool:
+def _is_concrete(flag: Definition, node: TreeNode) -> bool:
     return not (node.is_template or node.is_missing or (flag.secret and node.content == MASK))
 
 
-def _earlier_value(flag: Definition, node: Node) -> object:
+def _earlier_value(flag: Definition, node: TreeNode) -> object:
     """A value that was replaced.
 
     One that interpolates, or is only part of a record, stays as it was written.

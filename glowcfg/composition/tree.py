@@ -4,18 +4,18 @@ from collections.abc import Iterator, Sequence
 from typing import cast
 
 from glowcfg.origin import DEFAULT, Origin
-from glowcfg.schema.node import Node, Style
+from glowcfg.schema.node import Style, TreeNode
 
 #: The content of a key that was removed.
 REMOVED = Ellipsis
 
 
-class Version(Node):
+class Version(TreeNode):
     """A node in the tree. A mapping's content is changed in place, and anything else is replaced."""
 
     __slots__ = ("owner", "previous", "time")
 
-    def __init__(self, node: Node, content: object, source: Origin, time: int, owner: object) -> None:
+    def __init__(self, node: TreeNode, content: object, source: Origin, time: int, owner: object) -> None:
         self.content, self.style, self.source = content, node.style, source
         self.line, self.key = node.line, node.key
         #: How many settings had been applied when it was. Defaults are at 0.
@@ -24,7 +24,7 @@ class Version(Node):
         self.owner = owner
         self.previous: Version | None = None
 
-    def children(self) -> list[tuple[str, Node]]:
+    def children(self) -> list[tuple[str, TreeNode]]:
         return [(name, child) for name, child in super().children() if child.content is not REMOVED]
 
     def child(self, name: str) -> "Version | None":
@@ -48,16 +48,16 @@ class Version(Node):
         return _linked, (states,)
 
 
-def _linked(states: list[tuple[object, Style, Origin, int, Node | None, int]]) -> Version | None:
+def _linked(states: list[tuple[object, Style, Origin, int, TreeNode | None, int]]) -> Version | None:
     previous = None
     for content, style, source, line, key, time in states:
-        version = Version(Node(None, style, source, line), content, source, time, None)
+        version = Version(TreeNode(None, style, source, line), content, source, time, None)
         version.key, version.previous, previous = key, previous, version
     return previous
 
 
 def empty_tree() -> Version:
-    return Version(Node(None, Style.VALUE, DEFAULT), {}, DEFAULT, 0, None)
+    return Version(TreeNode(None, Style.VALUE, DEFAULT), {}, DEFAULT, 0, None)
 
 
 def node_at(root: Version, path: Sequence[str | int]) -> Version | None:
@@ -77,7 +77,7 @@ def versions_at(root: Version, path: Sequence[str | int]) -> list[Version]:
     return versions
 
 
-def states_at(root: Version, path: Sequence[str | int]) -> Iterator[tuple[Version, Node]]:
+def states_at(root: Version, path: Sequence[str | int]) -> Iterator[tuple[Version, TreeNode]]:
     """What a path held after each setting that changed it, with the node that this setting wrote."""
     versions = versions_at(root, path)
     for version, following in zip(versions, [*versions[1:], None], strict=False):
@@ -102,7 +102,7 @@ def _descendants(node: Version) -> Iterator[Version]:
                 yield from _descendants(version)
 
 
-def _as_of(node: Version, time: int) -> Node:
+def _as_of(node: Version, time: int) -> TreeNode:
     if not node.is_container:
         return node
     members = {}

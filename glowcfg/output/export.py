@@ -16,7 +16,7 @@ from glowcfg.output.table import Row, is_same
 from glowcfg.problems import Problems
 from glowcfg.schema.containers import OPEN, List
 from glowcfg.schema.definition import MASK, REQUIRED, Definition, Scalar
-from glowcfg.schema.node import Node, Style, node_of
+from glowcfg.schema.node import Style, TreeNode, node_of
 from glowcfg.schema.registry import GFLAGS_NAMING, Naming, Registry
 from glowcfg.schema.scalars import FALSE_WORDS, TRUE_WORDS
 from glowcfg.schema.words import escape_interpolations
@@ -158,7 +158,7 @@ def _text(row: Row) -> str:
         return MASK
     candidates = zip(_texts(flag, row.value, masks=False), _texts(flag, row.value, masks=True), strict=False)
     for text, masked in candidates:
-        if _loads_back(row, [Node(text, Style.TEXT, DEFAULT)], Action.FORCE):
+        if _loads_back(row, [TreeNode(text, Style.TEXT, DEFAULT)], Action.FORCE):
             return masked
     lack = "null" if row.value is None else "this value"
     raise _Unwritable(
@@ -180,7 +180,7 @@ def _texts(flag: Definition, value: object, *, masks: bool) -> list[str]:
     return [as_json]
 
 
-def _loads_back(row: Row, nodes: list[Node], action: Action) -> bool:
+def _loads_back(row: Row, nodes: list[TreeNode], action: Action) -> bool:
     if row.definition.secret or not row.definition.path:
         return True
     registry, problems = Registry(), Problems()

@@ -10,7 +10,7 @@ from glowcfg.reads.verdict import LEAVE_OUT, Reasons
 from glowcfg.schema.binder import Binder
 from glowcfg.schema.definition import Definition
 from glowcfg.schema.needs import Need
-from glowcfg.schema.node import Node, Style
+from glowcfg.schema.node import Style, TreeNode
 from glowcfg.schema.scalars import Boolean
 
 
@@ -31,7 +31,7 @@ def _need_for(text: str, config: Config) -> Need:
         setting = f"{key}={'true' if isinstance(other.type, Boolean) else 'VALUE'}"
         return Need(f"needs {key}", [setting], lambda config, facts: value)
     problems = Problems()
-    meant = Binder(problems, runs_checks=False).bind(other, Node(wanted, Style.TEXT, DEFAULT))
+    meant = Binder(problems, runs_checks=False).bind(other, TreeNode(wanted, Style.TEXT, DEFAULT))
     problems.refuse()
     return Need(f"needs {text}", [text], lambda config, facts: value == meant)
 

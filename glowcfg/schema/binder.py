@@ -10,7 +10,7 @@ from glowcfg.problems import Problems, located, warn
 from glowcfg.schema.containers import OPEN, Dict, List, Listing, Record, Tuple, Union
 from glowcfg.schema.definition import MASK, REQUIRED, Definition, FlagType, Scalar
 from glowcfg.schema.frozen import FrozenDict
-from glowcfg.schema.node import Node, Style
+from glowcfg.schema.node import Style, TreeNode
 from glowcfg.schema.scalars import String
 
 #: Config files travel, so only these may name code to load.
@@ -23,14 +23,14 @@ class Binder:
     def __init__(self, problems: Problems, *, runs_checks: bool = True) -> None:
         self.problems, self.runs_checks = problems, runs_checks
 
-    def bind(self, flag: Definition, node: Node) -> object:
+    def bind(self, flag: Definition, node: TreeNode) -> object:
         try:
             value = self._converted(flag, flag.type, node)
         except ValueError as error:
             return self.refuse(flag, node, str(error))
         return self.checked(flag, node, value) if flag.options and value is not REQUIRED else value
 
-    def checked(self, flag: Definition, node: Node, value: object) -> object:
+    def checked(self, flag: Definition, node: TreeNode, value: object) -> object:
         """The value, if its source may give it and its flag's own functions accept it."""
         if not self.runs_checks:
             return value
@@ -47,11 +47,11 @@ class Binder:
             return self.refuse(flag, node, reason)
         return value
 
-    def refuse(self, flag: Definition, node: Node, reason: str) -> object:
+    def refuse(self, flag: Definition, node: TreeNode, reason: str) -> object:
         self.problems.add(node.origin, flag.refusal(as_text(node), reason))
         return REQUIRED
 
-    def _converted(self, flag: Definition, kind: FlagType, node: Node) -> object:
+    def _converted(self, flag: Definition, kind: FlagType, node: TreeNode) -> object:
         if node.content is None:
             if not kind.nullable:
                 raise kind.refusal(_instead_of_null(kind))
@@ -74,7 +74,7 @@ class Binder:
             return self._record(flag, kind, node)
         raise kind.refusal()
 
-    def _items(self, flag: Definition, kind: Listing, node: Node) -> object:
+    def _items(self, flag: Definition, kind: Listing, node: TreeNode) -> object:
         if isinstance(kind, Tuple) and len(node.content) != len(kind.items):
             raise kind.refusal()
         items = [
@@ -83,7 +83,7 @@ class Binder:
         ]
         return REQUIRED if any(item is REQUIRED for item in items) else kind.build(items)
 
-    def _mapping(self, flag: Definition, kind: Dict, node: Node) -> object:
+    def _mapping(self, flag: Definition, kind: Dict, node: TreeNode) -> object:
         members: dict[object, object] = {}
         for name, child in node.children():
             try:
@@ -98,7 +98,7 @@ class Binder:
                 members[key] = self.bind(member, child)
         return REQUIRED if any(member is REQUIRED for member in members.values()) else FrozenDict(members)
 
-    def _record(self, flag: Definition, kind: Record, node: Node) -> object:
+    def _record(self, flag: Definition, kind: Record, node: TreeNode) -> object:
         before, given = self.problems.count, dict(self._given_fields(flag, kind, node))
         strangers = [key for key, child in node.children() if child not in given.values()][:100]
         values = {}
@@ -128,7 +128,7 @@ class Binder:
             self.problems.add(node.origin, f"{flag.label}: {shown}" if flag.path else shown)
         return REQUIRED if reasons else made
 
-    def _given_fields(self, flag: Definition, kind: Record, node: Node) -> Iterator[tuple[str, Node]]:
+    def _given_fields(self, flag: Definition, kind: Record, node: TreeNode) -> Iterator[tuple[str, TreeNode]]:
         seen: set[str] = set()
         for name, child in node.children():
             field = self.field_named(flag, kind, name, child)
@@ -140,7 +140,7 @@ class Binder:
                 seen.add(field)
                 yield field, child
 
-    def field_named(self, flag: Definition, kind: Record, name: str, node: Node) -> str | None:
+    def field_named(self, flag: Definition, kind: Record, name: str, node: TreeNode) -> str | None:
         if field := kind.member(flag, name):
             return field.attribute
         field = next((it for it in kind.fields.values() if name in (*it.aliases, *it.former_names)), None)
@@ -148,7 +148,7 @@ class Binder:
             warn(located(node.origin, f"{flag.inner(name, kind).label} is now called {field.attribute}."))
         return field.attribute if field else None
 
-    def _chosen(self, flag: Definition, kind: Union, node: Node) -> object:
+    def _chosen(self, flag: Definition, kind: Union, node: TreeNode) -> object:
         candidates = kind.candidates(node)
         if len(candidates) == 1 and (node.is_container or kind.nullable):
             return None if node.content is None else self._converted(flag, candidates[0], node)
@@ -170,7 +170,7 @@ class Binder:
         raise kind.refusal("".join(objections) or did_you_mean(str(node.content)[:100], kind.choices))
 
 
-def as_text(node: Node) -> object:
+def as_text(node: TreeNode) -> object:
     """Plain data in which each single value is still as its source gave it."""
     if type(node.content) is list:
         return [as_text(item) for item in node.content]
@@ -235,7 +235,7 @@ def _objection(flag: Definition, value: object) -> str | None:
     return None
 
 
-def _untrusted(node: Node) -> Origin | None:
+def _untrusted(node: TreeNode) -> Origin | None:
     return next((each.origin for each in node.walk() if each.source.kind not in _TRUSTED_KINDS), None)
 
 

@@ -9,7 +9,7 @@ from glowcfg.schema import words
 from glowcfg.schema.definition import MASK, Definition, FlagType, Scalar
 from glowcfg.schema.frozen import FrozenList, frozen_subclass, plain_class_of
 from glowcfg.schema.hooks import peek
-from glowcfg.schema.node import Node, Style, fields_of, is_position, key_text
+from glowcfg.schema.node import Style, TreeNode, fields_of, is_position, key_text
 from glowcfg.schema.scalars import AnyScalar, Boolean, Choice, Double, Integer, String
 
 #: Text in these styles has not been looked into yet, so brackets in it make a list or a mapping.
@@ -17,7 +17,7 @@ _UNREAD = (Style.ARGUMENT, Style.TEXT, Style.VALUE)
 
 
 class Container(FlagType):
-    def unpack(self, node: Node) -> Node:
+    def unpack(self, node: TreeNode) -> TreeNode:
         if type(node.content) is str and node.style in _UNREAD and words.is_bracketed(node.content):
             return words.parse(node)
         return node
@@ -38,7 +38,7 @@ class Listing(Container):
             return False
         return all(_fits(self.item_at(position), item) for position, item in enumerate(value))
 
-    def unpack(self, node: Node) -> Node:
+    def unpack(self, node: TreeNode) -> TreeNode:
         node = super().unpack(node)
         if (
             type(node.content) is not str
@@ -133,7 +133,7 @@ class Dict(Container):
     def _name_of(self, key: object) -> str:
         return key_text(key) if isinstance(self.keys, AnyScalar) else self.keys.text(key)
 
-    def unpack(self, node: Node) -> Node:
+    def unpack(self, node: TreeNode) -> TreeNode:
         node = super().unpack(node)
         if type(node.content) is not dict or isinstance(self.keys, String | AnyScalar):
             return node
@@ -257,7 +257,7 @@ class Union(Container):
     def choice_for(self, value: object) -> FlagType:
         return next(option for option in self.options if option.fits(value)).choice_for(value)
 
-    def unpack(self, node: Node) -> Node:
+    def unpack(self, node: TreeNode) -> TreeNode:
         if type(node.content) is not str or all(isinstance(option, Scalar) for option in self.options):
             return node
         takes_text = any(isinstance(option, String) for option in self.options)
@@ -266,7 +266,7 @@ class Union(Container):
             return listing.unpack(node)
         return node if takes_text and node.style is Style.VALUE else super().unpack(node)
 
-    def candidates(self, node: Node) -> Sequence[FlagType]:
+    def candidates(self, node: TreeNode) -> Sequence[FlagType]:
         if type(node.content) is dict:
             mappings = [option for option in self.options if isinstance(option, Dict | Record)]
             return sorted(mappings, key=lambda option: not _has_just_these_keys(option, node))
@@ -291,7 +291,7 @@ class Union(Container):
         return {it.attribute for it in fields if isinstance(it.type, Choice) and len(it.type.choices) == 1}
 
 
-def _has_just_these_keys(kind: FlagType, node: Node) -> bool:
+def _has_just_these_keys(kind: FlagType, node: TreeNode) -> bool:
     return isinstance(kind, Record) and kind.fields.keys() == node.content.keys()
 
 
@@ -324,14 +324,14 @@ class Open(Union):
             return self.dict
         return self.list if isinstance(value, list) else self.scalar
 
-    def unpack(self, node: Node) -> Node:
+    def unpack(self, node: TreeNode) -> TreeNode:
         if type(node.content) is not str:
             return node
         if node.style is Style.TEXT and not words.is_bracketed(node.content):
             return node.holding(None) if node.content == "null" else node
         return words.parse(node) if node.style in (Style.ARGUMENT, Style.TEXT) else node
 
-    def candidates(self, node: Node) -> Sequence[FlagType]:
+    def candidates(self, node: TreeNode) -> Sequence[FlagType]:
         return [self.choice_for(node.content)]
 
     def member(self, owner: Definition, name: str) -> Definition:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypedDict, TypeVar, Unpack, overload
 
 from glowcfg.phrases import abridge
 from glowcfg.schema.needs import Needs
-from glowcfg.schema.node import Node
+from glowcfg.schema.node import TreeNode
 from glowcfg.schema.words import spell
 
 T = TypeVar("T")
@@ -141,7 +141,7 @@ class FlagType:
         """The type itself, or the choice of a union that a converted value belongs to."""
         return self
 
-    def unpack(self, node: Node) -> Node:
+    def unpack(self, node: TreeNode) -> TreeNode:
         """The list or mapping that a node's text spells for this type, or else the node."""
         return node
 
@@ -165,7 +165,7 @@ class Scalar(FlagType):
     #: Whether `read` is also given a list or a mapping, to make one value of it.
     reads_containers = False
 
-    def read(self, node: Node) -> object:
+    def read(self, node: TreeNode) -> object:
         return self.convert(node.content)
 
     def convert(self, value: object) -> object:

@@ -40,7 +40,7 @@ class Style(Enum):
 _INTERPOLATING = (Style.YAML, Style.QUOTED, Style.ARGUMENT, Style.WORD)
 
 
-class Node:
+class TreeNode:
     """`content` is a list of nodes, a dict of nodes by the text of their keys, or else a single value."""
 
     __slots__ = ("content", "key", "line", "source", "style")
@@ -48,7 +48,7 @@ class Node:
     def __init__(self, content: Any, style: Style, source: Origin, line: int = 0) -> None:
         self.content, self.style, self.source, self.line = content, style, source, line
         #: The key that it stands under, where that need not be text. `1: a` has the number for its key.
-        self.key: Node | None = None
+        self.key: TreeNode | None = None
 
     @property
     def origin(self) -> Origin:
@@ -76,23 +76,23 @@ class Node:
             return content
         return _typed_as_yaml(content) if self.style is Style.YAML else typed_as_word(content)
 
-    def children(self) -> "list[tuple[str, Node]]":
+    def children(self) -> "list[tuple[str, TreeNode]]":
         """What a container holds, by key or by position."""
         if type(self.content) is list:
             return [(str(position), item) for position, item in enumerate(self.content)]
         return list(self.content.items()) if type(self.content) is dict else []
 
-    def child(self, name: str) -> "Node | None":
+    def child(self, name: str) -> "TreeNode | None":
         """What a container holds under a key or at a position."""
         if type(self.content) is dict:
-            found: Node | None = self.content.get(name)
+            found: TreeNode | None = self.content.get(name)
         elif type(self.content) is list and is_position(name) and int(name) < len(self.content):
             found = self.content[int(name)]
         else:
             found = None
         return found
 
-    def walk(self) -> "Iterator[Node]":
+    def walk(self) -> "Iterator[TreeNode]":
         yield self
         for _, child in self.children():
             yield from child.walk()
@@ -107,31 +107,31 @@ class Node:
             }
         return self.natural
 
-    def holding(self, content: object, style: Style | None = None) -> "Node":
+    def holding(self, content: object, style: Style | None = None) -> "TreeNode":
         """Other content from the same place."""
-        node = Node(content, style or self.style, self.source, self.line)
+        node = TreeNode(content, style or self.style, self.source, self.line)
         node.key = self.key
         return node
 
 
-def node_of(value: object, source: Origin, text_style: Style = Style.VALUE, depth: int = 0) -> Node:
+def node_of(value: object, source: Origin, text_style: Style = Style.VALUE, depth: int = 0) -> TreeNode:
     """The node for Python data. Its strings get `text_style`."""
     if type(value) in (bool, int, float) or value is None:
-        return Node(value, Style.VALUE, source)
+        return TreeNode(value, Style.VALUE, source)
     if isinstance(value, str):
-        return Node(value, text_style, source)
+        return TreeNode(value, text_style, source)
     if depth > MAX_DEPTH:
         raise SettingsError(f"the value is over the limit of {MAX_DEPTH} levels of nesting.")
     if isinstance(value, list | tuple):
-        return Node([node_of(item, source, text_style, depth + 1) for item in value], Style.VALUE, source)
+        return TreeNode([node_of(item, source, text_style, depth + 1) for item in value], Style.VALUE, source)
     members = value if isinstance(value, Mapping) else fields_of(value)
     if members is None:
-        return Node(value, Style.VALUE, source)
+        return TreeNode(value, Style.VALUE, source)
     content = {}
     for key, member in members.items():
         child = content[key_text(key)] = node_of(member, source, text_style, depth + 1)
-        child.key = None if type(key) is str else Node(key, Style.VALUE, source)
-    return Node(content, Style.VALUE, source)
+        child.key = None if type(key) is str else TreeNode(key, Style.VALUE, source)
+    return TreeNode(content, Style.VALUE, source)
 
 
 def fields_of(value: object) -> dict[str, object] | None:

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, NewType, SupportsFloat, SupportsIndex
 
 from glowcfg.errors import did_you_mean
 from glowcfg.schema.definition import Scalar
-from glowcfg.schema.node import Node
+from glowcfg.schema.node import TreeNode
 
 if TYPE_CHECKING:
     # A width is a run-time check, so type checkers see plain integers.
@@ -274,7 +274,7 @@ class AnyScalar(Scalar):
     name = "any"
     expected = "text, a number, true, false or null"
 
-    def read(self, node: Node) -> object:
+    def read(self, node: TreeNode) -> object:
         return self.convert(node.natural)
 
     def fits(self, value: object) -> bool:

@@ -9,7 +9,7 @@ import re
 from contextlib import suppress
 
 from glowcfg.limits import MAX_DEPTH
-from glowcfg.schema.node import Node, Style, typed_as_word
+from glowcfg.schema.node import Style, TreeNode, typed_as_word
 
 _QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\"""", re.DOTALL)
 _ESCAPE = re.compile(r"\\([\\()\[\]{}:=, \t])")
@@ -34,7 +34,7 @@ def unquote(text: str) -> str:
     return re.sub(rf"\\++(?={text[0]})", lambda run: "\\" * (len(run[0]) // 2), text[1:])[:-1]
 
 
-def parse(node: Node) -> Node:
+def parse(node: TreeNode) -> TreeNode:
     """The value that a node's text spells. It raises a ValueError that does not quote the text."""
     if node.style not in (Style.ARGUMENT, Style.WORD):
         with suppress(json.JSONDecodeError, RecursionError):
@@ -81,15 +81,15 @@ class JsonNumber(str):
     """A number with its text kept, so that a string flag gets 1.10 and not 1.1."""
 
 
-def _from_json(data: object, place: Node, depth: int) -> Node:
+def _from_json(data: object, place: TreeNode, depth: int) -> TreeNode:
     _refuse_depth(depth)
     if isinstance(data, list):
         data = [_from_json(item, place, depth + 1) for item in data]
     elif isinstance(data, dict):
         data = {key: _from_json(member, place, depth + 1) for key, member in data.items()}
     elif isinstance(data, JsonNumber | bool):
-        return Node(str(data).lower(), Style.TEXT_WORD, place.source, place.line)
-    return Node(data, Style.VALUE, place.source, place.line)
+        return TreeNode(str(data).lower(), Style.TEXT_WORD, place.source, place.line)
+    return TreeNode(data, Style.VALUE, place.source, place.line)
 
 
 def _refuse_depth(depth: int) -> None:
@@ -98,13 +98,13 @@ def _refuse_depth(depth: int) -> None:
 
 
 class _WordReader:
-    def __init__(self, place: Node) -> None:
+    def __init__(self, place: TreeNode) -> None:
         self.place, self.text, self.position = place, place.content, 0
         interpolates = place.style in (Style.ARGUMENT, Style.WORD)
         self.word_style = Style.WORD if interpolates else Style.TEXT_WORD
         self.quoted_style = Style.QUOTED if interpolates else Style.VALUE
 
-    def value(self, depth: int, stops: str = ",[]{}") -> Node:
+    def value(self, depth: int, stops: str = ",[]{}") -> TreeNode:
         _refuse_depth(depth)
         if self.takes("["):
             return self.node(self.items(depth), Style.VALUE)
@@ -116,16 +116,16 @@ class _WordReader:
             return self.node(unquote(quoted[0]), self.quoted_style)
         return self.word(stops if depth else ",", may_be_empty=not depth)
 
-    def items(self, depth: int) -> list[Node]:
-        items: list[Node] = []
+    def items(self, depth: int) -> list[TreeNode]:
+        items: list[TreeNode] = []
         while not self.takes("]"):
             if items and not self.takes(","):
                 raise ValueError(_FORMS)
             items.append(self.value(depth + 1))
         return items
 
-    def members(self, depth: int) -> dict[str, Node]:
-        members: dict[str, Node] = {}
+    def members(self, depth: int) -> dict[str, TreeNode]:
+        members: dict[str, TreeNode] = {}
         while not self.takes("}"):
             if members and not self.takes(","):
                 raise ValueError(_FORMS)
@@ -136,7 +136,7 @@ class _WordReader:
             members[key.content].key = key
         return members
 
-    def word(self, stops: str, may_be_empty: bool) -> Node:
+    def word(self, stops: str, may_be_empty: bool) -> TreeNode:
         text, end, open_interpolations = "", 0, 0
         for token in _TOKEN.finditer(self.text, self.position):
             if open_interpolations or token[0] == "${":
@@ -165,5 +165,5 @@ class _WordReader:
         if spaces := _SPACE.match(self.text, self.position):
             self.position = spaces.end()
 
-    def node(self, content: object, style: Style) -> Node:
-        return Node(content, style, self.place.source, self.place.line)
+    def node(self, content: object, style: Style) -> TreeNode:
+        return TreeNode(content, style, self.place.source, self.place.line)

@@ -14,7 +14,7 @@ from glowcfg.schema.annotations import build_definition
 from glowcfg.schema.binder import Binder
 from glowcfg.schema.containers import OPEN, Listing, Record
 from glowcfg.schema.definition import REQUIRED, Definition, Scalar, Statement, caller
-from glowcfg.schema.node import Node, node_of
+from glowcfg.schema.node import TreeNode, node_of
 from glowcfg.sources.document import read_document
 
 T = TypeVar("T")
@@ -40,15 +40,15 @@ class PlacedText(NamedTuple):
 class _Placed(Scalar):
     name, holds, expected = "string", PlacedText, "one word"
 
-    def read(self, node: Node) -> PlacedText:
+    def read(self, node: TreeNode) -> PlacedText:
         return PlacedText(str(node.content), node.origin)
 
 
 class _Unread(Scalar):
-    name, holds, expected = "any", Node, "any value"
+    name, holds, expected = "any", TreeNode, "any value"
     reads_containers = True
 
-    def read(self, node: Node) -> Node:
+    def read(self, node: TreeNode) -> TreeNode:
         return node
 
 
@@ -75,14 +75,14 @@ class KnownWord(Scalar):
 #: A field whose text is checked later, and so must keep its line.
 Placed = Annotated[PlacedText, _Placed()]
 #: A field that has a grammar of its own.
-Unread = Annotated[Node, _Unread()]
+Unread = Annotated[TreeNode, _Unread()]
 
 
 def read_data(path: Path, shape: type[T]) -> T:
     return bind_data(read_document(path).root, shape)
 
 
-def bind_data(node: Node, shape: type[T], name: str = "") -> T:
+def bind_data(node: TreeNode, shape: type[T], name: str = "") -> T:
     """One error lists every mistake, each with its line. It calls the whole `name`, as in `devices[1]`."""
     problems = Problems()
     value = _DataBinder(problems).bind(_root(cast(Any, shape), name), node)
@@ -98,7 +98,7 @@ def _root(shape: object, name: str) -> Definition:
 
 
 class _DataBinder(Binder):
-    def field_named(self, flag: Definition, kind: Record, name: str, node: Node) -> str | None:
+    def field_named(self, flag: Definition, kind: Record, name: str, node: TreeNode) -> str | None:
         """A key may be written in any letter case."""
         return next((field for field in kind.fields if field.lower() == name.strip().lower()), None)
 
@@ -125,7 +125,7 @@ def json_misfit(value: object, kind: type) -> str | None:
 
 
 class _StoredBinder(Binder):
-    def bind(self, flag: Definition, node: Node) -> object:
+    def bind(self, flag: Definition, node: TreeNode) -> object:
         kind = flag.type
         if kind is OPEN or (node.content is None and kind.nullable):
             return node.written()

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from glowcfg.errors import SettingsError
 from glowcfg.origin import Origin
-from glowcfg.schema.node import Node, Style
+from glowcfg.schema.node import Style, TreeNode
 from glowcfg.sources.text_file import read_text
 
 CONFIG_SUFFIXES = (".yaml", ".yml", ".json", ".toml")
@@ -20,7 +20,7 @@ _HEADER = r"[ \t]*#[ \t]*@package[ \t]+(\S+)"
 class Document(NamedTuple):
     """Callers share it, so they must not change it."""
 
-    root: Node
+    root: TreeNode
     #: How many values it holds, once aliases are expanded.
     size: int = 0
     #: The top-level keys under which anchors are set.
@@ -31,12 +31,12 @@ class Document(NamedTuple):
     hydra_sees_package: bool = False
 
     @property
-    def entries(self) -> dict[str, Node]:
+    def entries(self) -> dict[str, TreeNode]:
         return self.root.content if type(self.root.content) is dict else {}
 
 
 def empty_document(path: Path) -> Document:
-    return Document(Node({}, Style.VALUE, Origin("file", str(path)), 1))
+    return Document(TreeNode({}, Style.VALUE, Origin("file", str(path)), 1))
 
 
 def read_document(path: Path) -> Document:

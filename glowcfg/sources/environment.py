@@ -8,7 +8,7 @@ from glowcfg.origin import Origin
 from glowcfg.problems import Problems, located, warn
 from glowcfg.schema.binder import Binder
 from glowcfg.schema.definition import Definition, Scalar
-from glowcfg.schema.node import Node, Style
+from glowcfg.schema.node import Style, TreeNode
 from glowcfg.schema.registry import GFLAGS_PREFIX, Registry
 from glowcfg.schema.words import is_bracketed
 from glowcfg.sources.given import Action, Given, GroupChoice
@@ -92,7 +92,7 @@ def from_variables(
             problems.add(origin, ambiguity)
         elif flag or group:
             key = names[0] if flag else str(group).replace("/", ".")
-            givens.append(Given(key, Node(text, Style.TEXT, origin), Action.FORCE))
+            givens.append(Given(key, TreeNode(text, Style.TEXT, origin), Action.FORCE))
         else:
             strangers.append(variable)
     refuse_disagreements(givens, registry, problems)

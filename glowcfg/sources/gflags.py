@@ -15,7 +15,7 @@ from glowcfg.phrases import abridge
 from glowcfg.problems import Problems, warn
 from glowcfg.schema.containers import List
 from glowcfg.schema.definition import Definition
-from glowcfg.schema.node import Node, Style
+from glowcfg.schema.node import Style, TreeNode
 from glowcfg.schema.registry import Registry
 from glowcfg.schema.scalars import Boolean, String
 from glowcfg.sources.command_line import (
@@ -118,7 +118,7 @@ class GflagsReader:
         if line and text and (target := flag or self.registry.definition_at(name)):
             text, hint = _flagfile_value(target, text, line)
         action = Action.SET if flag is None else Action.APPEND if flag.repeated else Action.FORCE
-        self.give(Given(name, Node("true" if text is None else text, Style.TEXT, origin), action, hint))
+        self.give(Given(name, TreeNode("true" if text is None else text, Style.TEXT, origin), action, hint))
 
     def _directive(self, name: str, value: str | None, line: Origin | None) -> None:
         text = (value or "").strip() if line else value or ""
@@ -147,7 +147,7 @@ class GflagsReader:
             self._directive(name, self.environ[variable], Origin("environment", variable))
         else:
             origin = Origin("environment", variable, f"--{directive} at {line}" if line else f"--{directive}")
-            self.give(Given(name, Node(self.environ[variable], Style.TEXT, origin), Action.FORCE))
+            self.give(Given(name, TreeNode(self.environ[variable], Style.TEXT, origin), Action.FORCE))
 
     def _read_file(self, path: Path, line: Origin | None) -> None:
         path = self.start / path

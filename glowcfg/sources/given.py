@@ -5,7 +5,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from glowcfg.origin import Origin
-from glowcfg.schema.node import Node, node_of
+from glowcfg.schema.node import TreeNode, node_of
 
 
 class Action(Enum):
@@ -21,7 +21,7 @@ class Action(Enum):
 class Given(NamedTuple):
     #: Any name of a flag, or a dotted key.
     key: str
-    node: Node
+    node: TreeNode
     action: Action
     #: What to add to the message if the value is refused.
     hint: str = ""

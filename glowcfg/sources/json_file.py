@@ -11,13 +11,13 @@ from typing import Any
 from glowcfg.errors import SettingsError
 from glowcfg.limits import MAX_DEPTH, MAX_VALUES
 from glowcfg.origin import Origin
-from glowcfg.schema.node import Node, Style
+from glowcfg.schema.node import Style, TreeNode
 from glowcfg.schema.words import JsonNumber
 
 Scan = Callable[[str, int], tuple[Any, int]]
 
 
-def parse_json(text: str, source: Origin) -> tuple[Node, int]:
+def parse_json(text: str, source: Origin) -> tuple[TreeNode, int]:
     """The root, and how many values there are."""
     decoder = _Decoder(text, source)
     try:
@@ -46,7 +46,7 @@ class _Decoder(json.JSONDecoder):
         self.scan_once = self._placing(scanners.py_make_scanner(self))
 
     def _placing(self, scan: Scan) -> Scan:
-        def scan_node(text: str, position: int) -> tuple[Node, int]:
+        def scan_node(text: str, position: int) -> tuple[TreeNode, int]:
             line = bisect.bisect_left(self.line_ends, position) + 1
             self.count, self.depth = self.count + 1, self.depth + 1
             if self.count > MAX_VALUES:
@@ -58,15 +58,15 @@ class _Decoder(json.JSONDecoder):
             value, end = scan(text, position)
             self.depth -= 1
             if isinstance(value, JsonNumber):
-                return Node(str(value), Style.WORD, self.source, line), end
+                return TreeNode(str(value), Style.WORD, self.source, line), end
             if isinstance(value, bool):
-                return Node(str(value).lower(), Style.WORD, self.source, line), end
-            return Node(value, Style.QUOTED, self.source, line), end
+                return TreeNode(str(value).lower(), Style.WORD, self.source, line), end
+            return TreeNode(value, Style.QUOTED, self.source, line), end
 
         return scan_node
 
-    def _mapping(self, pairs: list[tuple[str, Node]]) -> dict[str, Node]:
-        members: dict[str, Node] = {}
+    def _mapping(self, pairs: list[tuple[str, TreeNode]]) -> dict[str, TreeNode]:
+        members: dict[str, TreeNode] = {}
         for key, node in pairs:
             if (first := members.setdefault(key, node)) is not node:
                 raise SettingsError(f"{node.origin}: duplicate key {key}; it is also on line {first.line}.")

@@ -8,7 +8,7 @@ from glowcfg.phrases import abridge
 from glowcfg.schema import words
 from glowcfg.schema.containers import OPEN
 from glowcfg.schema.definition import MASK
-from glowcfg.schema.node import Node, Style, node_of
+from glowcfg.schema.node import Style, TreeNode, node_of
 from glowcfg.schema.registry import Registry
 from glowcfg.sources.command_line import Word
 from glowcfg.sources.given import Action, Given, GroupChoice
@@ -28,10 +28,10 @@ def argument_origin(word: Word, registry: Registry) -> Origin:
 def given_by(word: Word, registry: Registry) -> Given:
     origin, action, text = argument_origin(word, registry), _ACTIONS[word.prefix], word.value
     if text is None or text.lower() == "null":
-        return Given(word.name, Node(None, Style.VALUE, origin), action)
+        return Given(word.name, TreeNode(None, Style.VALUE, origin), action)
     if _is_for_hydra_to_read(word.name, text, registry):
         return Given(word.name, node_of(_as_hydra_reads(word), origin, Style.QUOTED), action)
-    node = Node(words.unquote(text), Style.QUOTED if words.is_quoted(text) else Style.ARGUMENT, origin)
+    node = TreeNode(words.unquote(text), Style.QUOTED if words.is_quoted(text) else Style.ARGUMENT, origin)
     flag = registry.find(word.name)
     if flag and flag.repeated and word.prefix != "~" and not words.is_bracketed(text):
         action = Action.APPEND
@@ -50,7 +50,7 @@ def group_choice(key: str, text: str | None, prefix: str, origin: Origin) -> Gro
     options: str | list[str] | None = text and words.unquote(text)
     if text and text.startswith("["):
         try:
-            items = words.parse(Node(text, Style.ARGUMENT, origin)).content
+            items = words.parse(TreeNode(text, Style.ARGUMENT, origin)).content
         except ValueError as error:
             raise SettingsError(f"{key} cannot be {abridge(repr(text))}: {error}") from None
         options = [str(item.content) for item in items]

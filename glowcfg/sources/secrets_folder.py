@@ -8,7 +8,7 @@ from glowcfg.errors import SettingsError, near_misses
 from glowcfg.origin import Origin
 from glowcfg.problems import Problems, warn
 from glowcfg.schema.definition import Scalar
-from glowcfg.schema.node import Node, Style
+from glowcfg.schema.node import Style, TreeNode
 from glowcfg.schema.registry import Registry
 from glowcfg.sources.environment import flags_by_capitals, refuse_disagreements
 from glowcfg.sources.given import Action, Given
@@ -36,7 +36,7 @@ def from_secrets(folder: Path, registry: Registry, problems: Problems, *, judges
             problems.add(origin, f"its name could mean {' or '.join(keys)}. Name the file as one of these.")
         else:
             try:
-                givens.append(Given(keys[0], Node(_content(path), Style.TEXT, origin), Action.FORCE))
+                givens.append(Given(keys[0], TreeNode(_content(path), Style.TEXT, origin), Action.FORCE))
             except SettingsError as error:
                 problems.add(None, error)
     refuse_disagreements(givens, registry, problems)

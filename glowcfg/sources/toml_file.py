@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from glowcfg.errors import SettingsError
 from glowcfg.limits import MAX_DEPTH, MAX_VALUES
 from glowcfg.origin import Origin
-from glowcfg.schema.node import Node, Style
+from glowcfg.schema.node import Style, TreeNode
 
 _Path = tuple[str | int, ...]
 
@@ -28,7 +28,7 @@ class _Float(str):
     """A number with its text kept, so that a string flag gets 1.10 and not 1.1."""
 
 
-def parse_toml(text: str, source: Origin) -> tuple[Node, int]:
+def parse_toml(text: str, source: Origin) -> tuple[TreeNode, int]:
     """The root, and how many values there are."""
     # tomllib takes quadratic time over a key of very many steps.
     if text.count(".") > 1000 and re.search(r"""(?:\.[ \t]*+[\w"'-]++[ \t]*+){1000}""", text):
@@ -69,7 +69,7 @@ class _TomlBuilder:
     def __init__(self, source: Origin, lines: dict[_Path, int]) -> None:
         self.source, self.lines, self.count = source, lines, 0
 
-    def node(self, value: object, path: _Path, outer_line: int) -> Node:
+    def node(self, value: object, path: _Path, outer_line: int) -> TreeNode:
         line = self.lines.get(path, outer_line)
         self.count += 1
         if self.count > MAX_VALUES:
@@ -81,10 +81,10 @@ class _TomlBuilder:
         elif isinstance(value, list):
             value = [self.node(item, (*path, position), line) for position, item in enumerate(value)]
         elif isinstance(value, int | _Float):
-            return Node(str(value).lower(), Style.WORD, self.source, line)
+            return TreeNode(str(value).lower(), Style.WORD, self.source, line)
         elif hasattr(value, "isoformat"):
             value = value.isoformat()
-        return Node(value, Style.QUOTED, self.source, line)
+        return TreeNode(value, Style.QUOTED, self.source, line)
 
 
 class _KeyLines:

@@ -10,25 +10,25 @@ import yaml
 from glowcfg.errors import SettingsError
 from glowcfg.limits import MAX_DEPTH, MAX_VALUES
 from glowcfg.origin import Origin
-from glowcfg.schema.node import Node, Style
+from glowcfg.schema.node import Style, TreeNode
 
 _PLAIN_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float", "bool", "null", "seq", "map")}
 _NULLS = frozenset(("", "~", "null", "Null", "NULL"))
 _TYPED_KEY = re.compile(r"(?i)[-+.0-9].*|yes|no|on|off|true|false")
 
 
-def parse_yaml(text: str, source: Origin) -> tuple[Node, int, frozenset[str]]:
+def parse_yaml(text: str, source: Origin) -> tuple[TreeNode, int, frozenset[str]]:
     """The root, how many values there are, and the top-level keys under which anchors are set."""
     with _naming_lines(text, source):
         builder = _YamlBuilder(text, source, MAX_VALUES)
         documents = builder.documents()
-        root = next(documents, (1, Node(None, Style.VALUE, source, 1)))[1]
+        root = next(documents, (1, TreeNode(None, Style.VALUE, source, 1)))[1]
         for line, _ in documents:
             raise builder.refusal(line, "a second YAML document starts here; a file holds one.")
         return root, builder.count, frozenset(builder.anchor_keys)
 
 
-def parse_yaml_documents(text: str, source: Origin, max_values: int) -> list[Node]:
+def parse_yaml_documents(text: str, source: Origin, max_values: int) -> list[TreeNode]:
     with _naming_lines(text, source):
         return [node for _, node in _YamlBuilder(text, source, max_values).documents()]
 
@@ -62,7 +62,7 @@ def _hint(problem: str, lines: list[str]) -> str:
 
 
 class _Anchor(NamedTuple):
-    node: Node
+    node: TreeNode
     size: int
     height: int
 
@@ -78,7 +78,7 @@ class _YamlBuilder:
         self.anchor_keys: set[str] = set()
         self.count = self.deepest = 0
 
-    def documents(self) -> Iterator[tuple[int, Node]]:
+    def documents(self) -> Iterator[tuple[int, TreeNode]]:
         """Those that are not empty, each with the line where it starts."""
         while event := self.next_event():
             if type(event) is yaml.DocumentStartEvent:
@@ -86,7 +86,7 @@ class _YamlBuilder:
                 if node.content is not None:
                     yield _line(event), node
 
-    def node(self, event: Any, depth: int) -> Node:
+    def node(self, event: Any, depth: int) -> TreeNode:
         line = event.start_mark.line + 1
         if type(event) is yaml.AliasEvent:
             return self.alias(str(event.anchor), line, depth)
@@ -103,39 +103,39 @@ class _YamlBuilder:
         self.deepest = max(deepest, self.deepest)
         return node
 
-    def value(self, event: Any, line: int, depth: int) -> Node:
+    def value(self, event: Any, line: int, depth: int) -> TreeNode:
         if type(event) is yaml.ScalarEvent:
             self.count += 1
             if self.count > self.max_values:
                 self.check_limits(line, 0, depth)
             if event.tag.endswith(":str") if event.tag else event.style:
-                return Node(event.value, Style.QUOTED, self.source, line)
+                return TreeNode(event.value, Style.QUOTED, self.source, line)
             text = (
                 f"{event.value}.0"
                 if event.tag and event.tag.endswith(":float") and event.value.isdigit()
                 else event.value
             )
-            return Node(None if text in _NULLS else text, Style.YAML, self.source, line)
+            return TreeNode(None if text in _NULLS else text, Style.YAML, self.source, line)
         self.check_limits(line, 1, depth + 1)
         if type(event) is yaml.MappingStartEvent:
-            return Node(self.mapping(depth), Style.YAML, self.source, line)
+            return TreeNode(self.mapping(depth), Style.YAML, self.source, line)
         items = []
         while type(event := self.next_event()) is not yaml.SequenceEndEvent:
             items.append(self.node(event, depth + 1))
-        return Node(items, Style.YAML, self.source, line)
+        return TreeNode(items, Style.YAML, self.source, line)
 
-    def alias(self, name: str, line: int, depth: int) -> Node:
+    def alias(self, name: str, line: int, depth: int) -> TreeNode:
         anchor = self.anchors.get(name)
         if anchor is None:
             if name in self.anchors:
                 raise self.refusal(line, f"the alias *{name} refers to itself, in a cycle.")
             raise self.refusal(line, "this alias has no anchor. Quote text that starts with `*`.")
         self.check_limits(line, anchor.size, depth + anchor.height)
-        return Node(anchor.node.content, anchor.node.style, self.source, line)
+        return TreeNode(anchor.node.content, anchor.node.style, self.source, line)
 
-    def mapping(self, depth: int) -> dict[str, Node]:
-        entries: dict[str, Node] = {}
-        merged: dict[str, Node] = {}
+    def mapping(self, depth: int) -> dict[str, TreeNode]:
+        entries: dict[str, TreeNode] = {}
+        merged: dict[str, TreeNode] = {}
         while type(event := self.next_event()) is not yaml.MappingEndEvent:
             key, anchors_before = self.node(event, depth + 1), len(self.anchors)
             self.count -= 1  # a key is no value
@@ -157,8 +157,8 @@ class _YamlBuilder:
                 self.anchor_keys.add(name)
         return merged | entries
 
-    def merged(self, value: Node) -> dict[str, Node]:
-        entries: dict[str, Node] = {}
+    def merged(self, value: TreeNode) -> dict[str, TreeNode]:
+        entries: dict[str, TreeNode] = {}
         for source in value.content if type(value.content) is list else [value]:
             if type(source.content) is not dict:
                 raise self.refusal(value.line, "`<<` merges only mappings.")

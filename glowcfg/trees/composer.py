@@ -22,7 +22,7 @@ from glowcfg.errors import SettingsError, did_you_mean
 from glowcfg.origin import DEFAULT, Origin
 from glowcfg.phrases import abridge
 from glowcfg.problems import Problems, warn
-from glowcfg.schema.node import MISSING, Node, Style, node_of
+from glowcfg.schema.node import MISSING, Style, TreeNode, node_of
 from glowcfg.schema.registry import Registry, split_key
 from glowcfg.sources.command_line import Request, Word, read_command_line
 from glowcfg.sources.given import Action, Given
@@ -97,10 +97,10 @@ class TreeComposer(Composer[Config]):
         entries = found and resolver.value(*found)
         return [str(entry) for entry in entries] if isinstance(entries, list | tuple) else []
 
-    def _primary(self, request: Request, search: TreeSearchPath) -> Node:
+    def _primary(self, request: Request, search: TreeSearchPath) -> TreeNode:
         """The primary config's own values, if it has any for Hydra."""
         file = TreeLibrary(search, os.environ, Problems()).get(self.config_name(request) or NO_CONFIG)
-        return file.body if file and file.body.child("hydra") else Node({}, Style.VALUE, DEFAULT)
+        return file.body if file and file.body.child("hydra") else TreeNode({}, Style.VALUE, DEFAULT)
 
     def settle(self, request: Request) -> Request:
         """Spells out the aliases that, from Hydra 1.4 on, the primary config may give to overrides."""

@@ -10,7 +10,7 @@ from glowcfg.composition.templates import Unresolvable
 from glowcfg.composition.tree import Version, node_at
 from glowcfg.errors import near_misses
 from glowcfg.phrases import abridge
-from glowcfg.schema.node import Node
+from glowcfg.schema.node import TreeNode
 from glowcfg.schema.registry import split_key
 from glowcfg.trees.survey import Survey, Variant, config_name, place_of
 
@@ -164,7 +164,7 @@ def _misspelt_keys(survey: Survey) -> Iterator[Finding]:
                 yield Finding(str(layer.file.path), message, is_error=False)
 
 
-def _keys_in(layer: Layer) -> Iterator[tuple[tuple[str, ...], Node, dict[str, Node]]]:
+def _keys_in(layer: Layer) -> Iterator[tuple[tuple[str, ...], TreeNode, dict[str, TreeNode]]]:
     """The whole path of each key of a file, its value, and the mapping that it stands in."""
     waiting = [(tuple(split_key(layer.package)), layer.file.body)]
     for count in range(1, len(waiting[0][0]) + 1):

@@ -14,7 +14,7 @@ from glowcfg.composition.hydra_private import basic_plugins
 from glowcfg.composition.resolvers import Resolvers
 from glowcfg.errors import did_you_mean
 from glowcfg.origin import Origin
-from glowcfg.schema.node import Node, Style, fields_of, node_of
+from glowcfg.schema.node import Style, TreeNode, fields_of, node_of
 from glowcfg.sources.command_line import Word
 from glowcfg.sources.document import Document
 
@@ -35,7 +35,7 @@ def own_configs() -> dict[str, Document]:
     return {name: Document(node_of(config, source, Style.QUOTED)) for name, config in configs.items()}
 
 
-def unknown_keys(node: Node, schema: object = None, key: str = "hydra") -> Iterator[tuple[Node, str]]:
+def unknown_keys(node: TreeNode, schema: object = None, key: str = "hydra") -> Iterator[tuple[TreeNode, str]]:
     """What a file put under `hydra` that Hydra's dataclasses have no field for, each with a message."""
     fields = fields_of(schema or HydraConf()) or {}
     for name, child in node.children():

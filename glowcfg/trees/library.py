@@ -12,7 +12,7 @@ from glowcfg.composition.library import ConfigFile, Library, body_without, empty
 from glowcfg.composition.search_path import SearchPath, children_of, find_in
 from glowcfg.limits import MAX_DEPTH
 from glowcfg.problems import Problems, warn
-from glowcfg.schema.node import Node, key_text
+from glowcfg.schema.node import TreeNode, key_text
 from glowcfg.schema.registry import Registry
 from glowcfg.sources.document import Document
 from glowcfg.trees import hydra_node
@@ -148,7 +148,7 @@ class TreeLibrary(Library):
         return False
 
 
-def _with_typed_keys(node: Node) -> Node:
+def _with_typed_keys(node: TreeNode) -> TreeNode:
     """To Hydra, `on` is the key true and `0x10` the key 16, so that is what they go by and merge under."""
     if type(node.content) is list:
         return node.holding([_with_typed_keys(item) for item in node.content])

@@ -11,7 +11,7 @@ from glowcfg.problems import Problems
 from glowcfg.schema.annotations import build_definition
 from glowcfg.schema.binder import Binder
 from glowcfg.schema.definition import REQUIRED, Definition, Place, Statement
-from glowcfg.schema.node import Node, Style
+from glowcfg.schema.node import Style, TreeNode
 
 if TYPE_CHECKING:
     import inspect
@@ -43,7 +43,7 @@ class _Parameter:
     def converted(self, text: str, problems: Problems) -> object:
         if self.definition is None:
             return text
-        node = Node(text, Style.TEXT, Origin("argument", self.name))
+        node = TreeNode(text, Style.TEXT, Origin("argument", self.name))
         return Binder(problems).bind(self.definition, node)
 
 

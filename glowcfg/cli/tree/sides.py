@@ -15,7 +15,7 @@ from glowcfg.files import user_path
 from glowcfg.origin import Origin
 from glowcfg.phrases import abridge
 from glowcfg.problems import Problems
-from glowcfg.schema.node import Node, Style, node_of
+from glowcfg.schema.node import Style, TreeNode, node_of
 from glowcfg.schema.registry import Registry, split_key
 from glowcfg.sources.command_line import Request, read_command_line
 from glowcfg.sources.document import read_mapping
@@ -90,7 +90,7 @@ def _recorded(path: Path) -> Config:
     return config
 
 
-def _config_of(root: Node) -> Config:
+def _config_of(root: TreeNode) -> Config:
     """Today's variables and time say nothing of a past run, so what reads them stays as it is written."""
     outside = Outside({}, dict.fromkeys(("oc.env", "now", "hydra"), _known_to_the_run))
     outside.lacks_resolvers = True

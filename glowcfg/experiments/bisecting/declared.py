@@ -14,7 +14,7 @@ from glowcfg.output.export import yaml_value
 from glowcfg.phrases import abridge
 from glowcfg.problems import Problems
 from glowcfg.schema.definition import MASK
-from glowcfg.schema.node import Node, Style, key_text, node_of
+from glowcfg.schema.node import Style, TreeNode, key_text, node_of
 from glowcfg.sources.given import Action, Given
 
 
@@ -81,9 +81,9 @@ def _with_interpolations(plain: object, node: Version | None) -> object:
     return plain
 
 
-def _node_for(value: object, origin: Origin) -> Node:
+def _node_for(value: object, origin: Origin) -> TreeNode:
     if isinstance(value, _Interpolation):
-        return Node(value.text, value.style, origin)
+        return TreeNode(value.text, value.style, origin)
     if isinstance(value, dict):
         node = node_of(dict.fromkeys(value), origin)
         for child, member in zip(node.content.values(), value.values(), strict=True):
@@ -91,7 +91,7 @@ def _node_for(value: object, origin: Origin) -> Node:
             child.content, child.style = made.content, made.style
         return node
     if isinstance(value, list):
-        return Node([_node_for(item, origin) for item in value], Style.VALUE, origin)
+        return TreeNode([_node_for(item, origin) for item in value], Style.VALUE, origin)
     return node_of(value, origin)
 
 
