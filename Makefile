@@ -24,7 +24,8 @@ docs: $(VENV)/.has-test conformance
 	$(BIN)/python -m glowcfg.engine.commands.generate
 	$(BIN)/python docs/picture.py
 
-test: lint test-clang
+test: $(VENV)/.has-test
+	$(MAKE) --jobs=2 --output-sync --no-print-directory lint test-clang
 	$(BIN)/pytest $(IN_PARALLEL)
 
 lint: $(VENV)/.has-test

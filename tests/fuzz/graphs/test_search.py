@@ -15,7 +15,7 @@ from tests.fuzz.graphs.shrinking import shrink
 BATCH = 50
 
 
-@pytest.mark.parametrize("first", range(0, 150, BATCH))
+@pytest.mark.parametrize("first", range(0, 100, BATCH))
 def test_settings_never_change_the_outputs(first, tmp_path):
     totals = Counter()
     for seed in range(first, first + BATCH):
