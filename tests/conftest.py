@@ -1,14 +1,18 @@
+import multiprocessing
 import os
 import shutil
 import signal
 import site
 import subprocess
 import sys
+import threading
 import venv
 from pathlib import Path
 
 import pytest
 from filelock import FileLock
+
+from glowcfg.reads import verdict
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["GLOWCFG_OPTIMIZATION"] = "-O0 -g0"  # for the packages that tests build, where speed is no matter
@@ -45,6 +49,13 @@ def install(requirement, folder):
     options = ["--no-deps", "--no-build-isolation", "--no-index", "--no-cache-dir", "--ignore-installed"]
     call(folder / "bin/python", "-m", "pip", "install", *options, requirement, cwd=folder)
     return folder / "bin"
+
+
+@pytest.fixture(autouse=True)
+def _without_earlier_tests_workers(monkeypatch):
+    """A run blames no setting while a thread or a worker may yet read it, and other tests leave idle ones."""
+    earlier, is_idle = {*threading.enumerate(), *multiprocessing.active_children()}, verdict._serves_a_pool
+    monkeypatch.setattr(verdict, "_serves_a_pool", lambda worker: worker in earlier or is_idle(worker))
 
 
 @pytest.fixture(scope="session")

@@ -174,7 +174,7 @@ def test_refusals(run, arguments, message):
 
 
 def test_the_missing_extra_is_named(run, monkeypatch):
-    monkeypatch.setattr(search, "find_spec", lambda name: None)
+    monkeypatch.setattr("glowcfg.experiments.tuning.study.find_spec", lambda name: None)
     assert "pip install 'glowcfg[tune]'" in run("tune", "example:cnn").err
 
 

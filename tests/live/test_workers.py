@@ -2,10 +2,13 @@
 
 import json
 import os
+import shutil
 import signal
+import tempfile
 import threading
 import time
 import warnings
+from pathlib import Path
 
 import pytest
 
@@ -94,14 +97,14 @@ def pools(in_empty_folder):
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_a_worker_has_its_parents_values_and_origins_and_its_reads_count(method, tmp_path):
+def test_a_worker_has_its_parents_values_and_origins_and_its_reads_count(method):
     write("late.py", "import glowcfg\nRETRIES = glowcfg.define('retries', 0, 'Only workers import it.')")
     write(
         "stranger.py",
         "import glowcfg as g\ng.define('pause', 0.0, '')\nprint(g.parse()[0].changed(), end='')",
     )
     write("secrets/db_password", "hunter2\n")
-    (temporary := tmp_path / "temporary").mkdir()
+    temporary = Path(tempfile.mkdtemp())  # short, since the fork server's socket goes there
     settings = ["pause=1", "db.replicas=[{host:b}]", "model.lr=0.5", "unused=1", "url=at ${pause}"]
     done = python(write("service.py", SERVICE), method, *settings, SHOP_RETRIES="4", TMPDIR=str(temporary))
     pid, first, second, stranger = json.loads(done.stdout)
@@ -112,6 +115,7 @@ def test_a_worker_has_its_parents_values_and_origins_and_its_reads_count(method,
     assert stranger == "{}"
     assert [line.partition(":")[2].split()[0] for line in done.stderr.splitlines()] == ["unused"]
     assert not [path for path in temporary.rglob("*") if path.is_file()]
+    shutil.rmtree(temporary)
 
 
 COMPILING = """

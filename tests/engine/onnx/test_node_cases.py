@@ -2,8 +2,6 @@
 
 from functools import partial
 
-import pytest
-
 import glowcfg.backend
 from benchmarks.conformance import PASSING, Verdict, judge, node_cases, pinned_cases
 from tests.engine.onnx.support import INTERPRETER, configuration

@@ -138,7 +138,6 @@ def test_an_interrupt_while_threads_are_started_leaves_the_host_usable():
 def test_a_request_that_waits_behind_an_interrupted_one_still_runs():
     host = glowcfg.Host(config(ALONE, INTERPRETER))
     host.add("m", negation(), dims={"N": 1})
-    host.run("m", number(1))  # a first run takes more steps, so the count would pass the end of the next
     waiting = []
 
     def send_another(roots, bound):
@@ -159,6 +158,8 @@ def test_a_request_that_waits_behind_an_interrupted_one_still_runs():
     with gated(), pytest.MonkeyPatch.context() as patch:
         patch.setattr("glowcfg.engine.backends.interpreter.reference.evaluate_graph", send_another)
         for point in count():
+            # A run after an interrupted one may take more steps, and the count would then pass the end.
+            soon(lambda: host.run("m", number(1)))
             if not interrupted(lambda: host.run("m", number(1)), point, again=True):
                 break
             assert all(future.result(PATIENCE)["y"] == -2 for future in waiting)
