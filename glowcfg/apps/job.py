@@ -1,7 +1,7 @@
 """One job of a Hydra program: where its values came from, and which of them it reads."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,12 +9,13 @@ from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig, OmegaConf, flag_override
 from omegaconf.errors import OmegaConfBaseException
 
+from glowcfg.apps.answers import Answers
 from glowcfg.apps.nodes import content_of, members_of, name_of
 from glowcfg.apps.run_record import RunResult
 from glowcfg.apps.slips import added_keys, slips_in, slips_of_experiments
 from glowcfg.apps.tags import Tag, tag_as_whole
 from glowcfg.apps.tracing import as_written, trace_of_job
-from glowcfg.apps.tracking import track, untracked
+from glowcfg.apps.tracking import keep_answers, track, untracked
 from glowcfg.errors import SettingsError
 from glowcfg.experiments.changes import dotted, origins_in
 from glowcfg.experiments.trials.jobs import Edit
@@ -41,13 +42,15 @@ class HydraJob:
         #: Those of the leaves that the program can still get at.
         self.tags: Iterable[Tag] = ()
         self.returned: object = None
+        self.answers = Answers({})
 
     def slips(self, config: DictConfig) -> list[str]:
         groups = [key.partition("@")[0].replace("/", ".") for key in config.hydra.runtime.choices]
         return list(slips_in(self.root, groups)) if self.added else []
 
-    def watch(self, config: DictConfig) -> None:
-        self.ledger = ReadLedger()
+    def watch(self, config: DictConfig, recorded_answers: Mapping[str, Sequence[object]]) -> None:
+        self.ledger, self.answers = ReadLedger(), Answers(recorded_answers)
+        keep_answers(self.answers)
         self.tags = track(config, self.ledger, self.added)
         OmegaConf.to_container(config.hydra.hydra_logging, resolve=True)  # Hydra has read these already
 
@@ -60,9 +63,8 @@ class HydraJob:
         return judge(self.given, self.ledger, {}) if self.ledger else None
 
     def result(self, status: int, verdict: Verdict | None) -> RunResult:
-        return RunResult(
-            as_written(self.root), self.overrides, self.config_name, status, self.returned, verdict
-        )
+        config, answers = as_written(self.root), self.answers.to_record()
+        return RunResult(config, self.overrides, self.config_name, status, self.returned, verdict, answers)
 
     def write_origins(self, config: DictConfig) -> None:
         """Beside Hydra's config.yaml, unless the project has turned those files off."""

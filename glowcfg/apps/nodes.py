@@ -1,5 +1,6 @@
 """Looks into OmegaConf's nodes directly. That is quick, resolves nothing, and is no read."""
 
+import inspect
 from collections.abc import Iterator
 from enum import Enum
 from typing import Any
@@ -8,6 +9,8 @@ from omegaconf import Node, UnionNode, ValueNode
 from omegaconf.basecontainer import BaseContainer
 
 from glowcfg.schema.node import key_text
+
+_HYDRAS_RESOLVERS = ("now", "hydra", "python_version")
 
 
 def content_of(node: Node) -> Any:
@@ -44,3 +47,13 @@ def walk(node: Node) -> Iterator[Node]:
 def resolver_names() -> list[str]:
     """Of all that are registered with OmegaConf."""
     return list(BaseContainer._resolvers)
+
+
+def is_programs_own(resolver: str) -> bool:
+    return resolver not in _HYDRAS_RESOLVERS and not resolver.startswith("oc.")
+
+
+def looks_at_config(resolver: str) -> bool:
+    """Whether OmegaConf hands it `_parent_`, `_node_` or `_root_`."""
+    known = inspect.getclosurevars(BaseContainer._resolvers[resolver]).nonlocals
+    return any(known.get(name) for name in ("pass_parent", "pass_node", "pass_root"))

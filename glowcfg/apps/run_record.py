@@ -1,8 +1,9 @@
 """How a run under `run --app` went, and the record of that, for a program of either kind."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from glowcfg.apps.script import Script
 from glowcfg.composition.config import Config
@@ -20,6 +21,10 @@ class RunResult(NamedTuple):
     returned: object
     #: None if the run failed, or was cut short.
     verdict: Verdict | None
+    #: Of a Hydra program's own resolvers.
+    answers: Mapping[str, list[Any]] = {}
+    #: `multirun` if it only holds what the jobs of a Hydra sweep have in common.
+    command: str = "run"
 
 
 def prepare_record(folder: Path, script: Script) -> None:
@@ -39,5 +44,8 @@ def prepare_record(folder: Path, script: Script) -> None:
 def write_record(folder: Path, script: Script, result: RunResult) -> None:
     from glowcfg.experiments.records.recording import keep_record, new_record
 
-    record = new_record(script.name, "run", result.config, result.arguments, result.config_name, script.path)
+    record = new_record(
+        script.name, result.command, result.config, result.arguments, result.config_name, script.path
+    )
+    record = replace(record, answers=dict(result.answers))
     keep_record(folder, record, result.status, result.returned, result.verdict)

@@ -78,7 +78,7 @@ class Supervisor(MainObserver):
         job = HydraJob(config)
         if not self.trial and (slips := job.slips(config)):
             raise Halt(Mistakes(slips))
-        job.watch(config)
+        job.watch(config, self.trial.answers if self.trial else {})
         self._latest = config, job
         if not self.is_sweep:
             self.jobs.append(job)
@@ -130,7 +130,9 @@ class Supervisor(MainObserver):
         config = self._sweep[0]
         with untracked():
             written = as_written(trace_of_job(config, shared))
-        return RunResult(written, shared, config.hydra.job.config_name, status, None, verdict)
+        return RunResult(
+            written, shared, config.hydra.job.config_name, status, None, verdict, command="multirun"
+        )
 
 
 def _joint_verdict(endings: Sequence[JobEnding], read_by_sweep: set[str]) -> Verdict | None:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from omegaconf import DictConfig
 
-from glowcfg.apps.nodes import resolver_names
+from glowcfg.apps.nodes import is_programs_own, resolver_names
 from glowcfg.apps.paths import SearchEntry, folder_of_package, folders_of
 from glowcfg.apps.store import StoredConfigs, node_for
 from glowcfg.composition.config import Config, config_of
@@ -28,15 +28,13 @@ from glowcfg.trees.project import Project
 
 #: The origin of a value that came by a way that we cannot follow, such as a plugin's own kind of source.
 UNTRACED = Origin("file", "Hydra's config")
-_HYDRAS_RESOLVERS = ("now", "hydra", "python_version")
 
 
 def project_of(
     entries: Sequence[SearchEntry], start: Path, config_name: str | None, job_name: str | None
 ) -> Project:
     """The program's resolvers are for Hydra to call. Stand-ins let us see what their arguments read."""
-    own = (name for name in resolver_names() if name not in _HYDRAS_RESOLVERS and not name.startswith("oc."))
-    stand_ins = dict.fromkeys(own, _stand_in)
+    stand_ins = dict.fromkeys(filter(is_programs_own, resolver_names()), _stand_in)
     folders = folders_of(entries, start)
     return Project(folders, config_name, StoredConfigs(), folder_of_package, stand_ins, job_name)
 

@@ -18,6 +18,7 @@ import yaml
 from omegaconf import Container, DictConfig, Node, OmegaConf, UnionNode, ValueNode
 from omegaconf.basecontainer import BaseContainer
 
+from glowcfg.apps.answers import Answers
 from glowcfg.apps.nodes import members_of
 from glowcfg.apps.tags import TAG, Tag, Use, tag_config
 from glowcfg.reads.ledger import ReadLedger
@@ -35,6 +36,12 @@ _use: ContextVar[Use] = ContextVar("glowcfg.use", default=Use.READ)
 _touched: ContextVar[list[Tag] | None] = ContextVar("glowcfg.touched", default=None)
 #: Each mapping that was written as YAML, by its names. A program may load that again.
 _PRINTED: dict[frozenset[str], set[Tag]] = {}
+#: Those of the job that this process has composed last.
+_ANSWERS: list[Answers] = []
+
+
+def keep_answers(answers: Answers) -> None:
+    _ANSWERS[:] = [answers]
 
 
 def track(config: DictConfig, ledger: ReadLedger, added: Collection[str] = ()) -> WeakSet[Tag]:
@@ -184,10 +191,13 @@ def _interpolating(usual: Any, container: Container, *, value: Node, **named: An
     return result
 
 
-def _calling_resolver(usual: Any, *arguments: Any, **named: Any) -> Any:
+def _calling_resolver(
+    usual: Any, container: Container, *, inter_type: str, inter_args: tuple[object, ...], **named: Any
+) -> Any:
     """A resolver that is called for printing may keep its answer, and not look again for the program."""
     with _using(Use.COPY if _use.get() is Use.NONE else _use.get()):
-        return usual(*arguments, **named)
+        fresh = usual(container, inter_type=inter_type, inter_args=inter_args, **named)
+    return _ANSWERS[0].answer(inter_type, inter_args, fresh) if _ANSWERS else fresh
 
 
 def _copying_value(usual: Any, node: ValueNode, res: ValueNode, memo: Any) -> None:
@@ -262,7 +272,7 @@ def _wrap(owner: Any, name: str, hook: Callable[..., Any]) -> None:
 
 @functools.cache
 def _install() -> None:
-    """The hooks stay, and do nothing to a config that has no tags."""
+    """The hooks stay, and note no read of a config that has no tags."""
     ValueNode._val = property(_get_value, _set_value)
     ValueNode._value = _get_value  # type: ignore[method-assign, assignment]  # spares most reads the property
     BaseContainer._value = _content_of  # type: ignore[method-assign, assignment]

@@ -39,32 +39,41 @@ class DefaultsEntry(NamedTuple):
 
 
 def entries_of(
-    listed: TreeNode | None, environ: Mapping[str, str], problems: Problems, *, may_call: bool = False
+    listed: TreeNode | None, environ: Mapping[str, str], problems: Problems, *, as_hydra: bool = False
 ) -> list[DefaultsEntry]:
-    """With `may_call`, an option's name may call any resolver that OmegaConf has, as in Hydra."""
+    """With `as_hydra`, an option's name may call any resolver that OmegaConf has, but has to be text."""
     if listed is None or listed.content is None:
         return []
     if type(listed.content) is not list:
         problems.add(listed.origin, "`defaults` is a list, with items such as `- group: option`.")
         return []
     return [
-        entry for node in listed.content if (entry := entry_of(node, environ, problems, may_call=may_call))
+        entry for node in listed.content if (entry := entry_of(node, environ, problems, as_hydra=as_hydra))
     ]
 
 
 def entry_of(
-    node: TreeNode, environ: Mapping[str, str], problems: Problems, *, may_call: bool = False
+    node: TreeNode, environ: Mapping[str, str], problems: Problems, *, as_hydra: bool = False
 ) -> DefaultsEntry | None:
     entry = _parsed(node, environ)
     if entry is None:
         problems.add(node.origin, "expected `- name`, `- group: option` or `- override /group: option`.")
     elif any(
-        len(text) > 255 or (not may_call and "${" in _OTHER_CHOICE.sub("", text)) for text in entry.options
+        len(text) > 255 or (not as_hydra and "${" in _OTHER_CHOICE.sub("", text)) for text in entry.options
     ):
         problems.add(node.origin, "an option is a short name, which may hold ${group} or ${oc.env:NAME}.")
+    elif as_hydra and entry.group and (name := _typed_name_in(node)):
+        problems.add(node.origin, f'Hydra takes only text as an option\'s name. Write "{name}" in quotes.')
     else:
         return entry
     return None
+
+
+def _typed_name_in(node: TreeNode) -> str | None:
+    """An option's name that YAML reads as a number or a boolean, such as 50 or `no`."""
+    values = (value for key, value in node.children() if key != "optional")
+    names = (it for value in values for it in value.walk() if isinstance(it.content, str))
+    return next((it.content for it in names if isinstance(it.natural, int | float)), None)
 
 
 def _parsed(node: TreeNode, environ: Mapping[str, str]) -> DefaultsEntry | None:

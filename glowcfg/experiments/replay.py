@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from glowcfg.composition.tree import REMOVED
+from glowcfg.errors import SettingsError
 from glowcfg.experiments.changes import Change, as_stored, changes_between, origins_in, with_changes
 from glowcfg.experiments.metrics import flattened
 from glowcfg.experiments.records.record_file import RECORD, RECORD_FILE, RunRecord, compose_recorded
@@ -48,6 +49,11 @@ class _Replica(NamedTuple):
 def replay_program(app: App, request: Request, path: Path, out: Path | None, output: int | None) -> Rerun:
     """The request's settings beat the record. The program's standard output goes to `output`, or to ours."""
     then = RECORD.read(path)
+    if then.command == "multirun":
+        raise SettingsError(
+            f"{path} only holds what the jobs of a sweep have in common. Name the record of one job, such as "
+            f"{path.parent / '0'}."
+        )
     if out:
         will_record(out)
     replica = (_of_hydra if app.is_hydra else _of_declared)(app, request, then, path)
@@ -64,7 +70,8 @@ def replay_program(app: App, request: Request, path: Path, out: Path | None, out
         outcome = take_outcome(folder)
     status = 128 - ending.status if ending.status < 0 else ending.status
     result = {"status": status, "metrics": outcome.metrics or {}, "replay_of": str(path.absolute())}
-    now = replace(replica.record, report=(not status and outcome.report) or report_of(None), result=result)
+    report = (not status and outcome.report) or report_of(None)
+    now = replace(replica.record, report=report, result=result, answers=outcome.more.get("answers", {}))
     if out:
         RECORD.write(out / RECORD_FILE, now)
     differences = _unlike(_results(then), _results(now), only_shared=False)
@@ -77,6 +84,8 @@ def _of_declared(app: App, request: Request, record: RunRecord, path: Path) -> _
     """Arguments on the line replace the recorded ones."""
     theirs = app.compose(request, complete=False).rest if app.known_only else request.positionals
     arguments = list(theirs or record.arguments)
+    if app.subcommand and app.subcommand not in arguments[:1]:
+        arguments.insert(0, app.subcommand)
     request = request.with_mistakes(app.wanted.lacking(arguments) if app.wanted else ())
     request = request.with_mistakes(
         app.composer.strays(request, app.wanted.surplus(arguments) if app.wanted else ())
@@ -115,7 +124,8 @@ def _of_hydra(app: App, request: Request, record: RunRecord, path: Path) -> _Rep
         environment=variables_read_by(as_stored(values)) | known,
     )
     variables = {_RECORDED + name: value for name, value in known.items() if value is not None}
-    return _Replica(app.hydra_order([*naming, *overrides_in(words)], edits), again, variables)
+    order = app.hydra_order([*naming, *overrides_in(words)], edits)
+    return _Replica(replace(order, job=replace(order.job, answers=record.answers)), again, variables)
 
 
 def _is_usable(name: str, value: str | None) -> bool:
@@ -143,6 +153,8 @@ def _results(record: RunRecord) -> dict[str, object]:
     result = record.result or {}
     metrics = result.get("metrics")
     has_failed = bool(result["status"]) if "status" in result else not result.get("ok")
+    if (record.report or {}).get("inert_flags"):  # the program ended well, and only --strict failed the run
+        has_failed = False
     ending = {"the run": "a failure" if has_failed else "a success"}
     return {**ending, **dict(flattened(metrics if isinstance(metrics, Mapping) else {}))}
 

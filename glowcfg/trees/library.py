@@ -37,8 +37,10 @@ class TreeSearchPath(SearchPath):
         self.unread = unread
 
     def find(self, name: str) -> Path | None:
-        file_name = name if name.endswith((_SUFFIX, ".yml")) else name + _SUFFIX
-        folders = [hydra_node.FOLDER, *self.folders] if name.startswith("hydra/") else self.folders
+        return self._file_named(name.removesuffix(_SUFFIX) + _SUFFIX)
+
+    def _file_named(self, file_name: str) -> Path | None:
+        folders = [hydra_node.FOLDER, *self.folders] if file_name.startswith("hydra/") else self.folders
         return next(filter(None, (find_in(folder, file_name) for folder in folders)), None)
 
     def has_config(self, name: str) -> bool:
@@ -49,7 +51,7 @@ class TreeSearchPath(SearchPath):
 
     def misnamed(self, name: str) -> str:
         """A sentence on a file that Hydra overlooks for its ending, with a leading space."""
-        other = self.find(f"{name}.yml")
+        other = self._file_named(name.removesuffix(".yml") + ".yml")
         return f" Hydra reads only files that end in {_SUFFIX}, so rename {other}." if other else ""
 
     def why_absent(self, name: str) -> str:
@@ -126,11 +128,14 @@ class TreeLibrary(Library):
     def file_of(
         self, document: Document, path: Path, group: str, option: str, *, is_primary: bool = False
     ) -> ConfigFile:
-        listed = entries_of(document.entries.get("defaults"), self.environ, self.problems, may_call=True)
+        listed = entries_of(document.entries.get("defaults"), self.environ, self.problems, as_hydra=True)
         entries = [entry for entry in listed if self._is_safe(entry)]
         header = header_of(document, group, option)
         if header and not document.hydra_sees_package:
-            warn(f"{path}: Hydra overlooks its `# @package` line, which must come before anything else.")
+            warn(
+                f"{path}: Hydra overlooks its `# @package` line, which must come before anything else, even "
+                "a comment or a byte-order mark."
+            )
             header = None
         if not group:
             entries = _for_any_version_base(entries)

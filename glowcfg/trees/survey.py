@@ -1,5 +1,6 @@
 """Composes each primary config of a Hydra project with each option, one at a time."""
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import Literal, NamedTuple
 
@@ -13,6 +14,7 @@ from glowcfg.trees.composer import Tree, TreeComposer
 
 #: How a file is tried. A `nested` one lies in a folder within its group, and an `added` one needs a +.
 Way = Literal["primary", "option", "nested", "added"]
+_PLAINLY_TEXT = re.compile(r"(?i)(?!(?:null|true|false|inf|nan)$)[a-z_][a-z0-9_./-]*")
 
 
 class Variant(NamedTuple):
@@ -169,7 +171,7 @@ class Survey:
     def _composed(self, primary: str, choices: Mapping[str, str], name: str, way: Way) -> Variant:
         words = [word for word in self.request.words if word.name not in choices]
         for key, option in choices.items():
-            words.append(hydra_word(key.lstrip("+"), option, "+" if key.startswith("+") else ""))
+            words.append(hydra_word(key.lstrip("+"), _as_text(option), "+" if key.startswith("+") else ""))
         request, problems = self.request.with_words(words)._replace(config_name=primary), Problems()
         tree = self.composer.merge(request, problems, needs_choices=False)
         variant = Variant(primary, choices, name, way, tree, problems.messages, [], frozenset())
@@ -188,6 +190,11 @@ class Survey:
             values.append(snapshot_of(self.composer.resolve(tree, self.outside)).lookup("")[1])
         read = frozenset(key for reading in snapshot.readings.values() for key in reading.keys)
         return variant._replace(failures=list(_mistakes_in(values, tree)), read=read)
+
+
+def _as_text(option: str) -> str:
+    """Unquoted, Hydra would take the name of `resnet/50.yaml` for a number, and refuse it."""
+    return option if _PLAINLY_TEXT.fullmatch(option) else f'"{option}"'
 
 
 def _mistakes_in(value: object, tree: Tree) -> Iterator[Unresolvable]:

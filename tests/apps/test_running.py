@@ -1,5 +1,6 @@
 """`glowcfg run --app train.py` is `python train.py`, and then some."""
 
+import json
 import re
 import subprocess
 import sys
@@ -312,3 +313,77 @@ class TestHydraMain:
     def test_a_config_can_be_passed_through(self, project):
         self.write(project, "return cfg.lr", after="print(main(OmegaConf.create({'lr': 4})))")
         assert project.start("app.py") == (0, "4\n", "")
+
+
+def test_a_run_that_never_calls_main_says_that_it_leaves_no_record(project):
+    write_program(project, "pass")
+    assert "leaves no record" in run(project, "--cfg", "job", "--out", "kept").err
+
+
+def test_diff_needs_no_program_and_compares_the_recorded_variables(project, monkeypatch):
+    write_program(project, "pass", config="size: ${oc.env:SIZE,1}\nkey: ${oc.env:API_KEY}\n")
+    for name in ("4", "8"):
+        monkeypatch.setenv("SIZE", name)
+        monkeypatch.setenv("API_KEY", name)
+        run(project, "--out", name)
+    [row] = json.loads(project.glowcfg("diff", "4", "8", "--format=json").out)
+    assert (row["key"], row["a"], row["b"]) == ("size", "4", "8")
+
+
+def test_a_replay_gets_the_numbers_that_the_resolvers_gave_and_forgives_strict_mode(project):
+    before = """import random
+OmegaConf.register_new_resolver("draw", lambda top: random.randrange(top))
+OmegaConf.register_new_resolver("double", lambda *, _root_: 2 * _root_.base)
+OmegaConf.register_new_resolver("pin", lambda: 987654)"""
+    config = "seed: ${draw:1000000000}\nbase: 1\ntwice: ${double:}\ncode: ${pin:}\ndead: 0\n"
+    write_program(project, "print(cfg.seed, cfg.seed, cfg.twice)\ncfg.code", before=before, config=config)
+    first = run(project, "--out", "first", "--strict", "dead=1")
+    seeds = first.out.split()[:2]
+    assert (first.status, project.record("first")["answers"]) == (2, {"draw:1000000000": [*map(int, seeds)]})
+    again = project.glowcfg("replay", "first", "--app", "app.py", "base=4", "--out", "again")
+    assert (again.status, again.out.split()) == (0, [*seeds, "8"]) and "unlike" not in again.err
+    assert project.record("again")["answers"] == project.record("first")["answers"]
+
+
+SERVER = """
+    import glowcfg
+
+    class Settings(glowcfg.Config):
+        size: int = 1
+
+    @glowcfg.main(Settings)
+    def main(settings):
+        pass
+
+    @main.command
+    def serve(settings, place):
+        print(place, settings.size)
+
+    main()
+    """
+
+
+def test_a_replay_with_other_arguments_keeps_the_recorded_subcommand(project):
+    project.write({"app.py": SERVER})
+    assert run(project, "serve", "here", "size=2", "--out", "first").out == "here 2\n"
+    assert project.glowcfg("replay", "first", "--app", "app.py", "there").out == "there 2\n"
+
+
+def test_multirun_without_a_command_is_a_sweep(project):
+    project.write({"app.py": SERVER})
+    rows = project.glowcfg("--app", "app.py", "-m", "serve", "here", "size=range(3,4)", "--format=json").json
+    assert [row["output"] for row in rows] == ["here 3"]
+
+
+def test_the_record_of_a_whole_sweep_is_not_replayed_as_one_job(project):
+    write_program(project, "print(cfg.lr)")
+    assert run(project, "-m", "lr=1", "--out", "all").status == 0
+    again = project.glowcfg("replay", "all", "--app", "app.py")
+    assert (again.status, again.out) == (2, "") and "such as all/0" in again.err
+
+
+def test_validate_tries_options_whose_names_look_like_other_values(project):
+    write_program(project, "pass", config="defaults: [net: small]\n")
+    project.write({f"conf/net/{name}.yaml": "depth: 1\n" for name in ("small", "50", "true")})
+    found = project.glowcfg("validate", "--app", "app.py")
+    assert (found.status, found.err) == (0, "")

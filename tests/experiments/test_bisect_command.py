@@ -146,6 +146,9 @@ def test_an_earlier_bisection_is_not_overwritten(bisect):
     [
         (["bisect", "--command", "./none", "--", "-a"], "'./none', which is no executable file"),
         (["bisect", "--command", "sh 'a", "--", "-a"], "No closing quotation"),
+        (["bisect", "--command", "true | cat", "--", "-a"], "not run by a shell, so |"),
+        (["bisect", "--command", "true 'a | b' 2>log", "--", "-a"], "not run by a shell, so 2>"),
+        (["bisect", "--command", "A=1 true", "--", "-a"], "put env before it"),
         (["bisect", "--command", "true", "--bad"], "go after --"),
         (["bisect", "--command", "true", "--timeout", "0", "--", "-a"], "expected a time above 0"),
         (["config", "--command", "true"], "an option of bisect"),

@@ -145,6 +145,8 @@ def test_a_secret_variable_is_only_shown_on_request(tree, ask, write, monkeypatc
         (["--tree", "conf", "--config-name", "confg"], "Did you mean config?"),
         (["--tree", "conf", "db=postgre"], "Did you mean postgres?"),
         (["--tree", "conf", "db=old"], "rename conf/db/old.yml"),
+        (["--tree", "conf", "db=old.yml"], "rename conf/db/old.yml"),
+        (["--tree", "conf", "--config-path", "conf/db"], "Give that folder to --tree"),
         (["--tree", "conf", "db=registered"], "use --app"),
         (["--tree", "conf", "db.prot=1"], "Did you mean db.port?"),
         (["--tree", "conf", "--db.port=1"], "An override has no dashes"),
@@ -177,3 +179,16 @@ def test_a_defaults_list_calls_only_harmless_resolvers(tree, ask, write):
     assert ask("config") == {"db": {"port": 1}}
     write({"config": "defaults:\n- db: ${oc.select:other,${oc.coerce:their_package.Name,a}}\n"})
     assert "config.yaml:2: --tree runs no code" in tree("config").err
+
+
+@pytest.mark.parametrize(("choice", "name"), [("50", "50"), ("['50', no]", "no")])
+def test_an_option_in_a_defaults_list_has_to_be_text_as_in_hydra(tree, ask, write, choice, name):
+    write({"config": f"defaults:\n  - net: {choice}\n", "net/50": "depth: 50\n", "net/no": "{}\n"})
+    found = tree("config")
+    assert found.status == 2 and "config.yaml:2" in found.err and f'"{name}" in quotes' in found.err
+    write({"config": "defaults:\n  - net: '50'\n"})
+    assert ask("config") == {"net": {"depth": 50}}
+
+
+def test_a_command_that_runs_the_program_points_to_app(tree, project):
+    assert "Use --app" in tree("bisect", "retries=1").err

@@ -196,3 +196,11 @@ def test_the_page_can_be_searched(tree, tmp_path, browser):
     assert keys() == ["db.port", "replica.port"]
     browser.find_element("id", "changed").click()
     assert keys() == ["db.port"]
+
+
+def test_a_side_of_diff_may_have_its_own_primary_config_and_folder(ask, write, tmp_path):
+    write({"config": "a: 1\n", "other": "a: 2\n"})
+    (tmp_path / "more/db").mkdir(parents=True)
+    (tmp_path / "more/db/far.yaml").write_text("port: 7\n")
+    rows = ask("diff", "--config-name other", "a=3 --config-dir more +db=far")
+    assert [(row["key"], row["a"], row["b"]) for row in rows] == [("a", 2, 3), ("db.port", None, 7)]

@@ -43,6 +43,8 @@ def run_command(script: Script, arguments: list[str]) -> int:
     if command == "run":
         at = arguments.index("run")
         return _run(script, read_run_line(arguments[:at] + arguments[at + 1 :]))
+    if command is None and ("-m" in arguments or "--multirun" in arguments):
+        command, arguments = "sweep", ["sweep", *arguments]
     first = arguments[0] if arguments and command is None else ""
     if first.isalpha() and (hint := did_you_mean(first, COMMAND_NAMES)):
         raise SettingsError(f"there is no command {first}.{hint}")
@@ -93,7 +95,15 @@ def _run(script: Script, line: RunLine) -> int:
         note(f"{script.name} fails on import, before its entry point.", "error")
     elif line.out and (result := _result_of(hosted, status)):
         write_record(line.out, script, result)
+    else:
+        _note_no_record(line)
     return status
+
+
+def _note_no_record(line: RunLine) -> None:
+    """The folder may still hold the record of an earlier run."""
+    if line.out:
+        note(f"main was not called, so this run leaves no record in {line.out}.", "warning")
 
 
 def _result_of(hosted: Hosted, status: int) -> RunResult | None:
@@ -108,8 +118,11 @@ def _result_of(hosted: Hosted, status: int) -> RunResult | None:
 def conclude(supervisor: Supervisor, line: RunLine, status: int) -> None:
     """Leaves the record of a Hydra program, and names the settings that did nothing. Strict mode raises."""
     result = supervisor.result(status)
+    if result is None:
+        _note_no_record(line)
+        return
     # Of a distributed run's processes the first speaks, since the others skip such work as logging.
-    if result is None or any(os.environ.get(name, "0") != "0" for name in ("RANK", "LOCAL_RANK")):
+    if any(os.environ.get(name, "0") != "0" for name in ("RANK", "LOCAL_RANK")):
         return
     if line.strict and result.verdict and result.verdict.inert:
         result = result._replace(status=REFUSED)
@@ -130,4 +143,5 @@ def _outcome_of(script: Script, result: RunResult) -> TrialReport:
     )
 
     record = record_of(script.name, "run", result.config)
-    return TrialReport(metrics_of(result.returned), report_of(result.verdict), record.config, record.origins)
+    metrics, report = metrics_of(result.returned), report_of(result.verdict)
+    return TrialReport(metrics, report, record.config, record.origins, more={"answers": dict(result.answers)})

@@ -38,6 +38,7 @@ def run_line(script: Script, arguments: list[str]) -> int:
     app = _opened(script, arguments)
     if word := _subcommand_in(app, arguments):  # it decides which flags and arguments there are
         app = _opened(script._replace(entry=partial(run_script, script, [word])), arguments)
+        app = replace(app, subcommand=word)
     if app.is_hydra:
         search, arguments = search_options(arguments)  # the program's Hydra has taken them
         command = [sys.executable, "-m", "glowcfg", "run", "--app", script.name, *search]

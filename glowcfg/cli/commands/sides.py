@@ -35,7 +35,9 @@ def compose_sides(
     composer: Composer[C], request: Request, names: Sequence[str], *, to_run: bool = False
 ) -> tuple[list[str], list[C]]:
     """The two configurations that `diff` compares. The line's other settings apply to both."""
-    if composer.registry.is_open or (len(names) == 2 and all(map(_is_hydra_run, names))):
+    if composer.registry.is_open:
+        return _sides_of_tree(composer, request)
+    if len(names) == 2 and not to_run and all(_is_foreign_run(composer, name) for name in names):
         return _sides_of_tree(composer, request)
     search = composer.search_path(request)
     choices = [word for word in request.words if composer.is_choice(word, search)]
@@ -64,8 +66,16 @@ def compose_sides(
     return [side.typed[0] for side in sides], configs
 
 
-def _is_hydra_run(name: str) -> bool:
-    return os.path.isdir(Path(name, ".hydra")) and not names_record(name)  # noqa: PTH112
+def _is_foreign_run(composer: Composer[Any], name: str) -> bool:
+    """A Hydra run folder, or the record of a program whose flags the glowcfg command does not have."""
+    if not names_record(name):
+        return os.path.isdir(Path(name, ".hydra"))  # noqa: PTH112
+    try:
+        record = RECORD.read(record_path(name))
+    except SettingsError:
+        return False
+    has_our_keys = record.config.keys() <= fields_in(composer.registry.root).keys()
+    return composer.program == "glowcfg" and record.program != "glowcfg" and not has_our_keys
 
 
 def _sides_of_tree(composer: Composer[Any], request: Request) -> tuple[list[str], list[Any]]:

@@ -1,6 +1,7 @@
 """`bisect` on a program, and `--command`, which takes any executable."""
 
 import os
+import re
 import shlex
 from collections.abc import Callable
 from functools import partial
@@ -24,6 +25,8 @@ from glowcfg.phrases import counted, printable
 
 SUMMARY = "Find the fewest settings with which the program still fails."
 _FINDINGS_FILE = "bisect.json"
+_QUOTED = re.compile(r"""'[^']*'|"(?:\\.|[^"\\])*"|\\.""")
+_SHELL_OPERATOR = re.compile(r"\s\d?[|&;<>]+|;\s")
 
 
 def run_line(program: str, arguments: list[str]) -> int:
@@ -53,9 +56,15 @@ def _bisect(program: str, call: Invocation[Any]) -> None:
     words, good = shell_words(program, "--command"), shell_words(call.options.good or "", "--good")
     if os.path.isfile(program):  # noqa: PTH113 (Path raises on a name that is too long)
         words = [program]
+    elif operator := _SHELL_OPERATOR.search(_QUOTED.sub("_", program)):
+        raise SettingsError(
+            f"--command is not run by a shell, so {operator[0].strip()} would be an argument. Put the line "
+            'in a script that hands "$@" to the program, and name that.'
+        )
     if not words or not which(words[0]):
         name = words[0] if words else ""
         hint = f" For the one in this folder, write ./{name}." if which(f"./{name}") else ""
+        hint = " To set a variable, put env before it." if "=" in name else hint
         raise SettingsError(f"--command starts with {name!r}, which is no executable file.{hint}")
     investigate(call, words[0], lambda it: bisect_executable(it, words, call.request.positionals, good))
 

@@ -23,6 +23,7 @@ from glowcfg.trees.project import Project
 
 DESCRIPTION = "Shows a Hydra project's settings, and where each value comes from."
 _USUAL_FOLDERS = ("conf", "config", "configs")
+_RUNNING = ("run", "replay", "bisect", "sweep", "tune")
 _RESOLVE = Argument("--resolve", action="store_true", help="make it an error that a value cannot be resolved")
 _HYDRAS_OPTIONS = [
     Argument("--resolve", action="store_true", help="replace each ${...}, or say why that is not possible"),
@@ -103,7 +104,16 @@ def tree_program(
 
 def run_line(folder: str, arguments: list[str]) -> int:
     program = tree_program(Project((_tree_at(user_path(folder)),)))
+    if any(argument.partition("=")[0] in ("--config-path", "-cp") for argument in arguments):
+        raise SettingsError(
+            "--tree takes the place of Hydra's --config-path. Give that folder to --tree, or add it with "
+            "--config-dir."
+        )
     request = program.read(arguments)
+    if request.command is None and request.positionals and request.positionals[0] in _RUNNING:
+        raise SettingsError(
+            f"{request.positionals[0]} runs the program, and --tree runs no code. Use --app FILE.py instead."
+        )
     # Only `validate` composes often enough to leave much garbage.
     with nullcontext() if request.command == VALIDATE.name else collector.paused():
         return run(program, request)

@@ -2,6 +2,8 @@
 
 import os
 import shlex
+from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 
 from glowcfg.composition.config import Config, snapshot_of
@@ -15,9 +17,10 @@ from glowcfg.files import user_path
 from glowcfg.origin import Origin
 from glowcfg.phrases import abridge
 from glowcfg.problems import Problems
+from glowcfg.schema.definition import MASK
 from glowcfg.schema.node import Style, TreeNode, node_of
 from glowcfg.schema.registry import Registry, split_key
-from glowcfg.sources.command_line import Request, read_command_line
+from glowcfg.sources.command_line import Request, Word, read_command_line
 from glowcfg.sources.document import read_mapping
 from glowcfg.sources.given import Action, Given
 from glowcfg.trees.composer import TreeComposer, config_from
@@ -25,7 +28,7 @@ from glowcfg.trees.composer import TreeComposer, config_from
 
 def tree_sides(composer: TreeComposer, request: Request) -> tuple[list[str], list[Config]]:
     """The sides are the first two lists or folders on the line. Any further overrides apply to both."""
-    words = [word for word in request.words if word.style == "positional" and word.typed != ("--",)]
+    words = [word for word in request.words if _is_side(word)]
     words += [word for word in request.words if word.style == "hydra"][: max(0, 2 - len(words))]
     if len(words) != 2:
         raise SettingsError(
@@ -47,6 +50,13 @@ def tree_sides(composer: TreeComposer, request: Request) -> tuple[list[str], lis
     return [name or '""' for name in names], configs
 
 
+def _is_side(word: Word) -> bool:
+    """A list may start with an option, as "--config-name eval seed=1" does."""
+    if word.style == "gflags":
+        return " " in word.name
+    return word.style == "positional" and word.typed != ("--",)
+
+
 def _composed(composer: TreeComposer, shared: Request, side: str, outside: Outside) -> Config:
     try:
         arguments = [] if side == "default" else shlex.split(side)
@@ -56,7 +66,12 @@ def _composed(composer: TreeComposer, shared: Request, side: str, outside: Outsi
     for stray in own.positionals:
         raise SettingsError(f"{abridge(repr(stray))} is no override, run folder or record.")
     request = shared.with_words([*shared.words, *own.words]).with_mistakes(own.mistakes)
-    request, problems = request._replace(config_name=own.config_name or shared.config_name), Problems()
+    request = request._replace(
+        config_name=own.config_name or shared.config_name,
+        folders=(*own.folders, *shared.folders),
+        files=(*shared.files, *own.files),
+    )
+    problems = Problems()
     tree = composer.merge(composer.settle(request), problems)
     problems.refuse()
     return composer.resolve(tree, outside)
@@ -83,22 +98,30 @@ def stored_run(name: str) -> Config | None:
 
 def _recorded(path: Path) -> Config:
     record, source = RECORD.read(path), Origin("file", str(path))
-    config = _config_of(node_of(record.config, source, Style.QUOTED))
+    config = _config_of(node_of(record.config, source, Style.QUOTED), record.environment)
     for key, origin in record.origins.items():
         if node := node_at(snapshot_of(config).root, split_key(key)):
             node.source = source._replace(detail=f"from {origin}")
     return config
 
 
-def _config_of(root: TreeNode) -> Config:
-    """Today's variables and time say nothing of a past run, so what reads them stays as it is written."""
-    outside = Outside({}, dict.fromkeys(("oc.env", "now", "hydra"), _known_to_the_run))
+def _config_of(root: TreeNode, variables: Mapping[str, str | None] = {}) -> Config:
+    """Today's variables and time say nothing of a past run. What it did not store stays as it is written."""
+    resolvers = dict.fromkeys(("now", "hydra"), _known_to_the_run)
+    outside = Outside({}, {**resolvers, "oc.env": partial(_recorded_variable, variables)})
     outside.lacks_resolvers = True
     problems = Problems()
     editor = Snapshot.of_defaults(Registry.open(), outside).editor(problems)
     editor.apply(Given("", root, Action.MERGE))
     problems.refuse()
     return config_from(editor.root, outside)
+
+
+def _recorded_variable(variables: Mapping[str, str | None], name: str, *default: object) -> object:
+    value = variables.get(name, MASK)
+    if value is None and default:
+        return None if default[0] is None else str(default[0])
+    return _known_to_the_run() if value in (None, MASK) else value
 
 
 def _known_to_the_run(*arguments: object) -> object:

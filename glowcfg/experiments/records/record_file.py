@@ -42,6 +42,8 @@ class RunRecord:
     git: Checkout | None = None
     #: The variables that the run depended on. None for one that was not set.
     environment: dict[str, str | None]
+    #: The numbers that a Hydra program's own resolvers gave, by each call.
+    answers: dict[str, list[Any]] = field(default_factory=dict)
     versions: dict[str, str]
     processor: dict[str, Any]
     report: dict[str, Any] | None

@@ -8,7 +8,7 @@ from glowcfg.schema.definition import MASK
 
 #: Its group is the variable's name.
 READ = re.compile(r"(?<=\$\{)\s*oc\.env:\s*([A-Za-z_]\w*)")
-_SECRET_NAME = re.compile(r"(?i)key|token|secret|pass|pwd|pin|auth|cred")
+SECRET_NAME = re.compile(r"(?i)key|token|secret|pass|pwd|pin|auth|cred")
 _NUMBER_OR_SWITCH = re.compile(r"(?i)[-+]?\d{1,7}(\.\d*)?(e[-+]?\d+)?|true|false|null|")
 
 
@@ -21,4 +21,4 @@ def variables_read_by(written: object) -> dict[str, str | None]:
 def _as_recorded(name: str, value: str | None) -> str | None:
     if value is None or (os.sep in value and os.path.exists(value)):  # noqa: PTH110 (Path raises on a long name)
         return value
-    return value if _NUMBER_OR_SWITCH.fullmatch(value) and not _SECRET_NAME.search(name) else MASK
+    return value if _NUMBER_OR_SWITCH.fullmatch(value) and not SECRET_NAME.search(name) else MASK

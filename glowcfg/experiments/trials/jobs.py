@@ -55,6 +55,8 @@ class TrialJob:
     values: dict[str, Any] | None = None
     #: For a Hydra program, which composes for itself.
     edits: Sequence[Edit] = ()
+    #: What its own resolvers are to give, as a record holds that.
+    answers: dict[str, list[Any]] = field(default_factory=dict)
     #: What parsing is to return beside the configuration.
     arguments: Sequence[str] = ()
     #: Anything else that the trial's program needs.

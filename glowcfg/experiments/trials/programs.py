@@ -52,6 +52,8 @@ class App:
     #: Whether it shares its command line with another parser.
     known_only: bool = False
     wanted: Wanted | None = None
+    #: The program's own command that is to run, which is then its first argument.
+    subcommand: str | None = None
     #: The command's own options, to suggest in place of an unknown flag.
     options: Sequence[str] = ()
     #: The options that told a Hydra program where its configs are.
