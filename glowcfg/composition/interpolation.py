@@ -27,6 +27,7 @@ from glowcfg.sources.environment import flag_of
 
 #: OmegaConf's parser reads only some tens of thousands of characters a second.
 MAX_PARSED_CHARACTERS = 100_000
+MAX_INTERPOLATIONS = 150_000
 
 #: Stands for a part of a value that could not be resolved.
 _UNKNOWN = "_not_resolved_"
@@ -108,6 +109,7 @@ class Resolver(Binder):
         self._pending: list[str] = []
         self._size = self._length = self._parsed_length = 0
         self._parsed: set[str] = set()
+        self._interpolations = 0
 
     def value(self, flag: Definition, node: TreeNode) -> object:
         """Like `bind`, but once for each node. Each further use counts against the limit on values."""
@@ -219,6 +221,8 @@ class Resolver(Binder):
         with _entering(self._chain, expansion.flag.label):
             if failure := self._failures.get(expansion.flag.path):
                 raise failure.with_traceback(None)
+            if expansion.flag.key not in self.readings:
+                self._count_interpolations(expansion.node)
             self.readings[expansion.flag.key] = expansion.reading
             try:
                 result = expansion.expand(expansion.node.content)
@@ -227,6 +231,13 @@ class Resolver(Binder):
                 if self.is_lenient and error.lack not in ("end", "sense"):  # those depend on the way in
                     self._failures[expansion.flag.path] = error
                 raise _blamed(error, expansion.flag, expansion.node) from None
+
+    def _count_interpolations(self, node: TreeNode) -> None:
+        self._interpolations += node.content.count("${")
+        if self._interpolations > MAX_INTERPOLATIONS:
+            raise Mistakes(
+                [located(node.origin, f"over the limit of {MAX_INTERPOLATIONS:,} interpolations.")]
+            )
 
     def will_parse(self, node: TreeNode, text: str) -> None:
         if text not in self._parsed:
@@ -324,6 +335,12 @@ class _Expansion:
         found = self.look_up(name)
         if found is None:
             raise Unresolvable(self._unknown(name), "key", (".".join(self._path_of(name)),))
+        target, own = found[0].path, self.flag.path
+        is_whole = (
+            self.node.content == f"${{{name}}}"
+        )  # then binding the target meets the cycle, and shows it
+        if len(target) < len(own) and own[: len(target)] == target and not is_whole:
+            raise Unresolvable(f"it is within {found[0].label}, so it cannot refer to all of that.")
         return self.value_of(name, *found)
 
     def look_up(self, name: str) -> Found | None:

@@ -22,7 +22,7 @@ from glowcfg.errors import SettingsError, did_you_mean
 from glowcfg.origin import DEFAULT, Origin
 from glowcfg.phrases import abridge
 from glowcfg.problems import Problems, warn
-from glowcfg.schema.node import MISSING, Style, TreeNode, node_of
+from glowcfg.schema.node import MISSING, Style, TreeNode, node_of, typed_as_word
 from glowcfg.schema.registry import Registry, split_key
 from glowcfg.sources.command_line import Request, Word, read_command_line
 from glowcfg.sources.given import Action, Given
@@ -225,6 +225,7 @@ class TreeComposer(Composer[Config]):
         choices = []
         for word in (word for word in words if self.is_choice(word, search)):
             try:
+                _refuse_number_as_option(word)
                 origin = Origin("argument", abridge(word.typed[0], 200))
                 choices.append(group_choice(word.name, word.value, word.prefix, origin))
             except SettingsError as error:
@@ -276,6 +277,12 @@ class TreeComposer(Composer[Config]):
         if self.project.job_name and name and name.is_missing:
             values["job"]["name"] = self.project.job_name
         editor.apply(Given("hydra", node_of(values, hydra_node.COMPUTED), Action.MERGE))
+
+
+def _refuse_number_as_option(word: Word) -> None:
+    if word.value and isinstance(typed_as_word(word.value), int | float):
+        quoted = f"{word.prefix}{word.name}='{word.value}'"
+        raise SettingsError(f'Hydra takes only text for the name of an option. Write "{quoted}".')
 
 
 def _is_override(word: Word, options: Iterable[str], problems: Problems) -> bool:

@@ -241,6 +241,7 @@ def test_every_mistake_comes_with_its_path_line_and_a_suggestion():
         (["+model.lr=1", "model.lrr=2"], "Did you mean model.lr? A new key needs a +"),
         (["+model.lr=1", "+model.lr=2"], "++model.lr"),
         (["~db.labels.a"], "no db.labels.a to remove"),
+        (["+model.a=[x${model.a}]"], "it is within model.a"),
         (["+model.a=???"], "model.a is ???"),
         (["+model.a=${model.b}", "+model.b=${model}"], "cycle: model.a -> model.a"),
         (["+model.a=${model.b}", "+model.b=x${model.a}"], "cycle: model.a -> model.b -> model.a"),
