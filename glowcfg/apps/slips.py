@@ -26,7 +26,7 @@ def slips_in(mapping: Version, groups: Sequence[str], prefix: str = "") -> Itera
             it.removeprefix(prefix) for it in groups if it.rpartition(".")[0] == prefix.removesuffix(".")
         ]
         known = [name for name in members if name not in added] + beside
-        for name, meant in near_misses([it for it in added if it not in known], known).items():
+        for name, meant in _meant_by([it for it in added if it not in known], known).items():
             typed = abridge(members[name].lineage()[0].source.source)
             if not typed.startswith("++") and not _is_kin(name, meant):
                 yield (
@@ -49,8 +49,21 @@ def slips_of_experiments(root: Version, overrides: Sequence[str]) -> list[str]:
         is_added = choice.kind != "argument" and choice.source in chosen and steps[0] != group
         (added if is_added else others).append(key)
     names = {key.rpartition(".")[2] for key in others}
-    meant = near_misses(added, others)
+    meant = _meant_by(added, others)
     return [key for key in added if key in names or (key in meant and not _is_kin(key, meant[key]))]
+
+
+def _meant_by(names: Sequence[str], known: Sequence[str]) -> dict[str, str]:
+    """Short names are near by chance, as `lr` and `lrs` are. A doubled or swapped letter is still a slip."""
+    stumbles = {slip: name for name in known if 2 <= len(name) <= 4 for slip in _stumbles(name)}
+    return {name: stumbles[name] for name in names if name in stumbles} | near_misses(names, known)
+
+
+def _stumbles(name: str) -> Iterator[str]:
+    for at, letter in enumerate(name):
+        yield name[:at] + letter + name[at:]
+        if at:
+            yield name[: at - 1] + letter + name[at - 1] + name[at + 1 :]
 
 
 def _members(node: Version) -> Iterator[tuple[str, Version]]:

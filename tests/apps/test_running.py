@@ -85,10 +85,10 @@ def test_the_run_folder_and_the_record(training):
 
 def test_an_experiments_misspelt_keys_are_named_and_its_others_are_not(project):
     write_program(project, "print(cfg.trainer.max_epochs, cfg.lrs)")
-    lines = "max_epochs: 3\nlrs: [1]\nnotes: x\ntrainer:\n  layer1: 5\n  layer2: 5\n  max_epoch: 3\n"
+    lines = "max_epochs: 3\nlrs: [1]\nlrr: 1\ntrainer:\n  layer1: 5\n  layer2: 5\n  max_epoch: 3\n"
     project.write({"conf/experiment/e.yaml": f"# @package _global_\n{lines}"})
     done = run(project, "+experiment=e", "--out", "kept")
-    assert project.record("kept")["report"]["inert_flags"] == ["trainer.max_epoch", "max_epochs"]
+    assert project.record("kept")["report"]["inert_flags"] == ["trainer.max_epoch", "max_epochs", "lrr"]
     assert "conf/experiment/e.yaml:8" in done.err
 
 
@@ -110,7 +110,8 @@ def test_a_sweep_in_workers_blames_only_what_no_job_read(project):
 @pytest.mark.parametrize("mode", [[], ["-m"]])
 def test_a_slip_stops_the_run_before_it_starts(project, mode):
     write_program(project, "print('ran')")
-    done = run(project, *mode, "+trainer.max_epoch=3", "+trainr.x=1")
+    done = run(project, *mode, "+trainer.max_epoch=3", "+trainr.x=1", "+lrr=1", "+rl=1", "+lrs=1")
+    assert re.findall(r"key (\w+), but there is already lr\b", done.err) == ["lrr", "rl"]
     assert (done.status, "ran" in done.out, (project.path / "out").exists()) == (2, False, False)
     assert "already trainer.max_epochs" in done.err and "write ++trainer.max_epoch=3" in done.err
     assert "already trainer." in done.err

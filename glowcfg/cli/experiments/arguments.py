@@ -22,7 +22,9 @@ FOLDER = Argument("--out", type=user_path, metavar="DIR", help="where all goes; 
 TIMEOUT = Argument(
     "--timeout", type=duration, metavar="TIME", help="such as 90s or 2h; a longer run is ended, and fails"
 )
-ARGUMENTS = Argument("arguments", nargs="*", metavar="ARGUMENT", help="the program's own, if it takes any")
+ARGUMENTS = Argument(
+    "arguments", nargs="*", default=(), metavar="ARGUMENT", help="the program's own, if it takes any"
+)
 
 
 def _goal_option(word: str, aim: str, maximizes: bool) -> Argument:
