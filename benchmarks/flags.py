@@ -91,13 +91,13 @@ def reading() -> Result:
 
 def reading_a_holder() -> Result:
     application = glowcfg.Application()
-    names = {
+    holders = {
         "ours": application.define("port", 1, "A flag."),
         "theirs": absl_flags.DEFINE_integer("port", 1, "A flag."),
     }
     application.parse(["--port=2"])
     absl_flags.FLAGS(["benchmark", "--port=2"])
-    timers = {name: timeit.Timer(f"{name}.value", globals=names) for name in names}
+    timers = {name: timeit.Timer("flag.value", globals={"flag": flag}) for name, flag in holders.items()}
     times = in_turns({name: partial(timer.timeit, READS) for name, timer in timers.items()})
     return Result("Flag.value", times["ours"] / READS, "absl's holder", times["theirs"] / READS, 1 / 12)
 

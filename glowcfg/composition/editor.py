@@ -256,10 +256,13 @@ class Editor:
         found = resolver.find([*map(str, flag.path), *steps])
         if resolver.problems.messages:
             raise _Refused(resolver.problems.messages[0])
-        if found is None or found[0].type is not OPEN or self._unpacked(found[0], node).is_container:
+        if found is None or found[0].type is not OPEN:
             return
-        if not found[1].is_missing and resolver.value(*found) is not None:
-            key = ".".join([*map(str, flag.path), *steps])
+        key = ".".join([*map(str, flag.path), *steps])
+        if self._unpacked(found[0], node).is_container:
+            if self.registry.is_open:
+                _resolved_by_hydra(f"add to {key}", resolver, *found)
+        elif not found[1].is_missing and resolver.value(*found) is not None:
             raise _Refused(f"{key} is already set. Leave out the +, or write ++{key} to add or change it.")
 
     def _delete(self, flag: Definition, steps: Sequence[str], node: TreeNode) -> None:
@@ -427,15 +430,20 @@ def _is_other_record(flag: Definition, old: Version, node: TreeNode) -> bool:
     return any(before and after and before.content != after.content for before, after in given)
 
 
-def _refuse_if_hydra_does(key: str, resolver: Resolver, flag: Definition, node: TreeNode) -> None:
-    """Hydra resolves what it is to remove, though not what is within that. A program may have resolvers."""
-    from hydra import __version__
-
+def _resolved_by_hydra(action: str, resolver: Resolver, flag: Definition, node: TreeNode) -> object:
+    """Hydra resolves a value before `+` or `~`, but not what is within it. A program may have resolvers."""
     resolver.is_lenient = True
     value = {} if node.is_container else resolver.value(flag, node)
     if resolver.problems.messages:
         raise _Refused(resolver.problems.messages[0])
     if isinstance(value, Unresolved) and node.is_template and value.cause.lack not in ("resolver", "job"):
-        raise _Refused(f"cannot remove {key}, since Hydra first resolves it: {value.cause}")
+        raise _Refused(f"cannot {action}, since Hydra first resolves it: {value.cause}")
+    return value
+
+
+def _refuse_if_hydra_does(key: str, resolver: Resolver, flag: Definition, node: TreeNode) -> None:
+    from hydra import __version__
+
+    value = _resolved_by_hydra(f"remove {key}", resolver, flag, node)
     if __version__.startswith("1.3") and (node.is_missing or value is None or isinstance(flag.path[-1], int)):
         raise _Refused(f"Hydra 1.3 cannot remove {key}: it is null, {MISSING} or an item of a list.")

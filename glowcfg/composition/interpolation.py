@@ -336,9 +336,7 @@ class _Expansion:
         if found is None:
             raise Unresolvable(self._unknown(name), "key", (".".join(self._path_of(name)),))
         target, own = found[0].path, self.flag.path
-        is_whole = (
-            self.node.content == f"${{{name}}}"
-        )  # then binding the target meets the cycle, and shows it
+        is_whole = self.node.content == f"${{{name}}}"  # then the whole cycle is found, and shown
         if len(target) < len(own) and own[: len(target)] == target and not is_whole:
             raise Unresolvable(f"it is within {found[0].label}, so it cannot refer to all of that.")
         return self.value_of(name, *found)
