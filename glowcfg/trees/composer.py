@@ -225,7 +225,7 @@ class TreeComposer(Composer[Config]):
         choices = []
         for word in (word for word in words if self.is_choice(word, search)):
             try:
-                _refuse_number_as_option(word)
+                _require_text_as_option(word)
                 origin = Origin("argument", abridge(word.typed[0], 200))
                 choices.append(group_choice(word.name, word.value, word.prefix, origin))
             except SettingsError as error:
@@ -279,8 +279,11 @@ class TreeComposer(Composer[Config]):
         editor.apply(Given("hydra", node_of(values, hydra_node.COMPUTED), Action.MERGE))
 
 
-def _refuse_number_as_option(word: Word) -> None:
-    if word.value and isinstance(typed_as_word(word.value), int | float):
+def _require_text_as_option(word: Word) -> None:
+    option = word.value and typed_as_word(word.value)
+    if word.value and option is None and word.prefix != "~":
+        raise SettingsError(f"Hydra takes no null for an option. To choose none, write ~{word.name}.")
+    if isinstance(option, int | float):
         quoted = f"{word.prefix}{word.name}='{word.value}'"
         raise SettingsError(f'Hydra takes only text for the name of an option. Write "{quoted}".')
 

@@ -144,6 +144,8 @@ def test_a_secret_variable_is_only_shown_on_request(tree, ask, write, monkeypatc
         (["--tree", "conf/db"], "there is no config config in conf/db. --config-name takes one of base, "),
         (["--tree", "conf", "--config-name", "confg"], "Did you mean config?"),
         (["--tree", "conf", "db=postgre"], "Did you mean postgres?"),
+        (["--tree", "conf", "db=null"], "write ~db"),
+        (["--tree", "conf", "db=50"], "db='50'"),
         (["--tree", "conf", "db=old"], "rename conf/db/old.yml"),
         (["--tree", "conf", "db=old.yml"], "rename conf/db/old.yml"),
         (["--tree", "conf", "--config-path", "conf/db"], "Give that folder to --tree"),
