@@ -280,10 +280,10 @@ class TreeComposer(Composer[Config]):
 
 
 def _require_text_as_option(word: Word) -> None:
-    option = word.value and typed_as_word(word.value)
-    if word.value and option is None and word.prefix != "~":
+    text = word.value or ""
+    if text.lower() == "null" and word.prefix != "~":
         raise SettingsError(f"Hydra takes no null for an option. To choose none, write ~{word.name}.")
-    if isinstance(option, int | float):
+    if isinstance(typed_as_word(text), int | float):
         quoted = f"{word.prefix}{word.name}='{word.value}'"
         raise SettingsError(f'Hydra takes only text for the name of an option. Write "{quoted}".')
 
