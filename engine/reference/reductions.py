@@ -47,7 +47,7 @@ def _reduce_mean(node: ir.BatchedReduceMean, x: Array) -> Any:
 
 @semantics.register
 def _reduce_prod(node: ir.BatchedReduceProd, x: Array) -> Any:
-    return x.prod(node.axes, x.dtype)
+    return x.prod(node.axes, np.float64 if node.type.kind.is_float else x.dtype)
 
 
 @semantics.register
@@ -94,4 +94,4 @@ def _layer_normalization(node: ir.LayerNormalization, x: Array, scale: Array, bi
 def _batch_normalization(node: ir.BatchNormalization, x: Array, *parameters: Array) -> Any:
     shape = ir.with_axis((1,) * x.ndim, node.axis, x.shape[node.axis])
     scale, bias, mean, variance = (each.reshape(shape) for each in parameters)
-    return (x - mean) / np.sqrt(variance + node.epsilon) * scale + bias
+    return (x.astype(np.float64) - mean) / np.sqrt(variance + node.epsilon) * scale + bias

@@ -57,10 +57,17 @@ static double wide_sum(const float *line, int64_t n) {
     return add_wide_lanes(chains[0]);
 }
 
+/* In float64, since two large factors would overflow before a small one or a zero is reached. */
+static double wide_product(const float *line, int64_t n) {
+    double total = 1;
+    for (int64_t at = 0; at < n; at++) total *= line[at];
+    return total;
+}
+
 static double fold_floats(gc_op fold, const float *line, int64_t n) {
     switch (fold) {
     case GC_OP_ADD: return wide_sum(line, n);
-    case GC_OP_MUL: return fold_terms(GC_OP_MUL, THE_VALUES, line, n, 0, NULL);
+    case GC_OP_MUL: return wide_product(line, n);
     case GC_OP_MAX: return fold_terms(GC_OP_MAX, THE_VALUES, line, n, 0, NULL);
     default: return fold_terms(GC_OP_MIN, THE_VALUES, line, n, 0, NULL);
     }

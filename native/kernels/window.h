@@ -63,6 +63,5 @@ static void window_kernel(const void *arguments, run_state *run, int64_t begin, 
     if (resolve(run, window.weights)) filter_units(&window, run, begin, end);
     else if (window.fold == GC_OP_ADD) fold_units(GC_OP_ADD, &window, run, begin, end);
     else if (window.fold == GC_OP_MAX) fold_units(GC_OP_MAX, &window, run, begin, end);
-    else if (window.fold == GC_OP_MIN) fold_units(GC_OP_MIN, &window, run, begin, end);
-    else fold_units(GC_OP_MUL, &window, run, begin, end);
+    else fold_units(GC_OP_MIN, &window, run, begin, end);
 }

@@ -160,3 +160,13 @@ def test_a_factor_stays_out_of_a_filter_that_it_would_overflow():
     inputs = {"x": np.full((1, 1, 2, 2), 1e-30, np.float32)}
     constants = {"filter": np.full((2, 1, 1, 1), 1e30, np.float32), "factor": np.float32(1e10)}
     np.testing.assert_allclose(run(assemble(nodes, inputs, ["y"], constants), inputs)[0], 1e10, rtol=1e-6)
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_product_whose_first_factors_overflow(backend, axis):
+    x = np.array([[2.0**80, 2.0**80, 0, 3], [2.0**80, 2.0**80, 2.0**-80, 2.0**-79]], np.float32)
+    inputs = {"x": x if axis else x.T.copy()}
+    node = helper.make_node("ReduceProd", ["x", "axes"], ["y"], keepdims=0)
+    model = assemble([node], inputs, constants={"axes": np.array([axis])})
+    assert compiled(model, backend).run(inputs)["y"].tolist() == [0, 2]

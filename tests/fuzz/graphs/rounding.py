@@ -120,7 +120,9 @@ class Rounding:
             operands = (self._values[each] for each in node.operands if _is_float(each))
             if np.any(size > np.finfo(node.type.dtype).max) and all(np.isfinite(x).all() for x in operands):
                 return True
-        return False
+        sums = (node for node in self._values if isinstance(node, ir.BatchedReduceAdd))
+        powers = (self._values[node.input] for node in sums if isinstance(node.input, ir.Exp))
+        return any(np.isinf(each).any() for each in powers)  # as a SoftMax, they would not overflow
 
     @property
     def has_sums_that_fit(self):
@@ -190,6 +192,10 @@ class Rounding:
         noise = np.nan_to_num(size, posinf=0) * share
         if isinstance(node, ir.Clip) and self._calibrated:  # it may become the saturation of a quantized type
             noise = noise + max((each.scale for each in self._quantized), default=0) / 2
+        if isinstance(node, ir.Fmod | ir.Modulo):  # past a whole period, any remainder may come
+            moved, period = np.abs(operands[0] - self._values[node.lhs].astype(float)), np.abs(operands[1])
+            either_end = np.copysign(period, value) * rng.integers(0, 2, value.shape)
+            value = np.where(moved > period, either_end, value).astype(value.dtype)
         if isinstance(node, ir.SoftMax):
             noise = noise + _contested(self._values[node.input], operands[0], node.axis)
         if isinstance(node, (*_EXACT, ir.ConvertTo)):

@@ -45,9 +45,9 @@ def _reduce(node: ir.Reduction, plan: Builder, x: View) -> View | None:
     divisor = length if isinstance(node, ir.BatchedReduceMean) else 1
     kept = [axis for axis in range(len(x.axes)) if axis not in node.axes]
     adjacent = [axis for axis in kept if x.axes[axis] == ((x.dims[axis], 1),)]
-    if (
-        node.type.kind is ElemKind.FLOAT and adjacent
-    ):  # then that axis goes across the lanes, and nothing need be copied
+    may_split = op != lib.GC_OP_MUL  # part of a product may overflow where the whole does not
+    if node.type.kind is ElemKind.FLOAT and adjacent and may_split:
+        # That axis goes across the lanes, and nothing need be copied.
         order = with_last(len(kept), kept.index(adjacent[0]))
         windows = x.grouped([kept[axis] for axis in order[:-1]], node.axes, adjacent[:1])
         divisors = deferred(np.full, windows.dims[0], divisor) if divisor > 1 else None
@@ -55,7 +55,7 @@ def _reduce(node: ir.Reduction, plan: Builder, x: View) -> View | None:
         return fold(plan, windows, taps_of_axes(windows), result, windows.dims[2], op, divisors=divisors)
     lines = converted(plan, x.grouped(kept, [axis for axis in x.memory_order if axis in node.axes]), kind)
     # Are there too few lines to share among threads?
-    if surely_less(node.type.size, _PARTS) and not varies(length) and length >= _LONG_LINE:
+    if may_split and surely_less(node.type.size, _PARTS) and not varies(length) and length >= _LONG_LINE:
         part = length // gcd(length, _PARTS)
         share = part if divisor > 1 and kind.is_float else 1  # a part's sum may not fit where its mean does
         parts, divisor = _reduce_lines(plan, lines, part, op, share), divisor // share
