@@ -200,14 +200,14 @@ INLINE bundle tanh_gelus(bundle x) {
     return y;
 }
 
-/* The three ways to fold many values into one. Callers pass a constant `fold`, so the choice costs nothing. */
+/* The four ways to fold many values into one. Callers pass a constant `fold`, so the choice costs nothing. */
 INLINE vec combine(gc_op fold, vec a, vec b) {
-    if (fold == GC_OP_ADD) return a + b;
+    if (fold == GC_OP_ADD || fold == GC_OP_MUL) return fold == GC_OP_ADD ? a + b : a * b;
     return fold == GC_OP_MAX ? maximum(a, b) : minimum(a, b);
 }
 
 INLINE vec identity_of(gc_op fold) {
-    return splat(fold == GC_OP_ADD ? 0 : fold == GC_OP_MAX ? -INFINITY : INFINITY);
+    return splat(fold == GC_OP_ADD ? 0 : fold == GC_OP_MUL ? 1 : fold == GC_OP_MAX ? -INFINITY : INFINITY);
 }
 
 INLINE int64_t combine_integers(gc_op fold, int64_t a, int64_t b) {
