@@ -41,6 +41,8 @@ def sample(seed):
     if seed % 8 == 5:
         model, batch = quantized_model(g)
         return Sample(model, [batch])
+    if seed % 1000 == 999:
+        return _with_a_tiny_scale(g)
     drawn = _well_scaled(g, seed)
     spoilt = ill_scaled(g.random, drawn.batches[0])
     return replace(drawn, ill_scaled=[spoilt]) if spoilt else drawn
@@ -55,6 +57,14 @@ def _well_scaled(g, seed):
     alike = [case for case in CASES if case.name == name]
     case = g.pick(*alike, *(case for case in alike if case.becomes))
     return replace(_in_glows_operators(g, case.outputs), passes=(case.name,), flags=case.flags)
+
+
+def _with_a_tiny_scale(g):
+    """float16 loses such a scale. Random graphs hardly ever have one."""
+    x = ir.Placeholder(ir.Type(ir.ElemKind.FLOAT, (g.size(),))).named("x")
+    steps = ir.Quantize(x, ir.Quantization(ir.ElemKind.INT8Q, 1e-6, 0))
+    drawn = _in_glows_operators(g, [ir.Dequantize(steps)])
+    return replace(drawn, passes=("ReplaceZeroScaleFP16QuantNodes",), flags={"fp16.convert_to_fp16": True})
 
 
 def _in_glows_operators(g, outputs):

@@ -41,18 +41,21 @@ def by_hydra(overrides):
 
 
 def by_glowcfg(folder, overrides):
-    """None if a file applies twice at the top level.
+    """None if a file applies at the top level, and then again.
 
-    Hydra's merging then changes its own copy of the file.
+    Hydra's merging has changed its own copy of the file by then.
     """
     try:
         composer = TreeComposer(Project((folder,)), "search")
         config, layers, _ = composer.compose(composer.request_for(overrides))
     except glowcfg.SettingsError:
         return FAILED, FAILED
-    at_top = Counter(layer.file.path for layer in layers if not layer.package)
-    if max(at_top.values()) > 1:
-        return None
+    at_top = set()
+    for layer in layers:
+        if layer.file.path in at_top:
+            return None
+        if not layer.package:
+            at_top.add(layer.file.path)
     resolved = config.to_dict()
     has_failed = any(isinstance(value, Unresolved) and value != "???" for _, value in nodes_in(resolved))
     return snapshot_of(config).root.written(), FAILED if has_failed else resolved
