@@ -59,6 +59,8 @@ def project(run):
     ("line", "problem"),
     [
         ("run e.onnx --outputs e.onnx.data", "overwrite the model's weights"),
+        ("sweep e.onnx fp16=default,convert --html e.onnx.data", "overwrite the model's weights"),
+        ("export e.onnx fp16=convert --output e.onnx.data", "overwrite the model's weights"),
         ("run e.onnx --html link", "overwrite the model's weights"),
         ("run e.onnx --outputs twin", "overwrite the model"),
         ("run e.onnx --inputs x.npz quantization.dump_profile=e.onnx", "overwrite the model"),

@@ -177,7 +177,7 @@ def test_a_key_that_is_no_text_has_its_origin(ask, write):
 
 
 def test_a_defaults_list_calls_only_harmless_resolvers(tree, ask, write):
-    write({"config": "defaults:\n- db: ${oc.select:other,a}\n", "db/a": "port: 1\n"})
+    write({"config": "defaults:\n- db: ${oc.env:AN_UNSET_VARIABLE,a}\n", "db/a": "port: 1\n"})
     assert ask("config") == {"db": {"port": 1}}
     write({"config": "defaults:\n- db: ${oc.select:other,${oc.coerce:their_package.Name,a}}\n"})
     assert "config.yaml:2: --tree runs no code" in tree("config").err

@@ -199,9 +199,8 @@ def unit_of(x: Node, axes: Iterable[int], least: float = 0) -> Node:
     Powers of `x` over this neither overflow nor fade away, whatever the scale of `x`.
     """
     peak = ir.Clip(reduce(ir.BatchedReduceMax, ir.Abs(x), axes), least, float(np.finfo(x.type.dtype).max))
-    return add(
-        peak, cast(equal(peak, 0), x.type.kind)
-    )  # a Select would share its caller's range in a profile
+    # A Select would share its caller's range in a profile.
+    return add(peak, cast(equal(peak, 0), x.type.kind))
 
 
 def norm(x: Node, axes: Sequence[int], p: int, fold: type[ir.Reduction] = ir.BatchedReduceAdd) -> Node:
