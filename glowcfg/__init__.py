@@ -139,8 +139,7 @@ else:
             return import_module("glowcfg.backend")
         if name not in _LAZY:
             raise AttributeError(f"module 'glowcfg' has no attribute {name!r}")
-        with collector.paused():
-            return getattr(import_module(_LAZY[name]), name)
+        return getattr(collector.paused(import_module)(_LAZY[name]), name)
 
     def __dir__():
         return [*globals(), *_LAZY]

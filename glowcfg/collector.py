@@ -1,27 +1,35 @@
 """Pauses Python's cycle collector, which would walk a growing graph, or a large import, over and over."""
 
+import functools
 import gc
 import os
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from typing import ParamSpec, TypeVar
+
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
 
 _pausing: set[int] = set()  # the threads that have turned it off
 
 
-@contextmanager
-def paused() -> Iterator[None]:
-    if not gc.isenabled():
-        yield
-        return
-    thread = threading.get_ident()
-    try:
-        _pausing.add(thread)
-        gc.disable()
-        yield
-    finally:
-        gc.enable()
-        _pausing.discard(thread)
+def paused(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    """It is no context manager, since an interrupt can come between a block and its `__exit__`."""
+
+    @functools.wraps(function)
+    def call(*arguments: _Arguments.args, **keywords: _Arguments.kwargs) -> _Result:
+        if not gc.isenabled():
+            return function(*arguments, **keywords)
+        thread = threading.get_ident()
+        try:
+            _pausing.add(thread)
+            gc.disable()
+            return function(*arguments, **keywords)
+        finally:
+            gc.enable()
+            _pausing.discard(thread)
+
+    return call
 
 
 def _resume_in_child() -> None:

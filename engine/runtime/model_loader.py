@@ -30,9 +30,10 @@ _SLOW_TO_READ = 10**9
 _MOST_NARROWING = 16  # from 64 bits to 4
 
 
+@collector.paused
 def open_for(config: GlowConfig, load: Loader, cards: Sequence[Card], journal: Journal) -> Model:
     """The journal will not write over the model, or over a file that a flag names for reading."""
-    with guarding(journal.guard), collector.paused():
+    with guarding(journal.guard):
         for key, name in (files_read(config) | {_KERNELS: str(config[_KERNELS])}).items():
             note_read(user_path(name), f"the file of {key}")
         if name := config.quantization.dump_profile:

@@ -101,9 +101,10 @@ class Planner:
         binding.plan.last_used = next(self._shop.holdings.clock)
         return binding
 
+    @collector.paused
     def compile(self, types: Mapping[str, ir.Type], values: Mapping[str, Array]) -> Binding:
         shop, shapes = self._shop, {name: each.dims for name, each in types.items()}
-        with shop.machine.provisioning, collector.paused():
+        with shop.machine.provisioning:
             if shop.is_released:
                 raise gone(shop.name)
             if binding := self._bind(shapes, values):  # another thread may have been first
@@ -124,11 +125,12 @@ class Planner:
         self._count(cause)
         return binding
 
+    @collector.paused
     def lower(
         self, types: Mapping[str, ir.Type], values: Mapping[str, Array], observer: Observer
     ) -> Generalized[CompiledModel]:
         """Compiles just as for a run, but for the observer to look at. Nothing is loaded or kept."""
-        with self._shop.machine.provisioning, collector.paused():
+        with self._shop.machine.provisioning:
 
             def work(each: Mapping[str, ir.Type]) -> CompiledModel:
                 compiled = self._lowered(each, values, observer)

@@ -22,8 +22,7 @@ class ProjectLine(NamedTuple):
     arguments: list[str]
 
     def run(self) -> int:
-        with collector.paused():
-            runner = import_module(_RUNNERS[self.option])
+        runner = collector.paused(import_module)(_RUNNERS[self.option])
         status: int = runner.run_line(self.value, self.arguments)
         return status
 

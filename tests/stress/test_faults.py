@@ -116,6 +116,7 @@ def test_a_tilde_means_the_home_folder_in_every_path(monkeypatch, tmp_path):
 
 @pytest.fixture
 def locked_folder(tmp_path):
+    np.savez(tmp_path / "batch.npz", x=np.ones((2, 2), np.float32))
     tmp_path.chmod(0o555)
     yield
     tmp_path.chmod(0o755)

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -115,8 +114,8 @@ def run_line(folder: str, arguments: list[str]) -> int:
             f"{request.positionals[0]} runs the program, and --tree runs no code. Use --app FILE.py instead."
         )
     # Only `validate` composes often enough to leave much garbage.
-    with nullcontext() if request.command == VALIDATE.name else collector.paused():
-        return run(program, request)
+    runner = run if request.command == VALIDATE.name else collector.paused(run)
+    return runner(program, request)
 
 
 def _tree_at(folder: Path) -> Path:
