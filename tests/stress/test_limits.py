@@ -140,7 +140,8 @@ def test_tensors_beyond_the_devices_memory(name):
 
 FAR = 2**31 - 1
 WINDOWS = {
-    "long kernel": f"LRN <size = {FAR}> (x)",
+    "long kernel": f'AveragePool <kernel_shape = [{FAR}, 1], auto_pad = "SAME_UPPER"> (x)',
+    "long norm": f'LpPool <kernel_shape = [{FAR}, 1], auto_pad = "SAME_UPPER"> (x)',
     "dilated": f'MaxPool <kernel_shape = [2, 1], dilations = [{FAR}, 1], auto_pad = "SAME_UPPER"> (x)',
     "strided": f"Conv <pads = [{FAR}, 0, 0, 0], strides = [{FAR}, 1]> (x, w)",
     "cropped": f"ConvTranspose <pads = [{2 * FAR}, 0, 0, 0], strides = [{FAR}, 1]> (x, w)",

@@ -185,6 +185,20 @@ def gather(x: Node, indices: Array, axis: int) -> Node:
     return ir.Gather(x, ir.Constant.of(indices, np.int64), axis)
 
 
+def windows_along(x: Node, axis: int, count: int, taps: int, start: int, stride: int, gap: int) -> Node:
+    """The axis becomes [taps, count]: what each of `count` sliding windows holds, with zeros for padding."""
+    table = ir.Type(ElemKind.INT64, (taps, count))
+    require_affordable(table)
+    read = ir.tabulated(table, _window_positions, x.dims[axis], count, taps, start, stride, gap)
+    return ir.Gather(pad_axis(x, axis, 0, 1), read, axis)
+
+
+def _window_positions(size: int, count: int, taps: int, start: int, stride: int, gap: int) -> Array:
+    """A tap on the padding looks just past the end."""
+    found = start + arange(taps)[:, None] * gap + arange(count) * stride
+    return np.where((found >= 0) & (found < size), found, size)
+
+
 def reduce(kind: type[ir.Reduction], x: Node, axes: Iterable[int], keepdims: bool = True) -> Node:
     axes = tuple(sorted(axes))
     if not axes:

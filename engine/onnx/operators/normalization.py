@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from math import prod, sqrt
 
-from glowcfg.engine import ir
+from glowcfg.engine import ir, symbolic
 from glowcfg.engine.ir import Node
 from glowcfg.engine.onnx.operators import build
 from glowcfg.engine.onnx.operators.build import add, along, axis_of, cast, div, mul, reshape, sub
@@ -43,10 +43,21 @@ def _centred(x: Node, axes: Sequence[int]) -> Node:
     return sub(roughly, build.reduce(ir.BatchedReduceMean, roughly, axes))
 
 
-def _moments(x: Node, axes: list[int]) -> tuple[Node, Node]:
-    centred = _centred(x, axes)
-    variance = build.reduce(ir.BatchedReduceMean, ir.Mul(centred, centred), axes)
-    return build.reduce(ir.BatchedReduceMean, x, axes), variance
+def _in_units(x: Node, axes: Sequence[int], offset: float) -> tuple[Node, Node, Node]:
+    """A unit in which squares neither overflow nor fade; `x` in it; and `offset`, a square, in it."""
+    unit = build.unit_of(x, axes, sqrt(abs(offset)))
+    return unit, div(x, unit), div(div(offset, unit), unit)
+
+
+def _mean_square(x: Node, axes: Sequence[int]) -> Node:
+    return build.reduce(ir.BatchedReduceMean, ir.Mul(x, x), axes)
+
+
+def _moments(x: Node, axes: Sequence[int], epsilon: float = 0) -> tuple[Node, Node]:
+    """The mean, and the root of the variance plus `epsilon`."""
+    unit, small, small_epsilon = _in_units(_centred(x, axes), axes, epsilon)
+    deviation = mul(ir.Sqrt(add(_mean_square(small, axes), small_epsilon)), unit)
+    return build.reduce(ir.BatchedReduceMean, x, axes), deviation
 
 
 @converts("LayerNormalization")
@@ -69,8 +80,8 @@ def layer_normalization(
         y = add(mul(_standardized(x, axis, epsilon), build.broadcast(scale, x.dims)), bias)
     if not call.wants(1) and not call.wants(2):
         return [y]
-    mean, variance = _moments(cast(x, element_kind(stash_type)), list(range(axis, x.type.rank)))
-    return [y, mean, ir.Reciprocal(ir.Sqrt(add(variance, epsilon)))]
+    mean, deviation = _moments(cast(x, element_kind(stash_type)), range(axis, x.type.rank), epsilon)
+    return [y, mean, ir.Reciprocal(deviation)]
 
 
 @converts("RMSNormalization")
@@ -81,10 +92,8 @@ def rms_normalization(
     axes, wide = range(axis_of(axis, x.type.rank), x.type.rank), build.widened(x)
     if element_kind(stash_type) is ir.ElemKind.FLOAT64:
         wide = cast(x, ir.ElemKind.FLOAT64)
-    unit = build.unit_of(wide, axes, sqrt(abs(epsilon)))
-    small = div(wide, unit)
-    mean = build.reduce(ir.BatchedReduceMean, ir.Mul(small, small), axes)
-    normal = div(small, ir.Sqrt(add(mean, div(div(epsilon, unit), unit))))
+    _, small, small_epsilon = _in_units(wide, axes, epsilon)
+    normal = div(small, ir.Sqrt(add(_mean_square(small, axes), small_epsilon)))
     return mul(cast(cast(normal, x.type.kind), scale.type.kind), scale)
 
 
@@ -92,9 +101,9 @@ def rms_normalization(
 def mean_variance_normalization(call: OperatorCall, x: Node, *, axes: ir.Dims, epsilon: float = 1e-9) -> Node:
     """ONNX's function body takes the mean's square from the mean square, which cancels far from zero."""
     axes = build.axes_of(axes, x.type.rank) or tuple(range(x.type.rank))
-    centred = _centred(build.widened(x), axes)
+    centred = _centred(mul(build.widened(x), 0.5), axes)  # no two halves differ by more than fits
     deviation = build.norm(centred, axes, 2, ir.BatchedReduceMean)
-    return cast(div(centred, add(deviation, epsilon)), x.type.kind)
+    return cast(div(centred, add(deviation, epsilon / 2)), x.type.kind)
 
 
 @converts("InstanceNormalization")
@@ -139,16 +148,18 @@ def batch_normalization(
         parameters if spatial else (reshape(each, each.type.size) for each in parameters)
     )
     batch = x if spatial and x.type.rank > 1 else build.flatten(x, 1)
-    running = []
-    if training_mode:
-        moments = _moments(build.widened(batch), [0, *range(2, batch.type.rank)])
-        found = [cast(reshape(each, *mean.dims), mean.type.kind) for each in moments]
-        pairs = zip((mean, variance), found, strict=True)
-        running = [add(mul(old, momentum), mul(new, 1 - momentum)) for old, new in pairs]
-        mean, variance = found
-    else:
+    if not training_mode:
         require(not any(call.outputs[1:]), "training is not supported; export the model in evaluation mode")
-    return [reshape(ir.BatchNormalization(batch, scale, bias, mean, variance, 1, epsilon), *x.dims), *running]
+        return [reshape(ir.BatchNormalization(batch, scale, bias, mean, variance, 1, epsilon), *x.dims)]
+    by_channel = build.move_axis(build.widened(batch), 1, 0)
+    lines = build.flatten(by_channel, 1)
+    scale, bias = (along(cast(each, lines.type.kind), 0, 2) for each in (scale, bias))
+    y = reshape(add(mul(_standardized(lines, 1, epsilon), scale), bias), *by_channel.dims)
+    centre, deviation = (reshape(each, *mean.dims) for each in _moments(lines, [1]))
+    shares = mul(centre, 1 - momentum), mul(mul(deviation, 1 - momentum), deviation)
+    pairs = zip((mean, variance), shares, strict=True)
+    running = [add(mul(old, momentum), cast(share, old.type.kind)) for old, share in pairs]
+    return [reshape(cast(build.move_axis(y, 0, 1), x.type.kind), *x.dims), *running]
 
 
 @converts("LpNormalization")
@@ -160,9 +171,27 @@ def lp_normalization(call: OperatorCall, x: Node, *, axis: int, p: int) -> Node:
     return cast(build.where(build.equal(length, 0), 0, div(small, length)), x.type.kind)
 
 
+def _inverse_power(x: Node, beta: float) -> Node:
+    if beta != 0.75:  # nearly every model's, and two roots are far quicker than a power
+        return build.power(x, -beta)
+    root = ir.Sqrt(x)
+    return ir.Reciprocal(ir.Mul(root, ir.Sqrt(root)))
+
+
 @converts("LRN")
 def local_response(call: OperatorCall, x: Node, *, size: int, alpha: float, beta: float, bias: float) -> Node:
-    wide = build.widened(x)
-    squares = reshape(ir.Mul(wide, wide), *x.dims[:2], 1, prod(x.dims[2:]))  # the channels as an image's rows
-    means = ir.AvgPool(squares, ir.Window.of((size, 1), pads=((size - 1) // 2, 0, size // 2, 0)))
-    return cast(mul(wide, build.power(add(mul(reshape(means, *x.dims), alpha), bias), -beta)), x.type.kind)
+    require(size > 0, f"size is {size}; expected at least 1")
+    wide, channels = build.widened(x), x.dims[1]
+    reach = symbolic.larger(channels - 1, 0)  # taps further away than this see only padding
+    before, after = (symbolic.smaller(each, reach) for each in ((size - 1) // 2, size // 2))
+    weighted = mul(wide, sqrt(abs(alpha) / size))
+    neighbours = build.windows_along(weighted, 1, channels, before + 1 + after, -before, 1, 1)
+    unit, small, small_bias = _in_units(neighbours, [1], bias)
+    squares = build.reduce(ir.BatchedReduceAdd, ir.Mul(small, small), [1])
+    small_base = (sub if alpha < 0 else add)(small_bias, squares)
+    # The base, and its power, may be out of range where the result is not. Their roots are in range.
+    root = reshape(_inverse_power(mul(ir.Sqrt(ir.Abs(small_base)), unit), beta), *x.dims)
+    y = mul(mul(wide, root), root)
+    if min(alpha, bias) < 0:
+        y = mul(y, reshape(build.power(ir.Sign(small_base), -beta), *x.dims))
+    return cast(y, x.type.kind)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from math import inf
+from math import inf, log
 
 from glowcfg.engine import ir, symbolic
 from glowcfg.engine.ir import Dims, ElemKind, Node
@@ -39,6 +39,14 @@ def _length(x: Node, axes: Dims) -> Node:
     return build.reshape(build.norm(build.widened(x), axes, 2), *kept)
 
 
+def _log_sum(x: Node, axes: Dims) -> Node:
+    """A sum that overflows is taken again in a larger unit."""
+    x, unit = _real(x), 2.0**48
+    total = _sum(x, axes)
+    of_large = build.add(ir.Log(_sum(build.div(x, unit), axes)), log(unit))
+    return build.where(build.less(total, inf), ir.Log(total), of_large)
+
+
 def _log_sum_exp(x: Node, axes: Dims) -> Node:
     """Shifted by the largest element, where that is finite, so that no power overflows."""
     x = _real(x)
@@ -54,7 +62,7 @@ _FORMULAS: dict[str, Callable[[Node, Dims], Node]] = {
     "ReduceL1": lambda x, axes: _sum(ir.Abs(x), axes),
     "ReduceL2": _length,
     "ReduceSumSquare": lambda x, axes: _sum(ir.Mul(x, x), axes),
-    "ReduceLogSum": lambda x, axes: ir.Log(_sum(_real(x), axes)),
+    "ReduceLogSum": _log_sum,
     "ReduceLogSumExp": _log_sum_exp,
 }
 

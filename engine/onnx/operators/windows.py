@@ -194,9 +194,15 @@ def average_pool(call: OperatorCall, x: Node, *, count_include_pad: int, **geome
 
 @converts("LpPool")
 def lp_pool(call: OperatorCall, x: Node, *, p: int, **geometry: Any) -> Node:
+    """A norm of norms, an axis at a time. Each window has its own unit, so that no power overflows."""
     _, window = _pool_windows(x, **geometry)
-    means = ir.AvgPool(_channels_last(build.power(ir.Abs(build.widened(x)), p)), _planar(window))
-    return _channels_first(build.cast(build.power(build.mul(means, window.taps), 1 / p), x.type.kind), x)
+    window, y = _planar(window), _channels_last(build.widened(x))
+    counts = ir.AvgPool(y, window).dims[1:-1]
+    axes = zip(counts, window.kernels, window.pads, window.strides, window.dilations, strict=False)
+    for axis, (count, taps, before, stride, gap) in enumerate(axes, 1):
+        held = build.windows_along(y, axis, count, taps, -before, stride, gap)
+        y = reshape(build.norm(held, [axis], p), *ir.with_axis(y.dims, axis, count))
+    return _channels_first(build.cast(y, x.type.kind), x)
 
 
 @converts("GlobalAveragePool")

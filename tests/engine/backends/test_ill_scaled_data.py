@@ -49,9 +49,28 @@ def length(x, axis):
     return np.sqrt((x * x).sum(axis, keepdims=True))
 
 
+def pooled(x, p):
+    windows = sliding_window_view(np.pad(np.abs(x), [(0, 0), (0, 0), (1, 0), (0, 1)]), (2, 3), (2, 3))[
+        :, :, :, ::2
+    ]
+    peak = windows.max((4, 5))
+    return peak * ((windows / peak[..., None, None]) ** p).sum((4, 5)) ** (1 / p)
+
+
+def damped(x, bias, alpha=0.5, beta=0.75):
+    squares = sliding_window_view(np.pad(x * x, [(0, 0), (1, 1), (0, 0), (0, 0)]), 3, 1).sum(-1)
+    return x / (bias + alpha / 3 * squares) ** beta
+
+
+POOL = {"kernel_shape": [2, 3], "strides": [1, 2], "pads": [1, 0, 0, 1]}
 #: The operator, its further operands, its attributes, and what it means.
 OPERATORS = [
     ("GlobalLpPool", [], {}, lambda x: length(x, (2, 3))),
+    ("LpPool", [], POOL, lambda x: pooled(x, 2)),
+    ("LpPool", [], {**POOL, "p": 11}, lambda x: pooled(x, 11)),
+    ("LRN", [], {"size": 3, "alpha": 0.5}, lambda x: damped(x, 1)),
+    ("LRN", [], {"size": 3, "alpha": 0.5, "bias": 0.0}, lambda x: damped(x, 0)),
+    ("LRN", [], {"size": 3, "alpha": -0.5, "beta": 1.0, "bias": -1.0}, lambda x: damped(x, -1, -0.5, 1)),
     ("LayerNormalization", [ONES], {}, lambda x: standardized(x, 3)),
     ("InstanceNormalization", [ONES[:4], ZEROS[:4]], {}, lambda x: standardized(x, (2, 3))),
     ("GroupNormalization", [ONES[:4], ZEROS[:4]], {"num_groups": 1}, lambda x: standardized(x, (1, 2, 3))),
@@ -80,10 +99,31 @@ OPERATORS = [
 def test_an_operator_is_right_at_any_scale(name, rest, attributes, meaning, backend):
     network = compiled(one_node(name, DATA["offset"], *rest, opset=23, **attributes)[0], backend)
     for kind, x in DATA.items():
-        exact = meaning(x.astype(np.float64))
-        fits = np.abs(exact) < -LOWEST
-        allowed = 1e-5 * (np.abs(exact) + np.median(np.abs(exact), -1, keepdims=True)) + 1e-37
-        assert (np.abs(network.run({"x0": x})["y0"] - exact) <= allowed)[fits].all(), kind
+        assert is_right(network.run({"x0": x})["y0"], meaning(x.astype(np.float64))), kind
+
+
+def is_right(found, exact):
+    allowed = 1e-5 * (np.abs(exact) + np.median(np.abs(exact), -1, keepdims=True)) + 1e-37
+    return (np.abs(found - exact) <= allowed)[np.abs(exact) < -LOWEST].all()
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_the_statistics_of_a_normalisation_are_right_at_any_scale(backend):
+    nodes = [
+        helper.make_node(
+            "BatchNormalization", ["x", "1", "0", "0", "0"], ["y", "mean", "variance"], training_mode=1
+        ),
+        helper.make_node("LayerNormalization", ["x", "scale"], ["z", "", "inverse"]),
+    ]
+    constants = {"1": ONES[:4], "0": ZEROS[:4], "scale": ONES}
+    model = assemble(nodes, {"x": DATA["offset"]}, ["y", "mean", "variance", "inverse"], constants)
+    network = compiled(model, backend)
+    for kind, x in DATA.items():
+        found, wide = network.run({"x": x}), x.astype(np.float64)
+        assert is_right(found["y"], standardized(wide, (0, 2, 3))), kind
+        assert is_right(found["mean"], wide.mean((0, 2, 3)) / 10), kind
+        assert is_right(found["variance"], wide.var((0, 2, 3)) / 10), kind
+        assert is_right(found["inverse"], 1 / np.sqrt(wide.var(3, keepdims=True) + 1e-5)), kind
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
@@ -170,3 +210,11 @@ def test_a_product_whose_first_factors_overflow(backend, axis):
     node = helper.make_node("ReduceProd", ["x", "axes"], ["y"], keepdims=0)
     model = assemble([node], inputs, constants={"axes": np.array([axis])})
     assert compiled(model, backend).run(inputs)["y"].tolist() == [0, 2]
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_result_that_fits_where_a_sum_or_a_difference_does_not(backend):
+    [logs] = run(*one_node("ReduceLogSum", np.float32([[3e38, 3e38], [1, 2]]), np.array([1])), backend)
+    np.testing.assert_allclose(logs.ravel(), np.log([6e38, 3]), rtol=1e-6)
+    [y] = run(*one_node("MeanVarianceNormalization", np.float32([3e38, 3e38, -3e38]), axes=[0]), backend)
+    np.testing.assert_allclose(y, [0.5**0.5, 0.5**0.5, -(2**0.5)], rtol=1e-6)
