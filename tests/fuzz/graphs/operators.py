@@ -283,10 +283,12 @@ def convolve(g, x):
 
 @step
 def pool(g, x):
-    x, kind = image(g, x), g.pick("MaxPool", "AveragePool")
+    x, kind = image(g, x), g.pick("MaxPool", "AveragePool", "MaxPool", "AveragePool", "LpPool")
     if g.chance(0.2):
         return g.op(f"Global{kind}", x)
     kernel, attributes = window(g, x, can_dilate=g.chance(0.3))
+    if kind == "LpPool":
+        attributes["p"] = g.pick(1, 2)
     if kind == "AveragePool":
         attributes["count_include_pad"] = g.below(2)
     if g.opset >= 22 and "pads" in attributes and not attributes["dilations"]:
