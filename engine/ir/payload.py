@@ -3,7 +3,8 @@
 import hashlib
 import os
 from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from functools import partial
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -14,10 +15,16 @@ _MAX_RECIPE_STEPS = 32
 
 #: Stores an array, and gives the function that reads it back; None if it has no room.
 Spill: TypeAlias = Callable[[Array], Callable[[], Array] | None]
+#: Gives an array's bytes back, in row-major order, from a copy that has them in another.
+Unpack: TypeAlias = Callable[[], Array]
 
 
 def _digest(*parts: bytes) -> bytes:
     return hashlib.blake2b(b"".join(parts), digest_size=16).digest()
+
+
+def _unpacked(unpack: Unpack, dtype: np.dtype[Any], dims: Dims) -> Array:
+    return unpack().view(dtype).reshape(dims)
 
 
 class Payload:
@@ -28,21 +35,21 @@ class Payload:
     shape, which is how those plans share their packed weights.
     """
 
-    __slots__ = ("_array", "_compute", "_sources", "_spill", "_steps", "key", "owned", "transposes")
-
     key: bytes
-    owned: bool  # nothing else sees the array, so it may be written in place
-    transposes: "tuple[Payload, Dims] | None"  # the source and the shuffle, if the recipe is just that
-    _array: Array | None
+    owned: bool = False  # nothing else sees the array, so it may be written in place
+    transposes: "tuple[Payload, Dims] | None" = None  # the source and the shuffle, if the recipe is just that
+    reshapes: "Payload | None" = None  # the source, if the recipe only gives it another shape
+    _array: Array | None = None
     _compute: Callable[..., Array]
-    _sources: Sequence["Payload"]
-    _steps: int
+    _sources: Sequence["Payload"] = ()
+    _spill: Spill | None = None
+    _steps: int = 0
 
     def __init__(self, array: Array, *, owned: bool = False, spill: Spill | None = None) -> None:
         """`spill` keeps the array somewhere else, which lets `release` drop it."""
         array = np.asarray(array)  # arithmetic on an array without axes gives one of NumPy's scalars
-        self._array, self._sources, self._steps, self.owned, self._spill = array, (), 0, owned, spill
-        self.transposes = None
+        self._array, self.owned, self._spill = array, owned, spill
+        self._dtype, self._dims = array.dtype, array.shape
         if array.nbytes <= SMALL_BYTES:
             self.key = _digest(f"{array.dtype.name}{array.shape}".encode(), array.tobytes())
         else:
@@ -59,8 +66,7 @@ class Payload:
             return cls(compute(*(source.array for source in sources)))
         derived = cls.__new__(cls)
         derived.key = _digest(recipe.encode(), *(source.key for source in sources))
-        derived.owned, derived._array, derived._compute, derived._sources = False, None, compute, sources
-        derived._spill = derived.transposes = None
+        derived._compute, derived._sources = compute, sources
         derived._steps = 1 + sum(source._steps for source in sources)
         if derived._steps > _MAX_RECIPE_STEPS:
             derived._array, derived._sources, derived._steps = derived.array, (), 0
@@ -81,14 +87,23 @@ class Payload:
         view.flags.writeable = False
         return view
 
-    def release(self) -> None:
-        """Free what can be read again, here or in the sources. A backend does so after packing a weight."""
-        array = self._array
-        if self._spill and array is not None and (reload := self._spill(array)):
-            self._compute = reload  # first, since another thread may be reading
-            self._array = None
+    def release(self, unpack: Unpack | None = None) -> None:
+        """Free what can be read again, here or in the sources. A backend does so after packing a weight.
+
+        If the packed form can give the array back, nothing is spilled.
+        """
+        spill = self._spill
+        if spill and unpack:
+            self._read_by(partial(_unpacked, unpack, self._dtype, self._dims))
+        elif spill and (reload := spill(self.array)):
+            self._spill = None
+            self._read_by(reload)
         for source in self._sources:
             source.release()
+
+    def _read_by(self, read: Callable[[], Array]) -> None:
+        self._compute = read  # first, since another thread may be reading
+        self._array = None
 
     def writable(self) -> tuple["Payload", Array]:
         """A payload that may be written, and its array: this one's if it is owned, or else a copy."""

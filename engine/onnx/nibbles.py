@@ -29,8 +29,6 @@ _READERS = ("Cast", "DequantizeLinear", "GatherBlockQuantized")
 class Nibbles(ir.Payload):
     """Bytes whose values the model stores in 4 bits."""
 
-    __slots__ = ()
-
     @classmethod
     def widening(cls, packed: ir.Payload, type: ir.Type) -> ir.Payload:
         recipe = partial(widened, type.dims, type.kind)

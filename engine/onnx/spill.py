@@ -1,4 +1,4 @@
-"""Where a weight's array goes once a backend has packed it, in case another plan needs it.
+"""Where a weight's array goes once a backend has converted it for good, in case another plan needs it.
 
 The model's own file would not do, since anybody may overwrite that while the model is in use.
 """

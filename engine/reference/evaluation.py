@@ -96,6 +96,8 @@ def _derive(node: ir.Node, payloads: Mapping[ir.Node, ir.Payload]) -> ir.Payload
     payload = ir.Payload.derive(recipe, partial(_evaluate_one, detached, index), sources, node.type.nbytes)
     if isinstance(node, ir.Transpose) and not payload.is_stored:
         payload.transposes = sources[0], node.shuffle
+    if isinstance(node, ir.Reshape) and not payload.is_stored:
+        payload.reshapes = sources[0].reshapes or sources[0]
     return payload
 
 

@@ -25,6 +25,9 @@ _MOST_TASKS_PER_THREAD = 32
 _SHORT_LINE = 8
 
 Emitted: TypeAlias = View | tuple[View, ...] | None
+Fill: TypeAlias = Callable[["Builder"], object]
+#: From the bytes of a derived tensor, those of the buffer that it was made from.
+Undo: TypeAlias = Callable[[Array], Array]
 
 
 @singledispatch
@@ -42,9 +45,8 @@ def constant(payload: ir.Payload, of_type: ir.Type) -> View:
         return constant(source, of_type.with_dims(*permuted(of_type.dims, inverse(shuffle)))).transposed(
             shuffle
         )
-    weight = WeightBuffer(
-        of_type.nbytes, key=payload.key, load=lambda: payload.array, release=payload.release
-    )
+    held = payload.reshapes or payload
+    weight = WeightBuffer(of_type.nbytes, key=held.key, load=lambda: held.array, release=held.release)
     return View.whole(weight, of_type.dtype, of_type.dims)
 
 
@@ -145,7 +147,7 @@ class Builder:
     def reshaped(self, view: View, dims: Dims) -> View:
         return view.reshaped(dims) or self.reshaped(self.dense(view), dims)
 
-    def derive(self, source: View, recipe: str, target: View, fill: Callable[["Builder"], object]) -> View:
+    def derive(self, source: View, recipe: str, target: View, fill: Fill, undo: Undo | None = None) -> View:
         """The fresh tensor that `fill` makes from `source`, unless the same recipe has made it already.
 
         What comes from a weight is made just once, for all plans, unless it would spell out a broadcast.
@@ -156,7 +158,8 @@ class Builder:
         is_fixed = not symbolic.varies(source.axes, source.offset, target.axes)
         if isinstance(source.buffer, WeightBuffer) and is_fixed and not source.repeats:
             key = recipe, source.buffer.key, source.dtype, derivation[2]
-            load = partial(_fill_once, self.processor, self.node, source.buffer, target, fill)
+            undo = undo if undo and source.is_whole_buffer else None
+            load = partial(_fill_once, self.processor, self.node, source.buffer, target, fill, undo)
             target = replace(target, buffer=WeightBuffer(target.buffer.nbytes, key=key, load=load))
         else:
             fill(self)
@@ -186,12 +189,12 @@ class Builder:
 
 
 def _fill_once(
-    processor: Processor, node: ir.Node, source: WeightBuffer, target: View, fill: Callable[[Builder], object]
+    processor: Processor, node: ir.Node, source: WeightBuffer, target: View, fill: Fill, undo: Undo | None
 ) -> Array:
     plan, memory = Builder(processor, node), aligned_bytes(target.buffer.nbytes)
     fill(plan)
     plan.finish({"target": target}, {}).at(symbolic.NO_SIZES).run({"target": memory})
-    source.release()
+    source.release(partial(undo, memory) if undo else None)
     return memory
 
 

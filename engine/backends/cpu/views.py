@@ -11,6 +11,7 @@ import numpy as np
 
 from glowcfg.engine import symbolic
 from glowcfg.engine.ir import Array, Dims
+from glowcfg.engine.ir.payload import Unpack
 from glowcfg.engine.passes.builders import inverse
 from glowcfg.engine.symbolic import Deferred, exact_quotient, same, surely_less
 
@@ -37,7 +38,7 @@ class WeightBuffer(Buffer):
 
     key: Hashable
     load: Callable[[], Array]
-    release: Callable[[], None] = lambda: None  # says that another form has been made of it
+    release: Callable[[Unpack | None], None] = lambda unpack: None  # says that another form has been made
 
 
 @dataclass(eq=False, kw_only=True)
@@ -128,6 +129,12 @@ class View:
     def is_dense(self) -> bool:
         runs, size = self.runs, self.size
         return not runs or same(runs, ((size, 1),)) or size == 0
+
+    @property
+    def is_whole_buffer(self) -> bool:
+        """Whether it has each element of its buffer exactly once, in any order."""
+        runs = joined(sorted(self.runs, key=lambda run: _Magnitude(-run[1])))
+        return self.offset == 0 and runs == ((self.buffer.nbytes // self.dtype.itemsize, 1),)
 
     @property
     def repeats(self) -> bool:

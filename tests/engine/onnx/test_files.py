@@ -13,11 +13,14 @@ from google.protobuf import text_format
 from onnx import helper
 
 from glowcfg.engine import ir
+from glowcfg.engine.api import open_network
+from glowcfg.engine.backends.cpu.processor import supported_isas
 from glowcfg.engine.onnx import load_model
 from tests.engine.onnx.support import (
     assemble,
     assert_close,
     compiled,
+    configuration,
     floats,
     ints,
     normal,
@@ -254,6 +257,54 @@ def test_a_new_shape_is_right_after_the_file_was_overwritten(tmp_path):
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
     inputs = {"x": normal(1, 64, 32, 32)}
     assert_close(list(network.run(inputs).values()), oracle(model, inputs), 1e-4)
+
+
+def saved_with_weight(text, weight, path):
+    """The loaded model, and the payload of its weight `w`."""
+    model = parse(text)
+    model.graph.initializer.append(onnx.numpy_helper.from_array(weight, "w"))
+    onnx.save(model, path)
+    loaded = load_model(path)
+    return loaded, loaded.graph.weights["w"].payload
+
+
+def run_loaded(loaded, x, *settings):
+    return open_network(lambda check_room: loaded, configuration(*settings), ".").run({"x": x})["y"]
+
+
+@pytest.mark.parametrize("isa", supported_isas())
+@pytest.mark.parametrize(
+    ("node", "x", "w"),
+    [
+        ("MatMul", (3, 130), (130, 203)),
+        ("MatMul", (3, 20000), (20000, 1)),
+        ("MatMul", (3, 1), (1, 20001)),
+        ("MatMul", (3, 5, 70), (3, 70, 101)),
+        ("Gemm<transB = 1>", (3, 130), (203, 130)),
+        ("Conv", (1, 130, 2, 2), (203, 130, 1, 1)),
+        ("Conv<group = 2, strides = [2, 2]>", (1, 62, 6, 6), (90, 31, 3, 2)),
+    ],
+)
+def test_a_packed_weight_is_rebuilt_from_its_panels(tmp_path, monkeypatch, isa, node, x, w):
+    monkeypatch.setattr("tempfile.TemporaryFile", Mock(side_effect=AssertionError("nothing is spilled")))
+    weight = normal(*w)
+    weight.view(np.uint32).flat[:4] = 0x7FA00001, 0x80000000, 1, 0xFF800000  # odd values keep their bits
+    text = f"g (float{list(x)} x) => (float[] y) {{ y = {node}(x, w) }}"
+    loaded, payload = saved_with_weight(text, weight, tmp_path / "model.onnx")
+    first = run_loaded(loaded, normal(*x), f"cpu.isa={isa}")
+    assert not payload.is_stored
+    np.testing.assert_array_equal(payload.array.view(np.uint32), weight.view(np.uint32))
+    np.testing.assert_array_equal(run_loaded(loaded, normal(*x), f"cpu.isa={isa}"), first)
+
+
+def test_a_weight_outlives_every_form_that_is_made_of_it(tmp_path):
+    weight, x = normal(130, 203), normal(3, 130)
+    text = "g (float[3, 130] x) => (float[] y) { y = MatMul(x, w) }"
+    loaded, payload = saved_with_weight(text, weight, tmp_path / "model.onnx")
+    for settings in ([], ["cpu.isa=generic"], ["cpu.matmul_precision=bf16"], ["fp16=convert"], []):
+        assert_close([run_loaded(loaded, x, *settings)], [x @ weight], 2e-2)
+        assert not payload.is_stored
+        np.testing.assert_array_equal(payload.array, weight)
 
 
 def test_weights_stay_in_memory_where_no_temporary_file_can_be_written(tmp_path, monkeypatch):

@@ -2,13 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from glowcfg.engine.backends.cpu.builder import Builder, literal
 from glowcfg.engine.backends.cpu.instructions import Instruction
-from glowcfg.engine.backends.cpu.views import View, offsets
+from glowcfg.engine.backends.cpu.views import Axis, View, length, offsets
+from glowcfg.engine.ir import Array
+from glowcfg.engine.memory import aligned_bytes
 from glowcfg.engine.symbolic import per_size, same, smaller, varies
 
 WORD = np.dtype(np.uint32)
@@ -140,7 +144,20 @@ def packed_in_panels(plan: Builder, b: View) -> View:
             rows=None if same(source.axes[1], ((k, 1),)) else offsets(source.axes[1]),
         )
 
-    return plan.derive(source, "packed", packed, pack)
+    return plan.derive(source, "packed", packed, pack, partial(_unpacked, source.axes, tile.columns))
+
+
+def _unpacked(axes: Sequence[Axis], columns: int, packed: Array) -> Array:
+    """The buffer from which the panels were made, by a view with these axes."""
+    (batches, k, n), (*outer, across) = map(length, axes), axes
+    counts, strides = zip(*(run for axis in (*outer, across or ((1, 0),)) for run in axis), strict=True)
+    words = aligned_bytes(batches * k * n * WORD.itemsize).view(WORD)
+    source = as_strided(words, counts, [stride * WORD.itemsize for stride in strides])
+    matrices = packed.view(WORD).reshape(batches, -1)
+    for first in range(0, n, columns):
+        panel = matrices[:, first * k : (first + columns) * k].reshape(*counts[:-1], -1)
+        source[..., first : first + columns] = panel[..., : n - first]
+    return words
 
 
 def as_words(
