@@ -22,6 +22,7 @@ from onnx.backend.test.runner import Runner
 
 import glowcfg
 from glowcfg.engine.onnx import import_route
+from glowcfg.engine.onnx.operators import microsoft  # noqa: F401  (this registers their converters)
 from glowcfg.engine.onnx.operators.registry import CONVERTERS
 from glowcfg.engine.onnx.operators.vendor import DOMAIN
 from glowcfg.files import replacing

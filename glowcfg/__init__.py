@@ -139,7 +139,7 @@ else:
             return import_module("glowcfg.backend")
         if name not in _LAZY:
             raise AttributeError(f"module 'glowcfg' has no attribute {name!r}")
-        return getattr(collector.paused(import_module)(_LAZY[name]), name)
+        return getattr(collector.imported(_LAZY[name]), name)
 
     def __dir__():
         return [*globals(), *_LAZY]

@@ -3,8 +3,11 @@
 import functools
 import gc
 import os
+import sys
 import threading
 from collections.abc import Callable
+from importlib import import_module
+from types import ModuleType
 from typing import ParamSpec, TypeVar
 
 _Arguments = ParamSpec("_Arguments")
@@ -30,6 +33,20 @@ def paused(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Res
             _pausing.discard(thread)
 
     return call
+
+
+def imported(name: str) -> ModuleType:
+    """A large module. What importing it makes lives on, so it joins the oldest generation without a walk."""
+    return import_module(name) if name in sys.modules else _import_as_old(name)
+
+
+@paused
+def _import_as_old(name: str) -> ModuleType:
+    module = import_module(name)
+    if not gc.get_freeze_count():  # what the program has frozen must stay so
+        gc.freeze()
+        gc.unfreeze()
+    return module
 
 
 def _resume_in_child() -> None:

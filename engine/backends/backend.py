@@ -1,8 +1,7 @@
 """What the runtime asks of a kind of device."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, TypeAlias
 
 from glowcfg.engine import ir, symbolic
 from glowcfg.engine.flags import FlagKey, GlowConfig
@@ -18,8 +17,7 @@ if TYPE_CHECKING:
 _MIB, _GIB, _TERA = 2**20, 2**30, 2**40
 
 
-@dataclass(frozen=True)
-class Performance:
+class Performance(NamedTuple):
     """The figures behind modelled times. Rates are per second, and sizes in bytes."""
 
     sram_bytes: int = 256 * _MIB
@@ -29,8 +27,7 @@ class Performance:
     pcie_bandwidth: float = 16 * _GIB
 
 
-@dataclass(frozen=True)
-class DeviceKind:
+class DeviceKind(NamedTuple):
     name: str
     memory_flag: FlagKey  # in KiB
     default_memory: int | None = None  # None for the machine's
@@ -44,8 +41,7 @@ class DeviceKind:
     overlaps_runs: bool = False  # callers that wait for their results need not take turns
 
 
-@dataclass(frozen=True)
-class Hints:
+class Hints(NamedTuple):
     """What the partitioner asks of the device that compiles one partition."""
 
     cores: int = 0  # 0 leaves it to the device

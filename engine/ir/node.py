@@ -1,7 +1,8 @@
 """What all nodes share, and the `@op` decorator that declares a kind of node."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields, is_dataclass, replace
+from inspect import get_annotations
 from math import prod
 from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
 
@@ -114,7 +115,9 @@ _NodeT = TypeVar("_NodeT", bound=Node)
 @dataclass_transform(eq_default=False, frozen_default=True, field_specifiers=(field,))
 def op(cls: type[_NodeT]) -> type[_NodeT]:
     """Declare a node kind. Fields typed `Node` or `tuple[Node, ...]` are operands, the rest attributes."""
-    cls = dataclass(eq=False, repr=False)(cls)
+    base, *other_bases = cls.__bases__
+    if get_annotations(cls) or other_bases or not is_dataclass(base):  # else its base's constructor serves
+        cls = dataclass(eq=False, repr=False)(cls)
     is_operand = {each.name: each.type in (Node, tuple[Node, ...]) for each in fields(cls)}
     cls.operand_fields = tuple(name for name in is_operand if is_operand[name])
     cls.attribute_fields = tuple(name for name in is_operand if not is_operand[name])

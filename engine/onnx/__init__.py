@@ -2,7 +2,6 @@
 
 from glowcfg.engine.ir import TensorSpec
 from glowcfg.engine.onnx.checks import import_route
-from glowcfg.engine.onnx.export import write_model
 from glowcfg.engine.onnx.known_values import ValuesNeeded
 from glowcfg.engine.onnx.loader import RoomCheck, load_model
 from glowcfg.engine.onnx.model import Imported, Model
@@ -17,5 +16,4 @@ __all__ = [
     "WeightBytes",
     "import_route",
     "load_model",
-    "write_model",
 ]

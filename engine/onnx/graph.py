@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, defs, helper, shape_inference
@@ -55,8 +55,7 @@ class Graph:
         return len(self.operators) + sum(part.size for part in parts if isinstance(part, Graph))
 
 
-@dataclass(frozen=True)
-class StandardFunction:
+class StandardFunction(NamedTuple):
     """A node whose operator ONNX defines by a function body, which may depend on the operands' types."""
 
     schema: defs.OpSchema

@@ -2,8 +2,7 @@
 
 from collections import ChainMap
 from collections.abc import Mapping, MutableMapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,8 +23,7 @@ class _NamedError(ModelError):
     """An error that already names its node."""
 
 
-@dataclass(frozen=True)
-class _ImportScope:
+class _ImportScope(NamedTuple):
     values: MutableMapping[str, Value | None]
     prefix: str = ""  # the names of the nodes that called this local function
     owner: str = ""  # inside a standard operator's body, the model's node that all of it stands for

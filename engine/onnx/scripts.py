@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -57,8 +57,7 @@ class Repetition:
 Step: TypeAlias = Segment | HostStep | Branch | Repetition
 
 
-@dataclass(frozen=True)
-class ModelScript:
+class ModelScript(NamedTuple):
     inputs: Sequence[str]
     steps: Sequence[Step]
     outputs: Sequence[str]

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 from glowcfg import UInt32
 from glowcfg.engine import ir
@@ -37,8 +37,7 @@ class _PartitionFile:
             raise ValueError("expected `partitions:` and a list of them, each with a name and nodes.")
 
 
-@dataclass(frozen=True)
-class PartitionEntry:
+class PartitionEntry(NamedTuple):
     where: Origin
     name: str
     nodes: dict[str, Origin]  # empty in the partition that takes the rest

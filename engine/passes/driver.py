@@ -2,8 +2,8 @@
 
 from collections import Counter, deque
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field, replace
-from typing import Any, TypeAlias, TypeVar, get_args
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeAlias, TypeVar, get_args
 
 from glowcfg.engine import ir, symbolic
 from glowcfg.engine.flags import GlowConfig
@@ -15,8 +15,7 @@ from glowcfg.errors import did_you_mean
 MAX_ROUNDS = 1000
 
 
-@dataclass(frozen=True)
-class Context:
+class Context(NamedTuple):
     """What a rule may ask about the node in hand."""
 
     function: ir.Function
@@ -54,7 +53,7 @@ class Pass:
 
     def may_fire(self, context: Context) -> bool:
         """False if running the pass would certainly change nothing. The function is left as it is."""
-        quiet = replace(context, journal=Journal())
+        quiet = context._replace(journal=Journal())
         return bool(self.sweeps) or any(self._first_match(node, quiet) for node in self._candidates(quiet))
 
     def _apply_rules(self, context: Context) -> Counter[str]:

@@ -4,8 +4,7 @@ import logging
 import time
 from collections import Counter
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from glowcfg.engine import ir
 from glowcfg.engine.flags import FlagKey, flag_key
@@ -22,8 +21,7 @@ _DISABLE_LAYOUT_VERIFYING = flag_key("generic.disable_layout_verifying")
 _logger = logging.getLogger("glowcfg.passes")
 
 
-@dataclass(frozen=True)
-class PassRun:
+class PassRun(NamedTuple):
     """One run of one pass. An entry that repeats until a fixed point has one for each round."""
 
     name: str
@@ -35,7 +33,7 @@ class PassRun:
     seconds: float
 
     def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
+        return self._asdict()
 
 
 class PassManager:

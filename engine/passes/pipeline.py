@@ -1,8 +1,9 @@
 """Pipelines: lists of passes, each with the way that it is run."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from enum import Enum
+from typing import Any
 
 from glowcfg.engine.passes.driver import pass_named
 from glowcfg.engine.passes.names import DCE
@@ -35,6 +36,13 @@ class Entry:
         pass_named(self.name)  # a misspelt one fails here
         if self.name == DCE and self.dce is DceMode.BEFORE_PASS:
             raise SettingsError("DCE cannot run before itself. Give it `dceMode: none`.")
+
+    @classmethod
+    def from_dict(cls, written: Mapping[str, Any]) -> "Entry":
+        modes = frozenset(map(CompilationMode, written["enabledCompilationModes"]))
+        return cls(
+            written["passName"], Convergence(written["convergenceMode"]), modes, DceMode(written["dceMode"])
+        )
 
     @property
     def mode_names(self) -> list[str]:

@@ -1,11 +1,10 @@
 """Glow's pipeline file, and the three built-in pipelines, which are kept in that format."""
 
+import json
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Annotated
-
-import yaml
 
 from glowcfg import conf
 from glowcfg.engine.passes.names import GLOW_PASSES
@@ -28,15 +27,15 @@ class _WrittenEntry:
         self.entry()
 
     def entry(self) -> Entry:
-        return Entry(
-            self.passName, self.convergenceMode, frozenset(self.enabledCompilationModes), self.dceMode
-        )
+        return Entry.from_dict(vars(self))
 
 
 @cache
 def built_in(name: str) -> Pipeline:
-    """`default`, `fp16` or `fold`."""
-    return load(Path(conf.__path__[0], "pipeline", "passes", f"{name}.yaml"))
+    """`default`, `fp16` or `fold`. Below its comment each file is also JSON, so PyYAML is not needed."""
+    text = Path(conf.__path__[0], "pipeline", "passes", f"{name}.yaml").read_text("utf-8")
+    _comment, _, entries = text.partition("\n")
+    return Pipeline(tuple(map(Entry.from_dict, json.loads(entries))))
 
 
 def load(path: Path) -> Pipeline:
@@ -53,6 +52,8 @@ def load(path: Path) -> Pipeline:
 
 def dumps(pipeline: Pipeline) -> str:
     """The text of a pipeline file."""
+    import yaml  # late, as it is slow to import
+
     entries = [entry.to_dict() for entry in pipeline]
     return yaml.safe_dump(
         entries, default_flow_style=None, sort_keys=False, explicit_start=True, explicit_end=True

@@ -1,13 +1,12 @@
 """What a backend wants from the optimizer."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from glowcfg.engine import ir
 
 
-@dataclass(frozen=True)
-class Target:
+class Target(NamedTuple):
     name: str
     #: Whether to express a node by simpler kinds. It is asked only about nodes that have a lowering.
     lowers: Callable[[ir.Node], bool] = lambda node: False

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial
+from typing import TYPE_CHECKING
 
 from glowcfg.engine import ir
 from glowcfg.engine.flags import GlowConfig, flag_key
@@ -13,14 +14,15 @@ from glowcfg.engine.passes import Target
 from glowcfg.engine.precision import blocks, scale_changes, tables
 from glowcfg.engine.precision.dummies import Dummies
 from glowcfg.engine.precision.fp16 import convert_to_fp16
-from glowcfg.engine.precision.profiler import Profiler, Ranges
-from glowcfg.engine.precision.quantizer import Quantizer
 from glowcfg.engine.precision.selection import ModelNames, is_models_word
 from glowcfg.engine.precision.short_floats import stored_in, widen
 from glowcfg.engine.precision.tensor_names import TensorNames
 from glowcfg.engine.precision.weights import Weights
 from glowcfg.errors import SettingsError
 from glowcfg.phrases import counted
+
+if TYPE_CHECKING:  # they are imported late, since they bring in PyYAML and few compiles use a profile
+    from glowcfg.engine.precision.profiler import Profiler, Ranges
 
 _CLIP_QUANT_RANGE_TO_FP16 = flag_key("fp16.clip_quant_range_to_fp16")
 _CLIP_ZERO_SCALE_FP16 = flag_key("fp16.clip_zero_scale_fp16")
@@ -59,9 +61,16 @@ class Precision:
         self.model, self.config, self.journal = model, config, journal
         flags = config.quantization
         self.weights = Weights(flags.schema)
-        self.profiler = Profiler(model, flags.histogram_bins) if flags.dump_profile else None
-        self.ranges = Ranges(flags, journal) if flags.load_profile else None
-        if self.ranges:
+        self.profiler: Profiler | None = None
+        self.ranges: Ranges | None = None
+        if flags.dump_profile:
+            from glowcfg.engine.precision import profiler
+
+            self.profiler = profiler.Profiler(model, flags.histogram_bins)
+        if flags.load_profile:
+            from glowcfg.engine.precision import profiler
+
+            self.ranges = profiler.Ranges(flags, journal)
             self.ranges.require_model(identity.model_hash(model))
 
     @cached_property
@@ -129,6 +138,8 @@ class Conversion:
         if config.quantization.tables != "float":
             tables.quantize_tables(function, config, keep_float(), journal)
         if precision.ranges and self._tensor_names:
+            from glowcfg.engine.precision.quantizer import Quantizer
+
             quantizer = Quantizer(function, self._tensor_names, precision.ranges, precision.weights, config)
             function.listeners.remove(self._tensor_names.pass_on)
             quantizer.run(keep_float(), journal)
@@ -173,6 +184,6 @@ class Conversion:
                 effect = f"optimised with stand-ins for {counted(count, 'quantized type')}"
                 acted(_USE_TRACKED_DUMMY_QUANT_PARAMS, effect)
 
-    def _observe(self, profiler: Profiler, loaded: ir.Function, inputs: Mapping[str, Array]) -> None:
+    def _observe(self, profiler: "Profiler", loaded: ir.Function, inputs: Mapping[str, Array]) -> None:
         profiler.observe(loaded, inputs)
         profiler.write(self._config.quantization.dump_profile, self._journal)

@@ -6,13 +6,12 @@ import zipfile
 from collections.abc import Mapping
 from typing import BinaryIO, cast
 
-from glowcfg.engine import ir, onnx
+from glowcfg.engine import ir
 from glowcfg.engine.backends import DeviceBackend, Executable
 from glowcfg.engine.flags import FlagKey, GlowConfig, flag_key
 from glowcfg.engine.flags.quantization import quantizes
 from glowcfg.engine.ir import Array
 from glowcfg.engine.journal import Journal, file_stem
-from glowcfg.engine.onnx.export.dag import tensors_file
 from glowcfg.engine.partition import Dag
 from glowcfg.phrases import printable
 
@@ -34,6 +33,8 @@ def dump_loaded(function: ir.Function, config: GlowConfig, journal: Journal) -> 
     if config.debug.dump_initial_loaded_graph:
         _write(ir.to_dot(function), f"initial_graph__{stem}.dot", journal, _DUMP_INITIAL_LOADED_GRAPH)
     if config.onnxifi.save_model:
+        from glowcfg.engine.onnx.export import write_model  # late, since few compiles write a model
+
         custom_ops = config.generic.use_custom_ops_for_export
         name = journal.name_for_model(stem, ".zip")
         with (
@@ -42,7 +43,7 @@ def dump_loaded(function: ir.Function, config: GlowConfig, journal: Journal) -> 
             archive.open("model.onnx", "w", force_zip64=True) as member,
         ):
             archive.comment = journal.model_mark().encode()
-            onnx.write_model(function, cast(BinaryIO, member), custom_ops=custom_ops)
+            write_model(function, cast(BinaryIO, member), custom_ops=custom_ops)
         journal.acted(_SAVE_MODEL, _saved_model_effect(name, config))
         operators = "Glow's custom" if custom_ops else "standard"
         journal.acted(_USE_CUSTOM_OPS_FOR_EXPORT, f"saved the model with {operators} operators")
@@ -93,6 +94,8 @@ def dump_backend_json(function: ir.Function, backend: DeviceBackend, executable:
 
 
 def dump_tensors(name: str, tensors: Mapping[str, Array], journal: Journal) -> None:
+    from glowcfg.engine.onnx.export.dag import tensors_file
+
     with journal.writing(name) as stream:
         stream.write(tensors_file(tensors))
     journal.acted(_SAVE_IO, "wrote the inputs and outputs of each run")

@@ -7,7 +7,6 @@ from glowcfg.engine import ir
 from glowcfg.engine.flags import GlowConfig, flag_key
 from glowcfg.engine.journal import Journal, file_stem
 from glowcfg.engine.onnx.dag import SavedPartition
-from glowcfg.engine.onnx.export.dag import DagWriter
 from glowcfg.engine.precision.dummies import Dummies
 from glowcfg.engine.runtime.compilation import CompiledModel
 
@@ -27,6 +26,8 @@ def write_dag(
     as_zip: bool,
     comment: str = "",
 ) -> None:
+    from glowcfg.engine.onnx.export.dag import DagWriter  # late, since few compiles write a model
+
     dag, dummies = compiled.dag, Dummies()
     logical = {id: number for number, id in enumerate(sorted(dag.bytes_by_device()))}
     partitions = [

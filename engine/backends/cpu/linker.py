@@ -2,9 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,8 +17,7 @@ from glowcfg.engine.symbolic import Deferred, Size, Valuation
 _WORD = 8
 
 
-@dataclass(frozen=True)
-class Structs:
+class Structs(NamedTuple):
     """An array of one of the types in `native/api.h`. Those of a struct are given as mappings."""
 
     name: str

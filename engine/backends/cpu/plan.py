@@ -1,7 +1,6 @@
 """A plan: steps with every address settled, as the C executor takes them."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
 from time import perf_counter
@@ -26,8 +25,7 @@ Routine: TypeAlias = Callable[[Sequence[Array], Sequence[Array]], None]
 """Fills the second arrays from the first."""
 
 
-@dataclass(frozen=True)
-class KernelStep:
+class KernelStep(NamedTuple):
     """A call of the kernel whose arguments are the struct `gc_<kernel>`.
 
     Among the arguments, a View stands for the address of its first element, and an array for an int64 table.
@@ -46,8 +44,7 @@ class KernelStep:
         return _views_in(self.arguments)
 
 
-@dataclass(frozen=True)
-class PythonStep:
+class PythonStep(NamedTuple):
     """A node that no one kernel covers, on dense views. Unless it has a `routine`, the reference runs it."""
 
     node: ir.Node

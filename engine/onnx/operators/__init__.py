@@ -4,7 +4,6 @@ from glowcfg.engine.onnx.operators import (
     control,
     elementwise,
     indexing,
-    microsoft,
     normalization,
     products,
     quantization,
@@ -16,14 +15,15 @@ from glowcfg.engine.onnx.operators import (
     sequences,
     shapes,
     signals,
+    vendor,
     windows,
 )
 from glowcfg.engine.onnx.operators.registry import (
+    CONVERTERS,
     Converter,
     OperatorCall,
     Value,
     converter_for,
-    vendor_converter,
 )
 
 __all__ = [
@@ -34,7 +34,6 @@ __all__ = [
     "converter_for",
     "elementwise",
     "indexing",
-    "microsoft",
     "normalization",
     "products",
     "quantization",
@@ -49,3 +48,12 @@ __all__ = [
     "vendor_converter",
     "windows",
 ]
+
+
+def vendor_converter(domain: str, op_type: str) -> Converter | None:
+    """For an operator that onnx has no schema for. It gets only the attributes that the node has."""
+    if domain != vendor.DOMAIN:
+        return None
+    from glowcfg.engine.onnx.operators import microsoft  # noqa: F401  (late, since few models need them)
+
+    return CONVERTERS.get(f"{domain}.{op_type}")

@@ -4,9 +4,8 @@ The inputs of all the steps go through one matrix product.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from glowcfg.engine import ir, symbolic
 from glowcfg.engine.ir import Node
@@ -38,8 +37,7 @@ _ACTIVATIONS: dict[str, tuple[Callable[..., Node], tuple[float, ...]]] = {
 }
 
 
-@dataclass(frozen=True)
-class _Cell:
+class _Cell(NamedTuple):
     """The parameters of one direction."""
 
     direction: int

@@ -103,11 +103,6 @@ def converter_for(schema: defs.OpSchema) -> Converter | None:
     return CONVERTERS.get(schema.name) if studied else None
 
 
-def vendor_converter(domain: str, op_type: str) -> Converter | None:
-    """For an operator that onnx has no schema for. It gets only the attributes that the node has."""
-    return CONVERTERS.get(f"{domain}.{op_type}")
-
-
 def require(condition: object, expectation: str) -> None:
     if not condition:
         raise ModelError(expectation)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from functools import reduce
 from math import ceil, floor
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -231,8 +231,7 @@ def _nearest(x: Node, shape: Dims, axes: list[_ResizedAxis], *sampling: str) -> 
     return x
 
 
-@dataclass(frozen=True)
-class _Filter:
+class _Filter(NamedTuple):
     transformation: str
     radius: int
     stretch: float

@@ -11,7 +11,8 @@ from onnx import helper, numpy_helper
 
 import glowcfg
 from glowcfg.engine import ir
-from glowcfg.engine.onnx import load_model, write_model
+from glowcfg.engine.onnx import load_model
+from glowcfg.engine.onnx.export import write_model
 
 INTERPRETER = ("onnxifi.backend_name=Interpreter", "pipeline=none")
 

@@ -8,6 +8,7 @@ from glowcfg.engine.passes.names import GLOW_PASSES
 from glowcfg.engine.passes.pipeline import CompilationMode, Convergence, DceMode, Entry, Pipeline
 from glowcfg.engine.passes.pipeline_file import built_in, dumps, load
 from glowcfg.errors import SettingsError
+from tests.conftest import ROOT
 
 # As Glow's own YAML writer lays it out.
 GLOW_FILE = """\
@@ -39,6 +40,11 @@ def test_the_built_in_pipelines_have_glows_sizes():
     names = {name: [entry.name for entry in built_in(name)] for name in ("default", "fp16", "fold")}
     assert [(len(each), len(set(each))) for each in names.values()] == [(50, 41), (5, 4), (8, 8)]
     assert len(set().union(*names.values())) == 46
+
+
+@pytest.mark.parametrize("name", ["default", "fp16", "fold"])
+def test_a_built_in_pipeline_is_also_a_pipeline_file(name):
+    assert load(ROOT / "conf" / "pipeline" / "passes" / f"{name}.yaml") == built_in(name)
 
 
 def test_the_default_pipelines_special_entries():

@@ -7,7 +7,7 @@ import onnx.parser
 import pytest
 
 import glowcfg
-from glowcfg.engine.onnx import write_model
+from glowcfg.engine.onnx.export import write_model
 from glowcfg.engine.passes.names import GLOW_PASSES
 from glowcfg.engine.passes.pipeline import DceMode, Entry, Pipeline
 from glowcfg.engine.passes.pipeline_file import dumps

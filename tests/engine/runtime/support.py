@@ -14,7 +14,7 @@ import yaml
 
 import glowcfg
 from glowcfg.engine import ir, reference
-from glowcfg.engine.onnx import write_model
+from glowcfg.engine.onnx.export import write_model
 from tests.effects.table import model, normal
 
 PATIENCE = 20  # seconds; only a failing test waits this long
