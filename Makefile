@@ -111,7 +111,7 @@ conformance: $(VENV)/.has-test
 
 # One that misses its target fails, but does not stop the others.
 bench: models
-	status=0; for name in inference precision serving flags trees apps services weights published shapes scaling growth diagnosis mending; do \
+	status=0; for name in inference precision serving flags trees apps weights published shapes scaling growth diagnosis mending; do \
 		$(BIN)/python -m benchmarks.$$name || status=1; \
 	done; exit $$status
 

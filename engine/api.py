@@ -43,7 +43,7 @@ def compile(
     `onnx.ModelProto` or a `torch.export.ExportedProgram`.
     Symbolic dimensions take their sizes from `dims`, or else from each run's inputs.
     Files that flags ask for go under `out`. A flag that was set and does nothing gets a `SettingsWarning`
-    when the first plan is compiled or, if `strict`, a refusal.
+    when the first plan is compiled or, if `strict`, an error.
     """
     if any(each.__module__.startswith("torch.") for each in type(model).__mro__):
         from glowcfg.engine.pytorch.programs import ProgramNetwork  # late, as torch is optional

@@ -22,9 +22,8 @@ class Journal:
     effects: dict[str, str] = field(default_factory=dict)
     files: list[Path] = field(default_factory=list)
     keeps_files: bool = True  # false for a compile that the user did not ask for
-    guard: FileGuard = field(
-        default_factory=current_guard
-    )  # kept, since runs write later and from any thread
+    #: Kept, since runs write later and from any thread.
+    guard: FileGuard = field(default_factory=current_guard)
     #: Tells the model from others whose graphs have its name. It takes time for one that has no file.
     model_mark: Callable[[], str] = str
 

@@ -1,4 +1,4 @@
-"""The refusals that glowcfg raises. The command line prints their message and exits with status 2."""
+"""The errors that glowcfg raises. The command line prints their message and exits with status 2."""
 
 from collections.abc import Iterable
 
@@ -7,7 +7,7 @@ _CLOSELY_COMPARED = 10
 
 
 class Error(Exception):
-    """Any refusal. The message names the cause and, where there is one, the likely fix."""
+    """What glowcfg raises on purpose. The message names the cause and, where there is one, the likely fix."""
 
 
 class SettingsError(Error, ValueError):

@@ -2,6 +2,7 @@
 
 import ast
 import graphlib
+import re
 from collections import defaultdict, namedtuple
 from functools import cache
 
@@ -74,3 +75,13 @@ def test_no_two_classes_share_a_name():
             if isinstance(node, ast.ClassDef):
                 places[node.name.lstrip("_")].append(module)
     assert {name: found for name, found in places.items() if len(found) > 1} == {}
+
+
+def test_the_makefile_names_only_benchmarks_and_tests_that_exist():
+    makefile = (ROOT / "Makefile").read_text().replace("\\\n", " ")
+    [benchmarks] = re.findall(r"for name in (.+); do", makefile)
+    paths = [f"benchmarks/{name}.py" for name in benchmarks.split()]
+    paths += re.findall(r"(?<= )tests/[\w/.]+(?=\s)", makefile)
+    for prefix, names in re.findall(r"\$\(addprefix (tests/\S*),(.+?)\)", makefile):
+        paths += [prefix + name for name in names.split()]
+    assert [path for path in paths if not (ROOT / path).exists()] == []

@@ -17,7 +17,7 @@ def chunk_sizes(extent: int, chunks: int, alignment: int = 1) -> list[int]:
     chunks = max(1, min(chunks, extent))
     size, extra = divmod(extent, chunks)
     if alignment == 1 or not extent:
-        return [size + (index < extra) for index in range(chunks)]
+        return [size + 1] * extra + [size] * (chunks - extra)
     size += -size % alignment
     return [min(size, extent - start) for start in range(0, extent, size)]
 

@@ -59,8 +59,11 @@ def _verdict(tuning: Tuning) -> str:
 
 
 def _cells(trial: TuningTrial, is_timed: bool) -> list[str]:
-    value = (
-        "" if trial.value is None else f"{trial.value:,.0f}" if trial.value >= 100 else f"{trial.value:#.3g}"
-    )
-    sizes = (size(nbytes or 0) for nbytes in (trial.memory_bytes, trial.weight_bytes))
-    return [*[value] * is_timed, f"{trial.error:.2g}", *sizes]
+    cells = [f"{trial.error:.2g}", size(trial.memory_bytes or 0), size(trial.weight_bytes or 0)]
+    return [_rounded(trial.value), *cells] if is_timed else cells
+
+
+def _rounded(value: float | None) -> str:
+    if value is None:
+        return ""
+    return f"{value:,.0f}" if value >= 100 else f"{value:#.3g}"

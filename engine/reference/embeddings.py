@@ -178,7 +178,8 @@ def split_tables(node: ir.SplitTables, *descriptions: Array) -> list[SplitTable]
             raise InputError(f"{where} has the offset {start}; expected from 0 to {size}")
         if width * bits % 8:
             raise InputError(f"{where} has rows of {width} {bits}-bit values; expected whole bytes")
-        header = 0 if bits > 8 else 8 if node.fp32_headers else 4
+        scale_and_offset = 8 if node.fp32_headers else 4
+        header = scale_and_offset if bits <= 8 else 0
         length = header + width * bits // 8
         stride = -(-length // node.row_alignment) * node.row_alignment
         later = (at for at, other in zip(starts, buffers, strict=True) if other == buffer and at > start)

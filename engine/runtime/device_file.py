@@ -117,7 +117,8 @@ def _parameters(block: TreeNode, problems: Problems) -> list[tuple[Origin, str, 
     elif isinstance(block.content, list):
         problems.add(block.origin, 'expected `parameters: |`, and then lines of "key": "value".')
     else:
-        for number, line in enumerate(block.content.split("\n"), block.line + ("\n" in block.content)):
+        first = block.line + 1 if "\n" in block.content else block.line  # a block starts below its `|`
+        for number, line in enumerate(block.content.split("\n"), first):
             if match := _PARAMETER.fullmatch(line.strip()):
                 found.append((block.source.at(number), match[1].strip(), match[2].strip()))
             elif line.strip() and not line.lstrip().startswith("#"):

@@ -100,11 +100,8 @@ def describe_devices(config: GlowConfig, journal: Journal) -> list[Description]:
         journal.acted(_DEVICE_FILE, f"described {counted(len(listed), 'device')}")
         count, source = len(listed), file
     else:
-        name, count = config.onnxifi.backend_name or "CPU", config.generic.num_devices
-        count, source = (
-            count or (usable_cores() if BACKENDS[name].kind.shares_memory else 1),
-            _NUM_DEVICES,
-        )
+        name, source = config.onnxifi.backend_name or "CPU", _NUM_DEVICES
+        count = config.generic.num_devices or (usable_cores() if BACKENDS[name].kind.shares_memory else 1)
         listed = [Description(f"device_{number}", name) for number in range(min(count, MAX_DEVICES))]
         for key in (_BACKEND_NAME, _NUM_DEVICES):
             journal.acted(key, f"opened {counted(count, f'{name} device')}")

@@ -52,10 +52,9 @@ class Machine(ForkSafe):
 
     def inventory(self) -> list[dict[str, Any]]:
         """Every slot of the host. A device is ready, absent, or kept from networks by a flag."""
-        usable, opened = (
-            available(self.devices, self.config, Journal()),
-            {each.id: each for each in self.devices},
-        )
+        opened = {each.id: each for each in self.devices}
+        states = dict.fromkeys(opened, "unavailable")
+        states |= {each.id: "ready" for each in available(self.devices, self.config, Journal())}
         slots = []
         for id, slot in enumerate(self.slots):
             device = opened.get(id)
@@ -64,7 +63,7 @@ class Machine(ForkSafe):
                     "id": id,
                     "name": slot.name,
                     "backend": slot.backend,
-                    "state": "absent" if device is None else "ready" if device in usable else "unavailable",
+                    "state": states.get(id, "absent"),
                     "memory": device.memory if device else 0,
                     "threads": device.processor.threads if device else 0,
                     "parameters": dict(slot.parameters),

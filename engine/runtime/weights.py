@@ -52,7 +52,7 @@ def pull(loader: Loader, types: Mapping[str, ir.Type]) -> dict[str, Array]:
     except Exception as error:  # the loader is the caller's own code
         raise InputError(f"loading the deferred weights failed: {type(error).__name__}: {error}") from error
     if missing := [name for name in types if name not in weights]:
-        others = f" and {counted(len(missing) - 1, 'other')}" if missing[1:] else ""
+        others = f" and {counted(len(missing) - 1, 'other')}" if len(missing) > 1 else ""
         raise InputError(
             f"no weight was loaded for the static input '{missing[0]}'{others}. Give each in `weights`."
         )

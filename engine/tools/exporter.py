@@ -185,13 +185,8 @@ def _require_standard_forms(choices: Choices, operators: Mapping[str, str]) -> N
     blocked = choices.blocked
     for name, origins, is_quantized in choices.narrow:
         written = {operators.get(each) for each in origins}
-        forms = (
-            BLOCKED_PRODUCTS
-            if name in blocked
-            else PRODUCTS
-            if name in choices.factors
-            else ("Gather", "Loop")
-        )
+        products = BLOCKED_PRODUCTS if name in blocked else PRODUCTS
+        forms = products if name in blocked or name in choices.factors else ("Gather", "Loop")
         if is_quantized and written.isdisjoint(forms):
             operator = operators.get(name, name)
             raise SettingsError(

@@ -228,7 +228,7 @@ def _literal(kind: FlagType, value: object) -> str:
         )
         return f'"{"".join(escaped)}"'
     if isinstance(value, float) and math.isinf(value):
-        return f"{'-' * (value < 0)}__builtin_inf()"
+        return "-__builtin_inf()" if value < 0 else "__builtin_inf()"
     if isinstance(kind, Integer):
         return "INT64_MIN" if value == -(2**63) else f"{kind.name.upper()}_C({value})"
     return str(number_of(kind, value)) if isinstance(kind, Choice | Duration) else text_of(kind, value)

@@ -32,9 +32,8 @@ def export(rows: Sequence[Row], form: str, naming: Naming = GFLAGS_NAMING) -> st
     problems, written = Problems(), []
     for row in rows:
         # Loading a mask asks for the secret again, which one that has its default does not need.
-        if row.value is REQUIRED or (
-            list(row.definition.secrets(row.value)) and not row.is_changed and form != "json"
-        ):
+        is_default_secret = list(row.definition.secrets(row.value)) and not row.is_changed
+        if row.value is REQUIRED or (is_default_secret and form != "json"):
             continue
         try:
             written.append((row, _env(row, naming) if form == "env" else _WRITERS[form](row)))
@@ -44,11 +43,9 @@ def export(rows: Sequence[Row], form: str, naming: Naming = GFLAGS_NAMING) -> st
     problems.refuse()
     if form in ("yaml", "json"):
         tree = nested([(row.definition, data) for row, data in written])
-        return (
-            json.dumps(tree, indent=2) + "\n"
-            if form == "json"
-            else "".join(f"{it}\n" for it in yaml_lines(tree))
-        )
+        if form == "json":
+            return json.dumps(tree, indent=2) + "\n"
+        return "".join(f"{it}\n" for it in yaml_lines(tree))
     return "".join(f"{line}\n" for _, lines in written for line in lines)
 
 

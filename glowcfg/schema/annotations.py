@@ -28,8 +28,7 @@ if TYPE_CHECKING:
 _LITERAL_NAMES: dict[type, str] = {str: "string", int: "int64", float: "double"}
 _TYPES = (
     "Use bool, int, Int32, UInt32, Int64, UInt64, float, str, Path, timedelta, an Enum, a Literal, a "
-    "dataclass, "
-    "a Group, Any, or a list, tuple, dict or union of these."
+    "dataclass, a Group, Any, or a list, tuple, dict or union of these."
 )
 
 
@@ -42,9 +41,8 @@ def build_definition(
         _check_options(key, doc, options)
         if annotation is None and (default is None or default is REQUIRED):
             raise ValueError("its default does not tell its type, so state the type.")
-        kind = _AnnotationReader(options, place, within).type_for(
-            type_of(default) if annotation is None else annotation
-        )
+        annotation = type_of(default) if annotation is None else annotation
+        kind = _AnnotationReader(options, place, within).type_for(annotation)
         if options.get("repeated") and not isinstance(kind, List):
             raise ValueError("a repeated flag is a list, so give it the type tuple[T, ...].")
     except SettingsError:
@@ -62,7 +60,7 @@ def with_default(definition: Definition, default: object) -> Definition:
     value = Binder(problems).bind(definition, node_of(default, DEFAULT))
     if problems.messages:
         raise SettingsError(f"{definition.place}: bad default: {problems.messages[0]}")
-    return Definition(*definition[:3], value, *definition[4:])
+    return definition._replace(default=value)
 
 
 def add_field(
@@ -168,9 +166,8 @@ class _AnnotationReader:
     def _read(self, annotation: Any) -> FlagType:
         origin, arguments = get_origin(annotation) or annotation, get_args(annotation)
         if origin is Annotated:
-            return next((it for it in arguments[1:] if isinstance(it, FlagType)), None) or self._read(
-                arguments[0]
-            )
+            stated = next((it for it in arguments[1:] if isinstance(it, FlagType)), None)
+            return stated or self._read(arguments[0])
         if origin in (Union, UnionType):
             options = [self._read(argument) for argument in arguments if argument is not NoneType]
             _refuse_twins(options)

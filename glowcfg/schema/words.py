@@ -140,7 +140,7 @@ class _WordReader:
         text, end, open_interpolations = "", 0, 0
         for token in _TOKEN.finditer(self.text, self.position):
             if open_interpolations or token[0] == "${":
-                open_interpolations += token[0].endswith("{") - token[0].endswith("}")
+                open_interpolations += {"{": 1, "}": -1}.get(token[0][-1], 0)
                 text += token[0]
             elif token[0] in stops:
                 break

@@ -183,8 +183,7 @@ class _LineReader:
         if near and found and found[0].key in self.registry.flags and not os.path.exists(argument):  # noqa: PTH110
             self.mistakes.append(
                 f"an argument starts with the flag {near[1]}, but is no setting. Write {near[1]}=VALUE, "
-                "with no "
-                "spaces, or put -- before it."
+                "with no spaces, or put -- before it."
             )
         else:
             self.words.append(Word("positional", (argument,)))

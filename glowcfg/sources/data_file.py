@@ -92,9 +92,8 @@ def bind_data(node: TreeNode, shape: type[T], name: str = "") -> T:
 
 @functools.cache
 def _root(shape: object, name: str) -> Definition:
-    return build_definition("file", shape, Statement(REQUIRED, "", {}, caller()))._replace(
-        path=(name,) if name else (), key=name
-    )
+    definition = build_definition("file", shape, Statement(REQUIRED, "", {}, caller()))
+    return definition._replace(path=(name,) if name else (), key=name)
 
 
 class _DataBinder(Binder):
@@ -129,7 +128,8 @@ class _StoredBinder(Binder):
         kind = flag.type
         if kind is OPEN or (node.content is None and kind.nullable):
             return node.written()
-        holds = kind.holds if isinstance(kind, Scalar) else list if isinstance(kind, Listing) else dict
+        container = list if isinstance(kind, Listing) else dict
+        holds = kind.holds if isinstance(kind, Scalar) else container
         if expected := json_misfit(node.content, holds):
             shown = _JSON_WORDS[type(node.content)] if node.is_container else json.dumps(node.content)
             expected += " or null" if kind.nullable else ""

@@ -117,7 +117,9 @@ class GflagsReader:
             return
         if line and text and (target := flag or self.registry.definition_at(name)):
             text, hint = _flagfile_value(target, text, line)
-        action = Action.SET if flag is None else Action.APPEND if flag.repeated else Action.FORCE
+        action = Action.SET
+        if flag is not None:
+            action = Action.APPEND if flag.repeated else Action.FORCE
         self.give(Given(name, TreeNode("true" if text is None else text, Style.TEXT, origin), action, hint))
 
     def _directive(self, name: str, value: str | None, line: Origin | None) -> None:

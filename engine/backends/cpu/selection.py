@@ -40,11 +40,8 @@ def group_equals(x: Array) -> tuple[Array, Array]:
         x = np.where(np.isnan(x), np.nan, x + 0)
     keys = x.view(f"u{x.itemsize}").astype(np.uint64)
     bits = (2 * len(keys) + 1).bit_length()
-    table, firsts, groups = (
-        np.zeros(2**bits, np.int64),
-        np.empty_like(keys, np.int64),
-        np.empty_like(keys, np.int64),
-    )
+    table = np.zeros(2**bits, np.int64)
+    firsts, groups = np.empty_like(keys, np.int64), np.empty_like(keys, np.int64)
     arrays = {"table": table, "firsts": firsts, "groups": groups}
     rooms = {name: ffi.from_buffer("int64_t[]", array) for name, array in arrays.items()}
     given = {"keys": ffi.from_buffer("uint64_t[]", keys), "count": len(keys), "table_bits": bits}

@@ -61,7 +61,9 @@ def subscribe(
     """A key that is unknown, but `may_come` with the program's parsing, is checked then."""
     import inspect  # late, since it is slow to import
 
-    names = [keys] if isinstance(keys, str) else None if keys is None else list(keys)
+    if isinstance(keys, str):
+        keys = [keys]
+    names = None if keys is None else list(keys)
     if not callable(callback) or not all(isinstance(name, str) for name in names or ()):
         raise TypeError("on_change takes a function, and then the key of a flag or a list of keys")
     if inspect.iscoroutinefunction(callback):

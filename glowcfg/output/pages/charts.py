@@ -43,7 +43,9 @@ class Axis:
         self._ticks = [step * each for each in range(first, max(ceil(high / step), first + 1) + 1)]
 
     def _scaled(self, value: float) -> float:
-        return value if not self._log else log10(value) if value > 0 else -inf
+        if not self._log:
+            return value
+        return log10(value) if value > 0 else -inf
 
     def _pixel(self, scaled: float) -> float:
         share = (scaled - self._ticks[0]) / (self._ticks[-1] - self._ticks[0])

@@ -28,7 +28,9 @@ _FOLDS: dict[type[ir.Node], int] = {
 def working_kind(operand: ir.Node) -> ElemKind | None:
     """The kind in which the kernels for lines handle this tensor, if any."""
     kind = operand.type.kind
-    return None if kind not in C_TYPES else ElemKind.FLOAT if kind.is_float else ElemKind.INT64
+    if kind not in C_TYPES:
+        return None
+    return ElemKind.FLOAT if kind.is_float else ElemKind.INT64
 
 
 def with_last(rank: int, *axes: int) -> Dims:
