@@ -195,7 +195,7 @@ def test_a_sparse_initializer(indices):
 
 @pytest.mark.parametrize("external", [False, True])
 def test_loading_holds_one_copy_of_the_weights_and_none_of_the_file(tmp_path, external):
-    weights = {"w": normal(1000, 1000)}
+    weights = {"w": np.tile(normal(1000), (4200, 1))}  # too large for a slab, which tracemalloc cannot see
     path = tmp_path / "model.onnx"
     onnx.save(
         assemble([helper.make_node("Add", ["x", "w"], ["y"])], {"x": normal(1)}, constants=weights),
@@ -207,7 +207,7 @@ def test_loading_holds_one_copy_of_the_weights_and_none_of_the_file(tmp_path, ex
     model = load_model(path)
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    assert peak < 1.1 * weights["w"].nbytes
+    assert 1 <= peak / weights["w"].nbytes < 1.1
     path.write_bytes(b"")
     function, _ = model.import_function({"x": ir.Type.of(normal(1))}, {})
     np.testing.assert_array_equal(function.of_kind(ir.Constant)[0].array, weights["w"])
