@@ -33,7 +33,11 @@ class Node:
     origins: tuple[str, ...] = ()  # the model's nodes that this one came from
 
     def __post_init__(self) -> None:
-        self._collect_operands()
+        operands: list[Node] = []
+        for name in self.operand_fields:
+            value = getattr(self, name)
+            operands += value if isinstance(value, tuple) else (value,)
+        self.operands = tuple(operands)
         self.type = self.checked_type()
 
     def infer(self) -> Type:
@@ -50,8 +54,12 @@ class Node:
 
     def require(self, condition: bool, expectation: str) -> None:
         if not condition:
-            found = ", ".join(str(operand.type) for operand in self.operands)
-            raise GraphError(f"{self.kind}: {expectation}" + (f"; its operands are {found}" if found else ""))
+            raise self.error(expectation)
+
+    def error(self, expectation: str) -> GraphError:
+        """For a check that is made often, and whose message takes time to spell out."""
+        found = ", ".join(str(operand.type) for operand in self.operands)
+        return GraphError(f"{self.kind}: {expectation}" + (f"; its operands are {found}" if found else ""))
 
     def require_axis(self, axis: int, operand: "Node") -> None:
         self.require(0 <= axis < operand.type.rank, f"axis {axis} is out of range")
@@ -86,13 +94,6 @@ class Node:
         """Read `new` wherever `old` was read. Only `Function` calls this, as it keeps the use lists."""
         self.operands = tuple(new if operand is old else operand for operand in self.operands)
         vars(self).update(self.distribute(self.operands))
-
-    def _collect_operands(self) -> None:
-        operands: list[Node] = []
-        for name in self.operand_fields:
-            value = getattr(self, name)
-            operands += value if isinstance(value, tuple) else (value,)
-        self.operands = tuple(operands)
 
     def distribute(self, operands: tuple["Node", ...]) -> dict[str, Any]:
         """Deal a flat list of operands out to their fields."""

@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -21,6 +21,12 @@ Unpack: TypeAlias = Callable[[], Array]
 
 def _digest(*parts: bytes) -> bytes:
     return hashlib.blake2b(b"".join(parts), digest_size=16).digest()
+
+
+@cache
+def _name_of(dtype: np.dtype[Any]) -> str:
+    """NumPy works it out anew each time."""
+    return dtype.name
 
 
 def _unpacked(unpack: Unpack, dtype: np.dtype[Any], dims: Dims) -> Array:
@@ -51,7 +57,7 @@ class Payload:
         self._array, self.owned, self._spill = array, owned, spill
         self._dtype, self._dims = array.dtype, array.shape
         if array.nbytes <= SMALL_BYTES:
-            self.key = _digest(f"{array.dtype.name}{array.shape}".encode(), array.tobytes())
+            self.key = _digest(f"{_name_of(array.dtype)}{array.shape}".encode(), array.tobytes())
         else:
             self.key = os.urandom(16)  # not worth reading the whole array for
 

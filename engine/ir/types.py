@@ -111,7 +111,7 @@ class Type:
 
     @property
     def nbytes(self) -> int:
-        return self.size * self.dtype.itemsize
+        return prod(self.dims) * self.kind.dtype.itemsize
 
     @property
     def dtype(self) -> np.dtype[Any]:

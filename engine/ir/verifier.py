@@ -33,12 +33,15 @@ def _require_unique(what: str, names: list[str]) -> None:
 def _verify_node(node: Node, function: Function, checked: set[Node]) -> None:
     node.require(node in function, "it is read, but is not in the function")
     for operand in node.operands:
-        node.require(operand in checked, "it is part of a cycle")
-        node.require(node in function.users(operand), "an operand does not list it as a user")
-        node.require(not isinstance(operand, Save), "a Save gives no value to read")
-        picks_one = isinstance(node, Result) or not isinstance(operand, MultiResult)
-        node.require(picks_one, "an operand has several results, and none is picked")
-    if (inferred := node.checked_type()) != node.type:
+        if operand not in checked:
+            raise node.error("it is part of a cycle")
+        if node not in function.users(operand):
+            raise node.error("an operand does not list it as a user")
+        if isinstance(operand, Save):
+            raise node.error("a Save gives no value to read")
+        if isinstance(operand, MultiResult) and not isinstance(node, Result):
+            raise node.error("an operand has several results, and none is picked")
+    if (inferred := node.checked_type()) is not node.type and inferred != node.type:
         raise GraphError(f"it is {node.type}, but its operands make it {inferred}")
     if isinstance(node, Constant) and node.payload.is_stored:
         array = node.array

@@ -40,10 +40,16 @@ class Model:
         """
         raise NotImplementedError
 
+    def discard_weights(self) -> None:
+        """For a model that is not imported again. Its weights may be keeping their packed forms alive."""
+
 
 @dataclass(frozen=True, eq=False)
 class StandardModel(Model):
     graph: Graph
+
+    def discard_weights(self) -> None:
+        self.graph.weights.clear()
 
     def import_function(self, types: Mapping[str, ir.Type], values: Mapping[str, Array]) -> Imported:
         for name, spec in self.inputs.items():

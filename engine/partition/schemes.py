@@ -10,7 +10,6 @@ from glowcfg.engine.partition.cards import Card, is_mixed, roomiest_first
 from glowcfg.engine.partition.dag import Dag, Piece, cut, whole
 from glowcfg.engine.partition.partition_file import PartitionEntry, user_defined
 from glowcfg.engine.partition.shortfall import does_not_fit, largest_bytes, largest_value, no_room_for
-from glowcfg.engine.partition.sparsenn import sparsenn
 from glowcfg.engine.partition.units import Units
 from glowcfg.phrases import counted
 
@@ -62,6 +61,8 @@ def _by_tables(
 ) -> Dag | None:
     if not config.sparsenn.enabled:
         return None
+    from glowcfg.engine.partition.sparsenn import sparsenn  # late, since few compiles ask for it
+
     found = "the devices are not alike" if is_mixed(cards) else sparsenn(function, cards, config, journal)
     if isinstance(found, Dag):
         return found

@@ -89,10 +89,12 @@ def _derive(node: ir.Node, payloads: Mapping[ir.Node, ir.Payload]) -> ir.Payload
     producer, index = (node.source, node.index) if isinstance(node, ir.Result) else (node, None)
     types = [operand.type for operand in producer.operands]
     symbolic.fixed((node.dims, *types, *producer.attributes.values()))  # a recipe is for fixed sizes
+    sources = [payloads[operand] for operand in producer.operands]
+    if node.type.nbytes <= ir.SMALL_BYTES:  # it is worked out at once, and needs no recipe
+        return ir.Payload.derive("", partial(_evaluate_one, producer, index), sources, node.type.nbytes)
     # A copy over stand-ins, so that the recipe neither keeps the graph alive nor changes with it.
     detached = producer.with_operands(*map(ir.Touch, types)).named(producer.name, producer.origins)
     recipe = repr((producer.kind, producer.attributes, types, index))
-    sources = [payloads[operand] for operand in producer.operands]
     payload = ir.Payload.derive(recipe, partial(_evaluate_one, detached, index), sources, node.type.nbytes)
     if isinstance(node, ir.Transpose) and not payload.is_stored:
         payload.transposes = sources[0], node.shuffle

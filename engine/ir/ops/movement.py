@@ -42,7 +42,8 @@ class Reshape(Node):
 
     def infer(self) -> Type:
         size = self.input.type.size
-        self.require(prod(self.shape) == size, f"{size} elements cannot take the shape {list(self.shape)}")
+        if prod(self.shape) != size:
+            raise self.error(f"{size} elements cannot take the shape {list(self.shape)}")
         return self.input.type.with_dims(*self.shape)
 
 
@@ -70,7 +71,8 @@ class Broadcast(Node):
         added = len(self.shape) - self.input.type.rank
         pairs = zip(self.input.dims, self.shape[added:], strict=True)
         fits = added >= 0 and all(size is target or size == 1 or size == target for size, target in pairs)
-        self.require(fits, f"the input does not broadcast to {list(self.shape)}")
+        if not fits:
+            raise self.error(f"the input does not broadcast to {list(self.shape)}")
         return self.input.type.with_dims(*self.shape)
 
 
