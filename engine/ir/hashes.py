@@ -18,6 +18,8 @@ def node_key(node: Node) -> object:
 
 def _exact(value: object) -> object:
     """Floats go by their spelling, since 0.0 equals -0.0 and NaN equals nothing."""
+    if value is None or type(value) is int:
+        return value
     if isinstance(value, tuple) and float in map(type, value):
         return repr(value)
     return repr(value) if isinstance(value, float) else symbolic.identity(value)

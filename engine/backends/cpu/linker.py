@@ -1,5 +1,6 @@
 """Lays out a plan's structs in one block of memory, with blanks for the sizes that vary."""
 
+import sys
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cache
@@ -68,7 +69,7 @@ class Image:
         self._memory[start : start + stride * len(items)] = ffi.buffer(ffi.new(ctype, items))
         self._pointers += [at // _WORD for at, _ in targets]
         for at, target in targets:
-            self._memory[at : at + _WORD] = np.int64(self._add(target)).tobytes()
+            self._memory[at : at + _WORD] = self._add(target).to_bytes(_WORD, sys.byteorder)
         return start
 
     def _initialiser(self, value: Any, ctype: Any, at: int, targets: list[tuple[int, Structs]]) -> Any:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
+from itertools import accumulate, chain, pairwise
 from math import prod
 from operator import mul
 from typing import Any, TypeAlias
@@ -71,7 +71,7 @@ def joined(runs: Iterable[Run]) -> Axis:
 
 
 def length(axis: Axis) -> int:
-    return prod(count for count, _ in axis)
+    return axis[0][0] if len(axis) == 1 else prod([count for count, _ in axis])
 
 
 def offsets(axis: Axis) -> Array | Deferred:
@@ -123,7 +123,7 @@ class View:
     @property
     def runs(self) -> Axis:
         """The walk through all elements in row-major order."""
-        return joined(run for axis in self.axes for run in axis)
+        return joined(chain.from_iterable(self.axes))
 
     @property
     def is_dense(self) -> bool:
