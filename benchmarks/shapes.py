@@ -28,7 +28,7 @@ RIVALS = ("glowcfg", "ONNX Runtime")
 TOLERANCE = 1e-4
 _PAUSE_SECONDS = 0.05  # for the last contender's threads to stop spinning
 _TOKENS, _TOKENS_A_TURN = 256, 32
-_WEIGHT_BYTES = 538e6  # that smollm reads for each token
+_WEIGHT_BYTES = 269e6  # that we read for each of smollm's tokens: its weights fit in 16 bits
 #: "Write a long story about a lighthouse keeper who finds a message in a bottle." in SmolLM2's tokens.
 _PROMPT = [19161, 253, 986, 1977, 563, 253, 33059, 40061, 617, 8284, 253, 3714, 281, 253, 10765, 30]
 

@@ -10,6 +10,7 @@
 #define GC_WINDOW_CHANNELS 1024
 #define GC_ATTENTION_SCORES 40960
 #define GC_ROW_BLOCK 512
+#define GC_PANEL_WORDS 32768 /* in one block of the depth, which then stays in the second-level cache */
 #define GC_ATTENTION_ROWS 48
 
 typedef enum { GC_ISA_GENERIC, GC_ISA_AVX2, GC_ISA_AVX512 } gc_isa;
@@ -73,11 +74,15 @@ typedef struct {
 } gc_transpose;
 
 /* Lays out each [k, n] matrix as `gc_gemm` reads it: in panels of `gc_tile.columns`, with the last
- * padded to whole vectors. A unit is one panel. */
+ * padded to whole vectors. A unit is one panel.
+ * A short layout keeps only the upper 16 bits of each word. Every two vectors then become one, with the first
+ * in the lower halves of its lanes. So a row must have an even number of vectors. The source's rows or
+ * its columns must be adjacent. */
 typedef struct {
     gc_ref source, packed;
     int64_t k, n, column_stride;
     const int64_t *batches, *rows; /* no rows means that they are adjacent */
+    bool is_short;
 } gc_pack;
 
 /* For each batch: c = activation(a * b + bias + residual).
@@ -96,6 +101,10 @@ typedef struct {
     bool columns_first; /* consecutive units share their columns, instead of their rows */
     gc_instruction activation;
 } gc_gemm;
+
+/* `b` has the short layout, and one block of the depth in one panel has at most GC_PANEL_WORDS values.
+ * The results are those of `gc_gemm`, bit for bit. */
+typedef gc_gemm gc_short_gemm;
 
 typedef gc_gemm gc_bf16_gemm;
 
@@ -320,7 +329,7 @@ typedef enum {
     GC_LAYER_NORM, GC_TOP_K, GC_GATHER, GC_SCATTER, GC_BAG_EDGES, GC_BAGS, GC_RANGE_CHECK, GC_RANDOM,
     GC_WINOGRAD, GC_ATTENTION, GC_SINGLE_ATTENTION, GC_ROW_PRODUCT, GC_TRANSPOSE,
     GC_SURVEY, GC_FIND_RANGE, GC_QUANTIZE,
-    GC_BLOCK_GEMM, GC_ROUND_BLOCKS, GC_ROUNDED_BLOCK_GEMM,
+    GC_SHORT_GEMM, GC_BLOCK_GEMM, GC_ROUND_BLOCKS, GC_ROUNDED_BLOCK_GEMM,
     GC_VNNI_GEMM, GC_VNNI_BLOCK_GEMM, GC_BF16_GEMM, /* these need extensions of AVX-512 */
     GC_KERNEL_COUNT
 } gc_kernel;

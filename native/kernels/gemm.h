@@ -73,10 +73,10 @@ SHARED void finish_ragged_floats(int rows, int vectors, const sweep *s, int64_t 
     finish_floats(rows, vectors, s->columns, s, row, sums);
 }
 
-INLINE void float_tile(word_product *add_product, int rows, int vectors, sweep *s, int64_t row) {
+INLINE void float_tile_from(bool widens, word_product *add_product, int rows, int vectors, sweep *s, int64_t row) {
     fetch_result_and_residual(rows, vectors, s, row);
     vec sums[TILE_ROWS][TILE_VECTORS] = {0};
-    accumulate(add_product, rows, vectors, s, row, sums);
+    accumulate_from(widens, add_product, rows, vectors, s, row, sums);
     if (s->columns == vectors * LANES) {
         finish_floats(rows, vectors, vectors * LANES, s, row, sums);
         return;
@@ -84,4 +84,12 @@ INLINE void float_tile(word_product *add_product, int rows, int vectors, sweep *
     vec in_memory[TILE_ROWS][TILE_VECTORS]; /* a copy, so that `sums` can stay in registers */
     each_sum (i, j) in_memory[i][j] = sums[i][j];
     finish_ragged_floats(rows, vectors, s, row, in_memory);
+}
+
+INLINE void float_tile(word_product *add_product, int rows, int vectors, sweep *s, int64_t row) {
+    float_tile_from(false, add_product, rows, vectors, s, row);
+}
+
+INLINE void widening_tile(word_product *add_product, int rows, int vectors, sweep *s, int64_t row) {
+    if (vectors % 2 == 0) float_tile_from(true, add_product, rows, vectors, s, row);
 }

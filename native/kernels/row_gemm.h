@@ -7,11 +7,13 @@
 
 /* One row times `count` whole panels. With no other row to share them, weights only stream in from memory,
  * and several streams at once come faster than one, with or without prefetching. */
-static void multiply_row(const gc_gemm *gemm, const run_state *run, int64_t batch, int64_t column, int64_t count) {
+INLINE void multiply_row(int halving, const gc_gemm *gemm, const run_state *run, int64_t batch, int64_t column,
+                         int64_t count) {
     const float *a = (float *)resolve(run, gemm->a) + gemm->a_batches[batch] + gemm->a_rows[0] + gemm->a_taps[0];
-    const float *b = (float *)resolve(run, gemm->b) + panel_start(gemm->depth, gemm->n, batch, column);
+    const float *b = (float *)resolve(run, gemm->b) + (panel_start(gemm->depth, gemm->n, batch, column) >> halving);
     const float *bias = resolve(run, gemm->bias), *residual = resolve(run, gemm->residual), *panels[ROW_PANELS];
-    unrolled_for (int p = 0; p < ROW_PANELS; p++) panels[p] = b + smaller(p, count - 1) * gemm->depth * TILE_COLUMNS;
+    int64_t row_words = TILE_COLUMNS >> halving;
+    unrolled_for (int p = 0; p < ROW_PANELS; p++) panels[p] = b + smaller(p, count - 1) * gemm->depth * row_words;
 
     int64_t columns = count * TILE_COLUMNS, start = gemm->c_batches[batch] + gemm->c_rows[0] + column;
     float totals[ROW_PANELS * TILE_COLUMNS] = {0};
@@ -21,8 +23,8 @@ static void multiply_row(const gc_gemm *gemm, const run_state *run, int64_t batc
         for (int64_t end = smaller(k + gemm->block_depth, gemm->depth); k < end; k++) {
             vec x = splat(a[k]);
             unrolled_for (int i = 0; i < ROW_PANELS * TILE_VECTORS; i++) {
-                const float *weights = panels[i / TILE_VECTORS] + k * TILE_COLUMNS + i % TILE_VECTORS * LANES;
-                sums[i] = multiply_add(x, load(weights), sums[i]);
+                vec weights = load(panels[i / TILE_VECTORS] + k * row_words + (i % TILE_VECTORS >> halving) * LANES);
+                sums[i] = multiply_add(x, halving ? from_short(weights, i % 2) : weights, sums[i]);
             }
         }
         unrolled_for (int i = 0; i < ROW_PANELS * TILE_VECTORS; i++)
@@ -35,11 +37,18 @@ static void multiply_row(const gc_gemm *gemm, const run_state *run, int64_t batc
 }
 
 PRODUCT_KERNEL(tiled_gemm_kernel, TILE_ROWS, float_tile, multiply_add)
+TILE_TABLE(widening_tiles, TILE_ROWS, widening_tile, multiply_add)
 
-static void gemm_kernel(const void *arguments, run_state *run, int64_t begin, int64_t end) {
-    const gc_gemm *gemm = arguments;
+static void tiled_short_gemm_kernel(const void *arguments, run_state *run, int64_t begin, int64_t end) {
+    _Alignas(64) float room[GC_PANEL_WORDS];
+    widening widen = {widening_tiles, room};
+    multiply_blocks(tiled_gemm_kernel_tiles, TILE_ROWS, &widen, arguments, run, begin, end);
+}
+
+INLINE void multiply_floats(bool is_short, const gc_gemm *gemm, run_state *run, int64_t begin, int64_t end) {
+    kernel_function *in_tiles = is_short ? tiled_short_gemm_kernel : tiled_gemm_kernel;
     if (gemm->m > 1 || gemm->taps > 1) {
-        tiled_gemm_kernel(gemm, run, begin, end);
+        in_tiles(gemm, run, begin, end);
         return;
     }
     int64_t across = divide_up(gemm->n, gemm->block_columns), panels = divide_up(gemm->n, TILE_COLUMNS);
@@ -47,10 +56,18 @@ static void gemm_kernel(const void *arguments, run_state *run, int64_t begin, in
         int64_t batch = unit / across, column = unit % across * gemm->block_columns;
         int64_t last = smaller(column + gemm->block_columns, gemm->n);
         for (int64_t count; (count = smaller((last - column) / TILE_COLUMNS, ROW_PANELS)); column += count * TILE_COLUMNS)
-            multiply_row(gemm, run, batch, column, count);
+            multiply_row(is_short, gemm, run, batch, column, count);
         if (column == last) continue;
         gc_gemm narrow = *gemm; /* the last panel, as a unit of its own */
         narrow.block_columns = TILE_COLUMNS;
-        tiled_gemm_kernel(&narrow, run, (batch + 1) * panels - 1, (batch + 1) * panels);
+        in_tiles(&narrow, run, (batch + 1) * panels - 1, (batch + 1) * panels);
     }
+}
+
+static void gemm_kernel(const void *arguments, run_state *run, int64_t begin, int64_t end) {
+    multiply_floats(false, arguments, run, begin, end);
+}
+
+static void short_gemm_kernel(const void *arguments, run_state *run, int64_t begin, int64_t end) {
+    multiply_floats(true, arguments, run, begin, end);
 }

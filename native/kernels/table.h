@@ -20,6 +20,7 @@ const kernel_table KERNEL_TABLE = {
     .kernels = {[GC_MAP] = map_kernel,
                 [GC_PACK] = pack_kernel,
                 [GC_GEMM] = gemm_kernel,
+                [GC_SHORT_GEMM] = short_gemm_kernel,
                 [GC_INTEGER_GEMM] = integer_gemm_kernel,
                 [GC_SURVEY] = survey_kernel,
                 [GC_FIND_RANGE] = find_range_kernel,

@@ -145,3 +145,41 @@ def test_one_row_reads_a_matrix_that_is_an_input_in_place(graph, processor, k, n
     graph.check(processor, *roots)
     kernels = [step.kernel for step in build_plan(graph.function(*roots), processor).steps]
     assert kernels.count("row_product") == 4 and "pack" not in kernels
+
+
+def in_bfloat16(values):
+    return (values.view(np.uint32) & 0xFFFF0000).view(np.float32)
+
+
+@pytest.mark.parametrize("is_turned", [False, True])
+@pytest.mark.parametrize(("m", "k", "n"), [(1, 300, 256), (1, 2300, 29), (5, 700, 96), (27, 2300, 221)])
+def test_weights_from_bfloat16_take_half_the_memory_and_give_the_same_bits(
+    graph, processor, m, k, n, is_turned
+):
+    values = in_bfloat16(graph.array((n, k) if is_turned else (k, n), np.float32))
+    x, bias = graph.input(m, k), graph.constant(n)
+
+    def product(weights):
+        return ir.FullyConnected(x, ir.Transpose(weights, (1, 0)) if is_turned else weights, bias)
+
+    given = graph.given(values)
+    almost = values.copy()
+    almost[-1, -1] = np.nextafter(almost[-1, -1], np.float32(9))
+    roots = product(ir.Constant.of(values)), product(ir.Constant.of(almost)), product(given)
+    graph.check(processor, *roots)
+    function = graph.function(*roots)
+    kernels = [step.kernel for step in build_plan(function, processor).steps]
+    assert kernels[:2] == ["short_gemm", "gemm"]
+    short, full, _ = graph.run(function, processor)
+    assert short[:, :-1].tobytes() == full[:, :-1].tobytes()
+
+
+@pytest.mark.parametrize("is_turned", [False, True])
+def test_short_weights_are_rebuilt_from_their_panels(graph, processor, is_turned):
+    values = in_bfloat16(graph.array((221, 300) if is_turned else (300, 221), np.float32))
+    payload = ir.Payload(values, spill=lambda array: None)
+    weights = ir.Constant(ir.Type.of(values), payload)
+    product = ir.MatMul(graph.input(2, 300), ir.Transpose(weights, (1, 0)) if is_turned else weights)
+    assert [step.kernel for step in build_plan(graph.function(product), processor).steps] == ["short_gemm"]
+    assert not payload.is_stored
+    assert payload.array.tobytes() == values.tobytes()

@@ -17,8 +17,8 @@ from glowcfg.engine.backends.cpu.steps.factors import (
     as_words,
     describe,
     flipped,
-    packed_in_panels,
 )
+from glowcfg.engine.backends.cpu.steps.panels import packed_in_panels
 from glowcfg.engine.backends.cpu.views import View
 from glowcfg.engine.ir import ElemKind
 

@@ -2,23 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 
 from glowcfg.engine.backends.cpu.builder import Builder, literal
 from glowcfg.engine.backends.cpu.instructions import Instruction
-from glowcfg.engine.backends.cpu.views import Axis, View, length, offsets
-from glowcfg.engine.ir import Array
-from glowcfg.engine.memory import aligned_bytes
-from glowcfg.engine.symbolic import per_size, same, smaller, varies
+from glowcfg.engine.backends.cpu.native import lib
+from glowcfg.engine.backends.cpu.steps.panels import packed_in_panels
+from glowcfg.engine.backends.cpu.views import View, offsets
+from glowcfg.engine.symbolic import per_size, varies
 
 WORD = np.dtype(np.uint32)
 
-_PANEL_WORDS = 32 * 1024  # in one block of the depth, which then stays in the second-level cache
-_BLOCK_WORDS = 64 * 1024  # of the left factor's rows, which stay there beside it
+_BLOCK_WORDS = 64 * 1024  # of the left factor's rows, which stay in the second-level cache beside a panel
 _FEW_ROWS_PER_COLUMN = 4  # of a tile; with fewer, a second pass over the weights costs more than it saves
 _UNITS_PER_THREAD = 4  # for which even the rows are cut, though each block of them reads the weights again
 _FINE_UNITS_PER_THREAD = 32  # a thread that finishes first waits for half a unit, on average
@@ -52,8 +49,13 @@ class KernelCall(NamedTuple):
     gemm: dict[str, Any]  # a `gc_gemm`, without its epilogue
 
 
-def describe(plan: Builder, factors: Factors, *, in_blocks: bool = True) -> KernelCall:
-    """Packs the right factor, and cuts the product into units. Only floats can be summed `in_blocks`."""
+def describe(
+    plan: Builder, factors: Factors, *, in_blocks: bool = True, packed: View | None = None
+) -> KernelCall:
+    """Cuts the product into units, and packs the right factor unless it is `packed` already.
+
+    Only floats can be summed `in_blocks`.
+    """
     a, b, c = factors
     (batches, m, k), n = a.dims, c.dims[2]
     depth, taps = (a.axes[2][-1][0], a.axes[2][:-1]) if a.strides[2] == 1 else (1, a.axes[2])
@@ -62,7 +64,7 @@ def describe(plan: Builder, factors: Factors, *, in_blocks: bool = True) -> Kern
     rows, columns = _block(_ROWS, *product), _block(_COLUMNS, *product)
     gemm = {
         "a": a,
-        "b": packed_in_panels(plan, b),
+        "b": packed or packed_in_panels(plan, b),
         "c": c,
         "m": m,
         "n": n,
@@ -90,7 +92,7 @@ def _goes_by_columns(m: int, n: int, k: int, depth: int) -> int:
 
 @per_size
 def _block_depth(k: int, tile_columns: int) -> int:
-    return pieces(k, pieces(k, _PANEL_WORDS // tile_columns))
+    return pieces(k, pieces(k, lib.GC_PANEL_WORDS // tile_columns))
 
 
 @per_size
@@ -106,7 +108,7 @@ def _block(
     columns_first: int,
 ) -> int:
     """The rows or columns of one unit: what the cache holds, cut further until each thread has several."""
-    down = pieces(m, max(_BLOCK_WORDS // min(k, 2 * (_PANEL_WORDS // tile_columns)), 8 * tile_rows))
+    down = pieces(m, max(_BLOCK_WORDS // min(k, 2 * (lib.GC_PANEL_WORDS // tile_columns)), 8 * tile_rows))
     if m <= _FEW_ROWS_PER_COLUMN * tile_columns:
         down = 1
     if not columns_first and batches == 1:
@@ -123,41 +125,6 @@ def _block(
     if threads > 1:
         across = min(panels, pieces(threads * _FINE_UNITS_PER_THREAD, batches * down))
     return panels // across * tile_columns
-
-
-def packed_in_panels(plan: Builder, b: View) -> View:
-    source = plan.dense(b) if len(b.axes[2]) > 1 else b
-    (batches, k, n), tile = b.dims, plan.processor.tile
-    packed = View.fresh(b.dtype, (batches, k, pieces(n, tile.lanes) * tile.lanes))
-
-    def pack(plan: Builder) -> None:
-        plan.call(
-            "pack",
-            batches * pieces(n, tile.columns),
-            k * smaller(n, tile.columns),
-            source=source,
-            packed=packed,
-            k=k,
-            n=n,
-            column_stride=source.strides[2],
-            batches=offsets(source.axes[0]),
-            rows=None if same(source.axes[1], ((k, 1),)) else offsets(source.axes[1]),
-        )
-
-    return plan.derive(source, "packed", packed, pack, partial(_unpacked, source.axes, tile.columns))
-
-
-def _unpacked(axes: Sequence[Axis], columns: int, packed: Array) -> Array:
-    """The buffer from which the panels were made, by a view with these axes."""
-    (batches, k, n), (*outer, across) = map(length, axes), axes
-    counts, strides = zip(*(run for axis in (*outer, across or ((1, 0),)) for run in axis), strict=True)
-    words = aligned_bytes(batches * k * n * WORD.itemsize).view(WORD)
-    source = as_strided(words, counts, [stride * WORD.itemsize for stride in strides])
-    matrices = packed.view(WORD).reshape(batches, -1)
-    for first in range(0, n, columns):
-        panel = matrices[:, first * k : (first + columns) * k].reshape(*counts[:-1], -1)
-        source[..., first : first + columns] = panel[..., : n - first]
-    return words
 
 
 def as_words(

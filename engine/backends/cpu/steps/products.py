@@ -9,6 +9,7 @@ from glowcfg.engine.backends.cpu.fused_nodes import FusedProduct
 from glowcfg.engine.backends.cpu.instructions import Instruction, conversion, float_instruction, on_each
 from glowcfg.engine.backends.cpu.native import lib
 from glowcfg.engine.backends.cpu.steps.factors import WORD, Factors, as_words, describe, flipped, pieces
+from glowcfg.engine.backends.cpu.steps.panels import packed_short
 from glowcfg.engine.backends.cpu.views import View, WeightBuffer, offsets
 from glowcfg.engine.ir import ElemKind
 from glowcfg.engine.symbolic import same, smaller
@@ -71,7 +72,7 @@ def _product(
     if _is_read_once(factors):
         _multiply_in_place(plan, factors, bias, epilogue)
     else:
-        multiply(plan, factors, bias, epilogue)
+        multiply(plan, factors, bias, epilogue, packed_short(plan, factors.b))
     return result
 
 
@@ -122,16 +123,21 @@ def at_precision(plan: Builder, factor: View, groups: int = 1, *, in_words: bool
     return plan.mapped(factor, on_each(lib.GC_OP_ROUND_BFLOAT16, ElemKind.FLOAT), factor.dtype)
 
 
-def multiply(plan: Builder, factors: Factors, bias: View | None, epilogue: Epilogue) -> None:
-    """The bias is [batch * n]. A residual lies in its buffer as the result does in its own."""
-    units, unit_work, operations, gemm = describe(plan, factors)
+def multiply(
+    plan: Builder, factors: Factors, bias: View | None, epilogue: Epilogue, short: View | None = None
+) -> None:
+    """The bias is [batch * n]. A residual lies in its buffer as the result does in its own.
+
+    `short` is the right factor, if that is packed in 16 bits.
+    """
+    units, unit_work, operations, gemm = describe(plan, factors, packed=short)
     in_pairs, (a, _, c), residual = factors.a.dtype == WORD, factors, epilogue.residual
     if residual and same((gemm["block_depth"], residual.buffer.nbytes), (a.dims[2], c.buffer.nbytes)):
         # Each value is then read just before its result is stored, and one cache line can serve for both.
         is_read_elsewhere = residual.buffer in (a.buffer, bias and bias.buffer)
         c.buffer.may_overwrite = None if is_read_elsewhere else residual.buffer
     plan.call(
-        "bf16_gemm" if in_pairs else "gemm",
+        "bf16_gemm" if in_pairs else "short_gemm" if short else "gemm",
         units,
         unit_work,
         operations * (2 if in_pairs else 1),
