@@ -12,6 +12,7 @@
 #define GC_ROW_BLOCK 512
 #define GC_PANEL_WORDS 32768 /* in one block of the depth, which then stays in the second-level cache */
 #define GC_ATTENTION_ROWS 48
+#define GC_SLIDING_TAPS 7
 
 typedef enum { GC_ISA_GENERIC, GC_ISA_AVX2, GC_ISA_AVX512 } gc_isa;
 
@@ -219,6 +220,31 @@ typedef struct {
     gc_instruction activation;
 } gc_window;
 
+/* What a tensor holds: float32, or bytes that stand for `scale * (byte - offset)`. */
+typedef struct {
+    gc_type type;
+    float scale, offset;
+} gc_encoding;
+
+/* How a window moves along one axis of an image, from `before` ahead of its start. */
+typedef struct {
+    int64_t inputs, outputs, taps, step, before;
+} gc_slide;
+
+/* A depthwise convolution of up to GC_SLIDING_TAPS down, and of 3, 5 or 7 across in steps of 1 or 2.
+ * The weights are [taps, channels], and the output is dense. If there is no `input`, the kernel makes it as
+ * it goes: it is the result of `expansion`, which has one batch and a row for each pixel.
+ * A unit is `gc_tile.columns` channels of `band_rows` rows of one image. */
+typedef struct {
+    gc_gemm expansion;
+    gc_ref input, weights, bias, output;
+    gc_encoding input_encoding, output_encoding;
+    gc_slide down, across;
+    int64_t channels, band_rows;
+    int64_t image_stride, row_stride, pixel_stride; /* of the input */
+    gc_instruction activation;
+} gc_sliding;
+
 /* A dense image, whose channels are last and a multiple of 16. */
 typedef struct {
     gc_ref data;
@@ -327,7 +353,7 @@ typedef struct {
 typedef enum {
     GC_MAP, GC_PACK, GC_GEMM, GC_INTEGER_GEMM, GC_WINDOW, GC_REDUCE, GC_CUMULATIVE_SUM, GC_SOFTMAX,
     GC_LAYER_NORM, GC_TOP_K, GC_GATHER, GC_SCATTER, GC_BAG_EDGES, GC_BAGS, GC_RANGE_CHECK, GC_RANDOM,
-    GC_WINOGRAD, GC_ATTENTION, GC_SINGLE_ATTENTION, GC_ROW_PRODUCT, GC_TRANSPOSE,
+    GC_SLIDING, GC_WINOGRAD, GC_ATTENTION, GC_SINGLE_ATTENTION, GC_ROW_PRODUCT, GC_TRANSPOSE,
     GC_SURVEY, GC_FIND_RANGE, GC_QUANTIZE,
     GC_SHORT_GEMM, GC_BLOCK_GEMM, GC_ROUND_BLOCKS, GC_ROUNDED_BLOCK_GEMM,
     GC_VNNI_GEMM, GC_VNNI_BLOCK_GEMM, GC_BF16_GEMM, /* these need extensions of AVX-512 */

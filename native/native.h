@@ -54,4 +54,5 @@ INLINE void fail(run_state *run, gc_status status, int64_t value, int64_t lowest
 }
 
 INLINE int64_t smaller(int64_t a, int64_t b) { return a < b ? a : b; }
+INLINE int64_t larger(int64_t a, int64_t b) { return a > b ? a : b; }
 INLINE int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }

@@ -12,6 +12,7 @@
 #include "row_gemm.h"
 #include "row_product.h"
 #include "random.h"
+#include "sliding.h"
 #include "window.h"
 #include "winograd.h"
 
@@ -29,6 +30,7 @@ const kernel_table KERNEL_TABLE = {
                 [GC_ROUND_BLOCKS] = round_blocks_kernel,
                 [GC_ROUNDED_BLOCK_GEMM] = rounded_block_gemm_kernel,
                 [GC_WINDOW] = window_kernel,
+                [GC_SLIDING] = sliding_kernel,
                 [GC_REDUCE] = reduce_kernel,
                 [GC_CUMULATIVE_SUM] = cumulative_sum_kernel,
                 [GC_SOFTMAX] = softmax_kernel,

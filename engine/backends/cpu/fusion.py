@@ -10,7 +10,7 @@ from glowcfg.engine.backends.cpu.instructions import float_instruction, program_
 from glowcfg.engine.backends.cpu.native import lib
 from glowcfg.engine.backends.cpu.recognition import is_float32, is_same_in_each_row
 from glowcfg.engine.backends.cpu.steps.blocks import FusedBlockProduct
-from glowcfg.engine.backends.cpu.steps.windows import is_depthwise
+from glowcfg.engine.backends.cpu.steps.sliding import is_depthwise
 from glowcfg.engine.ir import Node
 from glowcfg.engine.passes.driver import Context, new_pass, sweep
 

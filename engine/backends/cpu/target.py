@@ -1,7 +1,14 @@
 """How graphs are prepared for the C kernels."""
 
 from glowcfg.engine import ir
-from glowcfg.engine.backends.cpu import attention, dynamic_quantization, fusion, recognition, winograd
+from glowcfg.engine.backends.cpu import (
+    attention,
+    depthwise,
+    dynamic_quantization,
+    fusion,
+    recognition,
+    winograd,
+)
 from glowcfg.engine.passes import Target
 
 OWN_PASSES = (
@@ -13,6 +20,7 @@ OWN_PASSES = (
     dynamic_quantization.FUSE_DYNAMIC_QUANTIZATION,
     recognition.EXPAND_POWERS,
     winograd.USE_WINOGRAD,
+    depthwise.FUSE_DEPTHWISE,
     fusion.FUSE_EPILOGUE,
     fusion.FUSE_ELEMENTWISE,
 )

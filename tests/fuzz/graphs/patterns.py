@@ -50,6 +50,18 @@ def winograd(g, x):
 
 
 @step
+def inverted_residual(g, x):
+    x = floating(g, x)
+    if x.rank != 4:
+        x = g.input(x.dtype, (g.usually(1, 2), g.size(), 3 + g.below(14), 5 + g.below(14)))
+    width, taps = g.pick(5, 16, 24, 72), g.usually(g.pick(3, 5, 7), 4)
+    wide = g.op("Conv", x, g.weights(x, width, x.dims[1], 1, 1), g.weights(x, width))
+    wide = g.usually(activation(g, wide), epilogue(g, wide, 1))
+    window = {"pads": [taps // 2] * 4, "strides": [g.usually(1, 2, 3) for _ in range(2)]}
+    return epilogue(g, g.op("Conv", wide, g.weights(x, width, 1, taps, taps), group=width, **window), 1)
+
+
+@step
 def dense_layer(g, x):
     if g.chance(0.3) and x.rank > 2:
         order = [0, *g.random.sample(range(1, x.rank), x.rank - 1)]

@@ -19,7 +19,8 @@ from glowcfg.engine.backends.cpu.native import lib
 from glowcfg.engine.backends.cpu.steps.elementwise import as_real, converted, stand_in, through_float32
 from glowcfg.engine.backends.cpu.steps.factors import WORD, Factors, as_words, describe, flipped, pieces
 from glowcfg.engine.backends.cpu.steps.products import emit_integer_product
-from glowcfg.engine.backends.cpu.steps.windows import convolution_factors, is_depthwise
+from glowcfg.engine.backends.cpu.steps.sliding import can_slide, is_depthwise, slide
+from glowcfg.engine.backends.cpu.steps.windows import channels_last, convolution_factors
 from glowcfg.engine.backends.cpu.views import View, WeightBuffer
 from glowcfg.engine.ir import Array, ElemKind
 from glowcfg.engine.passes.patterns import constant_values, uniform_value
@@ -285,6 +286,12 @@ def _convolution(
         factors = convolution_factors(plan, node.window, node.group, *words, result, zero)
         _requantize(node, plan, factors, filter.dims[-1], parameters, activation["arguments"] or (-inf, inf))
         return result
+    if can_slide(node) and node.type.kind in ir.BYTE_KINDS and node.input.type.kind in ir.BYTE_KINDS:
+        weights = (
+            _dequantized(plan, filter, *channels) if channels else as_real(plan, filter, node.filter.type)
+        )
+        bias = as_real(plan, bias, node.bias.type)
+        return slide(node, plan, channels_last(plan, image), weights, bias, activation)
     if not channels:
         return None
     weights = _dequantized(plan, filter, *channels)

@@ -15,15 +15,12 @@ from glowcfg.engine.backends.cpu.steps.factors import Factors, flipped
 from glowcfg.engine.backends.cpu.steps.folds import fold, taps_of_window
 from glowcfg.engine.backends.cpu.steps.movement import padded
 from glowcfg.engine.backends.cpu.steps.products import Epilogue, at_precision, emit_product, multiply
+from glowcfg.engine.backends.cpu.steps.sliding import can_slide, is_depthwise, slide
 from glowcfg.engine.backends.cpu.views import View
 from glowcfg.engine.symbolic import deferred
 
 
-def is_depthwise(node: ir.Node) -> bool:
-    return isinstance(node, ir.Convolving) and 1 < node.group == node.dims[-1] == node.input.dims[-1]
-
-
-def _channels_last(
+def channels_last(
     plan: Builder, image: View, margins: Sequence[tuple[int, int]] = (), value: int = 0
 ) -> View:
     """The padded image, with one stride for each axis and its channels adjacent."""
@@ -61,7 +58,7 @@ def _factors(plan: Builder, windows: View, filter: View, result: View) -> Factor
 def convolution_factors(
     plan: Builder, window: ir.Window, groups: int, image: View, filter: View, result: View, padding: int = 0
 ) -> Factors:
-    image = _channels_last(plan, image, window.margins, padding)
+    image = channels_last(plan, image, window.margins, padding)
     return _factors(plan, _windows(image, result.dims[1:-1], window, groups), filter, result)
 
 
@@ -73,10 +70,10 @@ def _convolution(
     activation = epilogue.activation or own_activation(node)
     if is_depthwise(node):
         image, filter = (at_precision(plan, each, in_words=False) for each in (image, filter))
-        image, weights = (
-            _channels_last(plan, image),
-            plan.dense(filter.grouped(range(1, node.type.rank), [0])),
-        )
+        image = channels_last(plan, image)
+        if can_slide(node):
+            return slide(node, plan, image, filter, bias, activation)
+        weights = plan.dense(filter.grouped(range(1, node.type.rank), [0]))
         taps = taps_of_window(image, node.window, node.dims[1:-1])
         extras = {"weights": weights, "bias": plan.dense(bias), "activation": activation}
         return fold(plan, image, taps, result, node.group, lib.GC_OP_ADD, **extras)
@@ -90,7 +87,7 @@ def _convolution(
 def _pool(node: ir.Pool, plan: Builder, image: View) -> View | None:
     if node.type.kind is not ir.ElemKind.FLOAT:
         return None
-    image, result = _channels_last(plan, image), View.fresh(node.type.dtype, node.dims)
+    image, result = channels_last(plan, image), View.fresh(node.type.dtype, node.dims)
     taps = taps_of_window(image, node.window, node.dims[1:-1])
     if not isinstance(node, ir.AvgPool):
         return fold(plan, image, taps, result, node.dims[-1], lib.GC_OP_MAX)
@@ -136,7 +133,7 @@ def _conv_transpose(
     geometry = zip(spatial, window.kernels, window.strides, window.dilations, window.pads, strict=False)
     phases = [list(_phases(*axis)) for axis in geometry]
     margins = [_margins_read(axis, size) for axis, size in zip(phases, image.dims[1:-1], strict=True)]
-    image = _channels_last(plan, at_precision(plan, image, node.group), margins)
+    image = channels_last(plan, at_precision(plan, image, node.group), margins)
     filter = plan.strided(at_precision(plan, filter))
     result = View.fresh(node.type.dtype, node.dims)
     if tuple(sum(phase.outputs for phase in axis) for axis in phases) != node.dims[1:-1]:
