@@ -95,20 +95,25 @@ INLINE bundle exponentials(bundle x) {
 
 INLINE vec exponential(vec x) { return exponentials((bundle){{x}}).chain[0]; }
 
-/* e^x * 2^48 for an x that is not positive. That is far from the denormals, which make a product 20 times as
- * slow. It is 0 where float32's e^x is. */
-INLINE bundle raised_exponentials(bundle x) {
-    const float shift = ROUNDER + 127 + 48;
-    bundle n, power;
+/* 2^x * factor, for an x within a half of 0. */
+INLINE bundle fractional_powers(bundle x, float factor) {
+    const float series[] = {0.00132647506f * factor, 0.00967152044f * factor, 0.0555073358f * factor,
+                            0.240222424f * factor,   0.693147004f * factor,   factor};
+    return polynomial(x, series, COUNT(series));
+}
+
+/* 2^(x + 48) for an x that is not positive. That is far from the denormals, which make a product 20 times as
+ * slow. It is 0 where float32's 2^x is, since the whole part's exponent is then all zeros. */
+INLINE bundle raised_powers(bundle x) {
+    const float shift = ROUNDER + 127 + 23;
+    bundle rounded;
     each_chain (i) {
-        ivec vanishes = x.chain[i] < LEAST_EXPONENT;
-        x.chain[i] = at_least(x.chain[i], splat(LEAST_EXPONENT));
-        vec rounded = multiply_add(x.chain[i], splat((float)M_LOG2E), splat(shift));
-        n.chain[i] = rounded - shift;
-        power.chain[i] = (vec)(~vanishes & (ivec)power_of_two(rounded));
+        x.chain[i] = at_least(x.chain[i], splat(-150));
+        rounded.chain[i] = x.chain[i] + shift;
+        x.chain[i] -= rounded.chain[i] - shift;
     }
-    bundle y = reduced_exponential(x, n);
-    each_chain (i) y.chain[i] *= power.chain[i];
+    bundle y = fractional_powers(x, 0x1p25f);
+    each_chain (i) y.chain[i] *= power_of_two(rounded.chain[i]);
     return y;
 }
 
@@ -171,8 +176,6 @@ INLINE bundle gelus(bundle x) {
     static const float log2_tail[] = {
         2.64159699e-08f, -8.45272666e-07f, 9.2890732e-06f, -1.56386668e-05f, -0.000626502209f,
         0.0078257136f,   -0.0531248078f,   -0.458964407f,  -1.15113699f,     -1};
-    static const float power[] = {0.00132647506f, 0.00967152044f, 0.0555073358f,
-                                  0.240222424f,   0.693147004f,   1};
     const float shift = ROUNDER + 127;
     bundle size, rounded;
     each_chain (i) size.chain[i] = at_most(absolute(x.chain[i]), splat(10));
@@ -181,7 +184,7 @@ INLINE bundle gelus(bundle x) {
         rounded.chain[i] = exponent.chain[i] + shift;
         exponent.chain[i] -= rounded.chain[i] - shift;
     }
-    bundle fraction = polynomial(exponent, power, COUNT(power));
+    bundle fraction = fractional_powers(exponent, 1);
     each_chain (i) {
         vec tail = fraction.chain[i] * power_of_two(rounded.chain[i]);
         x.chain[i] *= choose(x.chain[i] > 0, 1 - tail, choose(x.chain[i] > -10, tail, splat(0)));
@@ -214,12 +217,16 @@ INLINE int64_t combine_integers(gc_op fold, int64_t a, int64_t b) {
     return fold == GC_OP_ADD ? a + b : fold == GC_OP_MUL ? a * b : (fold == GC_OP_MAX) == (a > b) ? a : b;
 }
 
+/* Each lane changes places with the one that is `distance` away, which is a power of two. */
+INLINE vec exchanged(vec x, int distance) {
+    vec partners = x;
+    unrolled_for (int lane = 0; lane < LANES; lane++) partners[lane] = x[lane ^ distance];
+    return partners;
+}
+
 INLINE float combine_lanes(gc_op fold, vec x) {
-    unrolled_for (int distance = LANES / 2; distance > 0; distance /= 2) {
-        vec partners = x;
-        unrolled_for (int lane = 0; lane < LANES; lane++) partners[lane] = x[lane ^ distance];
-        x = combine(fold, x, partners);
-    }
+    unrolled_for (int distance = LANES / 2; distance > 0; distance /= 2)
+        x = combine(fold, x, exchanged(x, distance));
     return x[0];
 }
 

@@ -5,8 +5,7 @@
 
 #define VALUES_PER_PART (128 * LANES) /* long sums are taken in parts, so that small terms are not lost */
 
-/* Weights are `raised_exponentials`. */
-typedef enum { THE_VALUES, SQUARED_DEVIATIONS, STORED_EXPONENTIALS, STORED_WEIGHTS } term_kind;
+typedef enum { THE_VALUES, SQUARED_DEVIATIONS, STORED_EXPONENTIALS } term_kind;
 
 /* The terms of `count` values from `at` on. */
 INLINE bundle terms_at(term_kind kind, const float *line, int64_t at, int64_t count, float shift,
@@ -18,7 +17,7 @@ INLINE bundle terms_at(term_kind kind, const float *line, int64_t at, int64_t co
         each_chain (i) x.chain[i] *= x.chain[i];
         return x;
     }
-    x = kind == STORED_WEIGHTS ? raised_exponentials(x) : exponentials(x);
+    x = exponentials(x);
     store_bundle(stored + at, x, count);
     return x;
 }
