@@ -49,8 +49,10 @@ class Reach:
         return sizes if all(_holds(each, shapes, values) for each in self.lessons) else None
 
     def objection(self, shapes: Mapping[str, Dims], values: Mapping[str, Array]) -> str:
-        """Why it does not serve them."""
+        """Why it does not serve them. Empty if that is only to be expected."""
         failed = self.guards.check(shapes, values)
+        if isinstance(failed, Guard) and failed.is_about_0_or_1:
+            return ""
         if isinstance(failed, Guard) and failed.subject:
             return f"{failed.subject} is compiled differently for other sizes or values"
         return self.cause

@@ -76,6 +76,8 @@ class Planner:
 
     def imported(self, types: Mapping[str, ir.Type], values: Mapping[str, Array]) -> Imported:
         """A fresh function, which no pass has seen."""
+        if self._shop.is_released:  # its weights are gone
+            raise gone(self._shop.name)
         imported = self.model.import_function({**types, **self._static}, values)
         imported.function.name = self._name
         weights.make_static(imported.function, self._static)

@@ -46,6 +46,7 @@ class Guard(NamedTuple):
     relation: Relation
     subject: str  # the node that asked
     variables: int  # how many there were by then
+    is_about_0_or_1: bool = False  # whether it only keeps those values of a size apart from the rest
 
 
 _active: ContextVar["Assumptions | None"] = ContextVar("assumptions", default=None)
@@ -106,15 +107,17 @@ class Assumptions:
         """
         number = self._number(source, SizeVariable(source), lambda: value)
         variable = polynomials.variable(number)
-        if is_fixed or self.fixed is None or source in self.fixed or (-2 < value < 2 and not is_loose):
-            self._guard(variable + polynomials.constant(-value), "==")
+        is_fixed = is_fixed or self.fixed is None or source in self.fixed
+        if is_fixed or (-2 < value < 2 and not is_loose):
+            self._guard(variable + polynomials.constant(-value), "==", is_about_0_or_1=not is_fixed)
             return value
         size, self.has_sizes = self.size(variable), True
         if is_loose:
             self.loose.add(number)
             self.bound(number, 0)
         else:
-            self.is_natural(self.polynomial(size - 2 if value > 0 else -2 - size))
+            beyond_1 = self.polynomial(size - 2 if value > 0 else -2 - size)
+            self.is_natural(beyond_1, is_about_0_or_1=True)
         return size
 
     def tighten(self, numbers: Collection[int]) -> None:
@@ -178,12 +181,12 @@ class Assumptions:
         low = self.lowest(polynomial)
         return low is not None and low >= 0
 
-    def is_natural(self, polynomial: Polynomial) -> bool:
+    def is_natural(self, polynomial: Polynomial, *, is_about_0_or_1: bool = False) -> bool:
         """Whether it is 0 or more."""
         answer: bool = self.value(polynomial) >= 0
         holding = polynomial if answer else polynomials.subtract(polynomials.constant(-1), polynomial)
         if not self.is_surely_natural(holding):
-            self._guard(holding := self._reduced(holding), ">=")
+            self._guard(holding := self._reduced(holding), ">=", is_about_0_or_1=is_about_0_or_1)
             (monomial, factor), rest = holding[0], holding[1:]
             if len(monomial) == 1 and factor > 0 and polynomials.is_constant(rest):
                 self.bound(monomial[0], -(polynomials.constant_term(rest) // factor))
@@ -215,10 +218,12 @@ class Assumptions:
         positive = (each for each in polynomials.variables(polynomial) if self._lows.get(each, 0) > 0)
         return polynomials.reduced(polynomial, positive)
 
-    def _guard(self, polynomial: Polynomial, relation: Relation) -> None:
+    def _guard(self, polynomial: Polynomial, relation: Relation, *, is_about_0_or_1: bool = False) -> None:
         if (polynomial, relation) not in self.guards:
             self._require_open()
-            self.guards[polynomial, relation] = Guard(polynomial, relation, self._asker, len(self.variables))
+            self.guards[polynomial, relation] = Guard(
+                polynomial, relation, self._asker, len(self.variables), is_about_0_or_1
+            )
 
     def _eliminate(self, zero: Polynomial) -> None:
         """Writes one variable in terms of the others from now on, as a sum rather than a difference."""

@@ -5,6 +5,7 @@ from math import prod
 from glowcfg.engine.ir.enums import PaddingMode
 from glowcfg.engine.ir.node import Node, op
 from glowcfg.engine.ir.types import Dims, Type
+from glowcfg.engine.symbolic import smaller
 
 
 def with_axis(dims: Dims, axis: int, *sizes: int) -> Dims:
@@ -181,11 +182,16 @@ class Pad(Node):
         rank = self.input.type.rank
         return list(zip(self.pads[:rank], self.pads[rank:], strict=True))
 
+    @staticmethod
+    def kept_of(size: int, before: int, after: int) -> int:
+        """What cropping leaves of an axis."""
+        return size + smaller(before, 0) + smaller(after, 0)
+
     def infer(self) -> Type:
         self.require(len(self.pads) == 2 * self.input.type.rank, "each axis needs two pads")
         dims = []
         for size, (before, after) in zip(self.input.dims, self.margins, strict=True):
-            kept = size + min(before, 0) + min(after, 0)
+            kept = self.kept_of(size, before, after)
             self.require(kept >= 0, "the pads crop more than there is")
             can_extend = self.mode is PaddingMode.CONSTANT or kept > 0 or max(before, after) <= 0
             self.require(can_extend, "an empty axis has no edge to extend")

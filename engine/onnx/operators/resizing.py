@@ -41,7 +41,7 @@ class _ResizedAxis:
 
     @property
     def changes(self) -> bool:
-        is_scaled = self.size != self.resized if self.factor is None else self.factor != 1
+        is_scaled = self.size != self.resized if self.factor is None else bool(_differs_from_1(self.factor))
         return is_scaled or self.region != (0, 1)
 
     def positions(self, transformation: str) -> Array:
@@ -143,17 +143,30 @@ def _axes(
         factors = [None] * len(old)
         policies = {"stretch": None, "not_larger": min, "not_smaller": max}
         if pick := choose("keep_aspect_ratio_policy", policy, policies):
-            ratios = (
-                Fraction(int(wanted), int(size)) if size else 1 for size, wanted in zip(old, new, strict=True)
-            )
-            factors = [pick(ratios)] * len(old)
-            new = tuple(floor(size * factors[0] + Fraction(1, 2)) for size in old)
+            factors = [symbolic.deferred(_common_ratio, pick, tuple(old), new)] * len(old)
+            new = tuple(_rounded_product(size, factors[0]) for size in old)
     require(all(size >= 0 for size in new), "the sizes must not be negative")
     regions = (
         [(0.0, 1.0)] * len(old) if roi is None else map(tuple, call.array(roi).reshape(2, -1).T.tolist())
     )
     axes = (_ResizedAxis(*fields) for fields in zip(indices, old, new, factors, regions, strict=True))
     return [axis for axis in axes if axis.changes]
+
+
+def _common_ratio(pick: Callable[..., Fraction], old: Dims, new: Dims) -> Fraction:
+    return pick(
+        Fraction(wanted, size) if size else Fraction(1) for size, wanted in zip(old, new, strict=True)
+    )
+
+
+@symbolic.per_size
+def _rounded_product(size: int, ratio: Fraction) -> int:
+    return floor(size * ratio + Fraction(1, 2))
+
+
+@symbolic.per_size
+def _differs_from_1(factor: float | Fraction) -> int:
+    return int(factor != 1)
 
 
 def _scaled(size: int, factor: float) -> int:
@@ -234,20 +247,34 @@ def _nearest(x: Node, shape: Dims, axes: list[_ResizedAxis], *sampling: str) -> 
 class _Filter(NamedTuple):
     transformation: str
     radius: int
-    stretch: float
+    antialiases: bool
+    reach: int  # to each side, in taps
     excludes_outside: bool
     cubic_coefficient: float
 
-    @property
-    def reach(self) -> int:
-        return ceil(self.radius * self.stretch)
+
+def _stretch(axis: _ResizedAxis) -> float:
+    """Antialiasing widens the filter by as much as the axis shrinks."""
+    return max(float(1 / axis.scale), 1)
+
+
+def _wide_reach(axis: _ResizedAxis, radius: int) -> int:
+    if symbolic.varies(axis):
+        return symbolic.settled(_shared_reach(axis, radius))
+    return ceil(radius * _stretch(axis))
+
+
+@symbolic.per_size
+def _shared_reach(axis: _ResizedAxis, radius: int) -> int:
+    """A power of two, so that many sizes share it. The spare taps have no weight."""
+    return 1 << (_wide_reach(axis, radius) - 1).bit_length()
 
 
 def _taps_and_weights(axis: _ResizedAxis, filter: _Filter) -> tuple[Array, Array]:
     """Both are [taps, outputs]."""
     at = axis.positions(filter.transformation)
     taps = np.floor(at) + build.arange(2 * filter.reach)[:, None] + 1 - filter.reach
-    distances = np.abs(taps - at) / filter.stretch
+    distances = np.abs(taps - at) / (_stretch(axis) if filter.antialiases else 1)
     is_linear = filter.radius == 1
     weights = (
         np.maximum(1 - distances, 0) if is_linear else _cubic_weight(distances, filter.cubic_coefficient)
@@ -285,8 +312,8 @@ def _interpolate(
         return ir.ResizeBilinear(x, shape)
     y = build.widened(x)
     for axis in axes:
-        stretch = max(float(1 / axis.scale), 1) if antialias else 1
-        filter = _Filter(transformation, radius, stretch, bool(exclude_outside), cubic_coeff_a)
+        reach = _wide_reach(axis, radius) if antialias else radius
+        filter = _Filter(transformation, radius, bool(antialias), reach, bool(exclude_outside), cubic_coeff_a)
         terms = []
         for tap in range(2 * filter.reach):
             weights = ir.tabulated(y.type.with_dims(axis.resized), _tap_weights, axis, filter, tap)

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from glowcfg.engine import ir
+from glowcfg.engine import ir, symbolic
 from glowcfg.engine.ir import Array, Node
 from glowcfg.engine.onnx.operators import bag_loops, build
 from glowcfg.engine.onnx.operators.build import axis_of
@@ -80,11 +80,20 @@ def split_to_sequence(
     require(
         length <= size * ir.MAX_NODES, f"there would be more than {ir.MAX_NODES:,} parts, which is the limit"
     )
-    if split is None and not keepdims:
+    if _drops_axis(size, keepdims):
         return tuple(build.take_one(x, axis, index) for index in range(length))
+    count = -(-length // size)
+    if symbolic.varies(size):  # as for torch's chunk, where many lengths share the count
+        count = symbolic.settled(count)
     return tuple(
-        build.take_range(x, axis, start, min(size, length - start)) for start in range(0, length, size)
+        build.take_range(x, axis, at * size, symbolic.smaller(size, length - at * size))
+        for at in range(count)
     )
+
+
+def _drops_axis(size: int, keepdims: int) -> bool:
+    """The standard ignores `keepdims` once a size is given. But torch's unbind gives 1, and needs it."""
+    return not keepdims and size == 1
 
 
 @converts("ConcatFromSequence")
@@ -112,7 +121,7 @@ def _split_array(x: Array, split: Array | None = None, *, axis: int, keepdims: i
     size = 1 if split is None else split.item()
     require(size > 0, "the parts' size must be positive")
     parts = np.split(x, range(size, length, size), axis) if length else []
-    return tuple(each.squeeze(axis) if split is None and not keepdims else each for each in parts)
+    return tuple(each.squeeze(axis) if _drops_axis(size, keepdims) else each for each in parts)
 
 
 def _joined_arrays(arrays: tuple[Array, ...], *, axis: int, new_axis: int) -> Array:

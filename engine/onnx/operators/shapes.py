@@ -200,7 +200,7 @@ def pad(
     known_mode = choose("mode", mode, {**PADDING_MODES, "wrap": None})
     if known_mode is None:
         return _wrap_around(x, margins[:rank], margins[rank:])
-    kept = (size + min(margins[axis], 0) + min(margins[rank + axis], 0) for axis, size in enumerate(x.dims))
+    kept = map(ir.Pad.kept_of, x.dims, margins[:rank], margins[rank:])
     if mode == "constant" and any(size < 0 for size in kept):
         dims = (size + margins[axis] + margins[rank + axis] for axis, size in enumerate(x.dims))
         x, margins = build.full(x, 0, (0,) * rank), [*dims, *[0] * rank]  # nothing of the input is left

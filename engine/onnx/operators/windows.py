@@ -129,7 +129,7 @@ def _pool_windows(x: Node, *, ceil_mode: int = 0, **geometry: Any) -> tuple[Wind
         steps -= steps * stride >= before + size  # a window may not start beyond the input
         # A lone window loses the taps that touch nothing: some models pool globally with a huge kernel.
         kernels.append(kernel if steps else min(kernel, last // gap + 1))
-        afters.append(max(steps * stride + (kernels[-1] - 1) * gap + 1 - before - size, 0))
+        afters.append(symbolic.larger(steps * stride + (kernels[-1] - 1) * gap + 1 - before - size, 0))
     window = replace(window, kernels=tuple(kernels))
     return window, replace(window, pads=(*window.pads[: window.rank], *afters))
 
@@ -179,10 +179,11 @@ def _tap_positions(spatial: Dims, window: Window, counts: Dims) -> tuple[Array, 
 def average_pool(call: OperatorCall, x: Node, *, count_include_pad: int, **geometry: Any) -> Node:
     written, window = map(_planar, _pool_windows(x, **geometry))
     image = _channels_last(x)
-    if count_include_pad and window != written:  # the written padding counts, and the rest does not
-        counted = tuple(map(min, written.pads, window.pads))
+    # The written padding counts, and the rest does not.
+    if count_include_pad and not symbolic.same(window.pads, written.pads):
+        counted = tuple(map(symbolic.smaller, written.pads, window.pads))
         require(
-            counted == window.pads or max(window.dilations) == 1,
+            max(window.dilations) == 1 or counted == window.pads,
             "runtimes disagree on what count_include_pad counts where ceil_mode pushes a dilated window past "
             "the padding; write that padding out in pads, and turn ceil_mode off",
         )

@@ -9,6 +9,7 @@ from glowcfg.engine.ir import Array, Node
 from glowcfg.engine.passes.builders import converted, reshaped, spread
 from glowcfg.engine.passes.lowering.registry import lowering
 from glowcfg.engine.reference.movement import sample_positions
+from glowcfg.engine.symbolic import larger, same
 
 
 def _gathered(node: Node, positions: Array, axis: int) -> Node:
@@ -24,17 +25,14 @@ def lower_pad(node: ir.Pad) -> Node:
     source, margins = node.input, node.margins
     if not node.type.size:
         return ir.Splat(node.type, 0)
-    kept = tuple(
-        size + min(before, 0) + min(after, 0)
-        for size, (before, after) in zip(source.dims, margins, strict=True)
-    )
-    if kept != source.dims:
-        source = ir.Slice(source, tuple(max(-before, 0) for before, _ in margins), kept)
-    widths = [(max(before, 0), max(after, 0)) for before, after in margins]
-    if node.mode is ir.PaddingMode.CONSTANT and any(map(any, widths)):
+    kept = tuple(node.kept_of(size, *margin) for size, margin in zip(source.dims, margins, strict=True))
+    if not same(kept, source.dims):
+        source = ir.Slice(source, tuple(larger(-before, 0) for before, _ in margins), kept)
+    widths = [(larger(before, 0), larger(after, 0)) for before, after in margins]
+    if node.mode is ir.PaddingMode.CONSTANT and not all(same(width, (0, 0)) for width in widths):
         return ir.InsertTensor(ir.Splat(node.type, node.value), source, tuple(before for before, _ in widths))
     for axis, width in enumerate(widths):
-        if any(width):
+        if not same(width, (0, 0)):
             mode: Literal["edge", "reflect"] = "edge" if node.mode is ir.PaddingMode.EDGE else "reflect"
             table = ir.Type(ir.ElemKind.INT64, (kept[axis] + sum(width),))
             source = ir.Gather(source, ir.tabulated(table, _padded_positions, kept[axis], width, mode), axis)

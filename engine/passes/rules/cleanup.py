@@ -9,6 +9,7 @@ from glowcfg.engine import ir
 from glowcfg.engine.ir import Node
 from glowcfg.engine.passes.driver import Context, rewrite, sweep
 from glowcfg.engine.passes.patterns import if_same_type, uniform_value
+from glowcfg.engine.symbolic import same
 
 _SAMPLES = 16
 
@@ -78,7 +79,7 @@ def drop_whole_copy(
 @rewrite("EliminateNoop")
 def drop_empty_pad(node: ir.Pad, context: Context) -> Node | None:
     """A Pad that adds and crops nothing is its input. Pads that cancel out still shift the data."""
-    return None if any(node.pads) else node.input
+    return node.input if all(same(each, 0) for each in node.pads) else None
 
 
 @rewrite("EliminateNoop")

@@ -9,6 +9,7 @@ from glowcfg.engine.ir import Node
 from glowcfg.engine.passes.builders import joined, reshaped, transposed
 from glowcfg.engine.passes.driver import Context, Rewrite, rewrite
 from glowcfg.engine.passes.patterns import matching_axis
+from glowcfg.engine.symbolic import identity
 
 _SINK_TANH_BELOW_CONCAT = flag_key("generic.sink_tanh_below_concat")
 
@@ -95,10 +96,10 @@ def take_input_for_slice(node: ir.Concat, context: Context) -> Rewrite:
     offsets = accumulate((each.dims[node.axis] for each in node.inputs), initial=0)
     corner = (0,) * node.type.rank
     boxes = {
-        (ir.with_axis(corner, node.axis, offset), each.dims): each
+        identity((ir.with_axis(corner, node.axis, offset), each.dims)): each
         for offset, each in zip(offsets, node.inputs, strict=False)
     }
-    return {each: boxes[each.starts, each.dims] for each in slices if (each.starts, each.dims) in boxes}
+    return {each: box for each in slices if (box := boxes.get(identity((each.starts, each.dims))))}
 
 
 @rewrite("EliminateSliceConcat")

@@ -24,7 +24,7 @@ def pad_in_convolution(node: ir.Convolving, context: Context) -> Node | None:
     if not isinstance(pad, ir.Pad) or pad.mode is not ir.PaddingMode.CONSTANT or pad.value != 0:
         return None
     batch, *spatial, channels = pad.margins
-    if any(batch + channels) or min(pad.pads) < 0 or not context.has_one_use(pad):
+    if any(batch + channels) or any(each < 0 for each in pad.pads) or not context.has_one_use(pad):
         return None
     added = (margin[side] for side in (0, 1) for margin in spatial)
     pads = tuple(own + more for own, more in zip(node.window.pads, added, strict=True))

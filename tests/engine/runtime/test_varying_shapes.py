@@ -210,6 +210,15 @@ def test_images_of_any_size_share_a_few_plans():
         't = Transpose <perm = [0, 1, 3, 2]> (x)  s = MatMul (x, t)  d = Einsum <equation = "abii->abi"> (s)'
         "  y = Unsqueeze (d, zero)",
         "y = Attention <is_causal = 1> (x, x, x)",
+        "n = Shape (x)  odd = Mod (n, moduli)  p = Concat <axis = 0> (odd, odd)  y = Pad (x, p)",
+        "n = Shape (x)  odd = Mod (n, moduli)  crop = Neg (odd)  p = Concat <axis = 0> (crop, odd)"
+        '  y = Pad <mode = "edge"> (x, p)',
+        'y = Conv <auto_pad = "SAME_UPPER", strides = [2, 2]> (x, pairs)',
+        "y = AveragePool <kernel_shape = [2, 2], strides = [2, 2], ceil_mode = 1, count_include_pad = 1> (x)",
+        'y = Resize <axes = [2, 3], keep_aspect_ratio_policy = "not_larger"> (x, "", "", box)',
+        "n = Shape <start = 3> (x)  more = Add (n, single)  third = Div (more, three)  size = Squeeze (third)"
+        "  half = Add (size, size)  parts = SplitToSequence <axis = 3> (x, half)"
+        "  y = SequenceAt (parts, last)",
     ],
 )
 def test_an_operator_takes_any_size(body):
@@ -222,11 +231,41 @@ def test_an_operator_takes_any_size(body):
         "columns": np.array([1, 2, -1]),
         "ones": np.array([1, 1]),
         "zero": ZERO,
+        "moduli": np.array([1, 1, 2, 3]),
+        "pairs": normal(3, 2, 2, 2),
+        "box": np.array([17, 23]),
+        "single": ONE,
+        "three": np.array([3]),
+        "last": np.array(-1),
     }
     source = model(f"m (float[1, 2, H, W] x) => (float[A, B, C, D] y) {{ {body} }}", **constants)
     source.opset_import[0].version = 23
     batches = [{"x": normal(1, 2, size, size + 3)} for size in range(5, 10)]
     assert compiles(assert_like_onnxruntime(source, batches)) == 1
+
+
+@pytest.mark.parametrize("mode", ["linear", "cubic"])
+def test_antialiasing_needs_a_plan_only_for_each_doubling(mode):
+    text = f"""m (float[1, 2, H, W] x) => (float[1, 2, 5, 5] y) {{
+        y = Resize <mode = "{mode}", antialias = 1, exclude_outside = 1, axes = [2, 3]> (x, "", "", box)
+    }}"""
+    batches = [{"x": normal(1, 2, size, size + 1)} for size in (11, 13, 16, 19, 21, 28, 39)]
+    assert compiles(assert_like_onnxruntime(model(text, box=np.array([5, 5])), batches)) == 2
+
+
+def test_unbind_as_torch_writes_it_drops_the_axis():
+    text = """m (float[B, 3, 4] x) => (float[B, 4] y) {
+        rows = SplitToSequence <axis = 1, keepdims = 0> (x, one)  y = SequenceAt (rows, one)
+    }"""
+    assert_like_onnxruntime(model(text, one=np.array(1)), [{"x": normal(3, 3, 4)}])
+
+
+def test_a_size_of_1_is_not_blamed_on_a_node_that_fixes_another():
+    text = """m (float[B, N] x) => (float[B, N] y) {
+        columns = SplitToSequence <axis = 1> (x)  y = ConcatFromSequence <axis = 1> (columns)
+    }"""
+    network = assert_like_onnxruntime(model(text), [{"x": normal(batch, 3)} for batch in (2, 1)])
+    assert compiles(network) == 2 and network.report["recompiles"] == {}
 
 
 def test_bags_take_any_number_of_indices():

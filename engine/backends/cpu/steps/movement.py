@@ -91,10 +91,14 @@ def padded(
     """A copy of `x` inside margins that hold the scalar `value`. A negative margin crops."""
     axes = list(zip(x.dims, margins, strict=True))
     result = View.fresh(x.dtype, tuple(size + sum(margin) for size, margin in axes), order)
-    kept = [size + min(before, 0) + min(after, 0) for size, (before, after) in axes]
-    corner = [max(before, 0) for before, _ in margins]
-    if x.dims != tuple(kept):
-        x = plan.strided(x).sliced([max(-before, 0) for before, _ in margins], kept)
+    kept = [ir.Pad.kept_of(size, *margin) for size, margin in axes]
+    corner = [symbolic.larger(before, 0) for before, _ in margins]
+    if not same(x.dims, tuple(kept)):
+        x = plan.strided(x).sliced([symbolic.larger(-before, 0) for before, _ in margins], kept)
+    if symbolic.varies(*margins):  # filling each margin by itself would need a plan for each that is empty
+        plan.copy(value.broadcast(result.dims), result)
+        plan.copy(x, result.sliced(corner, kept))
+        return result
     plan.copy(x, result.sliced(corner, kept))
     starts, sizes = [0] * len(kept), list(result.dims)
     for axis, total in enumerate(result.dims):
