@@ -11,7 +11,15 @@ from glowcfg.engine.flags import FlagKey, flag_key
 from glowcfg.engine.flags.fp16 import Fp16Flags
 from glowcfg.engine.ir import Array, ElemKind, Node
 from glowcfg.engine.journal import Journal
-from glowcfg.engine.precision.rebuilder import VIEWS, copied, rebuild, serving, succeeding, survivors
+from glowcfg.engine.precision.rebuilder import (
+    VIEWS,
+    copied,
+    rebuild,
+    rebuilt_trip,
+    serving,
+    succeeding,
+    survivors,
+)
 from glowcfg.engine.precision.size_tensors import size_derived
 from glowcfg.phrases import counted
 
@@ -108,11 +116,24 @@ class _Converter:
             return copied(node, operands)
         if node in self._sized:
             return self._as_constant(node, copied(node, operands))
+        if isinstance(node, ir.Recurrence) and node not in self._kept:
+            return self._loop(node, operands)
         if isinstance(node, ir.Result):
-            is_converted = not _is_single(operands[0])
+            is_converted = not (_is_single(operands[0]) or isinstance(node.source, ir.Recurrence))
         else:
             is_converted = self._is_eligible(node) and node not in self._kept
         return self._converted(node, operands) if is_converted else self._unconverted(node, operands)
+
+    def _loop(self, loop: ir.Recurrence, operands: Sequence[Node]) -> Node:
+        """Its body is converted. Between trips, float32 holds the rounded states."""
+        states, count = len(loop.initial), len(loop.changing)
+        known = dict(zip(loop.captured, operands[count:], strict=True))
+        for each in filter(_is_single, loop.changing):
+            known[each], self._halves[each] = each, serving(each, ir.ConvertTo(each, ElemKind.FLOAT16))
+        results = rebuilt_trip(loop.opened(), known, self.convert)
+        new = ir.Recurrence.around(operands[:states], operands[states:count], loop.changing, results)
+        self.made[_CONVERT_TO_FP16].append(new)
+        return succeeding(loop, new)
 
     def _only_serves(self, view: Node) -> bool:
         """Whether a view only lays out a constant, or another node's tensors. If so, it rounds nothing."""

@@ -2,7 +2,7 @@
 
 import threading
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import numpy as np
 
@@ -93,6 +93,10 @@ class Ranges:
         self._profile = profile_file.load(self.path)
         self._narrows, self._journal = flags.calibration == "kl", journal
         self._narrowed: dict[str, tuple[float, float]] = {}
+
+    @property
+    def names(self) -> Collection[str]:
+        return self._profile.histograms.keys()
 
     def require_model(self, model_hash: int) -> None:
         if self._profile.model_hash != model_hash:

@@ -32,6 +32,16 @@ def rebuild(function: ir.Function, convert: Callable[[Node, Sequence[Node]], Nod
         function.add(converted[save])
 
 
+def rebuilt_trip(
+    results: Sequence[Node], known: Mapping[Node, Node], convert: Callable[[Node, Sequence[Node]], Node]
+) -> list[Node]:
+    """As `rebuild`, for the results of a loop that was opened. `known` has what is converted already."""
+    converted = dict(known)
+    for node in ir.post_order(results, skip=known.__contains__):
+        converted[node] = convert(node, [converted[operand] for operand in node.operands])
+    return [converted[each] for each in results]
+
+
 def copied(node: _NodeT, operands: Sequence[Node], **changes: Any) -> _NodeT:
     """`node` with these operands and attributes, under its own name."""
     if not changes and tuple(operands) == node.operands:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from glowcfg.engine import ir
 from glowcfg.engine.ir import ElemKind, Node
-from glowcfg.engine.precision.rebuilder import VIEWS, copied, rebuild, serving
+from glowcfg.engine.precision.rebuilder import VIEWS, copied, rebuild, rebuilt_trip, serving, succeeding
 
 #: The operators that a model changes a type with. Any other's casts only lead back to its operands' type.
 _CONVERSIONS = ("Cast", "CastLike", "QuantizeLinear", "DequantizeLinear")
@@ -33,7 +33,7 @@ class _Widener:
     """A value is handed on in the kind that it was made in, and each reader converts it if it must."""
 
     def __init__(self, nodes: Collection[Node], operator_types: Mapping[str, str]) -> None:
-        self._nodes, self._operator_types = nodes, operator_types
+        self._nodes, self._operator_types = set(nodes), operator_types
         self._conversions: dict[tuple[Node, ElemKind], Node] = {}
 
     def convert(self, node: Node, operands: Sequence[Node]) -> Node:
@@ -42,12 +42,29 @@ class _Widener:
         pairs = zip(node.operands, operands, strict=True)
         if node not in self._nodes or isinstance(node, _OF_FIXED_WIDTH):
             return copied(node, [self._as(old.type.kind, new) for old, new in pairs])
+        if isinstance(node, ir.Recurrence):
+            return self._loop(node, operands)
         if isinstance(node, _PICKING):
             return copied(node, operands)
         if isinstance(node, ir.ConvertTo):
             is_internal = _is_short(node) and not self._is_asked_for(node)
             return copied(node, operands, to=ElemKind.FLOAT) if is_internal else copied(node, operands)
         return copied(node, [self._widened(new) if _is_short(old) else new for old, new in pairs])
+
+    def _loop(self, loop: ir.Recurrence, operands: Sequence[Node]) -> Node:
+        states, count = len(loop.initial), len(loop.changing)
+        given = [self._widened(each) if _is_short(each) else each for each in operands[:count]]
+        changing = [
+            succeeding(old, ir.Placeholder(old.type.with_kind(new.type.kind)))
+            for old, new in zip(loop.changing, given, strict=True)
+        ]
+        known = dict(zip([*loop.changing, *loop.captured], [*changing, *operands[count:]], strict=True))
+        trip = loop.opened()
+        inside = ir.post_order(trip, skip=known.__contains__)
+        self._nodes.update(node for node in inside if any(map(_is_short, (node, *node.operands))))
+        results = rebuilt_trip(trip, known, self.convert)
+        results[:states] = map(self._as, [each.type.kind for each in changing[:states]], results)
+        return succeeding(loop, ir.Recurrence.around(given[:states], given[states:], changing, results))
 
     def _is_asked_for(self, cast: Node) -> bool:
         operators = [self._operator_types.get(name, "Cast") for name in cast.origins]

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING
 
-from glowcfg.engine import ir
+from glowcfg.engine import ir, symbolic
 from glowcfg.engine.flags import GlowConfig, flag_key
 from glowcfg.engine.forks import cached_property
 from glowcfg.engine.ir import Array, ElemKind, Node
@@ -31,6 +31,8 @@ _KEEP_FP32 = flag_key("fp16.keep_fp32")
 _USE_TRACKED_DUMMY_QUANT_PARAMS = flag_key("generic.use_tracked_dummy_quant_params")
 _KEEP_FLOAT = flag_key("quantization.keep_float")
 _LOAD_PROFILE = flag_key("quantization.load_profile")
+
+_CELLS = ("RNN", "GRU", "LSTM")
 
 CLIPPED_RANGES_KEY = "GlowLoader_clipQuantRangeToFP16"
 
@@ -93,6 +95,22 @@ class Precision:
         storage = identity.storage_names(self.model)
         return all(is_models_word(word, self.operator_types, storage) for word in words)
 
+    def unroll_unreached_loops(self, function: ir.Function) -> None:
+        """Has the compile start again with a loop's trips fixed, if the flags must see each node of it."""
+        for loop in function.of_kind(ir.Recurrence):
+            if not self._may_stay(loop):
+                symbolic.attribute_to(loop)
+                symbolic.fixed(loop.trips)
+                raise symbolic.SizeNeeded(frozenset(), loop.label)  # a later node has fixed them, too late
+
+    def _may_stay(self, loop: ir.Recurrence) -> bool:
+        fp16 = self.config.fp16
+        kept = {word.lower() for word in fp16.keep_fp32} if fp16.convert_to_fp16 else set()
+        if not (kept or self.ranges):
+            return True
+        is_cell = any(self.operator_types.get(name) in _CELLS for name in loop.origins)
+        return is_cell and kept.isdisjoint(each.kind.lower() for each in ir.post_order(loop.body.nodes))
+
     def begin(self, function: ir.Function, target: Target) -> "Conversion":
         """Take on a function that has just been imported, and is to be optimised for `target`."""
         return Conversion(self, function, target)
@@ -117,7 +135,9 @@ class Conversion:
         selects = config.fp16.convert_to_fp16 or config.quantization.keep_float
         storage = identity.storage_names(precision.model)
         self._model_names = ModelNames(function, precision.operator_types, storage) if selects else None
-        self._tensor_names = TensorNames(function, precision.profiled_tensors) if precision.ranges else None
+        self._tensor_names = None
+        if precision.ranges:
+            self._tensor_names = TensorNames(function, precision.profiled_tensors, precision.ranges.names)
         if not (config.fp16.convert_to_fp16 or target.computes_in_float16):
             self._widen(stored_in(function, ElemKind.FLOAT16))
 

@@ -1,6 +1,6 @@
 """The names that a profile gives to values, which hold for any input shape, pipeline and backend."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from glowcfg.engine import ir
 from glowcfg.engine.ir import Node
@@ -43,14 +43,30 @@ def _beneath_reordering(node: Node) -> Node:
 class TensorNames:
     """Follows the names as passes replace each value by an equal one."""
 
-    def __init__(self, function: ir.Function, inputs: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self, function: ir.Function, inputs: Mapping[str, str] | None = None, profiled: Collection[str] = ()
+    ) -> None:
         """A part of a model starts at tensors that nodes made. `inputs` names those that have a name."""
         self._names = name_tensors(function)
+        for loop in function.of_kind(ir.Recurrence):
+            self._name_as_unrolled(_owner(loop), profiled)
         if inputs is not None:
             for node in function.inputs:
                 if self._names.pop(node, None) and node.name in inputs:
                     self._names[node] = inputs[node.name]
         function.listeners.append(self.pass_on)
+
+    def _name_as_unrolled(self, cell: str, profiled: Collection[str]) -> None:
+        """A profile is of the unrolled cell, so only it tells which kind of step has the cell's name."""
+        for node in [each for each in self._names if _owner(each) == cell]:
+            del self._names[node]
+            step = node
+            if isinstance(node, ir.Result) and isinstance(node.source, ir.Recurrence):
+                step = node.source.body.nodes[node.index]
+            if (name := f"{cell}/{step.kind}:0") in profiled:
+                self._names[node] = name
+            elif step is not node:
+                self._names[node] = f"{cell}:0"
 
     def of(self, node: Node) -> str | None:
         """The name of a tensor among whose values are all those of `node`."""

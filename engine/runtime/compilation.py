@@ -146,8 +146,7 @@ class Compiler:
         refuse_absurd_tensors(function, cards)
         if self._entries:
             check_node_names(self._entries, function)
-        if config.fp16.convert_to_fp16 or config.quantization.load_profile:
-            _unroll_loops(function)
+        precision.unroll_unreached_loops(function)
         observer.imported(function)
         (inputs, outputs), lookups = _ends(function), find_lookups(function)
         target = self._neutral if is_mixed(cards) else cards[0].backend.target
@@ -268,16 +267,6 @@ def _ends(function: ir.Function) -> tuple[dict[str, ir.Type], dict[str, ir.Type]
     return {each.name: each.host_type or each.type for each in inputs}, {
         each.name: each.host_type or each.type for each in outputs
     }
-
-
-def _unroll_loops(function: ir.Function) -> None:
-    """Has the compile start again with their trips fixed, as a change of precision must reach every node."""
-    for node in function.of_kind(ir.Recurrence):
-        symbolic.attribute_to(node)
-        symbolic.fixed(node.trips)
-        raise symbolic.SizeNeeded(
-            frozenset(), node.label
-        )  # a later node has fixed them, too late for this one
 
 
 def refuse_absurd_tensors(function: ir.Function, cards: Sequence[Card]) -> None:

@@ -183,12 +183,61 @@ def test_a_recurrent_cell_takes_any_length(kind, gates, settings):
     assert glowcfg.check(source, config(settings), inputs=batches[1]).ok
 
 
+def cell_between_products(kind, dtype="float"):
+    text = f"""m ({dtype}[T, B, 5] x) => ({dtype}[T, 2, B, 3] y, {dtype}[2, B, 3] z) {{
+        [cell] all, last = {kind} <hidden_size = 6, direction = "bidirectional"> (x, w, r)
+        y = MatMul (all, v)  z = MatMul (last, v)
+    }}"""
+    rows = 6 * {"RNN": 1, "GRU": 3, "LSTM": 4}[kind]
+    weights = {"w": normal(2, rows, 5) / 2, "r": normal(2, rows, 6, seed=1) / 4, "v": normal(6, 3)}
+    return model(
+        text, **{name: each.astype("f2" if dtype == "float16" else "f") for name, each in weights.items()}
+    )
+
+
+@pytest.mark.parametrize("kind", ["RNN", "GRU", "LSTM"])
+@pytest.mark.parametrize(
+    ("dtype", "settings"),
+    [
+        ("float", {"fp16.convert_to_fp16": True, "fp16.clip_to_fp16": True}),
+        ("float", {"fp16.convert_to_fp16": True, "fp16.keep_fp32": ["cell"]}),
+        ("float16", {}),
+        ("float16", {"fp16.convert_to_fp16": True}),
+    ],
+)
+def test_a_cell_in_float16_takes_any_length_and_rounds_as_if_unrolled(kind, dtype, settings):
+    source = cell_between_products(kind, dtype)
+    network = glowcfg.compile(source, config(settings))
+    for length in (3, 2):
+        inputs = {"x": normal(length, 2, 5).astype(network.inputs["x"].dtype)}
+        outputs = network.run(inputs)
+    unrolled = glowcfg.compile(source, config(settings), dims={"T": 2, "B": 2}).run(inputs)
+    assert compiles(network) == 1
+    for name in "yz":
+        assert np.mean(outputs[name] == unrolled[name]) > 0.9
+
+
+@pytest.mark.parametrize("kind", ["RNN", "GRU", "LSTM"])
+def test_a_cell_under_int8_takes_any_length(kind, tmp_path):
+    source, x, profile = cell_between_products(kind), normal(9, 4, 5), str(tmp_path / "profile.yaml")
+    batches = [{"x": x[:length]} for length in (9, 5, 4)]
+    profiling = glowcfg.compile(source, config({"quantization.dump_profile": profile}))
+    for batch in batches:
+        profiling.run(batch)
+    settings = {"quantization.load_profile": profile}
+    network = assert_like_onnxruntime(source, batches, settings, 0.05)
+    assert compiles(network) == 1
+    assert "stayed float" not in network.report["effects"]["quantization.load_profile"]
+    assert glowcfg.check(source, config(settings), inputs={"x": x}, tolerance=0.05, by_node=True).ok
+
+
 def test_float16_reaches_a_cell_whose_length_a_later_node_fixes():
     text = """m (float[T, 1, 5] x) => (float[24] y) {
         all = RNN <hidden_size = 6> (x, w, r)  y = Reshape (all, flat)
     }"""
     source = model(text, w=normal(1, 6, 5), r=normal(1, 6, 6) / 3, flat=np.array([24]))
-    network = assert_like_onnxruntime(source, [{"x": normal(4, 1, 5)}], {"fp16.convert_to_fp16": True}, 1e-2)
+    settings = {"fp16.convert_to_fp16": True, "fp16.keep_fp32": ["Tanh"]}
+    network = assert_like_onnxruntime(source, [{"x": normal(4, 1, 5)}], settings, 1e-2)
     assert network.report["why_fixed"][0].endswith("needs its sizes to be fixed")
 
 
