@@ -82,8 +82,9 @@ test-aarch64: $(VENV)/.has-test
 test-slurm: $(VENV)/.has-test
 	tests/slurm/with_cluster.sh $(BIN)/pytest -m slurm tests/slurm
 
+# OpenBLAS's threads only slow such small tensors down.
 fuzz-graphs: $(VENV)/.has-test
-	$(BIN)/python -m tests.fuzz.graphs.search 0 20000
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m tests.fuzz.graphs.search 0 20000
 
 fuzz-trees: $(VENV)/.has-test
 	$(BIN)/python -m tests.fuzz.trees.search 0 20000

@@ -182,11 +182,13 @@ def _compare(sample, batch, outputs, expected, flags, profile=None):
         return False
     if (coarseness and rounding.largest > 3e4) or not rounding.has_finite_filters:
         return False
-    for name, allowed in rounding.reach(coarseness).items():
-        if (wrong := unequal(outputs[name], expected[name], allowed)).any():
-            raise Fault(
-                kind,
-                f"{wrong.sum()} of {wrong.size} in {name}, from {np.argwhere(wrong)[0]}: "
-                f"{outputs[name][wrong][:4]}, where the Interpreter has {expected[name][wrong][:4]}",
-            )
-    return True
+    for reach in rounding.reaches(coarseness):
+        beyond = {name: unequal(outputs[name], expected[name], allowed) for name, allowed in reach.items()}
+        if not any(wrong.any() for wrong in beyond.values()):
+            return True
+    name, wrong = next(each for each in beyond.items() if each[1].any())
+    raise Fault(
+        kind,
+        f"{wrong.sum()} of {wrong.size} in {name}, from {np.argwhere(wrong)[0]}: "
+        f"{outputs[name][wrong][:4]}, where the Interpreter has {expected[name][wrong][:4]}",
+    )

@@ -150,10 +150,11 @@ class Rounding:
         """Whether all of a computed tensor does, such as the scale that dynamic quantization finds."""
         return any(0 < _largest(self._values[node]) < 2**-24 for node in self._sizes if node.operands)
 
-    def reach(self, coarseness):
-        """How far each output may move. `coarseness` is the noise that settings add to every float."""
+    def reaches(self, coarseness):
+        """How far each output has moved, after each trial. Settings add `coarseness` to all floats' noise."""
         if coarseness and self._vanishes_in_float16:
-            return {save.output.name: np.full(save.input.dims, np.inf) for save in self._saves}
+            yield {save.output.name: np.full(save.input.dims, np.inf) for save in self._saves}
+            return
         rng, reach = np.random.default_rng(0), {save: np.zeros(save.input.dims) for save in self._saves}
         # The margin goes on the outputs or on the noise: only the latter reaches across a threshold.
         for gain in (1, _MARGIN) * (_TRIALS // 2):
@@ -163,7 +164,7 @@ class Rounding:
                 is_same = (was == now) | (np.isnan(was) & np.isnan(now))
                 moved = np.where(is_same, 0, np.nan_to_num(np.abs(now - was), nan=np.inf, posinf=np.inf))
                 reach[save] = np.maximum(reach[save], moved * _MARGIN / gain)
-        return {save.output.name: moved for save, moved in reach.items()}
+            yield {save.output.name: moved for save, moved in reach.items()}
 
     def _disturbed(self, rng, gain, coarseness, node, value, operands):
         shares_a_scale = isinstance(node, ir.Concat) and coarseness > _COARSE
