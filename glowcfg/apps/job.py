@@ -1,7 +1,9 @@
 """One job of a Hydra program: where its values came from, and which of them it reads."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,18 +14,24 @@ from omegaconf.errors import OmegaConfBaseException
 from glowcfg.apps.answers import Answers
 from glowcfg.apps.nodes import content_of, members_of, name_of
 from glowcfg.apps.run_record import RunResult
-from glowcfg.apps.slips import added_keys, slips_in, slips_of_experiments
-from glowcfg.apps.tags import Tag, tag_as_whole
+from glowcfg.apps.slips import is_added, slips_in
+from glowcfg.apps.tags import Tag, tag_as_copy
 from glowcfg.apps.tracing import as_written, trace_of_job
 from glowcfg.apps.tracking import keep_answers, track, untracked
+from glowcfg.composition.tree import Version
 from glowcfg.errors import SettingsError
 from glowcfg.experiments.changes import dotted, origins_in
+from glowcfg.experiments.references import names_behind, texts_in
 from glowcfg.experiments.trials.jobs import Edit
 from glowcfg.files import replacing
+from glowcfg.origin import Origin
+from glowcfg.reads.handouts import Handouts, note_saved
 from glowcfg.reads.ledger import ReadLedger
 from glowcfg.reads.verdict import Verdict, judge
 
 ORIGINS_FILE = "origins.yaml"
+_HYDRAS_FILES = ("config.yaml", "overrides.yaml", "hydra.yaml")
+_EXPERIMENT_GROUP = r"(?i)(?:experiment|exp|preset)s?"
 _ADDED_BY_HYDRA = ("hydra.mode=RUN", "hydra.mode=MULTIRUN")
 
 
@@ -33,31 +41,76 @@ class HydraJob:
         self.config_name: str | None = config.hydra.job.config_name
         self.root = trace_of_job(config, self.overrides)
         self.origins = {dotted(steps): origin for steps, origin in origins_in(self.root).items()}
-        #: The leaves that the command line set. What an option brings is the project's, unless it is a slip.
-        self.given = {key: origin for key, origin in self.origins.items() if origin.kind == "argument"}
-        misspelt = slips_of_experiments(self.root, self.overrides)
-        self.given |= {key: self.origins[key] for key in misspelt}
-        self.added = {*added_keys(self.root), *misspelt}
+        self.typed = [key for key, origin in self.origins.items() if origin.kind == "argument"]
+        #: The leaves that the user set. What an ordinary option brings is the project's.
+        self.given = {
+            key: origin
+            for key, origin in self.origins.items()
+            if origin.kind == "argument" or self._is_experiments(key, origin)
+        }
+        self.added = set(self._added_keys(self.root))
         self.ledger: ReadLedger | None = None
         #: Those of the leaves that the program can still get at.
         self.tags: Iterable[Tag] = ()
         self.returned: object = None
-        self.answers = Answers({})
+        self.answers = Answers({}, {}, ())
+        self._handouts: Handouts | None = None
+
+    def _is_experiments(self, key: str, origin: Origin) -> bool:
+        """Whether it is set by a file that stands for overrides, and that the user chose.
+
+        That is an experiment, or any option that is added with `+` and reaches outside its own group.
+        """
+        group = re.split("[=@/]", origin.source)[0]
+        is_appended = f"+{origin.source}" in self.overrides
+        if re.fullmatch(_EXPERIMENT_GROUP, group):
+            return is_appended or origin.source in self.overrides
+        return is_appended and "@" not in origin.source and key.partition(".")[0] != group
+
+    def _added_keys(self, mapping: Version, prefix: str = "") -> Iterator[str]:
+        """Those that would not be there without the user's settings."""
+        for name, child in mapping.members().items():
+            if is_added(child) or self._is_experiments(prefix + name, child.lineage()[0].source):
+                yield prefix + name
+            yield from self._added_keys(child, f"{prefix}{name}.")
 
     def slips(self, config: DictConfig) -> list[str]:
         groups = [key.partition("@")[0].replace("/", ".") for key in config.hydra.runtime.choices]
         return list(slips_in(self.root, groups)) if self.added else []
 
-    def watch(self, config: DictConfig, recorded_answers: Mapping[str, Sequence[object]]) -> None:
-        self.ledger, self.answers = ReadLedger(), Answers(recorded_answers)
+    def watch(
+        self, config: DictConfig, recorded_answers: Mapping[str, Sequence[object]], *, is_sweep: bool
+    ) -> None:
+        tree: Any = self.root.written()
+        own: Any = OmegaConf.to_container(config.hydra)
+        folder = [*own["sweep"].values()] if is_sweep else [own["run"]["dir"]]
+        folder = [str(part) for part in folder]
+        self.ledger, self.answers = ReadLedger(), Answers(recorded_answers, tree, folder)
         keep_answers(self.answers)
         self.tags = track(config, self.ledger, self.added)
         OmegaConf.to_container(config.hydra.hydra_logging, resolve=True)  # Hydra has read these already
+        if _is_named_after_overrides(folder, {**tree, "hydra": own}):
+            for key in self.typed:
+                self.ledger.note_whole(key)
 
-    def watch_overrides(self) -> None:
-        """A program that looks at its overrides may hand them on, to a subprocess or to `hydra.compose`."""
+    def start(self, config: DictConfig) -> None:
+        """The job has its folder, and the program may now hand on its overrides or Hydra's files."""
         if self.ledger:
-            tag_as_whole(HydraConfig.get().overrides.task, self.ledger)
+            own = HydraConfig.get()
+            tag_as_copy(own.overrides.task, self.ledger, [""])
+            tag_as_copy(members_of(own.job)["override_dirname"], self.ledger, self.typed)
+            self._handouts = Handouts(self.ledger, [""])
+        if config.hydra.output_subdir is not None:
+            folder = Path(config.hydra.runtime.output_dir, config.hydra.output_subdir)
+            self._write_origins(folder / ORIGINS_FILE)
+            if self.ledger:
+                for name in _HYDRAS_FILES:
+                    note_saved(folder / name, partial(self.ledger.note_whole, ""))
+
+    def stop(self) -> None:
+        """What this process starts from now on is another job's."""
+        if self._handouts:
+            self._handouts.stop()
 
     def verdict(self) -> Verdict | None:
         return judge(self.given, self.ledger, {}) if self.ledger else None
@@ -66,15 +119,16 @@ class HydraJob:
         config, answers = as_written(self.root), self.answers.to_record()
         return RunResult(config, self.overrides, self.config_name, status, self.returned, verdict, answers)
 
-    def write_origins(self, config: DictConfig) -> None:
-        """Beside Hydra's config.yaml, unless the project has turned those files off."""
-        if config.hydra.output_subdir is None:
-            return
+    def _write_origins(self, path: Path) -> None:
         lines = (f"{_quoted(key)}: {_quoted(origin)}\n" for key, origin in self.origins.items())
-        with replacing(
-            Path(config.hydra.runtime.output_dir, config.hydra.output_subdir, ORIGINS_FILE)
-        ) as stream:
+        with replacing(path) as stream:
             stream.write(("".join(lines) or "{}\n").encode())
+
+
+def _is_named_after_overrides(folder: Sequence[str], tree: object) -> bool:
+    names = names_behind(folder, tree)
+    texts = [*folder, *(text for steps, text in texts_in(tree) if steps[-1] in names)]
+    return any(re.search(r"\$\{[^}]*(?:override_dirname|overrides\.task)", text) for text in texts)
 
 
 def _quoted(text: object) -> str:

@@ -10,7 +10,7 @@ from omegaconf.basecontainer import BaseContainer
 
 from glowcfg.schema.node import key_text
 
-_HYDRAS_RESOLVERS = ("now", "hydra", "python_version")
+_HYDRAS_RESOLVERS = ("now", "hydra", "python_version", "hydra_override_dirname")
 
 
 def content_of(node: Node) -> Any:
@@ -27,6 +27,10 @@ def class_of(node: Node) -> Any:
 def name_of(key: object) -> str:
     """A key of a mapping, as an override names it."""
     return key.name if isinstance(key, Enum) else key_text(key)
+
+
+def full_key_of(node: Node) -> str:
+    return str(node._get_full_key(None))
 
 
 def members_of(node: Node) -> dict[str, Node]:

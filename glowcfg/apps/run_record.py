@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 from glowcfg.apps.script import Script
 from glowcfg.composition.config import Config
 from glowcfg.errors import Error
+from glowcfg.experiments.masking import secret_texts
+from glowcfg.experiments.metrics import metrics_of
 from glowcfg.reads.verdict import Verdict
 
 
@@ -26,6 +28,10 @@ class RunResult(NamedTuple):
     #: `multirun` if it only holds what the jobs of a Hydra sweep have in common.
     command: str = "run"
 
+    @property
+    def metrics(self) -> dict[str, Any]:
+        return metrics_of(self.returned, secret_texts(self.config))
+
 
 def prepare_record(folder: Path, script: Script) -> None:
     """Fails before the program has spent hours, if the record could not be written after them."""
@@ -42,10 +48,12 @@ def prepare_record(folder: Path, script: Script) -> None:
 
 
 def write_record(folder: Path, script: Script, result: RunResult) -> None:
-    from glowcfg.experiments.records.recording import keep_record, new_record
+    from glowcfg.experiments.records.record_file import RECORD, RECORD_FILE
+    from glowcfg.experiments.records.recording import new_record, report_of
 
     record = new_record(
         script.name, result.command, result.config, result.arguments, result.config_name, script.path
     )
-    record = replace(record, answers=dict(result.answers))
-    keep_record(folder, record, result.status, result.returned, result.verdict)
+    ending = {"status": result.status, "metrics": result.metrics}
+    record = replace(record, answers=dict(result.answers), report=report_of(result.verdict), result=ending)
+    RECORD.write(folder / RECORD_FILE, record)

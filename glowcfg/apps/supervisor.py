@@ -78,7 +78,7 @@ class Supervisor(MainObserver):
         job = HydraJob(config)
         if not self.trial and (slips := job.slips(config)):
             raise Halt(Mistakes(slips))
-        job.watch(config, self.trial.answers if self.trial else {})
+        job.watch(config, self.trial.answers if self.trial else {}, is_sweep=self.is_sweep)
         self._latest = config, job
         if not self.is_sweep:
             self.jobs.append(job)
@@ -87,8 +87,7 @@ class Supervisor(MainObserver):
         with untracked():
             if self._latest is None or self._latest[0] is not config:  # the launcher sent a copy of it
                 self._latest = config, HydraJob(config)
-            self._latest[1].watch_overrides()
-            self._latest[1].write_origins(config)
+            self._latest[1].start(config)
 
     def on_job_end(self, config: DictConfig, job_return: JobReturn, **details: Any) -> None:
         if self._latest is None:
@@ -98,6 +97,7 @@ class Supervisor(MainObserver):
         job.returned = job_return.return_value if has_completed else None
         if not self.is_sweep:
             return
+        job.stop()
         verdict = job.verdict()
         verdict = verdict if has_completed and not work_goes_on() else None
         ending = JobEnding(job.overrides, list(job.given), verdict)

@@ -6,7 +6,7 @@ from enum import Enum, auto
 from typing import Any
 from weakref import WeakSet
 
-from omegaconf import DictConfig
+from omegaconf import Container, DictConfig, Node
 
 from glowcfg.apps.nodes import members_of, walk
 from glowcfg.reads.ledger import ReadLedger
@@ -59,11 +59,12 @@ def tag_config(config: DictConfig, ledger: ReadLedger, added: Collection[str]) -
     return WeakSet(_tag_mapping(config, "", _token_for(ledger), added))
 
 
-def tag_as_whole(config: Any, ledger: ReadLedger) -> None:
-    """Looking at any of its values then counts as copying out all the settings."""
-    tag = Tag(_token_for(ledger), ("",), Use.COPY)
-    for node in members_of(config).values():
-        vars(node)[TAG] = tag
+def tag_as_copy(node: Node, ledger: ReadLedger, keys: Collection[str]) -> None:
+    """Looking at any value in the node then counts as copying out those settings."""
+    tag = Tag(_token_for(ledger), tuple(keys), Use.COPY)
+    for inner in walk(node):
+        if not isinstance(inner, Container):
+            vars(inner)[TAG] = tag
 
 
 def _token_for(ledger: ReadLedger) -> bytes:

@@ -6,6 +6,9 @@ This file and `nodes` hold all that we use of OmegaConf's private names.
 """
 
 import functools
+import linecache
+import os
+import re
 import sys
 import traceback
 from collections.abc import Callable, Collection, Iterator
@@ -19,8 +22,9 @@ from omegaconf import Container, DictConfig, Node, OmegaConf, UnionNode, ValueNo
 from omegaconf.basecontainer import BaseContainer
 
 from glowcfg.apps.answers import Answers
-from glowcfg.apps.nodes import members_of
+from glowcfg.apps.nodes import full_key_of, members_of
 from glowcfg.apps.tags import TAG, Tag, Use, tag_config
+from glowcfg.reads.handouts import note_saved
 from glowcfg.reads.ledger import ReadLedger
 from glowcfg.schema.node import key_text
 
@@ -28,6 +32,9 @@ from glowcfg.schema.node import key_text
 _FLAG_SETTING = ("_read_only_config_tree",)
 #: OmegaConf 2.4 lists a mapping's keys in these, only to suggest one in an error.
 _SUGGESTING = ("_validate_get", "_get_node")
+_LOGGING = re.compile(
+    r"(?:(?:pprint\.)?p?print|[\w.]+(?:\(\w*\))?\.(?:debug|info|warning))\([^()]*\)(?:\s*#.*)?"
+)
 _PICKLING_FOR_WORKERS = ("multiprocessing.reduction", "joblib.externals.loky.backend.reduction")
 
 
@@ -156,6 +163,33 @@ def _printing(usual: Any, cfg: Any, *arguments: Any, **named: Any) -> Any:
     return _counting_as(Use.NONE, usual, cfg, *arguments, **named)
 
 
+def _saving(usual: Any, config: Any, f: Any, *arguments: Any, **named: Any) -> None:
+    usual(config, f, *arguments, **named)
+    path = f if isinstance(f, str | os.PathLike) else getattr(f, "name", None)
+    if (
+        isinstance(config, Container)
+        and isinstance(path, str | os.PathLike)
+        and (tag := vars(config).get(TAG))
+    ):
+        note_saved(path, tag.note_copied)
+
+
+def _describing(usual: Any, config: Container) -> Any:
+    """The text of a config may be parsed or hashed, unless the whole of it goes straight to the log."""
+    tag = vars(config).get(TAG)
+    is_logged = tag and tag.keys == ("",) and _is_only_logged()
+    return _counting_as(Use.NONE if is_logged else Use.COPY, usual, config)
+
+
+def _is_only_logged() -> bool:
+    """Whether the line that wants the text is like `print(config)`, with no other call in it."""
+    for frame, line in traceback.walk_stack(sys._getframe()):
+        module = frame.f_globals.get("__name__", "")
+        if module not in (__name__, "logging", "pprint") and frame.f_code.co_name != "__str__":
+            return bool(_LOGGING.fullmatch(linecache.getline(frame.f_code.co_filename, line).strip()))
+    return False
+
+
 def _note_printed(config: Container) -> None:
     if tag := vars(config).get(TAG):
         _PRINTED.setdefault(frozenset(members_of(config)) - {"hydra"}, set()).add(tag)
@@ -197,7 +231,9 @@ def _calling_resolver(
     """A resolver that is called for printing may keep its answer, and not look again for the program."""
     with _using(Use.COPY if _use.get() is Use.NONE else _use.get()):
         fresh = usual(container, inter_type=inter_type, inter_args=inter_args, **named)
-    return _ANSWERS[0].answer(inter_type, inter_args, fresh) if _ANSWERS else fresh
+    if not _ANSWERS or inter_type.startswith("oc."):
+        return fresh
+    return _ANSWERS[0].answer(full_key_of(named["node"]), inter_type, inter_args, fresh)
 
 
 def _copying_value(usual: Any, node: ValueNode, res: ValueNode, memo: Any) -> None:
@@ -278,10 +314,11 @@ def _install() -> None:
     BaseContainer._value = _content_of  # type: ignore[method-assign, assignment]
     DictConfig.__bool__ = _has_members  # type: ignore[attr-defined]
     copying = functools.partial(_counting_as, Use.COPY)
-    for name in ("to_container", "to_object", "save", "create", "merge", "unsafe_merge"):
+    for name in ("to_container", "to_object", "create", "merge", "unsafe_merge"):
         _wrap(OmegaConf, name, copying)
     _wrap(BaseContainer, "merge_with", copying)
-    _wrap(BaseContainer, "__repr__", copying)
+    _wrap(BaseContainer, "__repr__", _describing)
+    _wrap(OmegaConf, "save", _saving)
     _wrap(OmegaConf, "resolve", functools.partial(_counting_as, Use.RESOLVE))
     _wrap(OmegaConf, "missing_keys", functools.partial(_counting_as, Use.NONE))
     _wrap(OmegaConf, "to_yaml", _printing)

@@ -9,7 +9,7 @@ from glowcfg.composition.snapshot import Snapshot
 from glowcfg.errors import SettingsError
 from glowcfg.origin import Assignment, Origin
 from glowcfg.problems import Problems
-from glowcfg.schema.binder import broken_rules, without_secrets
+from glowcfg.schema.binder import broken_rules
 from glowcfg.schema.containers import Record
 from glowcfg.schema.definition import REQUIRED, Definition, Place, Scalar, caller
 from glowcfg.schema.frozen import to_omegaconf
@@ -17,6 +17,7 @@ from glowcfg.schema.group import Declared, NoValueError
 from glowcfg.schema.hooks import BUILD_OBSERVERS, OBSERVERS, report_copy, report_read, unobserved
 from glowcfg.schema.pickling import picklable
 from glowcfg.schema.registry import Naming, Registry
+from glowcfg.schema.secrecy import masked
 from glowcfg.sources.given import from_python
 
 if TYPE_CHECKING:
@@ -227,7 +228,7 @@ def _members(record: Record, prefix: str, snapshot: Snapshot, problems: Problems
 
 
 def _report(reason: str, snapshot: Snapshot, problems: Problems) -> None:
-    problems.add(snapshot.origin_of_first_key_in(reason), without_secrets(reason, list(snapshot.secrets())))
+    problems.add(snapshot.origin_of_first_key_in(reason), masked(reason, snapshot.secrets()))
 
 
 def _unpickled(kind: type[C], singles: list[Definition] | None, state: tuple[Any, ...], naming: Naming) -> C:

@@ -31,8 +31,8 @@ class Outside:
 
     #: Whether there is a program with resolvers that we were not given.
     lacks_resolvers = False
-    #: Says which variables are not to be shown.
-    withholds: Callable[[str], object] | None = None
+    #: Says from its name and value whether a variable is not to be shown.
+    withholds: Callable[[str, str], bool] | None = None
 
     def __init__(self, environ: Mapping[str, str], resolvers: Resolvers) -> None:
         self.environ, self.resolvers, self.now = environ, resolvers, datetime.now().astimezone()
@@ -50,7 +50,7 @@ class Outside:
         return other
 
     def variable(self, name: str) -> str | None:
-        if self.withholds and name in self.environ and self.withholds(name):
+        if self.withholds and name in self.environ and self.withholds(name, self.environ[name]):
             raise Unresolvable(
                 f"it reads the environment variable {name}, which only --resolve shows.", "variable"
             )

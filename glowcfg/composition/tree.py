@@ -27,6 +27,10 @@ class Version(TreeNode):
     def children(self) -> list[tuple[str, TreeNode]]:
         return [(name, child) for name, child in super().children() if child.content is not REMOVED]
 
+    def members(self) -> "dict[str, Version]":
+        """The children of a mapping. Anything else has none."""
+        return cast("dict[str, Version]", dict(self.children())) if type(self.content) is dict else {}
+
     def child(self, name: str) -> "Version | None":
         found = self.slot(name)
         return None if found is None or found.content is REMOVED else found

@@ -62,15 +62,12 @@ def with_changes(tree: Mapping[Any, Any], changes: Iterable[Change]) -> dict[Any
 
 def leaves_in(node: Version, steps: Steps = ()) -> Iterator[tuple[Steps, Version]]:
     """A list is one leaf, and so is an empty mapping."""
-    if type(node.content) is not dict:
-        return
-    for name in node.content:
-        if child := node.child(name):
-            inner = (*steps, child.key.natural if child.key else name)
-            if type(child.content) is dict and child.children():
-                yield from leaves_in(child, inner)
-            else:
-                yield inner, child
+    for name, child in node.members().items():
+        inner = (*steps, child.key.natural if child.key else name)
+        if child.members():
+            yield from leaves_in(child, inner)
+        else:
+            yield inner, child
 
 
 def origins_in(node: Version) -> dict[Steps, Origin]:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from glowcfg.errors import did_you_mean
 from glowcfg.limits import MAX_DEPTH
 from glowcfg.phrases import abridge
+from glowcfg.schema.secrecy import masked
 
 #: The name of the metric when `main` returns a bare number.
 VALUE = "value"
@@ -35,9 +36,9 @@ def why_unmeasured(goal: Goal, runs: Sequence[Mapping[str, object]]) -> str | No
     return f"main returned no metric {goal.metric}.{hint} There is {abridge(', '.join(names), 300)}."
 
 
-def metrics_of(returned: object) -> dict[str, Any]:
+def metrics_of(returned: object, secrets: Sequence[str] = ()) -> dict[str, Any]:
     """As JSON holds them. An integer is an exit status, and so no metric."""
-    plain = _plain(returned) if isinstance(returned, Mapping) or _is_float(returned) else {}
+    plain = _plain(returned, secrets) if isinstance(returned, Mapping) or _is_float(returned) else {}
     return plain if isinstance(plain, dict) else {VALUE: plain}
 
 
@@ -71,14 +72,16 @@ def _unwrapped(value: Any) -> object:
     return value.item() if is_single else value
 
 
-def _plain(value: object, depth: int = 0) -> object:
+def _plain(value: object, secrets: Sequence[str], depth: int = 0) -> object:
     value = _unwrapped(value)
     if isinstance(value, float):
         return float(value) if math.isfinite(value) else str(float(value))  # JSON has no NaN
-    if value is None or isinstance(value, int | str):
+    if value is None or isinstance(value, int):
         return value
+    if isinstance(value, str):
+        return masked(value, secrets)
     if isinstance(value, Mapping) and depth < MAX_DEPTH // 2:
-        return {str(key): _plain(member, depth + 1) for key, member in value.items()}
+        return {str(key): _plain(member, secrets, depth + 1) for key, member in value.items()}
     if isinstance(value, list | tuple) and depth < MAX_DEPTH // 2:
-        return [_plain(item, depth + 1) for item in value]
-    return abridge(str(value), 300)
+        return [_plain(item, secrets, depth + 1) for item in value]
+    return abridge(masked(str(value), secrets), 300)

@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 from glowcfg.composition.tree import REMOVED
 from glowcfg.errors import SettingsError
 from glowcfg.experiments.changes import Change, as_stored, changes_between, origins_in, with_changes
+from glowcfg.experiments.masking import VARIABLE_READ, masked_tree, secrets_of_tree, variables_read_by
 from glowcfg.experiments.metrics import flattened
 from glowcfg.experiments.records.record_file import RECORD, RECORD_FILE, RunRecord, compose_recorded
 from glowcfg.experiments.records.recorded_tree import RecordedTree, tree_of
 from glowcfg.experiments.records.recording import report_of, will_record
-from glowcfg.experiments.records.variables import READ, variables_read_by
 from glowcfg.experiments.trials.jobs import take_outcome
 from glowcfg.experiments.trials.process import ending_on_signals
 from glowcfg.experiments.trials.programs import App, TrialOrder, overrides_in
@@ -103,7 +103,7 @@ def _of_hydra(app: App, request: Request, record: RunRecord, path: Path) -> _Rep
     own = list(changes_between(tree_of(recorded.composed()[1]), composed)) if request.words else []
     typed = [steps for steps, origin in origins_in(root).items() if origin.kind == "argument"]
     own += [Change(steps, REMOVED, _at(composed, steps)) for steps in typed]
-    values = with_changes(recorded.values_like(composed), own)
+    values = recorded.with_secrets(with_changes(recorded.values_like(composed), own), root)
     recorded.refuse_code(values, composed)
 
     known = {name: value for name, value in record.environment.items() if _is_usable(name, value)}
@@ -112,20 +112,27 @@ def _of_hydra(app: App, request: Request, record: RunRecord, path: Path) -> _Rep
             warn(
                 f"the record does not hold the variable {name}, which may be a secret. It has today's value."
             )
+    for call in (call for call, answers in record.answers.items() if answers == [MASK]):
+        warn(
+            f"the record does not hold what the resolver {call.partition(':')[0]} gave, which may be a "
+            "secret or name code. It gives today's value."
+        )
     edits = [change.edit for change in changes_between(composed, _reading_recorded(values, known))]
     naming = [f"--config-name={recorded.config_name}"] if recorded.config_name else []
     again = app.record("replay", app.composer.defaults(), overrides_in(words), request)
     origins = record.origins | {".".join(map(str, it.steps)): "the replay's command line" for it in own}
     again = replace(
         again,
-        config=as_stored(values),
+        config=masked_tree(as_stored(values)),
         origins=origins,
         config_name=recorded.config_name,
         environment=variables_read_by(as_stored(values)) | known,
     )
     variables = {_RECORDED + name: value for name, value in known.items() if value is not None}
-    order = app.hydra_order([*naming, *overrides_in(words)], edits)
-    return _Replica(replace(order, job=replace(order.job, answers=record.answers)), again, variables)
+    order = app.hydra_order(
+        [*naming, *overrides_in(words)], secrets_of_tree(values), edits, answers=record.answers
+    )
+    return _Replica(order, again, variables)
 
 
 def _is_usable(name: str, value: str | None) -> bool:
@@ -144,7 +151,7 @@ def _reading_recorded(value: Any, names: Mapping[str, object]) -> Any:
     if isinstance(value, list):
         return [_reading_recorded(item, names) for item in value]
     if isinstance(value, str):
-        return READ.sub(lambda it: f"oc.env:{_RECORDED}{it[1]}" if it[1] in names else it[0], value)
+        return VARIABLE_READ.sub(lambda it: f"oc.env:{_RECORDED}{it[1]}" if it[1] in names else it[0], value)
     return value
 
 

@@ -82,7 +82,7 @@ def _serves_a_pool(worker: object) -> bool:
 def announce(verdict: Verdict, strict: bool) -> None:
     if verdict.undecided:
         keys = abridge(", ".join(verdict.undecided), 300)
-        warn(f"cannot tell whether the program read {keys}, since it copied the settings out whole.")
+        warn(f"cannot tell whether the program read {keys}, since it copied the settings or handed them on.")
     answer_for(verdict.inert, strict)
 
 

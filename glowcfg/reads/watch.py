@@ -9,6 +9,7 @@ from glowcfg.composition.config import Config, check, libraries_in, snapshot_of
 from glowcfg.origin import Origin
 from glowcfg.output.table import leaves_of, row_of
 from glowcfg.problems import Problems
+from glowcfg.reads.handouts import Handouts
 from glowcfg.reads.ledger import ReadLedger
 from glowcfg.reads.prerequisites import without_prerequisites
 from glowcfg.reads.verdict import Verdict, announce, answer_for, judge, lineage, work_goes_on
@@ -35,6 +36,8 @@ class Run:
         """Says first which settings cannot act. A block that raises, or exits with a failure, blames none."""
         answer_for(self._unmet, self.strict)
         watch, has_ended_well = Watch(self.config, self.ledger, self.given), False
+        stored = [key for key, origin in self.given.items() if origin.kind != "argument"]
+        handouts = Handouts(self.ledger, stored) if self.given else None
         try:
             _note_checks(self.config, self.ledger)
             yield
@@ -44,11 +47,19 @@ class Run:
             raise
         finally:
             watch.stop()
+            if handouts:
+                handouts.stop()
             if has_ended_well and not work_goes_on():
-                readings = {key: reading.keys for key, reading in snapshot_of(self.config).readings.items()}
-                verdict = judge(self.given, self.ledger, readings)
+                verdict = self._judge()
                 self.verdict = verdict._replace(inert={**verdict.inert, **self._unmet})
             self.ledger.collect()
+
+    def has_unread(self) -> bool:
+        return bool(self._judge().inert)
+
+    def _judge(self) -> Verdict:
+        readings = {key: reading.keys for key, reading in snapshot_of(self.config).readings.items()}
+        return judge(self.given, self.ledger, readings)
 
     def announce(self) -> None:
         """Names the settings that were never read. In strict mode it raises."""

@@ -8,10 +8,11 @@ from glowcfg.origin import Origin
 from glowcfg.phrases import abridge
 from glowcfg.problems import Problems, located, warn
 from glowcfg.schema.containers import OPEN, Dict, List, Listing, Record, Tuple, Union
-from glowcfg.schema.definition import MASK, REQUIRED, Definition, FlagType, Scalar
+from glowcfg.schema.definition import REQUIRED, Definition, FlagType, Scalar
 from glowcfg.schema.frozen import FrozenDict
 from glowcfg.schema.node import Style, TreeNode
 from glowcfg.schema.scalars import String
+from glowcfg.schema.secrecy import masked
 
 #: Config files travel, so only these may name code to load.
 _TRUSTED_KINDS = ("default", "application", "argument", "environment", "python")
@@ -124,7 +125,7 @@ class Binder:
             made, reasons = REQUIRED, [str(error)]
         for reason in reasons:
             secrets = [it for name, value in values.items() for it in kind.fields[name].secrets(value)]
-            shown = "a rule refuses it." if flag.secret else without_secrets(reason, secrets)
+            shown = "a rule refuses it." if flag.secret else masked(reason, secrets)
             self.problems.add(node.origin, f"{flag.label}: {shown}" if flag.path else shown)
         return REQUIRED if reasons else made
 
@@ -209,12 +210,6 @@ def broken_rules(holder: object, kind: Record, *, is_complete: bool = True) -> I
             if not (kind.has_secrets or isinstance(error, AssertionError)):  # a traceback may show a secret
                 raise
             yield f"the rule {type(holder).__name__}.{name} raised {type(error).__name__}: {error}"
-
-
-def without_secrets(text: str, secrets: list[object]) -> str:
-    for secret in secrets:
-        text = text.replace(repr(secret), MASK).replace(str(secret) or MASK, MASK)
-    return text
 
 
 def _objection(flag: Definition, value: object) -> str | None:

@@ -10,6 +10,7 @@ from glowcfg.schema.containers import OPEN
 from glowcfg.schema.definition import MASK
 from glowcfg.schema.node import Style, TreeNode, node_of
 from glowcfg.schema.registry import Registry
+from glowcfg.schema.secrecy import masked_setting
 from glowcfg.sources.command_line import Word
 from glowcfg.sources.given import Action, Given, GroupChoice
 
@@ -19,10 +20,15 @@ _ORDINARY = re.compile(r"[\w./:@%+-]*", re.ASCII)
 _CALL = re.compile(r"\w+\(.*\)")
 
 
-def argument_origin(word: Word, registry: Registry) -> Origin:
+def shown_words(word: Word, registry: Registry) -> list[str]:
+    """As they were typed, but for a secret."""
     if word.value is not None and registry.holds_secrets(word.name):
-        return Origin("argument", f"{word.typed[0].partition('=')[0]}={MASK}")
-    return Origin("argument", abridge(" ".join(word.typed), 200))
+        return [f"{word.typed[0].partition('=')[0]}={MASK}"]
+    return [masked_setting(it) if registry.is_open else it for it in word.typed]
+
+
+def argument_origin(word: Word, registry: Registry) -> Origin:
+    return Origin("argument", abridge(" ".join(shown_words(word, registry)), 200))
 
 
 def given_by(word: Word, registry: Registry) -> Given:

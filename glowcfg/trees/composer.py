@@ -2,7 +2,6 @@
 
 import functools
 import os
-import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -24,6 +23,7 @@ from glowcfg.phrases import abridge
 from glowcfg.problems import Problems, warn
 from glowcfg.schema.node import MISSING, Style, TreeNode, node_of, typed_as_word
 from glowcfg.schema.registry import Registry, split_key
+from glowcfg.schema.secrecy import may_be_secret
 from glowcfg.sources.command_line import Request, Word, read_command_line
 from glowcfg.sources.given import Action, Given
 from glowcfg.sources.overrides import given_by, group_choice
@@ -32,8 +32,6 @@ from glowcfg.trees.library import NO_CONFIG, TreeLibrary, TreeSearchPath
 from glowcfg.trees.project import Project
 
 _NO_ORDER = Order([], {}, {}, [])
-#: The names of environment variables whose values do not belong on a screen, in a log or on a page.
-_SECRET = re.compile(r"(?i)SECRET|PASSW|CREDENTIAL|APIKEY|(?:^|_)(?:KEY|TOKEN|PASS|AUTH|DSN)$|._PWD$")
 
 
 class Tree(NamedTuple):
@@ -160,7 +158,7 @@ class TreeComposer(Composer[Config]):
             {**hydra_node.RESOLVERS, **self.project.resolvers},
         )
         outside.lacks_resolvers = self.project.folder_of_package is None
-        outside.withholds = None if shows_secrets else _SECRET.search
+        outside.withholds = None if shows_secrets else may_be_secret
         return outside
 
     def resolve(self, tree: Tree, outside: Outside, *, with_hydra: bool = False) -> Config:

@@ -17,7 +17,8 @@ from tests.conftest import uses_hydra_main
 
 pytestmark = uses_hydra_main
 
-HEAD = "import atexit, os, sys, threading, time, warnings\nimport hydra\nfrom omegaconf import OmegaConf\n"
+HEAD = "import atexit, os, subprocess, sys, threading, time, warnings\n"
+HEAD += "import hydra\nfrom omegaconf import OmegaConf\n"
 MAIN = '@hydra.main(version_base=None, config_path="conf", config_name="config")\n'
 CONFIG = "lr: 0.1\ntrainer:\n  max_epochs: 10\n  layer1: 4\nhydra:\n  run:\n    dir: out\n"
 
@@ -83,13 +84,22 @@ def test_the_run_folder_and_the_record(training):
     assert record["result"]["metrics"]["value"] == pytest.approx(0.0165, abs=0.005)
 
 
-def test_an_experiments_misspelt_keys_are_named_and_its_others_are_not(project):
-    write_program(project, "print(cfg.trainer.max_epochs, cfg.lrs)")
-    lines = "max_epochs: 3\nlrs: [1]\nlrr: 1\ntrainer:\n  layer1: 5\n  layer2: 5\n  max_epoch: 3\n"
-    project.write({"conf/experiment/e.yaml": f"# @package _global_\n{lines}"})
-    done = run(project, "+experiment=e", "--out", "kept")
-    assert project.record("kept")["report"]["inert_flags"] == ["trainer.max_epoch", "max_epochs", "lrr"]
-    assert "conf/experiment/e.yaml:8" in done.err
+def test_what_an_experiment_sets_is_the_users_and_what_an_option_brings_is_not(project):
+    body = "print(cfg.trainer.max_epochs, cfg.lrs, list(cfg.loggers))"
+    write_program(project, body, config="defaults: [_self_, db: a]\nloggers: {}\n" + CONFIG)
+    lines = "max_epochs: 3\nlrs: [1]\nloggers: {csv: {a: 1}}\ntrainer:\n  layer1: 5\n  max_epochs: 3\n"
+    files = {
+        "experiment/e": f"# @package _global_\ndefaults: [override /db: b]\n{lines}",
+        "experiment/headless": "lr: 1\n",
+        "site/x": "# @package _global_\nlr: 2\nsite: {name: x}\n",
+        "db/a": "port: 1\n",
+        "db/b": "port: 2\n",
+    }
+    project.write({f"conf/{name}.yaml": text for name, text in files.items()})
+    done = run(project, "+experiment=e", "+site=x", "--out", "kept")
+    assert sorted(project.record("kept")["report"]["inert_flags"]) == ["lr", "max_epochs", "trainer.layer1"]
+    assert "conf/experiment/e.yaml:3" in done.err
+    assert "experiment.lr did nothing" in run(project, "+experiment=headless", "+lrs=1", "db=b").err
 
 
 def test_a_sweep_in_workers_blames_only_what_no_job_read(project):
@@ -179,12 +189,47 @@ def test_a_read_counts_wherever_it_happens(project, program):
         "OmegaConf.to_container(cfg.trainer)",
         "OmegaConf.load('out/.hydra/config.yaml')",
         "list(hydra.core.hydra_config.HydraConfig.get().overrides.task)",
+        "hydra.core.hydra_config.HydraConfig.get().job.override_dirname",
+        "open('out/.hydra/overrides.yaml').close()",
+        "OmegaConf.save(cfg, 'saved')\nopen('saved').close()",
+        "print(hash(str(cfg)))",
+        "print(cfg.trainer)",
+        "os.system('git --version; cat out/.h*/c*')",
+        "OmegaConf.save(cfg, 'saved')\nsubprocess.run(['sh', '-c', 'cat saved'])",
+        "subprocess.run(['echo', *sys.argv])",
+        "subprocess.run(['grep', 'layer1', 'out/.hydra/config.yaml'])",
     ],
 )
 def test_a_copy_is_undecided_even_in_strict_mode(project, body):
     write_program(project, body)
     done = run(project, "trainer.layer1=2", "--strict")
     assert done.status == 0 and "cannot tell whether the program read trainer.layer1" in done.err
+
+
+@pytest.mark.parametrize(
+    "folder", ["${hydra.job.override_dirname}", "${place}", "${hydra.job.name}\n  job:\n    name: ${place}"]
+)
+def test_a_setting_that_named_the_folder_is_undecided(project, folder):
+    config = "place: x/${hydra.job.override_dirname}\n" + CONFIG.replace("dir: out", f"dir: {folder}")
+    write_program(project, "pass", config=config.replace("name: ${place}", "name: ${.override_dirname}"))
+    done = run(project, "+note=x", "--strict")
+    assert done.status == 0 and "cannot tell whether the program read note" in done.err
+
+
+def test_a_script_that_logs_its_config_and_its_commit_still_gets_the_blame(project):
+    body = """print(cfg)
+logging.getLogger().info("%s", cfg)
+print(f"config: {cfg}", OmegaConf.to_yaml)
+print(OmegaConf.to_yaml(cfg, resolve=True))
+OmegaConf.save(cfg, "config.yaml")
+subprocess.run(["git", "rev-parse", "HEAD"])
+os.system("git diff 2>&1 | head -n 1 && hostname")
+ctypes.util.find_library("m")
+cfg.trainer.max_epochs"""
+    config = CONFIG + "  sweep:\n    subdir: ${hydra.job.override_dirname}\n"
+    write_program(project, body, before="import ctypes.util, logging", config=config)
+    done = run(project, "+max_epochs=3", "--strict")
+    assert done.status == 2 and "max_epochs did nothing" in done.err
 
 
 def test_only_the_first_process_of_a_distributed_run_speaks(project, monkeypatch):
@@ -277,6 +322,37 @@ def test_a_glowcfg_program(project, arguments, status, inert):
     assert project.record("kept")["report"]["inert_flags"] == inert
 
 
+@pytest.mark.parametrize(
+    "late", ["threading.Timer(0.05, read).start()", "atexit.register(read)", "Process(target=read).start()"]
+)
+def test_a_glowcfg_program_is_judged_once_all_its_work_has_ended(project, late):
+    source = OWN.replace("print(config.port)", f"read = lambda: (time.sleep(0.05), config.port); {late}")
+    imports = "import atexit, threading, time, glowcfg; from multiprocessing import Process"
+    project.write({"app.py": source.replace("import glowcfg", imports)})
+    done = run(project, "port=1", "spare=1", "--strict", "--out", "kept")
+    assert (done.status, re.findall(r"(\S+) did nothing", done.err)) == (2, ["spare"])
+    record = project.record("kept")
+    assert (record["report"]["inert_flags"], record["result"]["status"]) == (["spare"], 2)
+    if "Timer" in late:
+        command = [sys.executable, "app.py", "port=1", "spare=1", "--strict"]
+        alone = subprocess.run(command, capture_output=True, text=True)
+        assert (alone.returncode, alone.stderr) == (2, done.err)
+
+
+@pytest.mark.parametrize(
+    ("command", "inert"),
+    [("['git', '--version']", ["port", "spare"]), ("['env']", ["port"]), ("['echo', *sys.argv]", [])],
+)
+def test_a_separate_program_may_read_variables_and_the_arguments_that_it_gets(
+    project, monkeypatch, command, inert
+):
+    monkeypatch.setenv("FLAGS_spare", "1")
+    source = OWN.replace("print(config.port)", f"import subprocess, sys; subprocess.run({command})")
+    project.write({"app.py": source.replace("3 if config.port == 3 else", "")})
+    run(project, "port=1", "--out", "kept")
+    assert sorted(project.record("kept")["report"]["inert_flags"]) == inert
+
+
 class TestHydraMain:
     DECORATOR = MAIN.replace("hydra.main", "glowcfg.hydra_main")
 
@@ -331,19 +407,40 @@ def test_diff_needs_no_program_and_compares_the_recorded_variables(project, monk
     assert (row["key"], row["a"], row["b"]) == ("size", "4", "8")
 
 
-def test_a_replay_gets_the_numbers_that_the_resolvers_gave_and_forgives_strict_mode(project):
-    before = """import random
+def test_a_replay_gets_what_the_resolvers_gave_and_forgives_strict_mode(project):
+    before = """import random, uuid
 OmegaConf.register_new_resolver("draw", lambda top: random.randrange(top))
 OmegaConf.register_new_resolver("double", lambda *, _root_: 2 * _root_.base)
-OmegaConf.register_new_resolver("pin", lambda: 987654)"""
-    config = "seed: ${draw:1000000000}\nbase: 1\ntwice: ${double:}\ncode: ${pin:}\ndead: 0\n"
-    write_program(project, "print(cfg.seed, cfg.seed, cfg.twice)\ncfg.code", before=before, config=config)
+OmegaConf.register_new_resolver("unique", lambda start: f"{start}-{uuid.uuid4()}", use_cache=True)
+OmegaConf.register_new_resolver("pin", lambda: 987654)
+OmegaConf.register_new_resolver("fetch", lambda name: "hunter2")
+OmegaConf.register_new_resolver("pick", lambda: "builtins.dict")"""
+    config = """seed: ${draw:1000000000}
+base: 1
+twice: ${double:}
+stamp: at ${now:%f}
+name: ${unique:a}
+place: ${now:%f}
+save_dir: saved/${unique:b}
+withheld: ['${pin:}', '${fetch:db/password}', '${kind}']
+password: ${fetch:x}
+kind: ${pick:}
+model: {_target_: '${kind}'}
+dead: 0
+hydra: {run: {dir: 'out/${place}'}}
+"""
+    body = """print(cfg.seed, cfg.seed, cfg.stamp, cfg.name, cfg.twice)
+print(cfg.place, cfg.save_dir, *cfg.withheld, cfg.password)"""
+    write_program(project, body, before=before, config=config)
     first = run(project, "--out", "first", "--strict", "dead=1")
-    seeds = first.out.split()[:2]
-    assert (first.status, project.record("first")["answers"]) == (2, {"draw:1000000000": [*map(int, seeds)]})
+    answers = project.record("first")["answers"]
+    assert first.status == 2 and not re.search("hunter2|987654|builtins", str(answers))
     again = project.glowcfg("replay", "first", "--app", "app.py", "base=4", "--out", "again")
-    assert (again.status, again.out.split()) == (0, [*seeds, "8"]) and "unlike" not in again.err
-    assert project.record("again")["answers"] == project.record("first")["answers"]
+    then, now = first.out.split(), again.out.split()
+    assert now[:6] == [*then[:5], "8"] and "unlike" not in again.err
+    assert now[6] != then[6] and now[7] != then[7] and now[8:] == then[8:]
+    assert (project.path / "out" / now[6]).exists() and "what the resolver fetch gave" in again.err
+    assert project.record("again")["answers"] == answers
 
 
 SERVER = """
@@ -388,3 +485,10 @@ def test_validate_tries_options_whose_names_look_like_other_values(project):
     project.write({f"conf/net/{name}.yaml": "depth: 1\n" for name in ("small", "50", "true")})
     found = project.glowcfg("validate", "--app", "app.py")
     assert (found.status, found.err) == (0, "")
+
+
+def test_a_sweep_takes_options_whose_names_are_numbers(project):
+    write_program(project, "print(cfg.net.depth)", config="defaults: [net: small]\n")
+    project.write({f"conf/net/{name}.yaml": f"depth: {name}\n" for name in ("small", "50")})
+    [row] = project.glowcfg("sweep", "--app", "app.py", "net=glob(5*)", "--format=json").json
+    assert (row["settings"], row["output"]) == ({"net": "50"}, "50")

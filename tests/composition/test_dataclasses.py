@@ -157,7 +157,7 @@ def test_post_init_acts_once_in_a_copy_a_pickle_and_an_export():
 
 def test_what_a_dataclass_or_a_rule_raises_is_a_message_without_secrets():
     assert "stages[0]: Stage raised AssertionError: the rate must be" in refusal(compose, "stages=[{rate:0}]")
-    assert refusal(compose, f"db.password={SECRET}").endswith("_is_known raised KeyError: ********")
+    assert refusal(compose, f"db.password={SECRET}").endswith("_is_known raised KeyError: '********'")
 
 
 def test_each_spelling_of_a_key_is_the_same_key():

@@ -57,6 +57,26 @@ def test_the_line_of_a_flagfile_within_a_flagfile(bisect, start, ending):
     assert Path(found["folder"], "0/1-b.flags").read_bytes() == Path("b.flags").read_bytes()
 
 
+def test_a_secret_among_the_words_reaches_the_program_and_no_report(run):
+    Path("login").write_text(
+        '#!/bin/sh\ncase "$*" in *"--password hunter2"*--bad*) echo "$*" >&2; exit 1; esac\n'
+    )
+    Path("login").chmod(0o755)
+    found = run("bisect", "--command", "./login", "--format=json", "--", "--password", "hunter2", "--bad")
+    assert found.json["culprits"] == ["--password", "********", "--bad"]
+    assert "hunter2" not in found.out + found.err
+
+
+@pytest.mark.parametrize("name", ["joblib", pytest.param("submitit_local", marks=pytest.mark.large)])
+def test_the_runs_go_to_the_launcher(bisect, name):
+    """The fault shows only in a launcher's job, as one on a cluster's node would."""
+    Path("node").write_text('#!/bin/sh\n[ "$1" != --bad ] || [ ! -e "$GLOWCFG_OUT/../multirun.yaml" ]\n')
+    Path("node").chmod(0o755)
+    assert bisect("--bad", program="./node")["finding"] == "passes"
+    settings = [f"hydra/launcher={name}", *(["hydra.launcher.n_jobs=1"] if name == "joblib" else [])]
+    assert bisect("--bad", program="./node", options=settings)["culprits"] == ["--bad"]
+
+
 def test_a_section_that_loses_its_flags_loses_its_heading(bisect):
     Path("a.flags").write_text("tool\n--x\nother\n--bad\n")
     last = bisect("--flagfile=a.flags")["trials"][-1]

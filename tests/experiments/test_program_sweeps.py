@@ -11,8 +11,8 @@ import pytest
 
 from glowcfg.experiments.metrics import metrics_of
 from glowcfg.experiments.sweeping import launcher
-from glowcfg.experiments.trials.logs import masked
 from glowcfg.host import usable_cores
+from glowcfg.schema.secrecy import masked
 from tests.conftest import uses_hydra_main
 from tests.experiments.programs import write_program
 from tests.experiments.support import alive
@@ -168,7 +168,7 @@ def test_a_quota_counts_though_the_mount_names_its_controllers_in_another_order(
         "glowcfg.experiments.sweeping.multirun.launch", lambda settings, *_: seen.extend(settings)
     )
     for name in "submitit_local", "joblib":
-        launcher.Launcher(name).launch(None, [], tmp_path)
+        launcher.Launcher(name, (f"hydra/launcher={name}",)).launch(None, [], tmp_path)
     assert {"hydra.sweeper.max_batch_size=2", "hydra.launcher.n_jobs=2"} <= set(seen)
 
 

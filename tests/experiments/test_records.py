@@ -90,12 +90,15 @@ def test_a_hydra_program_replays_without_its_option_and_with_its_variables(app):
         {"seed": [{"_target_": "os.system"}]},
         {"kind": "os.system"},
         {"seed": "${eval:1}"},
+        {"base": "exit()"},
         {"seed": "${${name}:1}"},
         {"seed": "${oc.decode:${a}${b}}"},
     ],
 )
 def test_a_record_cannot_bring_code_that_the_program_does_not_name(tmp_path, change):
-    Path(tmp_path, "config.yaml").write_text("kind: a.B\nmodel: {_target_: '${kind}'}\nlr: ${half:1}\n")
+    Path(tmp_path, "config.yaml").write_text(
+        "kind: a.B\nmodel: {_target_: '${kind}'}\nlr: ${eval:${base}}\nbase: 1\n"
+    )
     composer, request = TreeComposer(Project((tmp_path,)), "train.py"), Request()
     record = new_record("train.py", "run", composer.compose(request).config, config_name="config")
     recorded = RecordedTree(App("train.py", tmp_path, composer, []), request, record, Path("record.json"))

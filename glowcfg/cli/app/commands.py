@@ -15,7 +15,6 @@ from glowcfg.apps.supervisor import Supervisor
 from glowcfg.cli.guard import INTERRUPTED, REFUSED, plain_warnings
 from glowcfg.cli.output import note
 from glowcfg.errors import SettingsError, did_you_mean
-from glowcfg.experiments.metrics import metrics_of
 from glowcfg.experiments.trials.hosting import Hosted, hosting
 from glowcfg.experiments.trials.jobs import TrialReport
 from glowcfg.files import user_path
@@ -87,6 +86,10 @@ def _run(script: Script, line: RunLine) -> int:
     if os.getpid() != process:  # a child that the program forked has come to the end too
         return status
     sys.stderr = new_stderr()
+    if (
+        line.strict and not status and hosted.verdict and hosted.verdict.inert
+    ):  # it was judged in an exit handler
+        status = REFUSED
     if supervisor.has_entered:
         conclude(supervisor, line, status)
     elif hosted.composer is None and not status:
@@ -143,5 +146,5 @@ def _outcome_of(script: Script, result: RunResult) -> TrialReport:
     )
 
     record = record_of(script.name, "run", result.config)
-    metrics, report = metrics_of(result.returned), report_of(result.verdict)
-    return TrialReport(metrics, report, record.config, record.origins, more={"answers": dict(result.answers)})
+    report, more = report_of(result.verdict), {"answers": dict(result.answers)}
+    return TrialReport(result.metrics, report, record.config, record.origins, more=more)

@@ -72,7 +72,7 @@ def _bound(command: Command, app: App) -> Command:
 def _bisect(app: App, call: Invocation[Any]) -> None:
     text = call.options.good or ""
     good = record_path(text) if text and names_record(text) else bisect_command.shell_words(text, "--good")
-    bisect_command.investigate(call, app.name, lambda inquiry: bisect_app(inquiry, app, call.request, good))
+    bisect_command.investigate(call, app.name, partial(bisect_app, app, good), for_hydra=app.is_hydra)
 
 
 def _replay(app: App, call: Invocation[Any]) -> int:

@@ -1,12 +1,10 @@
 """`@glowcfg.hydra_main`, which gives a Hydra program all that `--app` does, when it is started by itself."""
 
-import atexit
 import functools
 import gc
-import io
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -18,10 +16,10 @@ from glowcfg.apps.run_record import prepare_record
 from glowcfg.apps.script import Script, run_script, status_of
 from glowcfg.apps.supervisor import Supervisor
 from glowcfg.cli.app.commands import COMMAND_NAMES, RunLine, conclude, read_run_line, run_command
-from glowcfg.cli.guard import REFUSED, exiting_on_refusal, plain_warnings, quiet_endings
-from glowcfg.cli.output import note
-from glowcfg.errors import Error
+from glowcfg.cli.guard import exiting_on_refusal, plain_warnings, quiet_endings
+from glowcfg.cli.last_word import LastWord
 from glowcfg.files import guarding
+from glowcfg.reads.verdict import work_goes_on
 
 Task = Callable[[Any], Any]
 
@@ -70,8 +68,7 @@ def _start(script: Script, arguments: list[str]) -> None:
 @contextmanager
 def _supervising(supervisor: Supervisor, line: RunLine) -> Iterator[None]:
     status = 1
-    # Now, so that it comes after the exit handlers that `main` registers.
-    at_exit = atexit.register(functools.partial(_conclude_at_exit, supervisor, line))
+    last_word = LastWord()
     try:
         with observing_main(supervisor):
             yield
@@ -83,8 +80,9 @@ def _supervising(supervisor: Supervisor, line: RunLine) -> Iterator[None]:
         status = status_of(ending)
         raise
     finally:
-        if status or not _may_still_read(supervisor):
-            atexit.unregister(at_exit)
+        if not status and (work_goes_on() or _may_still_read(supervisor)):
+            last_word.conclude = lambda has_crashed: conclude(supervisor, line, int(has_crashed))
+        else:
             with exiting_on_refusal():
                 conclude(supervisor, line, status)
 
@@ -95,28 +93,3 @@ def _may_still_read(supervisor: Supervisor) -> bool:
     if unread:
         gc.collect()
     return any(tag.keys[0] in unread for job in supervisor.jobs for tag in job.tags)
-
-
-def _conclude_at_exit(supervisor: Supervisor, line: RunLine) -> None:
-    has_crashed = hasattr(sys, "last_value")
-    try:
-        conclude(supervisor, line, int(has_crashed))
-    except Error as error:
-        note(str(error), "error")
-        _end_with(REFUSED)
-
-
-def _end_with(status: int) -> None:
-    """An exit handler cannot raise a status, and `os._exit` would skip the handlers that are still to come.
-
-    So the C library ends the process, once Python has shut down. It calls these in the reverse order.
-    """
-    import ctypes
-
-    for each in gc.get_objects():  # with ctypes loaded this late, Python may never close them
-        if type(each) in (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom):
-            with suppress(OSError, ValueError):
-                each.flush()
-    library = ctypes.CDLL(None)
-    library.__cxa_atexit(library._exit, ctypes.c_void_p(status), None)
-    library.__cxa_atexit(library.fflush, None, None)

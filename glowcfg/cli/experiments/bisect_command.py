@@ -21,7 +21,9 @@ from glowcfg.experiments.bisecting.executables import bisect_executable
 from glowcfg.experiments.bisecting.inquiry import Findings, Inquiry, Sample
 from glowcfg.experiments.folders import default_folder, unused_folder
 from glowcfg.experiments.formats import write_json
+from glowcfg.experiments.sweeping.launcher import Launcher
 from glowcfg.phrases import counted, printable
+from glowcfg.sources.command_line import Request
 
 SUMMARY = "Find the fewest settings with which the program still fails."
 _FINDINGS_FILE = "bisect.json"
@@ -46,7 +48,8 @@ def run_line(program: str, arguments: list[str]) -> int:
     request = own.read(arguments)
     if request.command != command.name:
         raise SettingsError('--command is an option of bisect: glowcfg bisect --command "PROGRAM" -- WORD...')
-    is_early = request.words and request.words[0].typed != ("--",)
+    words = Launcher.taken_from(request)[1].words
+    is_early = words and words[0].typed != ("--",)
     if is_early or request.files or request.folders or request.config_name:
         raise SettingsError("the program's own arguments go after --, and those of bisect before it.")
     return run(own, request)
@@ -66,7 +69,7 @@ def _bisect(program: str, call: Invocation[Any]) -> None:
         hint = f" For the one in this folder, write ./{name}." if which(f"./{name}") else ""
         hint = " To set a variable, put env before it." if "=" in name else hint
         raise SettingsError(f"--command starts with {name!r}, which is no executable file.{hint}")
-    investigate(call, words[0], lambda it: bisect_executable(it, words, call.request.positionals, good))
+    investigate(call, words[0], lambda it, request: bisect_executable(it, words, request.positionals, good))
 
 
 def shell_words(text: str, option: str) -> list[str]:
@@ -76,9 +79,18 @@ def shell_words(text: str, option: str) -> list[str]:
         raise SettingsError(f"{option} cannot be split into words as a shell would: {error}.") from None
 
 
-def investigate(call: Invocation[Any], name: str, bisect: Callable[[Inquiry], Findings]) -> None:
-    inquiry = Inquiry(partial(_new_folder, call.options.out, name), call.options.timeout, _note_trial)
-    findings = bisect(inquiry)
+def investigate(
+    call: Invocation[Any],
+    name: str,
+    bisect: Callable[[Inquiry, Request], Findings],
+    *,
+    for_hydra: bool = False,
+) -> None:
+    """`bisect` gets the command line without the launcher's settings."""
+    launcher, request = Launcher.taken_from(call.request, for_hydra=for_hydra)
+    new_folder = partial(_new_folder, call.options.out or launcher.folder, name)
+    launcher.check_folder(call.options.out or launcher.folder or Path())
+    findings = bisect(Inquiry(launcher, new_folder, call.options.timeout, _note_trial), request)
     path = findings.folder / _FINDINGS_FILE
     path.touch(0o600)  # it quotes flagfiles, which may be their owner's alone
     write_json(path, findings.to_json())

@@ -1,20 +1,25 @@
 """Runs an application's main function, and then says which settings it never read."""
 
 import functools
+import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from typing import Any, Protocol, TypeVar, cast
 
 from glowcfg.cli.guard import exiting_on_refusal, plain_warnings
+from glowcfg.cli.last_word import LastWord
 from glowcfg.cli.own import hooks
 from glowcfg.cli.own.parsing import Parsed, Parser
 from glowcfg.cli.own.signature import CommandChoice, Positionals
 from glowcfg.errors import SettingsError
 from glowcfg.live.flags import LiveFlags
 from glowcfg.live.updates.subscriptions import accept_subscriptions
+from glowcfg.reads.verdict import work_goes_on
 from glowcfg.reads.watch import Run
 
 Function = TypeVar("Function", bound=Callable[..., object])
+#: The run whose threads, workers or exit handlers have outlasted its main function.
+_STILL_WATCHING: list[tuple[LastWord, ExitStack]] = []
 
 
 class Main(Protocol):
@@ -30,10 +35,13 @@ def as_main(function: Callable[..., object], parser: Parser) -> Main:
     parser = parser._replace(main=function, subcommands=subcommands)
 
     def run_main(arguments: Sequence[str] | None = None) -> None:
+        is_whole_program = sys._getframe(1).f_globals.get("__name__") == "__main__" and not hasattr(
+            sys, "ps1"
+        )
         parsed = parser.parse(arguments)
         try:
             with exiting_on_refusal():
-                _run(function, parser, parsed)
+                _run(function, parser, parsed, LastWord() if is_whole_program else None)
         finally:
             if parsed.stop_watching:
                 parsed.stop_watching()
@@ -47,25 +55,43 @@ def as_main(function: Callable[..., object], parser: Parser) -> Main:
     return cast(Main, run_main)
 
 
-def _run(function: Callable[..., object], parser: Parser, parsed: Parsed) -> None:
+def _run(function: Callable[..., object], parser: Parser, parsed: Parsed, last_word: LastWord | None) -> None:
+    while _STILL_WATCHING:  # its hooks would be in the way
+        earlier, watching = _STILL_WATCHING.pop()
+        earlier.conclude = None
+        watching.close()
     flags, is_strict = parser.flags, parsed.is_strict or hooks.is_strict()
     run = Run(parsed.config, flags.composer().folders, strict=is_strict)
-    result, has_returned = None, False
-    try:
-        # A worker notes its reads for its parent, which has the last word.
-        with nullcontext() if flags.parcel else _watching(run, flags):
+    result, good_exit = None, None
+    with ExitStack() as stack:
+        if not flags.parcel:  # a worker notes its reads for its parent, which judges them
+            stack.enter_context(_watching(run, flags))
+        try:
             result = _call(function, parser, parsed)
-            has_returned = True
-            if _is_failure(result):
-                raise SystemExit(result)
-    except SystemExit as ending:
-        has_returned |= not ending.code
-        raise
-    finally:
-        if has_returned:
+        except SystemExit as ending:
+            if ending.code:
+                raise
+            good_exit = ending
+        if _is_failure(result):
+            hooks.after_main(result)
+            raise SystemExit(result)
+        watching = stack.pop_all()
+
+    def conclude(has_crashed: bool) -> None:
+        watching.close()
+        if not has_crashed:
             hooks.after_main(result, run.verdict)
-        with plain_warnings():
-            run.announce()
+            with plain_warnings():
+                run.announce()
+
+    if last_word and (work_goes_on() or (last_word.follows_handlers and run.has_unread())):
+        hooks.after_main(result)
+        last_word.conclude = conclude
+        _STILL_WATCHING.append((last_word, watching))
+    else:
+        conclude(has_crashed=False)
+    if good_exit:
+        raise good_exit
 
 
 @contextmanager

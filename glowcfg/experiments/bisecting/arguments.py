@@ -79,7 +79,11 @@ class Arguments:
 
 def halves(term: Term) -> list[Term]:
     """`--verbose a.txt` was taken for an option and its value, but may be two arguments."""
-    return [term._replace(words=(word,)) for word in term.words] if len(term.words) > 1 else []
+    return (
+        [term._replace(words=(word,)) for word in term.words]
+        if len(term.words) > 1 and not term.secrets
+        else []
+    )
 
 
 def _grouped(words: Sequence[str]) -> Iterator[Term | str]:

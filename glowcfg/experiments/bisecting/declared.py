@@ -49,11 +49,11 @@ def bisect_declared(
         theirs = {*withheld, *required, *(changes[key].steps[0] for key in keys)}
         config = _config_with(values, bad, good, theirs)
         settings = [_culprit(changes[key], ours).setting for key in keys]
-        return Attempt(settings, app.order(config, arguments).process) if config else None
+        return Attempt(settings, lambda folder: app.order(config, arguments)) if config else None
 
     def search() -> list[Culprit]:
         whole = [_culprit(change, ours).setting for change in changes.values()]
-        inquiry.begin(Attempt(whole, app.order(bad, arguments).process), attempt([]))
+        inquiry.begin(Attempt(whole, lambda folder: app.order(bad, arguments)), attempt([]))
         return [_culprit(changes[key], ours) for key in inquiry.narrow(list(changes), attempt)]
 
     return inquiry.conduct(search)

@@ -6,7 +6,7 @@ from pathlib import Path
 from glowcfg.experiments.bisecting.arguments import Arguments, halves
 from glowcfg.experiments.bisecting.inquiry import Attempt, Culprit, Findings, Inquiry
 from glowcfg.experiments.bisecting.lines import LinePair, Swap, Term, settings_of
-from glowcfg.experiments.trials.process import Process
+from glowcfg.experiments.trials.programs import TrialOrder
 
 
 def bisect_executable(
@@ -15,6 +15,8 @@ def bisect_executable(
     """Every trial starts with the words of `program`."""
     arguments = Arguments(words)
     pair = LinePair(Arguments(good).terms, arguments.terms)
+    terms = [term for swap in pair.swaps for term in (swap.good, swap.bad) if term] + arguments.terms
+    secrets = [secret for term in terms for secret in term.secrets]
     #: What is left of a term whose two words turned out to be separate arguments.
     shortened: dict[Term | None, Term] = {}
 
@@ -25,10 +27,10 @@ def bisect_executable(
         own, more = pair.terms(chosen)
         standing = [shortened.get(term, term) for term in own]
 
-        def process(folder: Path) -> Process:
-            return Process([*program, *arguments.written(standing, more, folder)], folder)
+        def order(folder: Path) -> TrialOrder:
+            return TrialOrder([*program, *arguments.written(standing, more, folder)], None, secrets=secrets)
 
-        return Attempt(settings_of(as_shortened(chosen)), process)
+        return Attempt(settings_of(as_shortened(chosen)), order)
 
     def search() -> list[Culprit]:
         inquiry.begin(attempt(pair.swaps), attempt([]))

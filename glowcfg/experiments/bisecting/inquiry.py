@@ -1,20 +1,26 @@
 """The trials of one bisection, and what may be concluded from them."""
 
+import re
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeVar
 
+from glowcfg.errors import Error
 from glowcfg.experiments.bisecting.search import smallest
-from glowcfg.experiments.trials.jobs import take_outcome
-from glowcfg.experiments.trials.process import Ending, Process, ending_on_signals
+from glowcfg.experiments.sweeping.launcher import Launcher
+from glowcfg.experiments.sweeping.launching import Launch
+from glowcfg.experiments.sweeping.results import PointResult
+from glowcfg.experiments.trials.logs import EXCEPTION, STDOUT
+from glowcfg.experiments.trials.programs import TrialOrder
 
 T = TypeVar("T", bound=Hashable)
 Finding = Literal["found", "passes", "always_fails", "does_not_repeat"]
 
 #: How often the culprits must fail again, at the end, before they are believed.
 _REPEATS = 2
+_KIND_OF_FAULT = re.compile(rf"^[^:]*(?:: {EXCEPTION.pattern})?")
 
 
 @dataclass(frozen=True)
@@ -65,7 +71,7 @@ class Attempt(NamedTuple):
 
     settings: Sequence[str]
     #: Is given the trial's new folder.
-    process: Callable[[Path], Process]
+    order: Callable[[Path], TrialOrder]
 
 
 class _Concluded(Exception):
@@ -76,18 +82,20 @@ class _Concluded(Exception):
 class Inquiry:
     def __init__(
         self,
+        launcher: Launcher,
         new_folder: Callable[[], Path],
         seconds: float | None,
         on_trial: Callable[[int, Sample], None],
     ) -> None:
         self._new_folder, self._seconds, self._on_trial = new_folder, seconds, on_trial
+        self._launcher = launcher
         self.remarks: list[str] = []
         self._trials: list[Sample] = []
-        self._fault: Ending | None = None
+        self._fault: PointResult | None = None
         #: Whether only a failure like the first one counts.
         self._is_particular = False
         #: The last attempts that showed the fault, and that did not.
-        self._failing: tuple[Attempt, Ending] | None = None
+        self._failing: tuple[Attempt, PointResult] | None = None
         self._passing: Attempt | None = None
 
     @cached_property
@@ -98,15 +106,14 @@ class Inquiry:
     def conduct(self, search: Callable[[], Sequence[Culprit]]) -> Findings:
         """`search` calls `begin`, and then `narrow` any number of times."""
         try:
-            with ending_on_signals():
-                culprits = search()
-                self._confirm()
+            culprits = search()
+            self._confirm()
         except _Concluded as conclusion:
             fault = self._fault and self._fault.reason
             return Findings(conclusion.finding, fault, [], self._trials, self.folder, self.remarks)
         assert self._failing and self._fault
         ending = self._failing[1]
-        if not ending.is_like(self._fault):
+        if not _are_alike(ending, self._fault):
             self.remarks.append(f"With all the settings it fails in another way: {self._fault.reason}")
         return Findings("found", ending.reason, culprits, self._trials, self.folder, self.remarks)
 
@@ -121,7 +128,7 @@ class Inquiry:
             raise _Concluded("does_not_repeat")
         ending = self._run(bare) if bare else None
         if bare and ending and ending.reason:
-            if ending.is_like(self._fault):
+            if _are_alike(ending, self._fault):
                 raise _Concluded("always_fails" if self._run(bare).reason else "does_not_repeat")
             self._is_particular = True
             self.remarks.append(
@@ -164,9 +171,9 @@ class Inquiry:
         """With `exactly`, it must also complain in the same words as the last failure."""
         assert self._fault and self._failing
         ending, last = self._run(attempt), self._failing[1]
-        if exactly and (ending.complaint != last.complaint or not ending.is_like(last)):
+        if exactly and ending.reason != last.reason:
             return False
-        if ending.reason and (not self._is_particular or ending.is_like(self._fault)):
+        if ending.reason and (not self._is_particular or _are_alike(ending, self._fault)):
             self._failing = attempt, ending
             return True
         self._passing = attempt
@@ -181,13 +188,21 @@ class Inquiry:
         if not all(self.shows_fault(failing) for _ in range(_REPEATS)):
             raise _Concluded("does_not_repeat")
 
-    def _run(self, attempt: Attempt) -> Ending:
+    def _run(self, attempt: Attempt) -> PointResult:
         number = len(self._trials)
         folder = self.folder / str(number)
         folder.mkdir(parents=True)
-        ending = attempt.process(folder)._replace(seconds=self._seconds).run()
-        take_outcome(folder)  # only its status counts
+        launch = Launch(self._launcher, self.folder, lambda _: attempt.order(folder), seconds=self._seconds)
+        ending = launch.run([number])[number]
+        if ending.reason and not (folder / STDOUT).exists():  # which says nothing about the settings
+            raise Error(f"run {number} {ending.reason}")
         seconds = round(ending.ended - ending.started, 3)
         self._trials.append(Sample(attempt.settings, not ending.reason, ending.reason, seconds, str(folder)))
         self._on_trial(number, self._trials[-1])
         return ending
+
+
+def _are_alike(first: PointResult, second: PointResult) -> bool:
+    """Whether both have the same status and kind of exception. The words may quote a setting."""
+    kinds = [_KIND_OF_FAULT.findall(it.reason or "") for it in (first, second)]
+    return kinds[0] == kinds[1]

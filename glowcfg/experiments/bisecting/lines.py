@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from glowcfg.experiments.bisecting.inquiry import Culprit
+from glowcfg.schema.secrecy import masked_setting, secrets_in
 
 COMMAND_LINE = "command line"
 
@@ -17,6 +18,16 @@ class Term(NamedTuple):
     name: str
     words: tuple[str, ...]
     origin: str = COMMAND_LINE
+
+    @property
+    def secrets(self) -> list[str]:
+        setting = _means(self)
+        return list(secrets_in(self.name, setting.partition("=")[2] if self.name else setting))
+
+    @property
+    def shown(self) -> list[str]:
+        """Its words, but for what looks like a secret."""
+        return masked_setting(_means(self)).split("=", len(self.words) - 1)
 
 
 class Swap(NamedTuple):
@@ -35,10 +46,10 @@ class Swap(NamedTuple):
 
     @property
     def culprit(self) -> Culprit:
-        typed = shlex.join(self.term.words)
+        typed = shlex.join(self.term.shown)
         if self.bad:
-            return Culprit(self.term.words, typed, self.term.origin)
-        return Culprit(self.term.words, f"no {typed}", "only in --good")
+            return Culprit(self.term.shown, typed, self.term.origin)
+        return Culprit(self.term.shown, f"no {typed}", "only in --good")
 
 
 class LinePair:

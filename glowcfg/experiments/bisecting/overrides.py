@@ -11,8 +11,9 @@ from glowcfg.experiments.bisecting.inquiry import Attempt, Culprit, Findings, In
 from glowcfg.experiments.bisecting.lines import LinePair, Swap, Term, settings_of, words_of
 from glowcfg.experiments.bisecting.search import smallest
 from glowcfg.experiments.changes import Change, Steps, changes_between, leaves_in, with_changes
+from glowcfg.experiments.masking import masked_tree, secrets_of_tree
 from glowcfg.experiments.records.record_file import RunRecord
-from glowcfg.experiments.records.recorded_tree import RecordedTree, tree_of
+from glowcfg.experiments.records.recorded_tree import RecordedTree, masked_leaves, tree_of
 from glowcfg.experiments.trials.jobs import Edit
 from glowcfg.experiments.trials.programs import App, overrides_in
 from glowcfg.output.export import yaml_value
@@ -53,7 +54,8 @@ class _OverrideLines:
         return composer.is_choice(word, composer.search_path(self._request))
 
     def attempt(self, line: Sequence[str], settings: Sequence[str], edits: Sequence[Edit] = ()) -> Attempt:
-        return Attempt(settings, self._app.hydra_order(self._app.numbered(line, 0), edits).process)
+        app, secrets = self._app, secrets_of_tree([tree_of(self.root(it)) for it in (line, self.whole)])
+        return Attempt(settings, lambda folder: app.hydra_order(app.numbered(line, 0), secrets, edits))
 
 
 class _ChangedValues:
@@ -101,7 +103,8 @@ class _ChangedValues:
         leaf = self._leaves.get(change.steps) or next(
             leaf for steps, leaf in self._leaves.items() if steps[: len(change.steps)] == change.steps
         )
-        return Culprit([key], f"{key}={abridge(yaml_value(change.after))}", str(last_write(leaf).origin))
+        shown = abridge(yaml_value(masked_tree(change.after, key)))
+        return Culprit([key], f"{key}={shown}", str(last_write(leaf).origin))
 
     def _holders_of(self, change: Change) -> list[Steps]:
         """The mappings around it whose target has changed, the outermost first."""
@@ -156,6 +159,11 @@ def bisect_since_record(
     lines, recorded = _OverrideLines(app, request), RecordedTree(app, request, record, path)
     now = tree_of(lines.root(lines.whole))
     good = recorded.values_like(now)
+    withheld = masked_leaves(good, now)
+    good = with_changes(good, withheld)
+    if withheld:
+        keys = ", ".join(change.key for change in withheld)
+        inquiry.remarks.append(f"The record masks {keys}, so every run had today's value.")
     recorded.refuse_code(good, now)
     values = _ChangedValues(lines, lines.whole, good)
 

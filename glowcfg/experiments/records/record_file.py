@@ -42,7 +42,7 @@ class RunRecord:
     git: Checkout | None = None
     #: The variables that the run depended on. None for one that was not set.
     environment: dict[str, str | None]
-    #: The numbers that a Hydra program's own resolvers gave, by each call.
+    #: What `now` and a Hydra program's own resolvers gave, by each call.
     answers: dict[str, list[Any]] = field(default_factory=dict)
     versions: dict[str, str]
     processor: dict[str, Any]

@@ -9,10 +9,21 @@ from typing import Any
 from glowcfg.composition.config import snapshot_of
 from glowcfg.composition.tree import Version
 from glowcfg.errors import SettingsError
-from glowcfg.experiments.changes import Steps, dotted
+from glowcfg.experiments.changes import (
+    Change,
+    Steps,
+    as_stored,
+    changes_between,
+    dotted,
+    origins_in,
+    with_changes,
+)
+from glowcfg.experiments.masking import masked_tree
 from glowcfg.experiments.records.record_file import RunRecord
+from glowcfg.experiments.references import names_of_code, texts_in
 from glowcfg.experiments.trials.programs import App
 from glowcfg.phrases import abridge
+from glowcfg.schema.definition import MASK
 from glowcfg.schema.node import key_text
 from glowcfg.sources.command_line import Request, Word, read_command_line
 
@@ -20,13 +31,18 @@ from glowcfg.sources.command_line import Request, Word, read_command_line
 _HARMLESS = r"(?:oc\.(?:env|select|dict\.\w+)|now|hydra)\s*:|oc\.decode:\s*\$\{oc\.env:\w+(?:,[\w .+-]*)?\}\}"
 #: A call of any other resolver, such as a program's `eval`, or of one whose name is computed.
 _OWN_RESOLVER = re.compile(rf"\$\{{\s*+(?!{_HARMLESS})(?:[^:{{}}]|\$\{{[^{{}}]*\}})*:")
-_NAME_READ = re.compile(r"(\w+)\s*\}")
 _NOT_FINITE = ("inf", "-inf", "nan")
 
 
 def tree_of(root: Version | None) -> dict[Any, Any]:
     tree: Any = root.written() if root else {}
     return dict(tree)
+
+
+def masked_leaves(values: Mapping[Any, Any], tree: Mapping[Any, Any]) -> list[Change]:
+    """From each recorded value that has a secret masked in it, to what `tree` has there."""
+    changes = changes_between(tree, values, by_leaf=True)
+    return [Change(it.steps, it.after, it.before) for it in changes if MASK in repr(it.after)]
 
 
 class RecordedTree:
@@ -55,6 +71,23 @@ class RecordedTree:
             )
         values: dict[Any, Any] = _retyped(self._record.config, tree)
         return values
+
+    def with_secrets(self, values: Mapping[Any, Any], root: Version) -> dict[Any, Any]:
+        """A masked value is taken from the file that had it, if that still agrees with the record."""
+        withheld, origins = masked_leaves(values, tree_of(root)), origins_in(root)
+        lacking = [
+            change.key
+            for change in withheld
+            if as_stored(masked_tree(change.after, change.key)) != as_stored(change.before)
+            or _file_in(str(origins.get(change.steps))) != _file_in(self._record.origins.get(change.key, ""))
+        ]
+        if lacking:
+            settings = " ".join(f"++{key}=VALUE" for key in lacking)
+            raise SettingsError(
+                f"{self._path} cannot be run by itself: it masks what looks like a secret in "
+                f"{', '.join(lacking)}. To go on, give {settings} on the command line yourself."
+            )
+        return with_changes(values, withheld)
 
     def refuse_code(self, values: Mapping[Any, Any], tree: Mapping[Any, Any]) -> None:
         """Records travel, so the values may name only code that `tree` or the recorded options name too."""
@@ -88,6 +121,11 @@ class RecordedTree:
         return kept
 
 
+def _file_in(origin: str) -> str:
+    """Without its folder and line, which may have moved."""
+    return re.sub(r"[^\s(]*/|:\d+", "", origin)
+
+
 def _retyped(stored: Any, like: Any) -> Any:
     if isinstance(stored, dict):
         known = like if isinstance(like, Mapping) else {}
@@ -104,17 +142,7 @@ def _retyped(stored: Any, like: Any) -> Any:
 
 
 def _code_in(tree: Mapping[Any, Any]) -> list[tuple[Steps, str]]:
-    """A `_target_` may be put together from other keys, which then name code too."""
-    texts, names, count = list(_texts_in(tree)), {"_target_"}, 0
-    while count < len(names):
-        count = len(names)
-        names |= {it for steps, text in texts if steps[-1] in names for it in _NAME_READ.findall(text)}
-    return [(steps, text) for steps, text in texts if steps[-1] in names or _OWN_RESOLVER.search(text)]
-
-
-def _texts_in(value: object, steps: Steps = ()) -> Iterator[tuple[Steps, str]]:
-    if isinstance(value, Mapping | list):
-        for key, member in value.items() if isinstance(value, Mapping) else enumerate(value):
-            yield from _texts_in(member, (*steps, key))
-    elif isinstance(value, str):
-        yield steps, value
+    names = names_of_code(tree)
+    return [
+        (steps, text) for steps, text in texts_in(tree) if steps[-1] in names or _OWN_RESOLVER.search(text)
+    ]

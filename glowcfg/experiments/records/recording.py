@@ -14,12 +14,12 @@ from pathlib import Path
 
 from glowcfg.composition.config import Config, snapshot_of
 from glowcfg.experiments.changes import as_stored, dotted, origins_in
-from glowcfg.experiments.metrics import metrics_of
+from glowcfg.experiments.masking import masked_tree, variables_read_by
 from glowcfg.experiments.records.commit import source_state
 from glowcfg.experiments.records.record_file import RECORD, RECORD_FILE, RunRecord
-from glowcfg.experiments.records.variables import variables_read_by
 from glowcfg.files import will_write
 from glowcfg.reads.verdict import Verdict
+from glowcfg.schema.secrecy import masked_setting
 
 _DISTRIBUTIONS = ("glowcfg", "hydra-core", "numpy", "onnx")
 
@@ -31,10 +31,11 @@ def record_of(program: str, command: str, config: Config) -> RunRecord:
     """
     snapshot = snapshot_of(config)
     if snapshot.registry.is_open:
-        values = as_stored(snapshot.root.written())
+        written = as_stored(snapshot.root.written())
+        values, variables = masked_tree(written), variables_read_by(written)
         origins = {dotted(steps): origin for steps, origin in origins_in(snapshot.root).items()}
     else:
-        values = config.to_dict()
+        values, variables = config.to_dict(), {}
         origins = {key: snapshot.origin(snapshot.registry.flags[key]) for key in snapshot.values}
     return RunRecord(
         program=program,
@@ -42,7 +43,7 @@ def record_of(program: str, command: str, config: Config) -> RunRecord:
         created=now(),
         config=values,
         origins={key: str(origin) for key, origin in origins.items()},
-        environment=variables_read_by(values) if snapshot.registry.is_open else {},
+        environment=variables,
         versions=versions(),
         processor=processor(),
         report=None,
@@ -62,20 +63,13 @@ def new_record(
     main = file or getattr(sys.modules.get("__main__"), "__file__", None)
     git = source_state(Path(main).absolute()) if main else None
     record = record_of(program, command, config)
-    return replace(record, arguments=list(arguments), config_name=config_name, git=git)
+    shown = [masked_setting(it) if snapshot_of(config).registry.is_open else it for it in arguments]
+    return replace(record, arguments=shown, config_name=config_name, git=git)
 
 
 def will_record(folder: Path) -> None:
     """Refuses a folder whose `record.json` is another program's, or is one that this command reads."""
     will_write(folder / RECORD_FILE, "--out", rf'"format"\s*:\s*"{RECORD.name}"')
-
-
-def keep_record(
-    folder: Path, record: RunRecord, status: int, returned: object, verdict: Verdict | None
-) -> Path:
-    result = {"status": status, "metrics": metrics_of(returned)}
-    RECORD.write(path := folder / RECORD_FILE, replace(record, report=report_of(verdict), result=result))
-    return path
 
 
 def report_of(verdict: Verdict | None) -> dict[str, object]:

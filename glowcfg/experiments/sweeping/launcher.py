@@ -1,13 +1,14 @@
 """Which of Hydra's launchers runs a sweep, as the command line chooses and sets it."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 from shutil import which
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 from glowcfg.errors import SettingsError, did_you_mean
+from glowcfg.experiments.sweeping.point_task import PointTask
 from glowcfg.files import user_path
 from glowcfg.host import usable_cores
 from glowcfg.schema.words import unquote
@@ -38,7 +39,7 @@ class Launcher(NamedTuple):
 
         A Hydra program keeps the ones that concern a single job.
         """
-        ours = r"hydra[./](launcher|sweep|mode|run\.dir)" if for_hydra else r"hydra[./]"
+        ours = r"hydra[./](launcher|sweep)" if for_hydra else r"hydra[./]"
         words = [it for it in request.words if it.style == "hydra" and re.match(ours, it.name)]
         request = request.with_words(word for word in request.words if word not in words)
         values = {word.name: unquote(word.value or "") for word in words}
@@ -46,8 +47,8 @@ class Launcher(NamedTuple):
         for word in words:
             if not _ACCEPTED.fullmatch(word.name) or "_target_" in word.typed[0]:
                 raise SettingsError(
-                    f"{word.name} cannot be set. A sweep takes {_LAUNCHER}=NAME, hydra.launcher.KEY=VALUE, "
-                    f"{_BATCH}=N and {_FOLDER}=DIR."
+                    f"{word.name} cannot be set. This command takes {_LAUNCHER}=NAME, "
+                    f"hydra.launcher.KEY=VALUE, {_BATCH}=N and {_FOLDER}=DIR."
                 )
         if not re.fullmatch(r"null|[1-9][0-9]*", values.get(_BATCH, "null")):
             raise SettingsError(f"{_BATCH} cannot be {values[_BATCH]!r}: expected an integer from 1.")
@@ -58,9 +59,13 @@ class Launcher(NamedTuple):
         launcher._check()
         return launcher, request
 
-    def launch(self, task: Callable[[Any], None], numbers: Sequence[int], folder: Path) -> None:
-        """Calls `task` for each number, wherever the launcher runs things. It reads `point` from a config."""
-        from glowcfg.experiments.sweeping import multirun  # late, since Hydra is slow to import
+    def launch(self, task: PointTask, numbers: Sequence[int], folder: Path) -> None:
+        """Runs the task for each number, wherever the launcher runs things."""
+        if not self.overrides:  # Hydra's own launcher is this loop, after half a second of imports
+            for number in numbers:
+                task.run(number)
+            return
+        from glowcfg.experiments.sweeping import multirun
 
         multirun.launch(self._all_overrides(), task, numbers, folder)
 

@@ -13,16 +13,18 @@ from typing import Any, NamedTuple
 from glowcfg.errors import Error
 from glowcfg.experiments.code import CodeLedger
 from glowcfg.experiments.locks import is_locked, locked
-from glowcfg.experiments.records.record_file import RECORD_FILE, RunRecord
+from glowcfg.experiments.records.record_file import RunRecord
 from glowcfg.experiments.sweeping.launcher import Launcher
 from glowcfg.experiments.sweeping.point_task import (
     CHANGED_FILE,
     SECRETS_VARIABLE,
     PointTask,
     finish,
+    has_finished,
+    result_of_point,
     write_job,
 )
-from glowcfg.experiments.sweeping.results import PointResult, lost_result, result_in
+from glowcfg.experiments.sweeping.results import PointResult, lost_result
 from glowcfg.experiments.trials.logs import STDOUT
 from glowcfg.experiments.trials.process import ending_on_signals
 from glowcfg.experiments.trials.programs import TrialOrder
@@ -36,7 +38,7 @@ class Launch(NamedTuple):
     folder: Path
     #: For a point's number: how to run it, and its record as far as that is known beforehand.
     order: Callable[[int], TrialOrder]
-    record: Callable[[int], RunRecord]
+    record: Callable[[int], RunRecord | None] = lambda number: None
     code: CodeLedger | None = None
     seconds: float | None = None
     strict: bool = False
@@ -44,10 +46,10 @@ class Launch(NamedTuple):
     def run(self, numbers: Sequence[int]) -> dict[int, PointResult]:
         with ending_on_signals():
             lost = self._launch(list(numbers))
-        paths = {number: self.folder / str(number) / RECORD_FILE for number in numbers}
+        folders = {number: self.folder / str(number) for number in numbers}
         return {
-            at: result_in(it) if it.exists() else lost_result(f"did not run: {lost}")
-            for at, it in paths.items()
+            number: result_of_point(folder) if has_finished(folder) else lost_result(f"did not run: {lost}")
+            for number, folder in folders.items()
         }
 
     def _launch(self, pending: list[int]) -> str:
@@ -63,7 +65,7 @@ class Launch(NamedTuple):
                 raise Error(f"the launcher {name} ran no point: {cause}")
             if not begun:
                 return f"the launcher {name} gave up: {cause}"
-            pending = [it for it in pending if not (self.folder / str(it) / RECORD_FILE).exists()]
+            pending = [it for it in pending if not has_finished(self.folder / str(it))]
         return f"the launcher {name} left no result. Do its machines share {self.folder}?"
 
     def _attempt(self, pending: list[int]) -> str | None:
@@ -75,6 +77,8 @@ class Launch(NamedTuple):
             try:
                 self.launcher.launch(task, pending, folder)
             except Exception as error:  # each launcher raises its own, and those of the library below it
+                if isinstance(error, Error) and not self.launcher.overrides:
+                    raise
                 cause = abridge(" ".join(str(error).split()), 400) or type(error).__name__
                 for number in pending:
                     self._record_if_lost(number, cause)
@@ -91,8 +95,9 @@ class Launch(NamedTuple):
         """Waits for a point that may still be running, and records its loss if it leaves no record itself."""
         folder = self.folder / str(number)
         with locked(folder):
-            if (folder / STDOUT).exists() and not (folder / RECORD_FILE).exists():
-                finish(folder, vars(self.record(number)), lost_result(f"its job was lost: {cause}"))
+            if (folder / STDOUT).exists() and not has_finished(folder):
+                record = self.record(number)
+                finish(folder, vars(record) if record else None, lost_result(f"its job was lost: {cause}"))
 
     @contextmanager
     def _jobs(self, pending: list[int]) -> Iterator[Path]:

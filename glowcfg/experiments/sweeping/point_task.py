@@ -3,49 +3,83 @@
 import json
 import os
 import platform
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from glowcfg.errors import Error
 from glowcfg.experiments.code import CodeLedger
+from glowcfg.experiments.formats import write_json
 from glowcfg.experiments.locks import is_locked, locked
 from glowcfg.experiments.records import recording as records
 from glowcfg.experiments.records.record_file import RECORD, RECORD_FILE, RunRecord
-from glowcfg.experiments.sweeping.results import PointResult
-from glowcfg.experiments.trials.jobs import TrialReport, job_from, take_outcome
+from glowcfg.experiments.sweeping.results import PointResult, result_in
+from glowcfg.experiments.trials.jobs import TrialJob, TrialReport, job_from, take_outcome
 from glowcfg.experiments.trials.process import Ending
 from glowcfg.experiments.trials.programs import TrialOrder
 from glowcfg.reads.verdict import sentences
+from glowcfg.schema.secrecy import masked, masked_setting
 
 #: Secrets reach a launcher's jobs in this variable, since some launchers write their tasks to files.
 SECRETS_VARIABLE = "GLOWCFG_SECRETS"
 #: A file among the jobs that names the program's file that has changed. No point starts after that.
 CHANGED_FILE = "changed"
+#: What a point that has no record leaves in its place, as a trial of a bisection does.
+_RESULT_FILE = ".result.json"
 
 
-def write_job(path: Path, order: TrialOrder, record: RunRecord, secrets: list[Any]) -> None:
-    """The file gets only the place of the order's secrets in `secrets`."""
-    values = order.job.values or {}
-    own = [{key: values[key] for key in order.secret_keys}, list(order.secrets)]
+class _Withheld(NamedTuple):
+    """The parts of an order that are in no file."""
+
+    #: By their places in the command.
+    words: dict[Any, str]
+    values: dict[str, Any]
+    edits: Sequence[Any]
+    texts: list[str]
+
+
+def write_job(path: Path, order: TrialOrder, record: RunRecord | None, secrets: list[Any]) -> None:
+    """What holds a secret goes in `secrets`, and the file gets only its place there."""
+    job = order.job or TrialJob()
+    values = job.values or {}
+    words = {at: word for at, word in enumerate(order.command) if _shows_secret(word, order.secrets)}
+    own = _Withheld(words, {key: values[key] for key in order.secret_keys}, [], list(order.secrets))
+    if order.secrets:
+        own, job = own._replace(edits=job.edits), replace(job, edits=[])
     if any(own) and own not in secrets:
         secrets.append(own)
-    public = order.job.values and {key: it for key, it in values.items() if key not in order.secret_keys}
+    public = job.values and {key: it for key, it in values.items() if key not in order.secret_keys}
     fields = {
-        "command": order.command,
-        "job": replace(order.job, values=public),
+        "command": [None if at in words else word for at, word in enumerate(order.command)],
+        "job": order.job and replace(job, values=public),
         "record": record,
         "secrets": secrets.index(own) if any(own) else None,
     }
     path.write_text(json.dumps(fields, default=vars))
 
 
-def finish(folder: Path, record: dict[str, Any], result: PointResult) -> None:
-    """A point has finished if, and only if, it has a record."""
+def _shows_secret(word: str, secrets: Sequence[str]) -> bool:
+    return masked(word, secrets) != word or (bool(secrets) and masked_setting(word) != word)
+
+
+def finish(folder: Path, record: dict[str, Any] | None, result: PointResult) -> None:
+    if record is None:
+        write_json(folder / _RESULT_FILE, result)
+        return
     processor = record["processor"] | records.processor()
     ending = {"created": records.now(), "processor": processor, "result": result}
     RECORD.write_fields(folder / RECORD_FILE, record | ending)
+
+
+def has_finished(folder: Path) -> bool:
+    return (folder / RECORD_FILE).exists() or (folder / _RESULT_FILE).exists()
+
+
+def result_of_point(folder: Path) -> PointResult:
+    path = folder / _RESULT_FILE
+    return PointResult(**json.loads(path.read_bytes())) if path.exists() else result_in(folder / RECORD_FILE)
 
 
 @dataclass(frozen=True)
@@ -63,11 +97,14 @@ class PointTask:
     strict: bool
 
     def __call__(self, hydra_config: Any) -> None:
-        folder = self.folder / str(hydra_config.point)
+        self.run(hydra_config.point)
+
+    def run(self, number: int) -> None:
+        folder = self.folder / str(number)
         # The point's keeper inherits the lock, so a sweep that resumes waits until the point is gone.
         with locked(folder) as lock:
             job_file = self.jobs / folder.name
-            if self._is_wanted(job_file) and not (folder / RECORD_FILE).exists() and self._has_same_code():
+            if self._is_wanted(job_file) and not has_finished(folder) and self._has_same_code():
                 self._run(job_file, folder, lock)
 
     def _is_wanted(self, job_file: Path) -> bool:
@@ -98,7 +135,7 @@ class PointTask:
         take_outcome(folder)  # an earlier attempt's
         ending, outcome = process.run(), take_outcome(folder)
         if self._is_wanted(job_file) and self._has_same_code(outcome.code):
-            record = fields["record"] | outcome.fields
+            record = fields["record"] and fields["record"] | outcome.fields
             finish(folder, record, self._result(ending, outcome))
 
     def _result(self, ending: Ending, outcome: TrialReport) -> PointResult:
@@ -121,10 +158,13 @@ class PointTask:
 
 
 def _order_in(fields: dict[str, Any]) -> TrialOrder:
-    job = job_from(fields["job"])
-    if fields["secrets"] is None:
-        return TrialOrder(fields["command"], job)
-    if SECRETS_VARIABLE not in os.environ:
-        raise Error("secrets reach a job through its environment, which this launcher does not pass on")
-    values, texts = json.loads(os.environ[SECRETS_VARIABLE])[fields["secrets"]]
-    return TrialOrder(fields["command"], replace(job, values={**(job.values or {}), **values}), secrets=texts)
+    own = _Withheld({}, {}, [], [])
+    if fields["secrets"] is not None:
+        if SECRETS_VARIABLE not in os.environ:
+            raise Error("secrets reach a job through its environment, which this launcher does not pass on")
+        own = _Withheld(*json.loads(os.environ[SECRETS_VARIABLE])[fields["secrets"]])
+    command = [own.words.get(str(at), word) for at, word in enumerate(fields["command"])]
+    if job := fields["job"]:
+        values = job["values"] | own.values if own.values else job["values"]
+        job = job_from(job | {"values": values, "edits": own.edits or job["edits"]})
+    return TrialOrder(command, job, secrets=own.texts)

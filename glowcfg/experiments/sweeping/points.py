@@ -13,15 +13,18 @@ from glowcfg.composition.config import C, Config, snapshot_of
 from glowcfg.composition.tree import node_at
 from glowcfg.errors import Error, SettingsError
 from glowcfg.experiments.changes import as_stored
+from glowcfg.experiments.masking import masked_tree, secret_texts
 from glowcfg.experiments.sweeping.syntax import Values, swept_values
 from glowcfg.phrases import abridge
 from glowcfg.problems import Problems, SettingsWarning, warn
 from glowcfg.schema.containers import Listing
 from glowcfg.schema.definition import MASK, Definition, Scalar
+from glowcfg.schema.node import typed_as_word
 from glowcfg.schema.registry import split_key
 from glowcfg.schema.scalars import String
 from glowcfg.schema.words import is_bracketed, unquote
-from glowcfg.sources.command_line import Request, hydra_word
+from glowcfg.sources.command_line import Request, Word, hydra_word
+from glowcfg.sources.overrides import shown_words
 
 MAX_POINTS = 10_000
 _MAX_MISTAKES = 10
@@ -78,9 +81,7 @@ def points_of(
                     break
                 continue
             points.append(point)
-            labels.append(
-                " ".join(f"{it.name}={_shown(it, text)}" for it, text in zip(axes, texts, strict=True))
-            )
+            labels.append(" ".join(_shown(composer, point.request.words[it.position]) for it in axes))
             checked(len(points), count)
     problems.refuse()
     _refuse_twins(points, labels)
@@ -98,10 +99,17 @@ def point_at(
     """That with one value for each axis."""
     words, chosen = list(request.words), list(zip(axes, texts, strict=True))
     for axis, text in chosen:
+        if axis.definition is None and _looks_like_no_name(text):
+            text = f"'{text}'"
         words[axis.position] = hydra_word(words[axis.position].name, text, words[axis.position].prefix)
     composition = compose(request.with_words(words))
     settings = {axis.name: _plain(axis, text, composition.config) for axis, text in chosen}
     return SweepPoint(settings, request.with_words(words), composition)
+
+
+def _looks_like_no_name(option: str) -> bool:
+    """Hydra would take the option `50` for a number, unless it has quotes."""
+    return isinstance(typed_as_word(option), int | float)
 
 
 def would_sweep(composer: Composer[Any], request: Request) -> bool:
@@ -165,13 +173,13 @@ def _plain(axis: SweptSetting, text: str, config: Config) -> object:
     snapshot = snapshot_of(config)
     if snapshot.registry.is_open:  # as it is written, like the point's record
         node = node_at(snapshot.root, split_key(axis.name))
-        return as_stored(node.written()) if node else unquote(text)
+        return masked_tree(as_stored(node.written()) if node else unquote(text), axis.name)
     definition, value = snapshot.lookup(axis.name)
     return definition.plain(value)
 
 
-def _shown(axis: SweptSetting, text: str) -> str:
-    return MASK if axis.definition and axis.definition.holds_secrets else abridge(text)
+def _shown(composer: Composer[Any], word: Word) -> str:
+    return abridge(shown_words(word, composer.registry)[0])
 
 
 def _refuse_twins(points: Sequence[SweepPoint[Any]], labels: Sequence[str]) -> None:
@@ -187,7 +195,7 @@ def _refuse_twins(points: Sequence[SweepPoint[Any]], labels: Sequence[str]) -> N
 def _identity(point: SweepPoint[Any]) -> Hashable:
     snapshot = snapshot_of(point.config)
     if snapshot.registry.is_open:  # such a program can also see Hydra's settings, and which options it got
-        return repr(point.settings)
+        return repr([point.settings, secret_texts(point.config)])
     flags = snapshot.registry.flags
     return frozenset((key, _meaning(flags[key], value)) for key, value in snapshot.changed().items())
 

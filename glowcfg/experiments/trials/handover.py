@@ -10,6 +10,7 @@ from glowcfg.composition.config import C, Config, config_of, snapshot_of
 from glowcfg.composition.interpolation import Reading
 from glowcfg.composition.tree import node_at
 from glowcfg.experiments.changes import origins_in
+from glowcfg.experiments.masking import secret_texts
 from glowcfg.experiments.metrics import metrics_of
 from glowcfg.experiments.trials.hosting import RUNS, Hosted
 from glowcfg.experiments.trials.jobs import TrialJob, TrialReport, own_job
@@ -41,11 +42,6 @@ def values_of(config: Config) -> dict[str, Any]:
 def secret_keys(config: Config) -> list[str]:
     snapshot = snapshot_of(config)
     return [key for key in snapshot.given if snapshot.registry.flags[key].holds_secrets]
-
-
-def secret_texts(config: Config) -> list[str]:
-    """What to mask in a trial's words. A secret that is off, 0 or empty says nothing, and is everywhere."""
-    return [str(secret) for secret in snapshot_of(config).secrets() if secret and secret is not True]
 
 
 def config_in(values: Mapping[str, Any], composer: Composer[C]) -> C:
@@ -81,7 +77,8 @@ class _Trial(Hosted):
 
     def _report(self) -> None:
         if os.getpid() == self._process:
-            self.job.report(TrialReport(metrics_of(self.returned), self.verdict and self.verdict.to_report()))
+            metrics = metrics_of(self.returned, secret_texts(self.config) if self.config else ())
+            self.job.report(TrialReport(metrics, self.verdict and self.verdict.to_report()))
 
 
 def parsed_in_trial(composer: Composer[C], line: Sequence[str]) -> tuple[C, list[str]] | None:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from glowcfg.phrases import abridge, size
-from glowcfg.schema.definition import MASK
+from glowcfg.schema.secrecy import masked
 
 STDOUT, STDERR = "stdout.log", "stderr.log"
 #: How much of its start and of its end a log keeps.
@@ -14,7 +14,6 @@ HEAD_BYTES, TAIL_BYTES = 16 * 2**20, 4 * 2**20
 #: How Python names an exception, and how Hydra quotes one.
 EXCEPTION = re.compile(r"[\w.]*(?:Error|Exception)\b(?=[:(]|$)")
 _SEARCHED_BYTES = 2**16
-_DISTINCTIVE_LENGTH = 6
 
 
 class BoundedLog:
@@ -51,17 +50,6 @@ def complaint_in(log: Path, secrets: Sequence[str]) -> str | None:
     lines = _last_lines(log, secrets)[-30:]
     found = [line for line in lines if EXCEPTION.match(line)] or lines
     return abridge(found[-1], 300) if found else None
-
-
-def masked(text: str, secrets: Sequence[str]) -> str:
-    """A short secret, such as a PIN, is masked only where it stands alone, and not within other numbers."""
-    for secret in sorted(filter(None, secrets), key=len, reverse=True):
-        for spelling in (repr(secret)[1:-1], secret):
-            pattern = re.escape(spelling)
-            if len(secret) < _DISTINCTIVE_LENGTH:
-                pattern = rf"(?<![^\W_])(?<!\d\.){pattern}(?![^\W_]|\.\d)"
-            text = re.sub(pattern, MASK, text)
-    return text
 
 
 def _last_lines(log: Path, secrets: Sequence[str]) -> list[str]:

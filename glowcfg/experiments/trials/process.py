@@ -17,7 +17,7 @@ from typing import NamedTuple
 from glowcfg.errors import Error
 from glowcfg.experiments.trials.hosting import JOB_VARIABLE
 from glowcfg.experiments.trials.jobs import FOLDER_VARIABLE, pipe_name
-from glowcfg.experiments.trials.logs import EXCEPTION, STDERR, STDOUT, BoundedLog, complaint_in, last_line
+from glowcfg.experiments.trials.logs import STDERR, STDOUT, BoundedLog, complaint_in, last_line
 
 _KEEPER = (sys.executable, "-I", "-S", str(Path(__file__).with_name("keeper.py")))
 #: Signals that come from outside, and say nothing about the trial.
@@ -53,15 +53,6 @@ class Ending(NamedTuple):
     @property
     def was_stopped(self) -> bool:
         return self.overran is None and (-self.status in _STOPS or self.status - 128 in _STOPS)
-
-    def is_like(self, other: "Ending") -> bool:
-        """Whether both have the same status and kind of exception. The words may quote a setting."""
-        if self.overran or other.overran:
-            return self.overran == other.overran
-        kinds = [
-            found and found[0] for found in (EXCEPTION.match(it.complaint or "") for it in (self, other))
-        ]
-        return self.status == other.status and kinds[0] == kinds[1]
 
 
 class Process(NamedTuple):

@@ -9,9 +9,10 @@ from glowcfg.composition.composer import Composer, Composition
 from glowcfg.composition.config import Config
 from glowcfg.errors import SettingsError
 from glowcfg.experiments.code import imported_files
+from glowcfg.experiments.masking import secret_texts
 from glowcfg.experiments.records.record_file import RunRecord
 from glowcfg.experiments.records.recording import new_record
-from glowcfg.experiments.trials.handover import secret_keys, secret_texts, values_of
+from glowcfg.experiments.trials.handover import secret_keys, values_of
 from glowcfg.experiments.trials.jobs import FOLDER_VARIABLE, Edit, TrialJob
 from glowcfg.experiments.trials.process import Process
 from glowcfg.sources.command_line import Request, Word
@@ -29,7 +30,8 @@ class TrialOrder:
     """All that it takes to run one trial, on any machine."""
 
     command: Sequence[str]
-    job: TrialJob
+    #: None for an executable that knows nothing of glowcfg.
+    job: TrialJob | None
     #: The keys of the job's values that must never be on a disk, and the texts that must not be shown.
     secret_keys: Sequence[str] = ()
     secrets: Sequence[str] = ()
@@ -39,7 +41,7 @@ class TrialOrder:
         return cls(command, TrialJob(values_of(config), **job), secret_keys(config), secret_texts(config))
 
     def process(self, folder: Path) -> Process:
-        return Process(self.command, folder, self.job.encoded(folder), secrets=self.secrets)
+        return Process(self.command, folder, self.job and self.job.encoded(folder), secrets=self.secrets)
 
 
 @dataclass(frozen=True)
@@ -90,10 +92,12 @@ class App:
 
     def order(self, config: Config, arguments: Sequence[str]) -> TrialOrder:
         if self.is_hydra:
-            return self.hydra_order(arguments)
+            return self.hydra_order(arguments, secret_texts(config))
         return TrialOrder.of([*self.command, *arguments], config, arguments=arguments)
 
-    def hydra_order(self, overrides: Sequence[str], edits: Sequence[Edit] = ()) -> TrialOrder:
+    def hydra_order(
+        self, overrides: Sequence[str], secrets: Sequence[str], edits: Sequence[Edit] = (), **job: Any
+    ) -> TrialOrder:
         """Such a program is not handed its configuration. It composes for itself, and makes the edits.
 
         They are also on its line where Hydra takes them, for a program that starts itself again on each GPU.
@@ -101,7 +105,7 @@ class App:
         spelt = [override for edit in edits if (override := self._as_override(edit))]
         if spelt and self.can_compose(self.composer.request_for([*overrides, *spelt])):
             overrides = [*overrides, *spelt]
-        return TrialOrder([*self.command, *overrides], TrialJob(edits=edits))
+        return TrialOrder([*self.command, *overrides], TrialJob(edits=edits, **job), secrets=secrets)
 
     def _as_override(self, edit: Edit) -> str | None:
         """None for a key that an override cannot name, or that Hydra would take for a group."""

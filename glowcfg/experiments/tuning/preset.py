@@ -10,6 +10,7 @@ from glowcfg.composition.search_path import DEFAULT_OPTION, PRESET
 from glowcfg.composition.tree import REMOVED
 from glowcfg.errors import Error
 from glowcfg.experiments.changes import Change, with_changes
+from glowcfg.experiments.masking import masked_tree
 from glowcfg.experiments.sweeping.points import SweepPoint, SweptSetting
 from glowcfg.files import replacing, will_write
 from glowcfg.output.export import escaped, yaml_lines, yaml_value
@@ -61,6 +62,15 @@ def preset_text(point: SweepPoint[Config], axes: Sequence[SweptSetting]) -> str:
             changes.append(_setting(tree, split_key(axis.name)))
     lines = [*(["defaults:", *entries] if entries else []), *yaml_lines(with_changes({}, changes))]
     return "".join(f"{line}\n" for line in lines)
+
+
+def is_secret(point: SweepPoint[Config], axis: SweptSetting) -> bool:
+    """Whether the axis would put a secret in a Hydra program's preset, where a mask loads as text."""
+    snapshot = snapshot_of(point.config)
+    if axis.definition is None or not snapshot.registry.is_open:
+        return False
+    change = _setting(snapshot.root.written(), split_key(axis.name))
+    return bool(masked_tree(change.after, change.key) != change.after)
 
 
 def _setting(tree: Any, names: Sequence[str]) -> Change:

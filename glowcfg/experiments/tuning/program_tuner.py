@@ -23,14 +23,14 @@ from glowcfg.experiments.sweeping.program_sweep import Terms, code_of, order_of,
 from glowcfg.experiments.sweeping.results import PointResult, Sweep, SweepRow
 from glowcfg.experiments.sweeping.running import write_results
 from glowcfg.experiments.trials.programs import App
-from glowcfg.experiments.tuning.preset import check_name, preset_path, preset_text, write_preset
+from glowcfg.experiments.tuning.preset import check_name, is_secret, preset_path, preset_text, write_preset
 from glowcfg.experiments.tuning.ranges import ranges_in
 from glowcfg.experiments.tuning.study import give_up, require_optuna, studying
 from glowcfg.output.table import is_same
 from glowcfg.phrases import counted
 from glowcfg.problems import warn
 from glowcfg.sources.command_line import Request, Word, hydra_word
-from glowcfg.sources.overrides import argument_origin
+from glowcfg.sources.overrides import shown_words
 
 if TYPE_CHECKING:
     from optuna import Study, Trial
@@ -156,7 +156,9 @@ class ProgramTuner:
                 raise SettingsError(f"cannot tune, since {self._why_no_result(table)}")
             return None
         best, point, out = table.rows[number], self._points[number], table.folder.parent
-        aim, fixed = "highest" if self._goal.maximizes else "lowest", self._fixed()
+        aim = "highest" if self._goal.maximizes else "lowest"
+        withheld = [it.axis for it in self._ranges if is_secret(point, it.axis)]
+        fixed = self._fixed([point.request.words[axis.position] for axis in withheld])
         comments = [
             f"The {aim} {self._goal.metric} found for {self._app.name}: {best.measures[self._goal.metric]}."
         ]
@@ -164,7 +166,7 @@ class ProgramTuner:
         path = preset_path(out, name)
         write_preset(
             path,
-            preset_text(point, [it.axis for it in self._ranges]),
+            preset_text(point, [it.axis for it in self._ranges if it.axis not in withheld]),
             comments,
             is_for_hydra=self._app.is_hydra,
         )
@@ -194,15 +196,14 @@ class ProgramTuner:
         searched = {it.axis.position for it in self._ranges}
         return [word for at, word in enumerate(self._request.words) if at not in searched]
 
-    def _fixed(self) -> list[str]:
-        """The rest of the line, with secrets masked."""
+    def _fixed(self, withheld: Sequence[Word]) -> list[str]:
+        """The rest of the line and what the preset cannot hold, with secrets masked."""
         request, registry = self._request, snapshot_of(self._points[0].config).registry
         fixed = [*self._app.search, *(f"--config={file}" for file in request.files)]
         fixed += [f"--config-dir={folder}" for folder in reversed(request.folders)]
         fixed += [f"--config-name={request.config_name}"] if request.config_name else []
-        for word in self._fixed_words():
-            is_secret = word.value is not None and registry.holds_secrets(word.name)
-            fixed += [argument_origin(word, registry).source] if is_secret else word.typed
+        for word in [*self._fixed_words(), *withheld]:
+            fixed += shown_words(word, registry)
         return fixed
 
     def _why_no_result(self, table: Sweep[SweepRow]) -> str:
