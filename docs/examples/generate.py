@@ -1,18 +1,17 @@
-"""python generate.py MODEL TOKENIZER.json PROMPT [SETTING ...]"""
+"""python generate.py MODEL TOKENIZER PROMPT [SETTING ...]"""
 
 import sys
 
 import numpy as np
-from tokenizers import Tokenizer
+from transformers import AutoTokenizer
 
 import glowcfg
 
 MOST_TOKENS = 100
 
-model, tokenizer_file, prompt, *settings = sys.argv[1:]
+model, tokenizer_name, prompt, *settings = sys.argv[1:]
 network = glowcfg.compile(model, glowcfg.compose(settings))
-tokenizer = Tokenizer.from_file(tokenizer_file)
-special = {token for token, added in tokenizer.get_added_tokens_decoder().items() if added.special}
+tokenizer = AutoTokenizer.from_pretrained(tokenizer_name)
 
 # The cache has the keys and values of earlier tokens, as [batch, heads, tokens, size]. It starts empty.
 cache = {
@@ -20,7 +19,7 @@ cache = {
     for name, spec in network.inputs.items()
     if name.startswith("past_key_values.")
 }
-tokens, seen = tokenizer.encode(prompt).ids, 0
+tokens, seen = tokenizer.encode(prompt), 0
 for _ in range(MOST_TOKENS):
     inputs = {"input_ids": [tokens[seen:]], "attention_mask": [[1] * len(tokens)], **cache}
     if "position_ids" in network.inputs:
@@ -29,6 +28,6 @@ for _ in range(MOST_TOKENS):
     cache = {name: outputs[name.replace("past_key_values", "present")] for name in cache}
     seen = len(tokens)
     tokens.append(int(outputs["logits"][0, -1].argmax()))
-    if tokens[-1] in special:  # such as the end of the text
+    if tokens[-1] == tokenizer.eos_token_id:
         break
-print(tokenizer.decode(tokens))
+print(tokenizer.decode(tokens, skip_special_tokens=True))

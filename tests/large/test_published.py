@@ -76,14 +76,11 @@ def test_smollm_in_four_bits(models):
 
 
 def test_the_manual_generates_text(models):
-    from tokenizers import Tokenizer
+    from transformers import AutoTokenizer
 
-    path, words = (
-        models / "smollm_q4.onnx",
-        downloaded("HuggingFaceTB/SmolLM2-135M-Instruct", "tokenizer.json"),
-    )
-    tokenizer, prompt = Tokenizer.from_file(words), "Once upon a time"
-    theirs = generation(partial(session(path).run, None), tokenizer.encode(prompt).ids)
+    path, words = models / "smollm_q4.onnx", "HuggingFaceTB/SmolLM2-135M-Instruct"
+    tokenizer, prompt = AutoTokenizer.from_pretrained(words), "Once upon a time"
+    theirs = generation(partial(session(path).run, None), tokenizer.encode(prompt))
     opening = prompt + tokenizer.decode([token for token, _ in islice(theirs, 4)])
     assert call(sys.executable, ROOT / "docs/examples/generate.py", path, words, prompt).startswith(opening)
 
