@@ -23,6 +23,14 @@ class Uses:
         #: What came from pipes, which cannot be read twice.
         self.piped = dict(piped or {})
 
+    def emptied(self) -> list[Path]:
+        """The files that had content when they were read, and now have none."""
+        return [
+            path
+            for path, stamp in self.stamps.items()
+            if _size_in(stamp) and _size_in(stamp_of(path)) == 0 and path.is_file()
+        ]
+
 
 _uses: ContextVar[Uses | None] = ContextVar("glowcfg files in use", default=None)
 
@@ -45,6 +53,10 @@ def stamp_of(path: Path) -> Stamp:
     if not (stat.S_ISREG(status.st_mode) or stat.S_ISDIR(status.st_mode)):
         return ()
     return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def _size_in(stamp: Stamp) -> int | None:
+    return stamp[2] if stamp else None
 
 
 def note_use(path: Path) -> None:

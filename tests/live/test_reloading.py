@@ -82,6 +82,23 @@ def test_a_bad_file_changes_nothing_and_says_why(text, reason):
     assert shop.current() is before
 
 
+@pytest.mark.filterwarnings("ignore:.*sets nothing")
+@pytest.mark.parametrize(
+    ("file", "text"),
+    [("shop.toml", "token = 't'"), (".env", "SHOP_TOKEN=t"), ("secrets/token", "t")],
+)
+def test_a_write_that_left_nothing_resets_no_flag(file, text):
+    shop = started("name = 'a'")
+    write(file, text)
+    shop.reload()
+    Path(file).write_bytes(b"")
+    assert f"{file} has become empty" in refusal(shop.reload)
+    assert shop.current().token == "t"
+    Path(file).write_bytes(b"\n")
+    assert shop.reload() == ["token"]
+    assert shop.current().token == ""
+
+
 def test_a_required_flag_cannot_lose_its_value():
     application = Application(secrets_dir="secrets")
     key = application.define("key", REQUIRED, "A key.", type=str)
@@ -139,7 +156,7 @@ def test_a_callback_hears_of_its_own_keys_once_for_each_change():
     cancel()
     shop.set_flags({"pool.most": 3, "labels.other": "x"})
     with shop.override({"pool.most": 4}):
-        write("shop.toml", "")
+        write("shop.toml", "\n")
         shop.reload()
     assert heard == [("labels.team", 3)]
     assert "Did you mean pool.most?" in refusal(shop.on_change, print, "pool.mots")
@@ -220,6 +237,8 @@ def test_the_watcher_applies_an_edit_and_says_once_what_is_wrong_with_a_bad_one(
     time.sleep(0.1)
     assert len(caplog.records) == 1
     assert "a.yaml:2: port is start-up only" in caplog.text
+    Path("a.yaml").write_bytes(b"")
+    eventually(lambda: "a.yaml has become empty" in caplog.text)
     write("a.yaml", "name: c")
     eventually(lambda: names == ["c"])
     write("secrets/name", "d")

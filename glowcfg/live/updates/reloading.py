@@ -21,6 +21,7 @@ def reload_flags(
             before, recipe = flags.process_wide("reload(): the configuration"), flags.recipe
             if recipe is None:  # no file had a say, or a sweep has fixed the values
                 return []
+            _refuse_emptied(recipe.uses)
             uses = uses or Uses()
             uses.piped = recipe.uses.piped
             with recording(uses):
@@ -33,6 +34,16 @@ def reload_flags(
         flags.install(after)
         has_changed(flags, before)
     return changed_keys(snapshot_of(before), snapshot_of(after))
+
+
+def _refuse_emptied(uses: Uses) -> None:
+    """`render > file` leaves nothing when `render` fails. That must not reset a running service."""
+    problems = Problems()
+    for path in uses.emptied():
+        problems.add(
+            None, f"{path} has become empty, as after a failed write. If you mean that, give it a blank line."
+        )
+    problems.refuse()
 
 
 def _composed(flags: LiveFlags[Any], recipe: Recipe, before: Config) -> Config:
