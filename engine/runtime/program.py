@@ -140,14 +140,17 @@ class ModelProgram:
 
     def release(self) -> None:
         """Gives the devices' memory back, for good."""
+        planners = self.planner, *self.planners.values()
         with self.machine.provisioning:
             self.workshop.is_released, self.workshop.weights, self.latest = True, {}, None
             self.workshop.holdings.release()
             self.performed = None
-            for planner in (self.planner, *self.planners.values()):
+            for planner in planners:
                 planner.forget_dropped_plans()
         if self.traces:
             self.traces.flush()
+        for planner in planners:
+            planner.model.discard_weights()
 
     def _script(self) -> ModelScript | None:
         """None if the model needs no cut, or if the settings speak of its function as a whole."""

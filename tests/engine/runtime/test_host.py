@@ -11,6 +11,7 @@ import tracemalloc
 from concurrent.futures import ThreadPoolExecutor, wait
 
 import numpy as np
+import onnx
 import pytest
 
 import glowcfg
@@ -372,6 +373,25 @@ def test_an_evicted_plan_and_a_removed_network_give_real_memory_back():
             assert tracemalloc.get_traced_memory()[0] < 4e6
     finally:
         tracemalloc.stop()
+
+
+def test_a_removed_network_keeps_no_packed_weights(tmp_path):
+    source = model("m (float[N, 2100] x) => (float[N, 2100] y) { y = MatMul (x, w) }")
+    weight = np.tile(normal(2100), (2100, 1))  # too large for a slab, which tracemalloc cannot see
+    source.graph.initializer.append(onnx.numpy_helper.from_array(weight, "w"))
+    onnx.save(source, tmp_path / "m.onnx")
+    host = glowcfg.Host(config())
+    tracemalloc.start()
+    try:
+        network = host.add("m", tmp_path / "m.onnx", dims={"N": 1})
+        assert 1 < tracemalloc.get_traced_memory()[0] / weight.nbytes < 1.2
+        host.remove("m")
+        gc.collect()
+        assert tracemalloc.get_traced_memory()[0] / weight.nbytes < 0.2
+    finally:
+        tracemalloc.stop()
+    with pytest.raises(glowcfg.HostError, match="was removed"):
+        network.seeded_inputs({"N": 1})
 
 
 def test_several_devices_share_the_cores():
