@@ -7,7 +7,7 @@ from glowcfg.engine.backends.cpu.native import lib
 from glowcfg.engine.backends.cpu.recognition import is_float32
 from glowcfg.engine.backends.cpu.steps.factors import Factors, describe, flipped, pieces
 from glowcfg.engine.backends.cpu.steps.products import has_lines
-from glowcfg.engine.backends.cpu.views import View, offsets
+from glowcfg.engine.backends.cpu.views import View, length, offsets
 from glowcfg.engine.ir import Node
 from glowcfg.engine.passes.builders import broadcast, reshaped
 from glowcfg.engine.passes.driver import Context, new_pass, rewrite
@@ -151,14 +151,15 @@ def _attention(node: FusedAttention, plan: Builder, *operands: View) -> View:
     if mask and not has_lines(mask.grouped([], [2])):
         mask = plan.dense(mask)
 
-    result = View.fresh(node.type.dtype, node.dims)
     lhs, rhs, values = (views[each] for each in (*scoring.operands, mixing.operands[1]))
     if queries == 1 and has_lines(flipped(rhs)) and has_lines(values):
+        result = View.fresh(node.type.dtype, node.dims)
         _single_query(
             plan, lhs if has_lines(lhs) else plan.dense(lhs), flipped(rhs), values, mask, node, result
         )
         return result
 
+    result = _laid_out_like(lhs, node.dims[2])
     stride = _line_stride(keys)
     rows = _rows_at_a_time(queries, stride, plan.processor.tile.rows)
     # The kernel puts its own block in place of these scores, and reads only the first `rows` of their table.
@@ -189,6 +190,16 @@ def _attention(node: FusedAttention, plan: Builder, *operands: View) -> View:
         mask_rows=offsets(mask.axes[1]) if mask else None,
     )
     return result
+
+
+def _laid_out_like(queries: View, width: int) -> View:
+    """A fresh result. Heads that are side by side stay so, as the next step will join them again."""
+    batches, count, depth = queries.dims
+    if not queries.axes[0] or not same(queries.strides[0], depth):
+        return View.fresh(queries.dtype, (batches, count, width))
+    *outer, (heads, _) = queries.axes[0]
+    by_query = View.fresh(queries.dtype, (length(tuple(outer)), heads, count, width), (0, 2, 1, 3))
+    return by_query.grouped([0, 1], [2], [3])
 
 
 def _single_query(

@@ -12,7 +12,7 @@ from glowcfg.engine.backends.cpu.winograd import WinogradConvolution
 from glowcfg.engine.flags import GlowConfig
 from glowcfg.engine.journal import Journal
 from glowcfg.engine.passes import specialize
-from tests.engine.backends.harness import Graph, assert_close
+from tests.engine.backends.harness import Graph, assert_close, build_plan
 
 
 def specialized(graph, processor, only, *roots, tolerance=2e-5):
@@ -333,3 +333,16 @@ def test_near_misses_of_attention(graph, processor):
     assert "FusedAttention" not in kinds(
         specialized(graph, processor, "FuseAttention", *roots, tolerance=1e-3)
     )
+
+
+@pytest.mark.parametrize("images", [1, 3])
+def test_heads_that_were_side_by_side_are_joined_again_without_a_copy(graph, processor, images):
+    def heads(width, order):
+        apart = ir.Transpose(graph.input(images, 11, 4, width), order)
+        return ir.Reshape(apart, (images * 4, *apart.dims[2:]))
+
+    scores = ir.BatchMatMul(heads(8, (0, 2, 1, 3)), heads(8, (0, 2, 3, 1)))
+    mixed = ir.BatchMatMul(ir.SoftMax(scores, 2), heads(5, (0, 2, 1, 3)))
+    joined = ir.Transpose(ir.Reshape(mixed, (images, 4, 11, 5)), (0, 2, 1, 3))
+    plan = build_plan(specialized(graph, processor, "FuseAttention", joined), processor)
+    assert [step.kernel for step in plan.steps] == ["pack", "pack", "attention"]
