@@ -17,14 +17,14 @@ from glowcfg.engine.backends.cpu.steps.movement import padded
 from glowcfg.engine.backends.cpu.steps.products import Epilogue, at_precision, emit_product, multiply
 from glowcfg.engine.backends.cpu.steps.sliding import can_slide, is_depthwise, slide
 from glowcfg.engine.backends.cpu.views import View
-from glowcfg.engine.symbolic import deferred
+from glowcfg.engine.symbolic import deferred, varies
 
 
 def channels_last(
     plan: Builder, image: View, margins: Sequence[tuple[int, int]] = (), value: int = 0
 ) -> View:
     """The padded image, with one stride for each axis and its channels adjacent."""
-    if any(map(any, margins)):
+    if varies(*margins) or any(map(any, margins)):
         return padded(plan, image, [(0, 0), *margins, (0, 0)], literal(value, image.dtype))
     is_ready = image.is_strided and image.axes[-1] in ((), ((image.dims[-1], 1),))
     return image if is_ready else plan.dense(image)
