@@ -40,24 +40,34 @@ INLINE void add_bias(int rows, int vectors, int64_t columns, const sweep *s,
         each_sum (i, j) sums[i][j] += load_up_to(s->bias + j * LANES, columns_in(j, vectors, columns));
 }
 
+INLINE void write_tile(bool clips, int rows, int vectors, int64_t columns, const sweep *s,
+                       const int64_t *c_rows, vec sums[TILE_ROWS][TILE_VECTORS]) {
+    float *corner = s->c, low = s->low, high = s->high, *lines[TILE_ROWS] = {0};
+    unrolled_for (int i = 0; i < TILE_ROWS; i++)
+        if (i < rows) lines[i] = corner + c_rows[i];
+    each_sum (i, j) {
+        vec result = clips ? clip(sums[i][j], low, high) : sums[i][j];
+        store_up_to(lines[i] + j * LANES, result, columns_in(j, vectors, columns));
+    }
+}
+
 /* After the last block of the depth, this first adds the residual and applies the activation.
  * Each choice is made once for the whole tile, since a shallow product spends much of its time here. */
 INLINE void store_tile(int rows, int vectors, int64_t columns, const sweep *s, int64_t row,
                        vec sums[TILE_ROWS][TILE_VECTORS]) {
     const int64_t *c_rows = s->c_rows + row;
     if (s->residual) add_tile(rows, vectors, columns, sums, s->residual, c_rows);
-    if (s->activation == GC_OP_CLIP) {
-        each_sum (i, j) sums[i][j] = clip(sums[i][j], s->low, s->high);
-    } else if (s->activation != GC_OP_NONE) {
+    if (s->activation == GC_OP_NONE) {
+        write_tile(false, rows, vectors, columns, s, c_rows, sums);
+    } else if (s->activation == GC_OP_CLIP) {
+        write_tile(true, rows, vectors, columns, s, c_rows, sums);
+    } else {
         float staged[TILE_ROWS * TILE_COLUMNS];
         each_sum (i, j) store(staged + i * columns + j * LANES, sums[i][j]);
         activate(&s->gemm->activation, staged, rows * columns);
         each_sum (i, j) sums[i][j] = load(staged + i * columns + j * LANES);
+        write_tile(false, rows, vectors, columns, s, c_rows, sums);
     }
-    float *lines[TILE_ROWS] = {0};
-    unrolled_for (int i = 0; i < TILE_ROWS; i++)
-        if (i < rows) lines[i] = s->c + c_rows[i];
-    each_sum (i, j) store_up_to(lines[i] + j * LANES, sums[i][j], columns_in(j, vectors, columns));
 }
 
 INLINE void finish_floats(int rows, int vectors, int64_t columns, const sweep *s, int64_t row,
@@ -73,7 +83,8 @@ SHARED void finish_ragged_floats(int rows, int vectors, const sweep *s, int64_t 
     finish_floats(rows, vectors, s->columns, s, row, sums);
 }
 
-INLINE void float_tile_from(bool widens, word_product *add_product, int rows, int vectors, sweep *s, int64_t row) {
+INLINE void float_tile_from(bool widens, word_product *add_product, int rows, int vectors, sweep *s,
+                            int64_t row) {
     fetch_result_and_residual(rows, vectors, s, row);
     vec sums[TILE_ROWS][TILE_VECTORS] = {0};
     accumulate_from(widens, add_product, rows, vectors, s, row, sums);
