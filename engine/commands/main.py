@@ -1,6 +1,7 @@
 """The glowcfg program."""
 
 import logging
+import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -13,12 +14,17 @@ from glowcfg.cli.output import note
 from glowcfg.cli.program import Program
 from glowcfg.cli.projects import project_line
 from glowcfg.composition.composer import composer_for
+from glowcfg.composition.search_path import PRESET
+from glowcfg.errors import SettingsError, did_you_mean
 from glowcfg.files import guarding
+from glowcfg.schema.registry import Registry
+from glowcfg.sources.command_line import Request
 
 DESCRIPTION = (
     "Shows where each setting came from, whether it did anything, and which one broke a run. With --tree or "
     "--app it works on your project. Otherwise it works on its own engine, which runs ONNX models."
 )
+_OTHER_PROJECTS = "These are the engine's flags. For a project of your own, give --tree DIR or --app FILE.py."
 
 
 def glowcfg_program() -> Program:
@@ -60,13 +66,35 @@ def main(arguments: Sequence[str] | None = None) -> int:
             if line := project_line(arguments):
                 status = line.run()
             else:
-                program = glowcfg_program()
                 with _logging_to_stderr():
-                    status = run(program, program.read(arguments or ["--help"]))
+                    status = _run_on_engine(arguments or ["--help"])
             sys.stdout.flush()
             return status
     except SystemExit as ending:
         return int(ending.code or 0)
+
+
+def _run_on_engine(arguments: Sequence[str]) -> int:
+    program = glowcfg_program()
+    request = program.read(arguments)
+    try:
+        return run(program, request)
+    except SettingsError as error:
+        if _seems_meant_for_a_project(request, program.composer.registry):
+            raise SettingsError(f"{error}\n{_OTHER_PROJECTS}") from None
+        raise
+
+
+def _seems_meant_for_a_project(request: Request, registry: Registry) -> bool:
+    """Whether a line that only inspects has a primary config, or a name that is like none of the engine's."""
+    if request.command not in ("flags", "groups", "config", "explain"):
+        return False
+    names = [word.name for word in request.words if word.style == "hydra"]
+    if request.command == "explain":
+        names += request.positionals
+    known = [*registry.groups, PRESET, *(key.rpartition(".")[2] for key in registry.flags)]
+    foreign = {re.split("[./@]", name)[0] for name in names if not registry.locate(name)} - set(known)
+    return bool(request.config_name) or any(not did_you_mean(name[:100], known) for name in foreign)
 
 
 class _Notes(logging.Handler):

@@ -14,7 +14,6 @@ from omegaconf.errors import OmegaConfBaseException
 from glowcfg.apps.answers import Answers
 from glowcfg.apps.nodes import content_of, members_of, name_of
 from glowcfg.apps.run_record import RunResult
-from glowcfg.apps.slips import is_added, slips_in
 from glowcfg.apps.tags import Tag, tag_as_copy
 from glowcfg.apps.tracing import as_written, trace_of_job
 from glowcfg.apps.tracking import keep_answers, track, untracked
@@ -28,6 +27,7 @@ from glowcfg.origin import Origin
 from glowcfg.reads.handouts import Handouts, note_saved
 from glowcfg.reads.ledger import ReadLedger
 from glowcfg.reads.verdict import Verdict, judge
+from glowcfg.trees.slips import is_added, slips_in
 
 ORIGINS_FILE = "origins.yaml"
 _HYDRAS_FILES = ("config.yaml", "overrides.yaml", "hydra.yaml")
@@ -75,8 +75,7 @@ class HydraJob:
             yield from self._added_keys(child, f"{prefix}{name}.")
 
     def slips(self, config: DictConfig) -> list[str]:
-        groups = [key.partition("@")[0].replace("/", ".") for key in config.hydra.runtime.choices]
-        return list(slips_in(self.root, groups)) if self.added else []
+        return slips_in(self.root, config.hydra.runtime.choices) if self.added else []
 
     def watch(
         self, config: DictConfig, recorded_answers: Mapping[str, Sequence[object]], *, is_sweep: bool

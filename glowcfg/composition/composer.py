@@ -281,7 +281,8 @@ def _apply_layer(layer: Layer, editor: Editor) -> None:
 def _warn_of_undone_values(snapshot: Snapshot, layers: Sequence[Layer]) -> None:
     """Warns where a typed option is undone, and where a file's own value loses to an option that it lists.
 
-    A preset is there to be adjusted, so only a variable that undoes one is worth a warning.
+    A preset is there to be adjusted, so only a variable that undoes one is worth a warning. An argument
+    beside an option adjusts it too, unless it brings back the flag's default.
     """
     typed = {layer.choice for layer in layers if layer.typed}
     listed_in = {
@@ -296,6 +297,8 @@ def _warn_of_undone_values(snapshot: Snapshot, layers: Sequence[Layer]) -> None:
         if not isinstance(flag.type, Scalar | Listing):
             continue
         *weaker, winner = snapshot.history(flag, snapshot.value_of(flag))
+        if weaker and winner.origin.kind == "argument" and winner.value != weaker[0].value:
+            continue
         kinds = ("option", "preset") if winner.origin.kind == "environment" else ("option",)
         by_kind = {
             it.origin.kind: it

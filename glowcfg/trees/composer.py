@@ -249,6 +249,8 @@ class TreeComposer(Composer[Config]):
         if "@" in word.name or ("/" in word.name and not is_key):
             group = word.name.partition("@")[0]
             raise SettingsError(f"there is no group {group}.{did_you_mean(group, search.groups())}")
+        if not is_key and (hint := _nearest_group(word.name, tree)):
+            raise SettingsError(f"there is no key or group {abridge(word.name)}.{hint}")
         given = given_by(word, self.registry)
         if (word.value or "").startswith("extend_list("):  # Hydra's grammar has this from 1.4 on
             old = node_at(tree.root, split_key(word.name))
@@ -296,8 +298,17 @@ def _is_override(word: Word, options: Iterable[str], problems: Problems) -> bool
     return word.style == "hydra"
 
 
+def _nearest_group(name: str, tree: Tree) -> str:
+    """A suggestion, unless a key at the top is as near. Then the editor makes it."""
+    keys = [key for key in tree.root.members() if key not in tree.order.chosen]
+    if "." in name or name in tree.order.chosen or did_you_mean(name[:100], keys):
+        return ""
+    return did_you_mean(name[:100], tree.order.chosen)
+
+
 def _no_primary(name: str, request: Request, search: TreeSearchPath) -> str:
-    missing = f"there is no config {abridge(name)} in {', '.join(map(str, search.folders))}."
+    file = f"{abridge(name).removesuffix('.yaml')}.yaml"
+    missing = f"there is no {file} in {', '.join(map(str, search.folders))}."
     if other := search.misnamed(name):
         return missing + other
     names = search.options("") or search.names()

@@ -12,6 +12,7 @@ from glowcfg.errors import near_misses
 from glowcfg.phrases import abridge
 from glowcfg.schema.node import TreeNode
 from glowcfg.schema.registry import split_key
+from glowcfg.trees.slips import slips_in
 from glowcfg.trees.survey import Survey, Variant, config_name, place_of
 
 
@@ -29,7 +30,7 @@ def findings_of(survey: Survey) -> list[Finding]:
         for cause, finding in (*_errors(survey, variant), *_failures(survey, variant)):
             if cause not in found or (finding.is_error and not found[cause].is_error):
                 found[cause] = finding
-    findings = [*found.values(), *_misspelt_keys(survey)]
+    findings = [*found.values(), *_misspelt_overrides(survey), *_misspelt_keys(survey)]
     # What a file would reach is not known while it cannot be composed.
     is_broken = any(survey.bases[primary].errors for primary in survey.primaries)
     return findings if is_broken else [*findings, *_unreached(survey)]
@@ -135,6 +136,16 @@ def _is_experiment(variant: Variant) -> bool:
     """Whether the file says itself where its keys go, as one does that is written to be added with a +."""
     files = (it.file for it in variant.tree.order.inclusions if config_name(it.name) == variant.name)
     return any(file and (file.header or "").startswith("_global_") for file in files)
+
+
+def _misspelt_overrides(survey: Survey) -> list[Finding]:
+    """Those of the command line, on which `run --app` would stop."""
+    files: dict[str, str] = {}
+    for primary in survey.primaries:
+        tree = survey.bases[primary].tree
+        for message in slips_in(tree.root, tree.order.chosen):
+            files.setdefault(message, str(survey.search.find(primary) or primary))
+    return [Finding(file, message, is_error=True) for message, file in files.items()]
 
 
 def _misspelt_keys(survey: Survey) -> Iterator[Finding]:

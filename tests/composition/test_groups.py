@@ -31,10 +31,9 @@ def test_the_sources_in_their_order_of_strength():
     write("conf/preset/four.yaml", "generic:\n  num_devices: 4")
     files = [f"--config={write(f'{n}.yaml', f'generic.num_devices: {n}')}" for n in (5, 6)]
     settings = ["generic.num_devices=2", *files, "preset=four", "generic=seven", "--config-dir=conf"]
-    with pytest.warns(glowcfg.SettingsWarning):
-        config = glowcfg.compose(
-            settings, defaults={"glow_num_devices": 8}, environ={"FLAGS_glow_num_devices": "3"}
-        )
+    config = glowcfg.compose(
+        settings, defaults={"glow_num_devices": 8}, environ={"FLAGS_glow_num_devices": "3"}
+    )
     history = config.history("generic.num_devices")
     assert [entry.value for entry in history] == [1, 8, 7, 4, 5, 6, 3, 2]
     assert [str(entry.origin) for entry in history[2:]] == [
@@ -62,10 +61,12 @@ def test_undoing_a_typed_option_is_named(settings, environ, culprit):
         assert not mine("fp16=convert", *settings, **environ).changed()
 
 
-def test_agreeing_with_an_option_or_adjusting_a_preset_is_no_cause_for_warning():
+def test_agreeing_with_an_option_or_adjusting_it_or_a_preset_is_no_cause_for_warning():
     with warnings.catch_warnings(action="error", category=glowcfg.SettingsWarning):
         glow("fp16=clip", FLAGS_glow_global_fp16="1")
         glow("preset=nnpi_fp16", "fp16.clip_to_fp16=false")
+        glow("quantization=int8", "quantization.load_profile=mine.yaml")
+        glow("quantization=profile", "--quantization_dump_profile=mine.yaml")
 
 
 @pytest.mark.parametrize(

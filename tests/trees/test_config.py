@@ -141,7 +141,7 @@ def test_a_secret_variable_is_only_shown_on_request(tree, ask, write, monkeypatc
         (["--tree", "conf/config.yaml"], "Try --tree conf --config-name config"),
         (["--tree", "."], "holds one. Try --tree conf"),
         (["--tree", "empty"], "empty is no Hydra tree"),
-        (["--tree", "conf/db"], "there is no config config in conf/db. --config-name takes one of base, "),
+        (["--tree", "conf/db"], "there is no config.yaml in conf/db. --config-name takes one of base, "),
         (["--tree", "conf", "--config-name", "confg"], "Did you mean config?"),
         (["--tree", "conf", "db=postgre"], "Did you mean postgres?"),
         (["--tree", "conf", "db=null"], "write ~db"),

@@ -84,3 +84,44 @@ def test_overrides_supply_keys_and_files_narrow_the_report(tree, write):
     assert tree("validate", "conf/db/sqlite.yaml").status == 0
     assert tree("validate", "./conf/server/new.yaml").status == 2
     assert "no YAML file of this tree" in tree("validate", "conf/nope.yaml").err
+
+
+@pytest.mark.filterwarnings("always")
+@pytest.mark.parametrize(
+    ("override", "meant"), [("+server.max_worker=3", "server.max_workers"), ("+experimnt=big", "experiment")]
+)
+def test_a_misspelt_override_fails_validate_and_is_named_by_the_other_commands(tree, override, meant):
+    words = f"{override} adds the new key {override[1:].partition('=')[0]}, but there is already {meant}."
+    status, _, message = tree("validate", override)
+    assert status == 2 and message.count(words) == 1
+    for command in (["config"], ["flags"], ["explain", "name"]):
+        status, _, message = tree(*command, override)
+        assert status == 0 and message.startswith(f"warning: {words}")
+
+
+@pytest.mark.parametrize("override", ["++server.max_worker=3", "+run_id=1", "+server.max_workers2=3"])
+def test_a_key_that_is_meant_to_be_new_passes(tree, override):
+    assert tree("validate", override) == (0, "ok: 6 compositions of 1 primary config\n", "")
+    assert tree("config", override)[2] == ""
+
+
+def test_a_misspelt_group_is_not_taken_for_a_new_key(tree):
+    message = "error: there is no key or group experimnt. Did you mean experiment?\n"
+    assert tree("config", "experimnt=big") == (2, "", message)
+
+
+@pytest.mark.parametrize(
+    ("line", "is_pointed"),
+    [
+        ("explain server.max_workers", True),
+        ("config experiment=big", True),
+        ("flags --config-path conf", True),
+        ("config generic.num_device=2", False),
+        ("explain genric.num_devices", False),
+        ("explain num_device", False),
+        ("run example:cnn experiment=big", False),
+    ],
+)
+def test_a_line_that_lacks_tree_is_pointed_to_it(run, line, is_pointed):
+    status, _, message = run(*line.split())
+    assert status == 2 and ("give --tree DIR" in message) == is_pointed

@@ -23,6 +23,7 @@ from glowcfg.schema.registry import split_key
 from glowcfg.sources.comments import Comments
 from glowcfg.sources.text_file import read_text
 from glowcfg.trees.composer import TreeComposer
+from glowcfg.trees.slips import slips_in
 
 
 class TreeSubject(Subject):
@@ -36,6 +37,8 @@ class TreeSubject(Subject):
         options = [name for it in call.commands for each in it.all_arguments for name in each.names]
         self.tree = self.composer.merge(self.request, problems, options=options, needs_choices=needs_choices)
         problems.refuse()
+        for slip in slips_in(self.tree.root, self.tree.order.chosen):
+            warn(slip)
         self.layers = self.tree.layers
         self._outside = self.composer.outside(shows_secrets=self.resolves)
         self._comments: dict[str, Comments] = {}

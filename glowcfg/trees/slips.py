@@ -1,15 +1,22 @@
 """The keys that a command line adds with `+`, and that look misspelt."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from glowcfg.composition.tree import Version
 from glowcfg.errors import near_misses
 from glowcfg.phrases import abridge
 
 
-def slips_in(mapping: Version, groups: Sequence[str], prefix: str = "") -> Iterator[str]:
-    """A message for each key that a single `+` adds, and that is nearly the name of one beside it."""
+def slips_in(root: Version, choices: Iterable[str]) -> list[str]:
+    """A message for each key that a single `+` adds, and that is nearly the name of one beside it.
+
+    `choices` are the groups of the defaults lists, such as `db/pool@replica`. Their names count too.
+    """
+    return list(_slips_under(root, [key.partition("@")[0].replace("/", ".") for key in choices], ""))
+
+
+def _slips_under(mapping: Version, groups: Sequence[str], prefix: str) -> Iterator[str]:
     members = mapping.members()
     added = [name for name, child in members.items() if is_added(child)]
     if added:
@@ -26,7 +33,7 @@ def slips_in(mapping: Version, groups: Sequence[str], prefix: str = "") -> Itera
                 )
     for name, child in members.items():
         if name not in added:
-            yield from slips_in(child, groups, f"{prefix}{name}.")
+            yield from _slips_under(child, groups, f"{prefix}{name}.")
 
 
 def _meant_by(names: Sequence[str], known: Sequence[str]) -> dict[str, str]:
