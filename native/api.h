@@ -305,9 +305,11 @@ typedef struct {
     const int64_t *sizes;
 } gc_lookup;
 
-/* The lookup is repeated on each consecutive block of the data. A unit is one slice of the output. */
+/* The lookup is repeated on each consecutive block of the data. A unit is one slice of the output.
+ * Data of one block may lie in two places: unless `first_bytes` is 0, what comes after those is at `rest`. */
 typedef struct {
-    gc_ref data, output;
+    gc_ref data, rest, output;
+    int64_t first_bytes;
     gc_lookup lookup;
 } gc_gather;
 

@@ -17,6 +17,8 @@ from glowcfg.engine.partition import Dag
 from glowcfg.engine.reference.quantization import real, stored
 from glowcfg.engine.runtime import ModelProgram
 from glowcfg.engine.runtime.compilation import Observer
+from glowcfg.engine.runtime.planner import Planner
+from glowcfg.engine.runtime.script_runner import run_script
 from glowcfg.engine.symbolic import NO_SIZES, Valuation
 
 #: Passes move these about or cancel them, and they are cheap to apply again to what is left.
@@ -41,7 +43,7 @@ class _Follower(Observer):
     def imported(self, function: ir.Function) -> None:
         self.stands_for.clear()
         for tensor in self._tensors:
-            if twin := function.find(tensor.name):
+            if (twin := function.find(tensor.name)) and twin.origins == tensor.origins:
                 self._record(tensor, twin, ())
         function.listeners.append(self._follow)
 
@@ -85,30 +87,42 @@ class Trace:
         self.baseline, self.config = Baseline(program.model, inputs), program.config
         # Of a mixed host's devices, a CPU or an Interpreter is the one that can run every node.
         self._backend = max(program.compiler.backends.values(), key=lambda each: each.kind.shares_memory)
-        follower = _Follower(tensors := self.baseline.tensors)
-        types = {name: ir.Type.of(array) for name, array in inputs.items()}
-        compiled, _, sizes = program.planner.lower(types, inputs, follower)
-        copies = _joined(compiled.dag, sizes)
-        #: The configured graph's nodes, operands first.
-        self.nodes = list(dict.fromkeys(copies.values()))
-        self._given: dict[Node, Array] = {
-            node: reference.from_host(node, inputs[node.name])
-            for node in self.nodes
-            if isinstance(node, ir.Placeholder)
+        self._given: dict[Node, Array] = {}
+        self._found: dict[Node, Probe] = {}
+        script = program.script
+        if script and not script.has_loops:
+            run_script(script, inputs, lambda part, given: self._run(program.planners[part], given))
+        else:  # only an unrolled loop has a node for each trip's tensors
+            self._add(program.planner, inputs)
+        #: The model's tensors that the configured graph still computes, in the model's order.
+        self.probes = {
+            tensor: probe
+            for tensor in self.baseline.tensors
+            if (probe := self._found.get(tensor)) and not self._lost_its_negatives(tensor, probe)
         }
 
-        found: dict[Node, Probe] = {}
+    def _add(self, planner: Planner, inputs: Mapping[str, Array]) -> list[ir.Save]:
+        """Compiles the model, or one part of it, and finds its probes. Gives the Saves of its outputs."""
+        follower, found = _Follower(self.baseline.tensors), self._found
+        types = {name: ir.Type.of(array) for name, array in inputs.items()}
+        compiled, _, sizes = planner.lower(types, inputs, follower)
+        copies = _joined(compiled.dag, sizes)
+        nodes = list(dict.fromkeys(copies.values()))
+        for node in nodes:
+            if isinstance(node, ir.Placeholder):
+                self._given[node] = reference.from_host(node, inputs[node.name])
         for node, copy in copies.items():
             for tensor, wrappers in follower.stands_for.get(node, {}).items():
                 is_alike = sizes.of((wrappers[-1] if wrappers else node).dims) == tensor.dims
                 if is_alike and (tensor not in found or len(wrappers) < len(found[tensor].wrappers)):
                     found[tensor] = Probe(copy, tuple(ir.at_sizes(each, sizes) for each in wrappers))
-        #: The model's tensors that the configured graph still computes, in the model's order.
-        self.probes = {
-            tensor: found[tensor]
-            for tensor in tensors
-            if tensor in found and not self._lost_its_negatives(tensor, found[tensor])
-        }
+        return [each for each in nodes if isinstance(each, ir.Save) and each.output.name in compiled.outputs]
+
+    def _run(self, planner: Planner, inputs: Mapping[str, Array]) -> dict[str, Array]:
+        """The parts after this one are compiled for what it really gives."""
+        saves = self._add(planner, inputs)
+        values = self.values([save.input for save in saves])
+        return {save.output.name: reference.to_host(save.output, values[save.input]) for save in saves}
 
     def _lost_its_negatives(self, tensor: Node, probe: Probe) -> bool:
         """A quantized result takes the range of the Relu or Clip after it, and is right only after that."""

@@ -62,6 +62,10 @@ class ModelScript(NamedTuple):
     steps: Sequence[Step]
     outputs: Sequence[str]
 
+    @property
+    def has_loops(self) -> bool:
+        return any(isinstance(each, Repetition) for each in self.all_steps())
+
     def all_steps(self) -> Iterator[Step]:
         """With those of its branches and loops."""
         for step in self.steps:

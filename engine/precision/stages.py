@@ -138,6 +138,9 @@ class Conversion:
         self._tensor_names = None
         if precision.ranges:
             self._tensor_names = TensorNames(function, precision.profiled_tensors, precision.ranges.names)
+            if {save.output.name for save in function.saves} != precision.model.outputs.keys():
+                # A profile has no range for what only decides a shape or a branch, so that stays float.
+                self._tensor_names.keep_only(precision.ranges.names)
         if not (config.fp16.convert_to_fp16 or target.computes_in_float16):
             self._widen(stored_in(function, ElemKind.FLOAT16))
 

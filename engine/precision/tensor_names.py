@@ -68,6 +68,9 @@ class TensorNames:
             elif step is not node:
                 self._names[node] = f"{cell}:0"
 
+    def keep_only(self, names: Collection[str]) -> None:
+        self._names = {node: name for node, name in self._names.items() if name in names}
+
     def of(self, node: Node) -> str | None:
         """The name of a tensor among whose values are all those of `node`."""
         return self._names.get(_beneath_reordering(node))

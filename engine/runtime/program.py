@@ -12,7 +12,7 @@ from glowcfg.engine.ir import Array
 from glowcfg.engine.journal import Journal
 from glowcfg.engine.onnx import ValuesNeeded
 from glowcfg.engine.onnx.random_keys import KEY_TYPE
-from glowcfg.engine.onnx.scripts import ModelScript, Repetition, Segment, script_for
+from glowcfg.engine.onnx.scripts import ModelScript, Segment, script_for
 from glowcfg.engine.precision import Precision
 from glowcfg.engine.runtime import inputs as gate
 from glowcfg.engine.runtime import weights
@@ -159,9 +159,8 @@ class ModelProgram:
         script = script_for(self.model, self.static)
         if script is None or not self.workshop.precision.suits_parts():
             return None
-        has_loops = any(isinstance(each, Repetition) for each in script.all_steps())
         # A profile has no range for what a loop carries round, but it has for each trip that is unrolled.
-        return None if has_loops and self.config.quantization.load_profile else script
+        return None if script.has_loops and self.config.quantization.load_profile else script
 
     def _compile_what_is_known(self) -> None:
         if not self.script:

@@ -18,6 +18,7 @@ from glowcfg.engine.symbolic.formulas import (
     varies,
 )
 from glowcfg.engine.symbolic.guards import NO_SIZES, Guards, Valuation
+from glowcfg.engine.symbolic.knowledge import Guard, SizeNeeded
 from glowcfg.engine.symbolic.questions import (
     at_present,
     exact_quotient,
@@ -32,9 +33,7 @@ from glowcfg.engine.symbolic.questions import (
 from glowcfg.engine.symbolic.sizes import (
     Assumptions,
     Deferred,
-    Guard,
     Size,
-    SizeNeeded,
     attribute_to,
     has_sizes,
     read,

@@ -11,7 +11,9 @@ import numpy as np
 
 from glowcfg.engine.symbolic import polynomials
 from glowcfg.engine.symbolic.formulas import substituted
-from glowcfg.engine.symbolic.sizes import Assumptions, Deferred, Guard, Size, value_of
+from glowcfg.engine.symbolic.knowledge import Guard
+from glowcfg.engine.symbolic.polynomials import value_of
+from glowcfg.engine.symbolic.sizes import Assumptions, Deferred, Size
 from glowcfg.engine.symbolic.sources import Dimension, Shapes, Values, number_at
 from glowcfg.errors import Error
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from math import gcd, prod
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 Monomial: TypeAlias = tuple[int, ...]
 """A product of variables, in falling order. The empty one is 1."""
@@ -115,3 +115,10 @@ def spelled(a: Polynomial, pattern: str) -> str:
         factors = [] if coefficient == 1 and monomial else [str(coefficient)]
         terms.append("*".join([*factors, *map(pattern.format, monomial)]))
     return " + ".join(terms) or "0"
+
+
+def value_of(polynomial: Polynomial, values: Sequence[Any]) -> Any:
+    """A lone variable need not be a number."""
+    if len(polynomial) == 1 and polynomial[0][1] == 1 and len(polynomial[0][0]) == 1:
+        return values[polynomial[0][0][0]]
+    return evaluate(polynomial, values)

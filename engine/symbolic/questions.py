@@ -5,7 +5,8 @@ from functools import reduce
 from typing import Any
 
 from glowcfg.engine.symbolic import polynomials
-from glowcfg.engine.symbolic.sizes import Assumptions, Size, value_of
+from glowcfg.engine.symbolic.polynomials import value_of
+from glowcfg.engine.symbolic.sizes import Assumptions, Size
 
 _ROUGHNESS = 4  # sizes within this factor count as alike
 

@@ -54,7 +54,7 @@ static void gather_words(const gc_gather *gather, run_state *run, int64_t unit, 
 static void gather_kernel(const void *arguments, run_state *run, int64_t begin, int64_t end) {
     const gc_gather *gather = arguments;
     const gc_lookup *lookup = &gather->lookup;
-    if (lookup->depth == 1 && lookup->slice_bytes == sizeof(uint32_t)) {
+    if (lookup->depth == 1 && lookup->slice_bytes == sizeof(uint32_t) && !gather->first_bytes) {
         gather_words(gather, run, begin, end);
         return;
     }
@@ -62,14 +62,17 @@ static void gather_kernel(const void *arguments, run_state *run, int64_t begin, 
     int64_t bytes = lookup->slice_bytes, block_bytes = bytes, entry = begin % lookup->count;
     for (int64_t axis = 0; axis < lookup->depth; axis++) block_bytes *= lookup->sizes[axis];
     const char *block = (const char *)resolve(run, gather->data) + begin / lookup->count * block_bytes;
+    const char *rest = resolve(run, gather->rest);
+    int64_t first_bytes = gather->first_bytes;
     char *output = resolve(run, gather->output);
     for (int64_t unit = begin; unit < end; unit++) {
         if (lookup->depth == 1 && bytes >= 64 && entry + ROWS_AHEAD < lookup->count)
             prefetch_row(block, indices[entry + ROWS_AHEAD], bytes);
         int64_t offset = locate(lookup, indices, entry, run);
         if (offset < 0) return;
-        if (bytes == sizeof(float)) memcpy(output + unit * bytes, block + offset, sizeof(float));
-        else memcpy(output + unit * bytes, block + offset, bytes);
+        const char *slice = first_bytes && offset >= first_bytes ? rest + (offset - first_bytes) : block + offset;
+        if (bytes == sizeof(float)) memcpy(output + unit * bytes, slice, sizeof(float));
+        else memcpy(output + unit * bytes, slice, bytes);
         if (++entry == lookup->count) entry = 0, block += block_bytes;
     }
 }

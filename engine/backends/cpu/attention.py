@@ -6,6 +6,7 @@ from glowcfg.engine.backends.cpu.fused_nodes import Fused
 from glowcfg.engine.backends.cpu.native import lib
 from glowcfg.engine.backends.cpu.recognition import is_float32
 from glowcfg.engine.backends.cpu.steps.factors import Factors, describe, flipped, pieces
+from glowcfg.engine.backends.cpu.steps.indexing import FusedGather
 from glowcfg.engine.backends.cpu.steps.products import has_lines
 from glowcfg.engine.backends.cpu.views import View, length, offsets
 from glowcfg.engine.ir import Node
@@ -102,6 +103,19 @@ def zero_rows_afterwards(node: ir.BatchMatMul, context: Context) -> Node | None:
     dims = (*choice.dims[:-1], node.dims[2])
     mixed = reshaped(node.with_operands(reshaped(choice.rhs, node.lhs.dims), node.rhs), dims)
     return reshaped(ir.Select(broadcast(rows, dims), ir.Splat(mixed.type, 0), mixed), node.dims)
+
+
+@rewrite(FUSE_ATTENTION)
+def gather_cache_in_place(node: ir.Gather, context: Context) -> Node | None:
+    """A cache whose sequences differ in length is picked from the old rows and the new, with one copy."""
+    rows = node.data
+    if not isinstance(rows, ir.Concat) or node.axis or rows.axis or len(rows.inputs) < 2:
+        return None
+    old, *new = rows.inputs
+    if not (isinstance(_beneath_reshapes(old, []), ir.Placeholder) and context.has_one_use(rows)):
+        return None
+    both = ir.Concat((old, new[0] if len(new) == 1 else ir.Concat(tuple(new), 0)), 0)
+    return FusedGather.of([both, node.with_operands(both, node.indices).named(node.name, node.origins)])
 
 
 def _is_plain(product: Node, context: Context) -> bool:

@@ -137,7 +137,9 @@ def _edges(start: TableEntry, end: TableEntry, trips: int) -> Node | None:
     """Where each bag starts and the last one ends, if each does end where the next starts."""
     if not all(0 <= each.offset <= each.values.dims[0] - trips for each in (start, end)):
         return None
-    if isinstance(start.values, ir.Constant) and isinstance(end.values, ir.Constant) and trips:
+    if not trips:
+        return ir.Constant.of([0], np.int64)
+    if isinstance(start.values, ir.Constant) and isinstance(end.values, ir.Constant):
         starts, ends = start.values.array[start.offset :][:trips], end.values.array[end.offset :][:trips]
         return ir.Constant.of(np.append(starts[:1], ends)) if (starts[1:] == ends[:-1]).all() else None
     (values, first), (others, second) = map(_within_whole, (start, end))

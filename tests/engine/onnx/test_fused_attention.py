@@ -5,6 +5,7 @@ import pytest
 from onnx import TensorProto
 
 import glowcfg
+from glowcfg.engine.diagnosis.step_times import time_steps
 from tests.engine.onnx.support import assert_close, configuration, ints, normal, oracle, refusal, run
 from tests.engine.onnx.vendor_support import assert_matches, halved, int32s, steps, vendor_node
 
@@ -281,3 +282,11 @@ def test_one_plan_serves_every_length_of_the_past():
         _, inputs = grouped(1, (past + 1,), past, pairs=16)
         assert_close(list(network.run(inputs).values()), oracle(model, inputs))
     assert network.report["compiles"] == 1
+
+
+def test_a_grouped_cache_is_copied_once_for_each_token():
+    model, inputs = grouped(1, (5, 2), 4)
+    steps = time_steps(glowcfg.compile(model, configuration()), inputs)
+    present = next(array for name, array in inputs.items() if array.ndim == 4).size
+    copies = [each.cost.node.kind for each in steps if each.cost.node.type.size > present]
+    assert copies == ["FusedGather"] * 2

@@ -207,3 +207,8 @@ def test_other_sums_of_a_gather_are_left(body, outputs):
     model, inputs = gathered(body, outputs=outputs)
     assert lookups(model, inputs) == []
     assert_close(run(model, inputs), oracle(model, inputs))
+
+
+def test_a_batch_of_no_bags_gives_no_rows():
+    network = compiled(loop_model(stacking_loop("Sum", False, False)))
+    assert network.run(inputs_for(offsets=OFFSETS[:0]))["y"].shape == (0, 4)

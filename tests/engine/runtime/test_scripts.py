@@ -5,7 +5,9 @@ import pytest
 
 import glowcfg
 from glowcfg.engine.backends.cpu.selection import find_non_zero, group_equals, suppress_overlaps
+from glowcfg.engine.diagnosis.trace import Trace
 from glowcfg.engine.onnx.operators.selection import SELECTIONS, suppressed
+from glowcfg.engine.runtime import program_of
 from tests.effects.table import model, normal
 from tests.engine.runtime.support import INTERPRETER, config, devices
 from tests.engine.runtime.test_varying_shapes import ONE, ZERO, assert_like_onnxruntime, compiles
@@ -353,3 +355,29 @@ def test_int8_reaches_the_products_on_both_sides_of_a_cut():
     network = assert_like_onnxruntime(source, batches, {"quantization.load_profile": "profile.yaml"}, 0.05)
     assert compiles(network) == 2
     assert [each["nodes"].get("Dequantize") for each in network.report["partitions"]] == [1, 1]
+
+
+def router():
+    """One product only decides which rows the other one takes."""
+    text = """m (float[N, 4] x) => (float[K, 4] y) {
+        [gate] scores = MatMul (x, g)  [test] passes = Greater (scores, least)
+        [pick] rows = Compress <axis = 0> (x, passes)  [expert] y = MatMul (rows, w)
+    }"""
+    return model(text, g=np.float32([1, 0, 0, 0]), least=np.float32(1), w=normal(4, 4))
+
+
+def test_a_product_that_only_decides_a_shape_stays_float_under_int8(tmp_path):
+    batches, profile = [{"x": 2 * normal(30, 4)}], str(tmp_path / "profile.yaml")
+    glowcfg.compile(router(), config({"quantization.dump_profile": profile})).run(batches[0])
+    network = assert_like_onnxruntime(router(), batches, {"quantization.load_profile": profile}, 0.03)
+    assert "quantized" in network.report["effects"]["quantization.load_profile"]
+
+
+def test_check_follows_the_choice_that_the_configured_model_makes():
+    text = """m (float[N] x) => (float[1, K] y) {
+        [lower] less = Sub (x, least)  [find] places = NonZero (less)  [look] y = Gather (x, places)
+    }"""
+    source, x = model(text, least=np.float32(1)), np.float32([1.0001, 5, 7])
+    program = program_of(glowcfg.compile(source, config({"fp16.convert_to_fp16": True})))
+    assert not Trace(program, {"x": x}).probes  # float16 finds two places, and float32 three
+    assert "look" in {tensor.name for tensor in Trace(program, {"x": x + 1}).probes}

@@ -62,6 +62,30 @@ def inverted_residual(g, x):
 
 
 @step
+def layer_from_bfloat16(g, x):
+    x = floating(g, x)
+    require(x.dtype == np.float32 and x.rank)
+    depth, width = g.pick(260, 2100), g.pick(256, 285, 260)
+    width = width if depth < 1000 else width - 224
+    bits = (g.numbers.standard_normal((depth, width), np.float32) / 16).view(np.uint32)
+    weights = (bits & np.uint32(g.usually(0xFFFF0000, 0xFFFF8000))).view(np.float32)
+    wide = g.op("MatMul", x, g.weights(x, x.dims[-1], depth))
+    if wide.rank == 2 and g.chance(0.5):
+        return epilogue(
+            g, g.op("Gemm", wide, g.constant(weights.T.copy()), g.weights(x, width), transB=1), -1
+        )
+    return epilogue(g, g.op("MatMul", wide, g.constant(weights)), -1)
+
+
+@step
+def rows_from_a_cache(g, x):
+    require(x.rank and x.size)
+    rows = g.op("Concat", g.input(x.dtype, (g.size(), *x.dims[1:])), x, *[x] * g.below(2), axis=0)
+    require(count := rows.dims[0])
+    return g.op("Gather", rows, g.constant(g.numbers.integers(-count, count, g.size())), axis=0)
+
+
+@step
 def dense_layer(g, x):
     if g.chance(0.3) and x.rank > 2:
         order = [0, *g.random.sample(range(1, x.rank), x.rank - 1)]

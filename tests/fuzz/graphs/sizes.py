@@ -90,6 +90,12 @@ def _compute_shapes(graph, homes, choose):
                 return make("Add", dim, value - size) if abs(value - size) == 1 else make("Div", dim, 2)
         return value
 
+    def margin(value):
+        """One that is 0 at some sizes, as when a model pads up to a multiple."""
+        size, (name, axis) = choose.choice(sorted(homes.items()))
+        remainder = make("Mod", make("Gather", make("Shape", name), axis), 3)
+        return make("Add", remainder, value - size % 3)
+
     for node in (node for node in graph.node if node.op_type in _SIZED):
         for at, name in enumerate(node.input):
             array = constants.get(name)
@@ -99,6 +105,8 @@ def _compute_shapes(graph, homes, choose):
             )
             if is_sizes and is_shaping and choose.random() < 0.9:
                 parts = [formula(value) if abs(value) > 1 else value for value in array.tolist()]
+                if node.op_type == "Pad" and at == 1:
+                    parts = [margin(each) if type(each) is int and each else each for each in parts]
                 if any(isinstance(part, str) for part in parts):
                     node.input[at] = make("Concat", *parts, axis=0)
     nodes = [*added, *graph.node]

@@ -5,6 +5,7 @@ from typing import Any
 
 from glowcfg.engine import ir, reference
 from glowcfg.engine.backends.cpu.builder import Builder, emit
+from glowcfg.engine.backends.cpu.fused_nodes import Fused
 from glowcfg.engine.backends.cpu.instructions import C_TYPES
 from glowcfg.engine.backends.cpu.linker import Structs
 from glowcfg.engine.backends.cpu.native import lib
@@ -23,14 +24,14 @@ _SCATTER_FOLDS = {
 }
 
 
-def _lookup(plan: Builder, data: View, indices: View, axis: int, depth: int) -> dict[str, Any]:
-    """A `gc_lookup` into `depth` axes of the data, from `axis` on."""
+def _lookup(plan: Builder, dims: ir.Dims, itemsize: int, indices: View, depth: int) -> dict[str, Any]:
+    """A `gc_lookup` into the first `depth` of these axes."""
     return {
         "indices": converted(plan, indices, ElemKind.INT64),
         "count": indices.size // depth,
         "depth": depth,
-        "slice_bytes": prod(data.dims[axis + depth :]) * data.dtype.itemsize,
-        "sizes": Structs("int64_t", data.dims[axis : axis + depth]),
+        "slice_bytes": prod(dims[depth:]) * itemsize,
+        "sizes": Structs("int64_t", dims[:depth]),
     }
 
 
@@ -44,7 +45,7 @@ def _gather(node: ir.Gather | ir.GatherND, plan: Builder, data: View, indices: V
 
 def gathered(plan: Builder, data: View, indices: View, result: View, axis: int = 0, depth: int = 1) -> View:
     slice_size = prod(data.dims[axis + depth :])
-    lookup = _lookup(plan, data, indices, axis, depth)
+    lookup = _lookup(plan, data.dims[axis:], data.dtype.itemsize, indices, depth)
     plan.call(
         "gather",
         result.size // slice_size,
@@ -52,6 +53,30 @@ def gathered(plan: Builder, data: View, indices: View, result: View, axis: int =
         data=plan.dense(data),
         output=result,
         lookup=lookup,
+    )
+    return result
+
+
+@ir.op
+class FusedGather(Fused):
+    """Picks rows from an input and from the rows that follow it, without joining the two."""
+
+
+@emit.register
+def _gather_from_two(node: FusedGather, plan: Builder, *operands: View) -> View:
+    views = dict(zip(node.body.parameters, operands, strict=True))
+    joining, picking = node.body.nodes
+    first, rest, indices = (views[each] for each in (*joining.operands, picking.operands[1]))
+    result, slice_size = View.fresh(first.dtype, node.dims), prod(first.dims[1:])
+    plan.call(
+        "gather",
+        indices.size,
+        4 + slice_size,
+        data=plan.dense(first),
+        rest=plan.dense(rest),
+        first_bytes=first.size * first.dtype.itemsize,
+        output=result,
+        lookup=_lookup(plan, joining.dims, first.dtype.itemsize, indices, 1),
     )
     return result
 
@@ -82,7 +107,7 @@ def _scatter(node: ir.ScatterData, plan: Builder, data: View, indices: View, sli
         slices.size,
         data=result,
         slices=plan.dense(slices),
-        lookup=_lookup(plan, data, indices, 0, indices.dims[-1]),
+        lookup=_lookup(plan, data.dims, data.dtype.itemsize, indices, indices.dims[-1]),
         fold=_SCATTER_FOLDS[node.mode],
         type=C_TYPES.get(kind),
     )

@@ -92,12 +92,17 @@ def _appended(past: Node | None, new: Node, cached: Node, total: int) -> Node:
     if not past or past.dims[2] == 0:
         return build.pad_axis(new, 2, 0, total - length)
     room = past.dims[2]
-    rows = build.concat([past, new, build.full(new, 0, (batch, groups, 1, size))], 2)
-    slots = positions(symbolic.larger(total, room))
-    among_new = build.minimum(sub(slots, cached), number(length))
-    sources = build.where(less(slots, cached), slots, add(among_new, number(room)))
-    firsts = mul(reshape(positions(batch * groups), batch, groups, 1), number(rows.dims[2]))
-    return ir.Gather(build.flatten(rows, 3), add(firsts, build.unsqueeze(sources, 1)))
+    old_count, new_count = batch * groups * room, batch * groups * length
+    rows = build.concat([build.flatten(past, 3), build.flatten(new, 3), build.full(new, 0, (1, size))], 0)
+    slots, head = (
+        positions(symbolic.larger(total, room)),
+        reshape(positions(batch * groups), batch, groups, 1),
+    )
+    among_new = build.unsqueeze(sub(slots, cached), 1)
+    old_rows = add(mul(head, number(room)), slots)
+    new_rows = add(add(mul(head, number(length)), number(old_count)), among_new)
+    later_rows = build.where(less(among_new, number(length)), new_rows, number(old_count + new_count))
+    return ir.Gather(rows, build.where(less(among_new, 0), old_rows, later_rows))
 
 
 def _hidden(places: Node, lengths: Node, total: int, *, causal: bool, window: int) -> Node:
