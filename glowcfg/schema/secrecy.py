@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 
 from glowcfg.schema.definition import MASK
 
@@ -30,7 +31,7 @@ _VOCABULARY = (
 )
 _VOCABULARY_KEY = rf"(?<![a-z])(?:{_VOCABULARY})_token$"
 _VOCABULARY_VALUE = rf"(?i){_VOCABULARY}|\s*<.*>\s*|\[.*\]|-?\d{{1,7}}|\W+"
-_RANDOM = r"(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z\d]{16}|[\da-f]{8}(?:-[\da-f]{4}){3}-"
+_UUID = r"[\da-f]{8}(?:-[\da-f]{4}){3}-"
 
 #: Each one's group is a secret, whatever the key: in a URL, in a header, or as well-known services issue it.
 _IN_ANY_TEXT = (
@@ -39,11 +40,9 @@ _IN_ANY_TEXT = (
     r"\bBearer ([\w.~+/=-]+)",
     r"\b((?:hf_|gh[opsu]_|github_pat_|glpat-|sk-|xox[abp]-)[\w-]{0,40}?[A-Za-z\d]{20}[\w-]*)",
 )
-#: A name and its value: in a query, a connection string, a command line or a mapping.
-_PAIR = (
-    r"""(?:(?<![\w.-])([\w.-]++)\s*=|[{,]\s*["']?([\w.-]++)["']?\s*:|(?<!\S)--([\w-]++) (?!-))\s*"""
-    r"""(?=('[^']*'|"[^"]*"|\$?\{[^}]*\}|\[[^\]]*\]|[^\s,;&'"}\]]+))"""
-)
+#: A name and then its value: in a query, a connection string, a command line or a mapping.
+_NAME = r"""(?:(?<![\w.-])([\w.-]++)\s*=|[{,]\s*["']?([\w.-]++)["']?\s*:|(?<!\S)--([\w-]++) (?!-))\s*"""
+_VALUE = r"""'[^']*'|"[^"]*"|\$?\{[^}]*\}|\[[^\]]*\]|[^\s,;&'"}\]]*"""
 _DEFAULT_OF_VARIABLE = r"\$\{\s*oc\.env:\s*(\w+)\s*,([^${}]+)\}"
 _INTERPOLATION = r"(?<!\\)\$\{"
 _NO_VALUES = ("", "???", "null", "none", "true", "false", "[]", "{}", MASK)
@@ -77,9 +76,11 @@ def secrets_in(key: str, text: str) -> Iterator[str]:
         return
     for pattern in _IN_ANY_TEXT:
         yield from (found for found in re.findall(pattern, text) if _is_literal(found))
-    for *names, value in re.findall(_PAIR, text):
-        if _is_secret("".join(names), _unquoted(value)):
-            yield _unquoted(value)
+    for found in re.finditer(_NAME, text):
+        name = "".join(found.groups(""))
+        value = re.compile(_VALUE).match(text, found.end()) if _is_suspect(name) else None
+        if value and _is_secret(name, _unquoted(value[0])):
+            yield _unquoted(value[0])
     for variable, default in re.findall(_DEFAULT_OF_VARIABLE, text):
         if _is_secret(key, _unquoted(default)) or _is_secret(variable, _unquoted(default)):
             yield _unquoted(default)
@@ -91,7 +92,14 @@ def may_be_secret(name: str, text: str) -> bool:
     return is_doubtful or any(secrets_in(name, text))
 
 
+@lru_cache(maxsize=1024)
+def _is_suspect(key: str) -> bool:
+    return any(re.search(pattern, _words_of(key)) for pattern in (_SECRET_WORD, _DOUBTFUL))
+
+
 def _is_secret(key: str, text: str) -> bool:
+    if not _is_suspect(key):
+        return False
     words = _words_of(key)
     if re.search(_ENDS_AS_SECRET, words):
         is_secret = True
@@ -100,8 +108,13 @@ def _is_secret(key: str, text: str) -> bool:
     elif re.search(_TOKEN, words):
         is_secret = not re.search(_VOCABULARY_KEY, words) and not re.fullmatch(_VOCABULARY_VALUE, text)
     else:
-        is_secret = bool(re.search(_DOUBTFUL, words) and re.search(_RANDOM, text))
+        is_secret = bool(re.search(_DOUBTFUL, words) and _looks_random(text))
     return is_secret and _is_literal(text) and not is_path(text)
+
+
+def _looks_random(text: str) -> bool:
+    runs = re.findall(r"[A-Za-z0-9]{16,}", text)
+    return any(not run.isalpha() and not run.isdigit() for run in runs) or bool(re.search(_UUID, text))
 
 
 def _words_of(key: str) -> str:

@@ -82,6 +82,11 @@ def test_these_hold_none(setting):
     assert masked_tree({key: value}) == {key: value}
 
 
+@pytest.mark.parametrize("piece", ["a", "a=", "{a:", "x=[", "://a:", "sk-"])
+def test_a_long_value_is_searched_once_and_not_from_each_of_its_letters(piece):
+    assert masked_tree({"maps_key": piece * 50_000}) == {"maps_key": piece * 50_000}
+
+
 CONFIG = """lr: 0.1
 hub: ${oc.env:HF_TOKEN}
 code: {password: '${oc.env:CODE}'}
