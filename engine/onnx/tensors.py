@@ -11,8 +11,8 @@ import numpy as np
 from onnx import SparseTensorProto, TensorProto, external_data_helper, helper, numpy_helper
 
 from glowcfg.engine import ir
-from glowcfg.engine.huge_pages import weight_bytes
 from glowcfg.engine.ir import Array
+from glowcfg.engine.memory import aligned_bytes
 from glowcfg.engine.onnx import nibbles
 from glowcfg.engine.onnx.external_data import DataFiles
 from glowcfg.engine.onnx.known_values import require_affordable
@@ -31,7 +31,7 @@ class Span(NamedTuple):
     size: int
 
     def read(self) -> Array:
-        array = weight_bytes(self.size)
+        array = aligned_bytes(self.size)
         if self.size >= _SHARED_BYTES and self._read_in_halves(array):
             return array
         self.stream.seek(self.offset)
@@ -168,6 +168,6 @@ def _raw_bytes(tensor: StoredTensor, files: DataFiles) -> Array | None:
     if not tensor.proto.HasField("raw_data"):
         return None
     data = tensor.proto.raw_data
-    array = weight_bytes(len(data))
+    array = aligned_bytes(len(data))
     array.data[:] = data
     return array

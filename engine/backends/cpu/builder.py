@@ -14,8 +14,8 @@ from glowcfg.engine.backends.cpu.native import lib
 from glowcfg.engine.backends.cpu.plan import KernelStep, Step, Template
 from glowcfg.engine.backends.cpu.processor import Processor
 from glowcfg.engine.backends.cpu.views import View, WeightBuffer, in_common_axes, offsets
-from glowcfg.engine.huge_pages import weight_bytes
 from glowcfg.engine.ir import Array, Dims
+from glowcfg.engine.memory import aligned_bytes
 from glowcfg.engine.passes.builders import inverse, permuted
 
 _TASK_WORK = 8192  # elements; with fewer, handing a task to another thread costs more than it saves
@@ -191,7 +191,7 @@ class Builder:
 def _fill_once(
     processor: Processor, node: ir.Node, source: WeightBuffer, target: View, fill: Fill, undo: Undo | None
 ) -> Array:
-    plan, memory = Builder(processor, node), weight_bytes(target.buffer.nbytes)
+    plan, memory = Builder(processor, node), aligned_bytes(target.buffer.nbytes)
     fill(plan)
     plan.finish({"target": target}, {}).at(symbolic.NO_SIZES).run({"target": memory})
     source.release(partial(undo, memory) if undo else None)

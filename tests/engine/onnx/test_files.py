@@ -195,7 +195,7 @@ def test_a_sparse_initializer(indices):
 
 @pytest.mark.parametrize("external", [False, True])
 def test_loading_holds_one_copy_of_the_weights_and_none_of_the_file(tmp_path, external):
-    weights = {"w": np.tile(normal(1000), (4200, 1))}  # too large for a slab, which tracemalloc cannot see
+    weights = {"w": normal(1000, 1000)}
     path = tmp_path / "model.onnx"
     onnx.save(
         assemble([helper.make_node("Add", ["x", "w"], ["y"])], {"x": normal(1)}, constants=weights),

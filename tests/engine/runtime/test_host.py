@@ -376,8 +376,8 @@ def test_an_evicted_plan_and_a_removed_network_give_real_memory_back():
 
 
 def test_a_removed_network_keeps_no_packed_weights(tmp_path):
-    source = model("m (float[N, 2100] x) => (float[N, 2100] y) { y = MatMul (x, w) }")
-    weight = np.tile(normal(2100), (2100, 1))  # too large for a slab, which tracemalloc cannot see
+    source = model("m (float[N, 1500] x) => (float[N, 1500] y) { y = MatMul (x, w) }")
+    weight = normal(1500, 1500)
     source.graph.initializer.append(onnx.numpy_helper.from_array(weight, "w"))
     onnx.save(source, tmp_path / "m.onnx")
     host = glowcfg.Host(config())
