@@ -27,7 +27,7 @@ class Sourcing(NamedTuple):
     def composer(self, kind: type[C], registry: Registry) -> Composer[C]:
         composer = composer_for(kind, self.name or _program_name())
         return composer._replace(
-            registry=registry.named(self.naming),
+            registry=registry.named(self.naming._replace(secrets_dir=self.deployment.secrets_dir)),
             folders=(*self.folders, *composer.folders),
             replacements=self.replacements,
             resolvers=self.resolvers,

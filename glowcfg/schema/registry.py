@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import NamedTuple
 
 from glowcfg.errors import SettingsError, did_you_mean
@@ -27,6 +28,8 @@ class Naming(NamedTuple):
     command: str = ""
     #: The groups of the other subcommands.
     idle: tuple[str, ...] = ()
+    #: The folder in which a file of a flag's name sets it.
+    secrets_dir: Path | None = None
 
     def variable(self, name: str) -> str:
         return GFLAGS_PREFIX + name if self.env_prefix is None else (self.env_prefix + name).upper()
@@ -296,6 +299,8 @@ class Registry:
         if definition.key not in self.flags or self.ambiguity(definition.name):
             return f"{definition.key}=VALUE or a config file"
         name, variable = definition.name, self.variable_of(definition)
+        if definition.secret and self.naming.secrets_dir:
+            return f"the file {self.naming.secrets_dir / name}, the variable {variable} or a config file"
         return f"{definition.key}=VALUE, --{name}=VALUE, the variable {variable} or a config file"
 
     def unknown(self, name: str, also: Iterable[str] = (), suggest: bool = True) -> str:

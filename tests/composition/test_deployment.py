@@ -218,3 +218,13 @@ def test_a_late_flag_has_these_sources_too():
     application = shop()
     application.parse([])
     assert (application.define("retries", 1, "").value, application.define("key", "", "").value) == (2, "k")
+
+
+def test_a_missing_secret_is_asked_for_by_its_file(run):
+    application = Application(env_prefix="SHOP_", secrets_dir="secrets")
+    key = application.define("db.key", glowcfg.REQUIRED, "A key.", type=str, secret=True)
+    status, _, message = run(program=application.parse)
+    assert status == 2 and "Set it with the file secrets/db_key, the variable SHOP_DB_KEY or" in message
+    write("secrets/db_key", "k")
+    application.parse([])
+    assert key.value == "k"
