@@ -121,7 +121,7 @@ class GraphDecoder:
         if len(given) != 1 or "string" in next(iter(given)):
             raise ModelError("expected one value, which holds numbers")
         ((name, attribute),) = given.items()
-        dtype = np.float32 if "float" in name else np.int64 if "int" in name else None
+        dtype = {"float": np.float32, "int": np.int64}.get(name.removeprefix("value_").removesuffix("s"))
         return np.asarray(self._value(attribute), dtype)
 
     def _operator(self, node: NodeProto) -> Operator:

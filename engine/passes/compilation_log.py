@@ -21,10 +21,8 @@ class CompilationLog:
         if self._logged_version != self._function.version:
             created = [_described(node) for node in self._function if node not in self._names]
             deleted = [name for node, name in self._names.items() if node not in self._function]
-            self._names, self._logged_version = (
-                {node: node.name for node in self._function},
-                self._function.version,
-            )
+            self._names = {node: node.name for node in self._function}
+            self._logged_version = self._function.version
         self._passes.append({**run, "created": created, "deleted": deleted})
 
     def write(self, stream: BinaryIO) -> None:

@@ -144,7 +144,8 @@ class PassManager:
             side = "PrePass" if when == "before" else "PostPass"
             stem = f"{file_stem(self._function.name)}_{side}_{name}_n{self._entry}"
             earlier_rounds = sum(run.entry == self._entry and run.name == name for run in self._runs)
-            with self._context.journal.writing(f"{stem}_{earlier_rounds - (when == 'after')}.dot") as stream:
+            number = earlier_rounds - 1 if when == "after" else earlier_rounds
+            with self._context.journal.writing(f"{stem}_{number}.dot") as stream:
                 stream.write(ir.to_dot(self._function).encode())
         if self._asks(VERIFY[when], name, f"verified the graph {when} the passes that it lists"):
             try:

@@ -44,8 +44,7 @@ def load(path: Path) -> Pipeline:
     if type(root.content) is not list:
         raise SettingsError(
             f"{root.origin}: expected a list of passes. `glowcfg passes --format yaml` writes a pipeline "
-            "file "
-            "to start from."
+            "file to start from."
         )
     return Pipeline(tuple(written.entry() for written in bind_data(root, list[_WrittenEntry], "passes")))
 

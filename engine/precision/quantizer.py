@@ -122,7 +122,7 @@ class Quantizer:
             self._left_out.append(node)
             return None
         lhs = self._weights.whole(constants[0]) if constants[0] else lhs
-        bias = constants[2] or operands[2] if operands[2:] else None
+        bias = (constants[2] or operands[2]) if len(operands) > 2 else None
         if isinstance(node, _WITHOUT_KERNEL):  # its values are rounded all the same, and summed in float32
             rounded = self._rounded_filter(constants[1]) if constants[1] else ir.Dequantize(rhs)
             reals = (serving(node, each) for each in (ir.Dequantize(lhs), rounded))

@@ -117,13 +117,18 @@ def _spellings(row: Row, registry: Registry) -> str:
     )
     dashed = f"--[no]{name}" if isinstance(it.type, Boolean) else f"--{name}={form}"
     aliases = [f"-{alias}" if len(alias) == 1 else f"--{alias}" for alias in it.aliases]
-    return ", ".join([dashed, *aliases, *[f"{it.key}=..."] * (it.key != it.name)])
+    if it.key != it.name:
+        aliases.append(f"{it.key}=...")
+    return ", ".join([dashed, *aliases])
 
 
 def _traits(row: Row) -> str:
     it = row.definition
     traits = ["required" if row.value is REQUIRED else f"default: {it.show(row.value)}"]
-    traits += ["repeatable"] * it.repeated + ["start-up only"] * (not it.writable)
+    if it.repeated:
+        traits.append("repeatable")
+    if not it.writable:
+        traits.append("start-up only")
     return f"({'; '.join(traits)})"
 
 

@@ -286,7 +286,8 @@ class _Walk:
             return self.typed["", key]
         file = self.library.get(str(use.containing_config_path))
         group = str(use.relative_key).partition("@")[0]
-        entries = (it for it in (file.entries if file else []) if it.override and it.group == group)
+        written = file.entries if file else []
+        entries = (it for it in written if it.override and it.group == group)
         return next((entry for entry in entries if entry.value == value), DefaultsEntry(group, value))
 
     def _entries_by_target(self, own: Inclusion, node: InputDefault) -> dict[tuple[str, str], DefaultsEntry]:

@@ -48,7 +48,7 @@ def evaluate(
         return _REFERENCE.sub(lambda found: str(reference(found[1])), text)
     from omegaconf import errors, grammar_visitor
 
-    steps = ((character in "{[") - (character in "}]") for character in text)
+    steps = (1 if character in "{[" else -1 for character in text if character in "{[]}")
     if max(itertools.accumulate(steps), default=0) > MAX_DEPTH:
         raise Unresolvable(f"the interpolation is over the limit of {MAX_DEPTH} levels of nesting.")
 

@@ -40,8 +40,7 @@ class Binder:
             self.problems.add(
                 untrusted,
                 f"{flag.label} names code to load, so no file may set it. Give it on the command line "
-                "itself, "
-                "in the environment or from Python.",
+                "itself, in the environment or from Python.",
             )
             return REQUIRED
         if value is not None and (reason := _objection(flag, value)):
@@ -108,9 +107,8 @@ class Binder:
             if name in given or name in kind.groups:
                 values[name] = self.bind(field, given.get(name) or node.holding({}))
             elif field.default is REQUIRED:
-                if not any(
-                    did_you_mean(other[:100], [name]) for other in strangers
-                ):  # or it was just misspelt
+                is_misspelt = any(did_you_mean(other[:100], [name]) for other in strangers)
+                if not is_misspelt:
                     self.problems.add(
                         node.origin, f"{field.label} is required: expected {field.type.expected}."
                     )

@@ -75,8 +75,7 @@ def _as_hydra_reads(word: Word) -> object:
         reason = str(error).partition("\nSee https")[0].rpartition("\n")[2]
         raise SettingsError(
             f"Hydra cannot read the value of {word.name}: {abridge(reason)}. Text needs quotes that the "
-            "shell "
-            f"leaves, as in \"{word.name}='a=b'\"."
+            "shell leaves, as in \"{word.name}='a=b'\"."
         ) from None
     if override.is_sweep_override():
         raise SettingsError(

@@ -103,7 +103,9 @@ def _axis_for(node: Node, chunks: int, chosen: Mapping[Node, int]) -> int | None
     width = rest[0] if rest else 0
     match node:
         case ir.FullyConnected() | ir.RowwiseQuantizedFullyConnected():
-            return MODEL if width >= 512 else DATA if batch >= 256 else None
+            if width >= 512:
+                return MODEL
+            return DATA if batch >= 256 else None
         case ir.MatMul():
             return MODEL
         case ir.Tile(axis=0):

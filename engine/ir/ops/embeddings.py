@@ -121,7 +121,7 @@ class OffsetBags(Bags):
 
     @property
     def bag_count(self) -> int:
-        return self.bounds.dims[0] - self.has_end_offset
+        return self.bounds.dims[0] - 1 if self.has_end_offset else self.bounds.dims[0]
 
 
 @op

@@ -185,10 +185,8 @@ class ModelEditor:
 
     def fix_large_defaults(self) -> None:
         """Some exporters list every weight as an input. One that is stored narrow can no longer be given."""
-        inputs, sizes = (
-            self.proto.graph.input,
-            {name: each.type.nbytes for name, each in self.weights.items()},
-        )
+        inputs = self.proto.graph.input
+        sizes = {name: each.type.nbytes for name, each in self.weights.items()}
         for index in reversed(range(len(inputs))):
             if sizes.get(inputs[index].name, 0) > SMALL_BYTES:
                 del inputs[index]

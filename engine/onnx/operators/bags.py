@@ -66,10 +66,8 @@ def recognise_bags(function: ir.Function) -> None:
 def _equal_bags(rows: WeightedRows, mean: bool) -> Node:
     table, indices = rows.gather.data, rows.gather.indices
     *batch, length = indices.dims
-    flat, lengths = (
-        build.reshape(indices, indices.type.size),
-        ir.tabulated(ir.Type(ir.ElemKind.INT32, (prod(batch),)), np.full, prod(batch), length),
-    )
+    flat = build.reshape(indices, indices.type.size)
+    lengths = ir.tabulated(ir.Type(ir.ElemKind.INT32, (prod(batch),)), np.full, prod(batch), length)
     mode = ir.LengthsMode.AllOne if symbolic.same(length, 1) else ir.LengthsMode.Variable
     average = None if symbolic.varies(length) else float(length)
     if rows.weights is None:

@@ -114,9 +114,8 @@ def select(call: OperatorCall, condition: Node, lhs: Node, rhs: Node) -> Node:
 
 @converts("Mean")
 def mean(call: OperatorCall, *operands: Node) -> Node:
-    share = (
-        0.5 ** (len(operands) - 1).bit_length()
-    )  # a power of two, which scales exactly, so that the sum fits
+    # A power of two, which scales exactly, so that the sum fits.
+    share = 0.5 ** (len(operands) - 1).bit_length()
     total = reduce(add, (build.scaled(build.widened(each), share) for each in operands))
     return cast(div(total, len(operands) * share), operands[0].type.kind)
 

@@ -52,7 +52,7 @@ def _as_float(x: Node, kind: ElemKind = ElemKind.FLOAT) -> Node:
 
 
 def _shift(plain: Node) -> int:
-    return 128 * (plain.type.kind is ElemKind.UINT8)
+    return 128 if plain.type.kind is ElemKind.UINT8 else 0
 
 
 def _succeeding(old: Node, new: Node) -> Node:

@@ -74,7 +74,9 @@ class BodyReader:
         scope |= {name: self._outer(body, name) for name in body.weights if name not in scope}
 
         def term_of(name: str) -> Term:
-            return scope[name] if name in scope else self._outer(body, name) if name else None
+            if name in scope:
+                return scope[name]
+            return self._outer(body, name) if name else None
 
         self._budget -= len(body.operators)
         if self._budget < 0:
@@ -119,7 +121,9 @@ class BodyReader:
 
 def axes_of(term: Apply) -> list[int] | None:
     """The axes of a reduction or an Unsqueeze, which are an input in later opsets."""
-    return constants_of(term.operands[1]) if term.operands[1:] else list(term.attributes.get("axes", ()))
+    if len(term.operands) > 1:
+        return constants_of(term.operands[1])
+    return list(term.attributes.get("axes", ()))
 
 
 def sliced_range(term: Term) -> tuple[Term, Term, Term] | None:

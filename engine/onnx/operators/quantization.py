@@ -153,10 +153,8 @@ def _integer_product(lhs: Node, rhs: Node, lhs_zero: Node | None, rhs_zero: Node
         sums = _integer_product(lhs, build.full(rhs, 1, (rhs.dims[-2], 1)), lhs_zero, None)
         whole = _integer_product(lhs, rhs, lhs_zero, None)
         return build.sub(whole, build.mul(sums, cast(rhs_zero, ElemKind.INT32)))
-    zeros = (
-        _zero_of(x.type.kind) if zero is None else reshape(zero) if zero.type.size == 1 else zero
-        for x, zero in ((lhs, lhs_zero), (rhs, rhs_zero))
-    )
+    given = lhs_zero or _zero_of(lhs.type.kind), rhs_zero or _zero_of(rhs.type.kind)
+    zeros = (reshape(zero) if zero.type.size == 1 else zero for zero in given)
     batch = build.common_dims(lhs.dims[:-2], rhs.dims[:-2])
     factors = [build.flatten(lhs, -1), reshape(rhs, *rhs.dims[-2:])] if prod(rhs.dims[:-2]) == 1 else []
     factors = factors or [_stack(each, batch) for each in (lhs, rhs)]

@@ -97,7 +97,7 @@ def _reflected(pixels: Node, size: int, aligned: bool) -> Node:
     """The mirror lies on the outer pixels' centres if the corners are aligned, and else on their edges."""
     period = max(2 * (size - aligned), 1)
     phase = build.binary(ir.Modulo, pixels, period)
-    return build.minimum(phase, sub(period - (not aligned), phase))
+    return build.minimum(phase, sub(period if aligned else period - 1, phase))
 
 
 @converts("DeformConv")

@@ -41,7 +41,8 @@ def short_time_transform(
     onesided: int,
 ) -> Node:
     x = build.unsqueeze(x, 2) if x.type.rank == 2 else x  # as PyTorch exports a real signal
-    size = call.integer(length) if length else window.dims[0] if window else x.dims[1]
+    implied = window.dims[0] if window else x.dims[1]
+    size = call.integer(length) if length else implied
     step = call.integer(hop)
     require(step > 0 and 0 < size <= x.dims[1], "the step must be positive, and a frame fit in the signal")
     starts = build.mul(build.positions((x.dims[1] - size) // step + 1), step)

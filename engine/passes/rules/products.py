@@ -113,7 +113,8 @@ def _independent_groups(context: Context, shared: int) -> list[list[ir.MatMul]]:
         return []
     depths: dict[Node, int] = {}
     for node in function.in_order():
-        depths[node] = isinstance(node, ir.MatMul) + max(map(depths.__getitem__, node.operands), default=0)
+        below = max((depths[each] for each in node.operands), default=0)
+        depths[node] = below + 1 if isinstance(node, ir.MatMul) else below
     groups: defaultdict[object, list[ir.MatMul]] = defaultdict(list)
     for product in products:
         groups[product.operands[shared], depths[product]].append(product)

@@ -100,8 +100,8 @@ class Positionals:
     @property
     def first_choices(self) -> Sequence[str]:
         """The words that the first argument's type lists."""
-        first = [*self._named, *self._rest][:1]
-        return [word for it in first if it.definition for word in it.definition.type.choices]
+        first = next(iter([*self._named, *self._rest]), None)
+        return list(first.definition.type.choices) if first and first.definition else []
 
     def lacking(self, arguments: list[str]) -> list[str]:
         """The mistakes in the arguments, but for any surplus."""

@@ -78,10 +78,8 @@ def _self_attention(
     )
     if past:
         require(past.type.rank == 5 and past.dims[0] == 2, "past must hold the keys and then the values")
-        keys, values = (
-            _after(take_one(past, 0, 0), keys, "past"),
-            _after(take_one(past, 0, 1), values, "past"),
-        )
+        keys = _after(take_one(past, 0, 0), keys, "past")
+        values = _after(take_one(past, 0, 1), values, "past")
     scores = heads.scores_of(queries, keys, scale)
     if mask_index and mask_index.type.rank == 2 and mask_index.dims[1] == 1:
         require_dims("mask_index", mask_index, (scores.dims[0], 1), (1, 1))

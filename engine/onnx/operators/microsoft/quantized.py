@@ -131,7 +131,7 @@ def linear_gemm(
     if alpha != 1:  # it scales the bias too, as a change of one factor's scale does
         value = build.uniform_value(a_scale)
         a_scale = build.mul(a_scale, alpha) if value is None else build.full(a_scale, value * alpha)
-    lhs, rhs = real(call, a, a_scale, a_zero), real(call, b, b_scale, b_zero, axis=1 - bool(transB))
+    lhs, rhs = real(call, a, a_scale, a_zero), real(call, b, b_scale, b_zero, axis=0 if transB else 1)
     lhs, rhs = (ir.Transpose(x, (1, 0)) if flips else x for x, flips in ((lhs, transA), (rhs, transB)))
     bias = real_bias(c, a_scale, b_scale) if c else build.full(lhs, 0, rhs.dims[1:])
     y: Node
