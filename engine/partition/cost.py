@@ -61,6 +61,11 @@ def node_seconds(node: ir.Node, device: Performance) -> float:
     return symbolic.substituted(roofline(node), symbolic.roughly).seconds(device)
 
 
+def nominal_seconds(node: ir.Node, device: Performance) -> float:
+    """The same whatever the sizes that vary, so that all shapes share a plan."""
+    return symbolic.substituted(roofline(node), symbolic.nominal).seconds(device)
+
+
 def seconds(nodes: Iterable[ir.Node], device: Performance) -> float:
     return sum(node_seconds(node, device) for node in nodes)
 

@@ -10,7 +10,7 @@ from glowcfg.engine.partition.cards import Card, is_mixed, roomiest_first
 from glowcfg.engine.partition.dag import Dag, Piece, cut, whole
 from glowcfg.engine.partition.partition_file import PartitionEntry, user_defined
 from glowcfg.engine.partition.shortfall import does_not_fit, largest_bytes, largest_value, no_room_for
-from glowcfg.engine.partition.units import Units
+from glowcfg.engine.partition.units import Tally, Units
 from glowcfg.phrases import counted
 
 _DAG_OPTIMIZER_ENABLED = flag_key("dag_optimizer.enabled")
@@ -95,28 +95,43 @@ def _by_memory(
 ) -> Dag:
     floor = largest_bytes(function)
     mixed, roomiest = is_mixed(cards), roomiest_first(cards)[0]
-    if (
-        not mixed
-        and symbolic.larger(floor, (dag := whole(function, roomiest)).partitions[0].nbytes) <= roomiest.free
-    ):
+    dag = whole(function, roomiest)
+    if not mixed and symbolic.larger(floor, dag.partitions[0].nbytes) <= roomiest.free:
         return dag
-
     units = Units(function)
     simplest = sequential.heterogeneous if mixed else sequential.memory_bound
 
     def plan_on(others: Sequence[Card]) -> list[Piece] | None:
         return simplest(units, others) if floor <= max(card.free for card in others) else None
 
+    sizes_vary = symbolic.varies(floor, Tally(units.order).nbytes)
+    if (
+        sizes_vary
+        and not mixed
+        and floor <= roomiest.free
+        and (plans := sequential.for_any_size(units, cards))
+    ):
+        return _filled_or_balanced(units, *plans, config, journal, notes)
     pieces = plan_on(cards)
     if pieces is None:
         raise does_not_fit(units, cards, lambda others: plan_on(others) is not None)
     if mixed:
         return cut(units, pieces, "heterogeneous")
-    balanced = sequential.load_balanced(units, cards)
+    return _filled_or_balanced(units, pieces, sequential.load_balanced(units, cards), config, journal, notes)
+
+
+def _filled_or_balanced(
+    units: Units,
+    filled: list[Piece],
+    balanced: list[Piece] | None,
+    config: GlowConfig,
+    journal: Journal,
+    notes: list[str],
+) -> Dag:
     if config.generic.enable_load_balanced_partitioning:
         if balanced:
             return cut(units, balanced, "load-balanced")
         notes.append("Load balancing found no fit")
-    elif balanced and [each.units for each in balanced] != [each.units for each in pieces]:
+    elif balanced and [each.units for each in balanced] != [each.units for each in filled]:
         journal.acted(_ENABLE_LOAD_BALANCED_PARTITIONING, "filled each device in turn")
-    return cut(units, pieces, "memory-bound")
+    return cut(units, filled, "memory-bound")

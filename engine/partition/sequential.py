@@ -1,6 +1,7 @@
 """The schemes that cut the order of the nodes into runs: memory-bound, load-balanced and heterogeneous."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import groupby
 from math import inf
 
@@ -9,10 +10,11 @@ from glowcfg.engine.partition import cost
 from glowcfg.engine.partition.cards import Card, roomiest_first
 from glowcfg.engine.partition.dag import Piece
 from glowcfg.engine.partition.packing import Load, pack
-from glowcfg.engine.partition.units import Tally, Unit, Units
+from glowcfg.engine.partition.units import Tally, Unit, Units, is_weight
 from glowcfg.errors import ModelError
 
 _BISECTIONS = 14
+_SPARE_SHARES = (1 / 8, 1 / 32, 1 / 128)  # of each card's memory, where sizes vary
 
 
 def memory_bound(units: Units, cards: Sequence[Card]) -> list[Piece] | None:
@@ -24,15 +26,43 @@ def memory_bound(units: Units, cards: Sequence[Card]) -> list[Piece] | None:
 def load_balanced(units: Units, cards: Sequence[Card], count: int | None = None) -> list[Piece] | None:
     """Evens out the modelled time over `count` cards, or else over as many as memory requires."""
     cards = roomiest_first(cards)[:count]
-    best = _fill(units.order, cards)
-    if not best:
+    filled = _fill(units.order, cards)
+    if not filled:
         return None
-    cards = cards[: count or len(best)]
     times = {unit: cost.node_seconds(unit.node, cards[0].backend.kind.performance) for unit in units.order}
-    too_short, enough = sum(times.values()) / len(cards), sum(times.values())
+    return _evened(times, cards[: count or len(filled)]) or filled
+
+
+def for_any_size(units: Units, cards: Sequence[Card]) -> tuple[list[Piece], list[Piece]] | None:
+    """The memory-bound and the load-balanced pieces, cut by the weights alone, with room left for the rest.
+
+    A card that is filled to the brim would move the cut, and so need a new plan, for each larger input.
+    """
+    cards = roomiest_first(cards)
+    device, originals = cards[0].backend.kind.performance, {card.id: card for card in cards}
+    stand_ins = {Unit(unit.node, [], tuple(filter(is_weight, unit.reads))): unit for unit in units.order}
+    times = {each: cost.nominal_seconds(each.node, device) for each in stand_ins}
+
+    def restored(pieces: list[Piece]) -> list[Piece]:
+        return [
+            Piece([stand_ins[unit] for unit in each.units], [originals[each.cards[0].id]]) for each in pieces
+        ]
+
+    for share in _SPARE_SHARES:
+        smaller = [replace(card, free=int(card.free * (1 - share))) for card in cards]
+        if filled := _fill(list(stand_ins), smaller):
+            plans = restored(filled), restored(_evened(times, smaller[: len(filled)]) or filled)
+            fits = all(Tally(each.units).nbytes <= each.cards[0].free for plan in plans for each in plan)
+            return plans if fits else None
+    return None
+
+
+def _evened(times: Mapping[Unit, float], cards: Sequence[Card]) -> list[Piece] | None:
+    """Searches for the least time that each card can be limited to. `times` has the units in order."""
+    best, too_short, enough = None, sum(times.values()) / len(cards), sum(times.values())
     for _ in range(_BISECTIONS):
         limit = (too_short + enough) / 2
-        if pieces := _fill(units.order, cards, times, limit):
+        if pieces := _fill(list(times), cards, times, limit):
             best, enough = pieces, limit
         else:
             too_short = limit

@@ -9,6 +9,7 @@ from glowcfg.engine.symbolic.polynomials import value_of
 from glowcfg.engine.symbolic.sizes import Assumptions, Size
 
 _ROUGHNESS = 4  # sizes within this factor count as alike
+_NOMINAL = 64  # a short text, and about the least that an image's side can be
 
 
 def _assumptions(a: int, b: int) -> Assumptions | None:
@@ -110,6 +111,14 @@ def roughly(size: int) -> int:
         known.answers[key] = max(_value_at(known, polynomial, sources), 1)
     answer: int = known.answers[key]
     return answer
+
+
+def nominal(size: int) -> int:
+    """As `roughly`, but the same for all inputs, and so without a guard."""
+    if type(size) is not Size:
+        return size
+    known, polynomial = size.assumptions, size.polynomial
+    return max(_value_at(known, polynomial, dict.fromkeys(known.sources_of(polynomial), _NOMINAL)), 1)
 
 
 def _typical(known: Assumptions, number: int) -> int:

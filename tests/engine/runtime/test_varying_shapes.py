@@ -15,7 +15,7 @@ from glowcfg.engine.backends.cpu.processor import supported_isas
 from glowcfg.engine.diagnosis.step_times import time_steps
 from glowcfg.engine.runtime import program_of
 from tests.effects.table import model, normal
-from tests.engine.runtime.support import INTERPRETER, PATIENCE, TABLE, config, devices
+from tests.engine.runtime.support import INTERPRETER, PATIENCE, TABLE, chain, config, devices
 
 OWN_PLANS = {"generic.disable_free_compilation_resource": True}
 ONE, ZERO = np.array([1]), np.array([0])
@@ -320,6 +320,16 @@ def test_partitions_and_float16_take_varying_shapes_too(settings, tolerance):
     batches = [sentences(1, length) for length in range(5, 15)]
     network = assert_like_onnxruntime(encoder(), batches, settings, tolerance)
     assert compiles(network) <= 2
+
+
+@pytest.mark.parametrize("is_balanced", [True, False])
+def test_one_cut_serves_every_size_that_fits(is_balanced):
+    settings = {**devices(3, 200), "generic.enable_load_balanced_partitioning": is_balanced}
+    batches = [{"t0": normal(rows, 64)} for rows in (3, 40, 9, 17, 2, 33)]
+    network = assert_like_onnxruntime(chain(*[64] * 25, batch="N"), batches, settings)
+    assert compiles(network) == 1 and len(network.report["partitions"]) == 3
+    with pytest.raises(glowcfg.ModelError, match=r"runtime\.cpu_memory"):
+        network.run({"t0": normal(400, 64)})
 
 
 def test_int8_takes_varying_shapes_too():
