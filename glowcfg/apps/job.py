@@ -95,7 +95,7 @@ class HydraJob:
     def start(self, config: DictConfig) -> None:
         """The job has its folder, and the program may now hand on its overrides or Hydra's files."""
         if self.ledger:
-            own = HydraConfig.get()
+            own: Any = HydraConfig.get()
             tag_as_copy(own.overrides.task, self.ledger, [""])
             tag_as_copy(members_of(own.job)["override_dirname"], self.ledger, self.typed)
             self._handouts = Handouts(self.ledger, [""])

@@ -6,8 +6,7 @@ from typing import Any
 
 from omegaconf import OmegaConf, errors
 
-from glowcfg.composition.interpolation import Unresolved, unresolved_in
-from glowcfg.composition.templates import Lack, Unresolvable
+from glowcfg.composition.templates import Lack, Unresolvable, Unresolved, unresolved_in
 from glowcfg.limits import MAX_DEPTH
 from glowcfg.phrases import abridge
 from glowcfg.schema.node import MISSING

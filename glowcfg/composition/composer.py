@@ -52,6 +52,9 @@ class Composer(NamedTuple, Generic[C]):
     deployment: Deployment = Deployment()
     #: Where relative paths start, if the program has changed its working directory since it parsed them.
     start: Path = Path()
+    #: To compose again: what the interpolations learnt before, and what set_flags has set since.
+    earlier: Outside | None = None
+    last: tuple[Given, ...] = ()
 
     def defaults(self) -> C:
         """The configuration that no source has had a say in. It lacks the required flags."""
@@ -130,13 +133,8 @@ class Composer(NamedTuple, Generic[C]):
         complete: bool = True,
         known_only: bool = False,
         options: Iterable[str] = (),
-        outside: Outside | None = None,
-        last: Iterable[Given] = (),
     ) -> Composition[C]:
-        """`complete` demands the required flags. `options` are the program's own, for suggestions.
-
-        To compose again, give the `outside` that interpolations had, and as `last` what set_flags has set.
-        """
+        """`complete` demands the required flags. `options` are the program's own, for suggestions."""
         environ = dict(os.environ if environ is None else environ)
         request = request._replace(
             files=tuple(self.start / path for path in request.files),
@@ -152,7 +150,7 @@ class Composer(NamedTuple, Generic[C]):
         choices += self._choices((word for word in request.words if word in chosen), problems)
         layers = self._layers(request, choices, Library(search, self.registry, environ, problems))
 
-        defaults = Snapshot.of_defaults(self.registry, outside or Outside(environ, self.resolvers))
+        defaults = Snapshot.of_defaults(self.registry, self.earlier or Outside(environ, self.resolvers))
         editor = defaults.editor(problems)
         for given in self.replacements:
             editor.apply(given)
@@ -164,7 +162,7 @@ class Composer(NamedTuple, Generic[C]):
         rest = self._apply_words([it for it in request.words if it not in chosen], gflags, known_only)
         if not known_only:
             gflags.refuse_unknown([*(f"--{name.replace('_', '-')}" for name in SOURCE_OPTIONS), *options])
-        for given in last:
+        for given in self.last:
             editor.apply(given)
 
         config = checked_config(self.kind, defaults.edited(editor), problems, complete=complete)

@@ -3,8 +3,10 @@
 import re
 from collections.abc import Sequence
 
-from glowcfg.composition.interpolation import Resolver, Unresolved
+from glowcfg.composition.draft import Draft
+from glowcfg.composition.interpolation import Resolver
 from glowcfg.composition.resolvers import Outside
+from glowcfg.composition.templates import Unresolved
 from glowcfg.composition.tree import REMOVED, Version, node_at
 from glowcfg.errors import did_you_mean
 from glowcfg.origin import DEFAULT, Origin
@@ -25,15 +27,14 @@ class _Refused(Exception):
     """A setting cannot be applied. The message says why."""
 
 
-class Editor:
+class Editor(Draft):
     """Changes a copy of a tree. It converts no value, but splits text where a type calls for a list."""
 
     def __init__(
         self, registry: Registry, root: Version, time: int, outside: Outside, problems: Problems
     ) -> None:
-        self.registry, self.time, self.outside, self.problems = registry, time, outside, problems
-        self._owner = object()
-        self.root = self._copy(root)
+        super().__init__(root, time)
+        self.registry, self.outside, self.problems = registry, outside, problems
         #: The flags that were given something, in that order.
         self.touched: dict[str, Definition] = {}
         #: The flags of which a setting was refused, so that no rule judges what the user did not mean.
@@ -44,14 +45,13 @@ class Editor:
         self.group_references: list[tuple[Definition, TreeNode]] = []
         #: The groups that were given `???`.
         self.awaited_groups: list[Definition] = []
-        self._source = DEFAULT
         self._may_add = True
         self._repeats: dict[str, tuple[Version, list[Origin]]] = {}
 
     def apply(self, given: Given, source: Origin | None = None) -> None:
         """`source` stands in for that of the nodes, for a file that came in as an option or a preset."""
         self.time += 1
-        self._source = source or given.node.source
+        self.source = source or given.node.source
         self._may_add = given.action is not Action.SET
         if given.hint:
             self.hints[self.time] = given.hint
@@ -87,7 +87,7 @@ class Editor:
             self._apply_to_members(group, node, action, {})
         elif node.is_missing:
             if action is not Action.MERGE or node_at(self.root, group.path) is None:
-                self._put(self._parent_of(group), group.attribute, self._planted(node))
+                self.put(self.parent_of(group), group.attribute, self.planted(node))
                 self.awaited_groups.append(group)
         elif str(node.content).startswith("{"):
             raise _Refused(f"the mapping for {group.key} lacks its closing brace. Does it need quotes?")
@@ -132,7 +132,7 @@ class Editor:
             )
         dots, name = reference.groups()
         target = ".".join([*map(str, group.path[: -len(dots)] if dots else ()), name])
-        self.group_references.append((group, self._planted(node.holding(target))))
+        self.group_references.append((group, self.planted(node.holding(target))))
         other = self.registry.groups.get(target)
         given = node_at(self.root, target.split("."))
         for flag in self.registry.flags_in(group):
@@ -142,7 +142,7 @@ class Editor:
                 self._apply_at(flag.key, node.holding(f"${{{key}}}"), Action.ASSIGN)
 
     def _apply_to_flag(self, flag: Definition, node: TreeNode, action: Action) -> None:
-        parent = self._parent_of(flag)
+        parent = self.parent_of(flag)
         old = parent.child(flag.attribute)
         if action is Action.DELETE:
             self._reset(flag, parent, node)
@@ -150,9 +150,9 @@ class Editor:
             self._append(flag, parent, node)
         elif isinstance(flag.type, Scalar) or action is Action.ASSIGN:
             if not (node.is_missing and action is Action.MERGE and old and old.time):
-                self._put(parent, flag.attribute, self._planted(self._unpacked(flag, node)))
+                self.put(parent, flag.attribute, self.planted(self._unpacked(flag, node)))
         else:
-            old = self._seeded(flag, parent)
+            old = self.seeded(flag, parent)
             self._may_add |= old is not None and old.content == {}  # there is no key to misspell
             self._write(flag, parent, flag.attribute, node, merges_missing=action is Action.MERGE)
 
@@ -168,15 +168,15 @@ class Editor:
             raise _Refused(f"{flag.key} has no default to go back to.")
         else:
             default = node_of(flag.default, DEFAULT)
-        self._put(parent, flag.attribute, self._planted(default))
+        self.put(parent, flag.attribute, self.planted(default))
 
     def _append(self, flag: Definition, parent: Version, node: TreeNode) -> None:
         """The first use of a repeated flag replaces what weaker sources gave. All count as one setting."""
         items, origins = self._repeats.get(flag.key, (None, []))
         if items is None or items is not parent.child(flag.attribute):
-            items, origins = self._repeats[flag.key] = self._planted(node.holding([])), []
-            self._put(parent, flag.attribute, items)
-        item = self._planted(node)
+            items, origins = self._repeats[flag.key] = self.planted(node.holding([])), []
+            self.put(parent, flag.attribute, items)
+        item = self.planted(node)
         item.time = items.time
         items.content.append(item)
         origins.append(node.origin)
@@ -203,7 +203,7 @@ class Editor:
             owner, parent = self._descend(flag, steps[:-1])
             member = self._member(owner, parent, steps[-1])
             if action is Action.ASSIGN:
-                self._put(parent, member.attribute, self._planted(self._unpacked(member, node)))
+                self.put(parent, member.attribute, self.planted(self._unpacked(member, node)))
             else:
                 self._write(member, parent, member.attribute, node, merges_missing=action is Action.MERGE)
 
@@ -211,8 +211,8 @@ class Editor:
         """The container at some steps within a flag, made if need be, and ready to be changed."""
         node = self.root
         if flag.path:
-            parent = self._parent_of(flag)
-            self._seeded(flag, parent)
+            parent = self.parent_of(flag)
+            self.seeded(flag, parent)
             node = self._container(flag, parent)
         for step in steps:
             flag = self._member(flag, node, step)
@@ -223,14 +223,14 @@ class Editor:
         name = flag.attribute
         old = parent.child(name)
         if old is None and flag.default is not REQUIRED:
-            old = self._seeded(flag, parent)
+            old = self.seeded(flag, parent)
         elif old and flag.type is not OPEN:
             old = self._opened(flag, parent, old)
         if old and old.is_container:
-            return self._own(parent, name)
+            return self.own(parent, name)
         if isinstance(flag.type, Scalar | Listing):
             raise _Refused(f"{flag.label} holds nothing to set: expected {flag.type.expected}.")
-        return self._put(parent, name, self._planted(TreeNode({}, Style.VALUE, self._source)))
+        return self.put(parent, name, self.planted(TreeNode({}, Style.VALUE, self.source)))
 
     def _member(self, owner: Definition, parent: Version, name: str) -> Definition:
         """What a setting may change within a container. An open mapping takes a new key only after a `+`."""
@@ -281,15 +281,15 @@ class Editor:
         self.touched[holder.key] = holder
         owner, parent = self._descend(holder, [str(step) for step in member.path[len(holder.path) : -1]])
         if type(parent.content) is dict:
-            self._put(parent, member.attribute, self._planted(node.holding(REMOVED)))
+            self.put(parent, member.attribute, self.planted(node.holding(REMOVED)))
             return
-        shorter = self._planted(node.holding([]))
+        shorter = self.planted(node.holding([]))
         shorter.content += [item for at, item in enumerate(parent.content) if str(at) != member.attribute]
         if owner.path == holder.path:
-            self._put(self._parent_of(holder), holder.attribute, shorter)
+            self.put(self.parent_of(holder), holder.attribute, shorter)
         else:
             outer = self._descend(holder, [str(step) for step in owner.path[len(holder.path) : -1]])[1]
-            self._put(outer, owner.attribute, shorter)
+            self.put(outer, owner.attribute, shorter)
 
     def _write(
         self, flag: Definition, parent: Version, name: str, node: TreeNode, *, merges_missing: bool
@@ -300,7 +300,7 @@ class Editor:
         """
         old, node = parent.child(name), self._unpacked(flag, node)
         if old is None and flag.default is not REQUIRED and type(node.content) is dict:
-            old = self._seeded(flag, parent)
+            old = self.seeded(flag, parent)
         if old and (merges_missing or flag.type is not OPEN):
             old = self._opened(flag, parent, old) if type(node.content) is dict or flag.type is OPEN else old
         if old and node.is_missing and merges_missing and old.time:
@@ -311,9 +311,9 @@ class Editor:
                     kinds = ("list", "mapping") if type(old.content) is list else ("mapping", "list")
                     raise _Refused(f"{flag.label} is a {kinds[0]}, so a {kinds[1]} cannot be merged into it.")
             elif type(node.content) is dict and not _is_other_record(flag, old, node):
-                self._merge(flag, self._own(parent, name), node)
+                self._merge(flag, self.own(parent, name), node)
                 return
-        self._put(parent, name, self._planted(node))
+        self.put(parent, name, self.planted(node))
 
     def _merge(self, flag: Definition, mapping: Version, node: TreeNode) -> None:
         for name, child in node.children():
@@ -331,21 +331,10 @@ class Editor:
         _, target = self._resolver().follow(flag, old) or (flag, old)
         if not target.is_container:
             return old
-        copy = self._duplicated(target, old.time)
+        copy = self.duplicated(target, old.time)
         copy.source, copy.line, copy.previous = old.source, old.line, old.previous
         parent.content[flag.attribute if type(parent.content) is dict else int(flag.attribute)] = copy
         return copy
-
-    def _duplicated(self, node: TreeNode, time: int) -> Version:
-        copies = {name: self._duplicated(child, time) for name, child in node.children()}
-        content = (
-            list(copies.values())
-            if type(node.content) is list
-            else copies
-            if node.is_container
-            else node.content
-        )
-        return Version(node, content, node.source, time, self._owner)
 
     def _unpacked(self, flag: Definition, node: TreeNode) -> TreeNode:
         try:
@@ -353,57 +342,12 @@ class Editor:
         except ValueError as error:
             raise _Refused(flag.refusal(as_text(node), f"{error}{self.hints.get(self.time, '')}")) from None
 
-    def _planted(self, node: TreeNode) -> Version:
-        content = node.content
-        if type(content) is list:
-            content = [self._planted(item) for item in content]
-        elif type(content) is dict:
-            content = {name: self._planted(child) for name, child in content.items()}
-        return Version(node, content, self._source, self.time, self._owner)
-
-    def _seeded(self, flag: Definition, parent: Version) -> Version | None:
-        """A flag's node. Its default enters the tree only when a setting is to change part of it."""
-        if parent.child(flag.attribute) is None and flag.default is not REQUIRED:
-            self._put(parent, flag.attribute, self._duplicated(node_of(flag.default, DEFAULT), 0))
-        return parent.child(flag.attribute)
-
-    def _put(self, parent: Version, name: str, node: Version) -> Version:
-        old = parent.slot(name)
-        if old:
-            # Only the last call of set_flags is kept, or a long-lived program's history would grow for ever.
-            is_superseded = old.source[:2] == node.source[:2] == ("python", "set_flags()")
-            node.previous = old.previous if is_superseded or old.time == node.time else old
-            node.key = node.key or old.key
-        parent.content[name if type(parent.content) is dict else int(name)] = node
-        return node
-
-    def _parent_of(self, flag: Definition) -> Version:
-        """The node of a flag's group, ready to be changed."""
-        node = self.root
-        for step in map(str, flag.path[:-1]):
-            if (child := node.child(step)) is None or not child.is_container:
-                self._put(node, step, self._planted(TreeNode({}, Style.VALUE, self._source)))
-            node = self._own(node, step)
-        return node
-
-    def _own(self, parent: Version, name: str) -> Version:
-        slot = name if type(parent.content) is dict else int(name)
-        node: Version = parent.content[slot]
-        if node.owner is not self._owner:
-            node = parent.content[slot] = self._copy(node)
-        return node
-
-    def _copy(self, node: Version) -> Version:
-        copy = Version(node, node.content.copy(), node.source, node.time, self._owner)
-        copy.previous = node.previous
-        return copy
-
     def _resolver(self) -> Resolver:
         """One for the tree as it is now, whose mistakes may yet be mended by later settings."""
         return Resolver(self.registry, self.root, self.outside, Problems(), runs_checks=False)
 
     def _origin(self, node: TreeNode) -> Origin:
-        return self._source.at(node.line) if node.line else self._source
+        return self.source.at(node.line) if node.line else self.source
 
 
 def _as_first_given(node: Version) -> TreeNode:

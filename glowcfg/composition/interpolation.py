@@ -4,83 +4,28 @@ The grammar is OmegaConf's. The look-ups are ours, so that a bomb is counted bef
 that a file can call no resolver but ours and those that the program handed over.
 """
 
-import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
 
-from glowcfg.composition.resolvers import Outside, call_resolver
-from glowcfg.composition.templates import Unresolvable, evaluate, needs_parser
+from glowcfg.composition.expansion import AlreadyReported, Expansion, Found, Reading, Subtree
+from glowcfg.composition.resolvers import Outside
+from glowcfg.composition.templates import Unresolvable, Unresolved
 from glowcfg.composition.tree import Version
-from glowcfg.errors import SettingsError, did_you_mean
+from glowcfg.errors import SettingsError
 from glowcfg.limits import MAX_BYTES, MAX_DEPTH, MAX_VALUES
 from glowcfg.origin import DEFAULT
 from glowcfg.phrases import abridge
 from glowcfg.problems import Mistakes, Problems, located
 from glowcfg.schema.binder import Binder
-from glowcfg.schema.containers import OPEN, Union
-from glowcfg.schema.definition import MASK, REQUIRED, Definition, Scalar
+from glowcfg.schema.containers import OPEN
+from glowcfg.schema.definition import MASK, REQUIRED, Definition
 from glowcfg.schema.node import MISSING, Style, TreeNode, node_of
-from glowcfg.schema.registry import Registry, Section, fields_in, split_key
+from glowcfg.schema.registry import Registry, Section, fields_in
 from glowcfg.schema.scalars import String
-from glowcfg.sources.environment import flag_of
 
 #: OmegaConf's parser reads only some tens of thousands of characters a second.
 MAX_PARSED_CHARACTERS = 100_000
 MAX_INTERPOLATIONS = 150_000
-
-#: Stands for a part of a value that could not be resolved.
-_UNKNOWN = "_not_resolved_"
-
-Found = tuple[Definition, TreeNode]
-
-
-class Unresolved(str):
-    """In a Hydra project's tree, a value that stays as it is written."""
-
-    cause: Unresolvable
-
-    @classmethod
-    def because(cls, text: str, cause: Unresolvable) -> "Unresolved":
-        made = cls(text)
-        made.cause = cause.with_traceback(None)
-        return made
-
-
-def unresolved_in(value: object) -> Iterator[Unresolved]:
-    """Those within a list or a mapping too. A plain `???` is left out, since it stays so in Hydra."""
-    if isinstance(value, Unresolved) and value != MISSING:
-        yield value
-    elif isinstance(value, dict | list | tuple):
-        for member in value.values() if isinstance(value, dict) else value:
-            yield from unresolved_in(member)
-
-
-class Reading(NamedTuple):
-    """What an interpolation read."""
-
-    keys: list[str]
-    variables: list[str]
-
-    def __str__(self) -> str:
-        variables = (f"the environment variable {name}" for name in self.variables)
-        return ", ".join(f"from {each}" for each in dict.fromkeys([*self.keys, *variables]))
-
-
-class _AlreadyReported(Exception):
-    """What an interpolation refers to has a mistake of its own."""
-
-
-class _Subtree:
-    """A list or a mapping that an interpolation names. Within text it reads as it does in Hydra."""
-
-    def __init__(self, flag: Definition, node: TreeNode, value: object) -> None:
-        self.flag, self.node, self.value = flag, node, value
-
-    def __str__(self) -> str:
-        return str(
-            self.node.written() if self.flag.type is OPEN else self.flag.plain(self.value, masks=False)
-        )
 
 
 class Resolver(Binder):
@@ -168,13 +113,13 @@ class Resolver(Binder):
         if not node.is_template:
             return flag, node
         try:
-            result = self._evaluated(_Expansion(self, flag, node))
-        except (Unresolvable, _AlreadyReported) as error:
+            result = self._evaluated(Expansion(self, flag, node))
+        except (Unresolvable, AlreadyReported) as error:
             if self._chain:
                 raise
             self.problems.add(node.origin, f"{flag.label}: {error}")
             return None
-        if isinstance(result, _Subtree):
+        if isinstance(result, Subtree):
             return result.flag, result.node
         # To OmegaConf, the list or mapping of most resolvers is one value, which no key can lead into.
         is_opaque = self.registry.is_open and not node.content.startswith(("${oc.create", "${oc.dict"))
@@ -196,12 +141,12 @@ class Resolver(Binder):
     def _resolved(self, flag: Definition, node: TreeNode) -> object:
         try:
             with _entering(self._pending, flag.label):
-                expansion = _Expansion(self, flag, node)
+                expansion = Expansion(self, flag, node)
                 result = self._evaluated(expansion)
-                if isinstance(result, _Subtree) and result.flag.type is flag.type is OPEN:
+                if isinstance(result, Subtree) and result.flag.type is flag.type is OPEN:
                     return self.checked(flag, node, expansion.bind(result).value)
                 result = expansion.plain(result)
-        except _AlreadyReported:
+        except AlreadyReported:
             return REQUIRED
         except Unresolvable as error:
             if self.is_lenient:
@@ -216,7 +161,7 @@ class Resolver(Binder):
             return self.refuse(flag, node, str(error))
         return Binder.bind(self, flag, computed)
 
-    def _evaluated(self, expansion: "_Expansion") -> object:
+    def _evaluated(self, expansion: Expansion) -> object:
         """Plain data, or a list or mapping of the tree."""
         with _entering(self._chain, expansion.flag.label):
             if failure := self._failures.get(expansion.flag.path):
@@ -226,7 +171,7 @@ class Resolver(Binder):
             self.readings[expansion.flag.key] = expansion.reading
             try:
                 result = expansion.expand(expansion.node.content)
-                return result if isinstance(result, _Subtree) else expansion.plain(result)
+                return result if isinstance(result, Subtree) else expansion.plain(result)
             except Unresolvable as error:
                 if self.is_lenient and error.lack not in ("end", "sense"):  # those depend on the way in
                     self._failures[expansion.flag.path] = error
@@ -276,161 +221,3 @@ def _entering(chain: list[str], label: str) -> Iterator[None]:
         raise Unresolvable(too_deep) from None
     finally:
         chain.pop()
-
-
-def _going_on(step: Callable[..., object], failures: list[Unresolvable]) -> Callable[..., object]:
-    """Goes on after a failure, to learn all that a value reads and to find any mistake further on in it."""
-
-    def attempt(*arguments: object) -> object:
-        if failures and _UNKNOWN in repr(arguments):
-            return _UNKNOWN
-        try:
-            return step(*arguments)
-        except Unresolvable as error:
-            if error.lack in ("end", "sense"):  # each further reference could run into it again
-                raise
-            failures.append(error)
-            return _UNKNOWN
-
-    return attempt
-
-
-class _Expansion:
-    """The expansion of one value."""
-
-    def __init__(self, resolver: Resolver, flag: Definition, node: TreeNode) -> None:
-        self.resolver, self.flag, self.node = resolver, flag, node
-        self.reading = Reading([], [])
-        self.outside, self.is_secret = resolver.outside, flag.secret
-        self.keeps_text = not isinstance(flag.type, Union)
-
-    def expand(self, text: str, is_element: bool = False) -> object:
-        if is_element or needs_parser(text):
-            self.resolver.will_parse(self.node, text)
-        if not self.resolver.is_lenient:
-            return evaluate(text, self.reference, self.call, is_secret=self.is_secret, is_element=is_element)
-        failures: list[Unresolvable] = []
-        reference, call = (_going_on(step, failures) for step in (self.reference, self.call))
-        result = evaluate(text, reference, call, is_secret=self.is_secret, is_element=is_element)
-        if failures:
-            raise max(failures, key=lambda failure: failure.is_mistake)
-        return result
-
-    def variable(self, name: str) -> str | None:
-        if flag := flag_of(name, self.resolver.registry):
-            self._refuse_secret(flag)
-        text = self.outside.variable(name)
-        if text is not None:
-            self.reading.variables.append(name)
-        return text
-
-    def select(self, key: str, default: object) -> object:
-        from omegaconf import __version__
-
-        is_above_top = len(key) - len(key.lstrip(".")) > len(self.flag.path)
-        found = None if is_above_top and not __version__.startswith("2.3") else self.look_up(key)
-        return default if found is None or found[1].is_missing else self.value_of(key, *found)
-
-    def reference(self, name: str) -> object:
-        found = self.look_up(name)
-        if found is None:
-            raise Unresolvable(self._unknown(name), "key", (".".join(self._path_of(name)),))
-        target, own = found[0].path, self.flag.path
-        is_whole = self.node.content == f"${{{name}}}"  # then the whole cycle is found, and shown
-        if len(target) < len(own) and own[: len(target)] == target and not is_whole:
-            raise Unresolvable(f"it is within {found[0].label}, so it cannot refer to all of that.")
-        return self.value_of(name, *found)
-
-    def look_up(self, name: str) -> Found | None:
-        return self.resolver.find(self._path_of(name))
-
-    def _path_of(self, name: str) -> list[str]:
-        key = name.lstrip(".")
-        levels = len(name) - len(key)
-        if levels > len(self.flag.path):
-            raise Unresolvable(f"{abridge(name)} starts above the top level.")
-        path = [*map(str, self.flag.path[:-levels] if levels else ()), *filter(None, split_key(key))]
-        flag, steps = self.resolver.registry.locate(".".join(path)) or (None, [])
-        if flag and flag.path:  # it may be named by an alias
-            path = [*map(str, flag.path), *steps]
-        return path
-
-    def value_of(self, name: str, flag: Definition, node: TreeNode) -> object:
-        self._refuse_secret(flag)
-        self.reading.keys.append(flag.key)
-        if node.is_missing:
-            if self.resolver.registry.is_open and flag.path[0] == "hydra":
-                raise Unresolvable(f"only a running job has {flag.label}.", "job")
-            if self.resolver.registry.is_open:
-                raise Unresolvable(f"it reads {flag.label}, which has to be given a value.", "value")
-            raise Unresolvable(f"cannot resolve ${{{name}}}, which has no value.")
-        if node.is_template and not isinstance(flag.type, Scalar):
-            target = self.resolver.follow(flag, node)
-            if flag.type is OPEN and target and target[1].is_container:
-                return _Subtree(*target, REQUIRED)
-        if node.is_container:
-            container = _Subtree(flag, node, REQUIRED)
-            return container if flag.type is OPEN else self.bind(container)
-        value = self._bound(flag, node)
-        kind = flag.type.choice_for(value) if value is not None else None
-        if kind and not isinstance(kind, Scalar):
-            return _Subtree(flag, node, value)
-        if isinstance(kind, Scalar) and not isinstance(value, bool | int | float):
-            value = kind.text(value)
-            self.resolver.grow(self.node, 0, len(value))
-        return value
-
-    def _refuse_secret(self, source: Definition) -> None:
-        is_alike = not source.secret and source.type.name == self.flag.type.name and self.flag.holds_secrets
-        if source.holds_secrets and not self.flag.secret and not is_alike:
-            raise Unresolvable(f"it is no secret, so it cannot take the value of the secret {source.label}.")
-
-    def bind(self, container: _Subtree) -> _Subtree:
-        if container.value is REQUIRED:
-            container.value = self._bound(container.flag, container.node)
-        return container
-
-    def _bound(self, flag: Definition, node: TreeNode) -> object:
-        value = self.resolver.value(flag, node)
-        if value is REQUIRED:
-            raise _AlreadyReported
-        if isinstance(value, Unresolved):
-            raise value.cause
-        return value
-
-    def call(self, name: str, arguments: tuple[object, ...], texts: tuple[str, ...]) -> object:
-        values = [self.plain(argument) for argument in arguments]
-        if unresolved := next(unresolved_in(values), None):
-            raise unresolved.cause
-        if name == "hydra" and self.resolver.registry.is_open:
-            self.reading.keys.extend(f"hydra.{key}" for key in values)
-        result = call_resolver(name, values, texts, self)
-        self.resolver.grow(self.node, 0, len(result) if isinstance(result, str) else 0)
-        return result
-
-    def plain(self, result: object) -> object:
-        """What an interpolation gave, as plain data."""
-        if isinstance(result, list):
-            return [self.plain(item) for item in result]
-        if isinstance(result, dict):
-            return {key: self.plain(member) for key, member in result.items()}
-        if isinstance(result, _Subtree):
-            return result.flag.plain(self.bind(result).value, masks=False)
-        return result
-
-    def _unknown(self, name: str) -> str:
-        if self.flag.secret:
-            return "its interpolation names no flag. Write \\${ for a plain ${."
-        registry, parent = self.resolver.registry, re.fullmatch(r"(.*?\.|)([^.\[]*)", name)
-        owner = self.look_up(parent[1].rstrip(".") or parent[1]) if parent else None
-        if (owner and isinstance(owner[0].type, Section)) or (owner is None and not registry.is_open):
-            reason = registry.unknown(name, suggest=self.resolver.problems.are_few)
-        else:
-            hint = (
-                did_you_mean(parent[2][:100], dict(owner[1].children()), parent[1])
-                if owner and parent
-                else ""
-            )
-            reason = f"there is no such key.{hint}"
-        variable = f" For the environment variable, write ${{oc.env:{name}}}." if name.isupper() else ""
-        return f"cannot resolve ${{{abridge(name)}}}: {reason}{variable}"

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from glowcfg.limits import MAX_DEPTH
 from glowcfg.schema.registry import Registry
+from glowcfg.sources.document import CONFIG_SUFFIXES
 from glowcfg.sources.text_file import read_text
 
 PRESET = "preset"
@@ -15,7 +16,7 @@ SUFFIXES = (".yaml", ".yml")
 
 def find_in(folder: Path, name: str) -> Path | None:
     """The file for a name such as `fp16/clip`."""
-    for suffix in ("",) if name.endswith((*SUFFIXES, ".json", ".toml")) else SUFFIXES:
+    for suffix in ("",) if name.endswith(CONFIG_SUFFIXES) else SUFFIXES:
         path = folder / (name.lstrip("/") + suffix)
         if os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on a name that is too long)
             return Path(os.path.normpath(path)) if ".." in name else path

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from glowcfg.composition.editor import Editor
-from glowcfg.composition.interpolation import Reading, Resolver
+from glowcfg.composition.expansion import Reading
+from glowcfg.composition.interpolation import Resolver
 from glowcfg.composition.resolvers import Outside
 from glowcfg.composition.tree import REMOVED, Version, empty_tree, last_write, node_at, states_at
 from glowcfg.errors import SettingsError, did_you_mean

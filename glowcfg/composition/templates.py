@@ -1,13 +1,14 @@
-"""The grammar of `${...}`, which is OmegaConf's."""
+"""The grammar of `${...}`, which is OmegaConf's, and what stands for one that has no value."""
 
 import functools
 import itertools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, Literal
 
 from glowcfg.limits import MAX_DEPTH
 from glowcfg.origin import Origin
+from glowcfg.schema.node import MISSING
 
 Reference = Callable[[str], object]
 Call = Callable[[str, tuple[object, ...], tuple[str, ...]], object]
@@ -31,6 +32,27 @@ class Unresolvable(Exception):
     @property
     def is_mistake(self) -> bool:
         return self.lack in ("key", "end", "sense")
+
+
+class Unresolved(str):
+    """In a Hydra project's tree, a value that stays as it is written."""
+
+    cause: Unresolvable
+
+    @classmethod
+    def because(cls, text: str, cause: Unresolvable) -> "Unresolved":
+        made = cls(text)
+        made.cause = cause.with_traceback(None)
+        return made
+
+
+def unresolved_in(value: object) -> Iterator[Unresolved]:
+    """Those within a list or a mapping too. A plain `???` is left out, since it stays so in Hydra."""
+    if isinstance(value, Unresolved) and value != MISSING:
+        yield value
+    elif isinstance(value, dict | list | tuple):
+        for member in value.values() if isinstance(value, dict) else value:
+            yield from unresolved_in(member)
 
 
 def needs_parser(text: str) -> bool:

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from glowcfg.composition.config import Config, snapshot_of
-from glowcfg.composition.interpolation import Unresolved, unresolved_in
 from glowcfg.composition.snapshot import Snapshot
+from glowcfg.composition.templates import Unresolved, unresolved_in
 from glowcfg.composition.tree import REMOVED, node_at
 from glowcfg.schema.containers import OPEN
 from glowcfg.schema.definition import REQUIRED, Definition, Scalar

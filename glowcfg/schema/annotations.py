@@ -27,8 +27,9 @@ if TYPE_CHECKING:
 #: C gets the value of such a Literal, and of any other its position.
 _LITERAL_NAMES: dict[type, str] = {str: "string", int: "int64", float: "double"}
 _TYPES = (
-    "Use bool, int, Int32, UInt32, Int64, UInt64, float, str, Path, timedelta, an Enum, a Literal, a "
-    "dataclass, a Group, Any, or a list, tuple, dict or union of these."
+    f"Use {', '.join(kind.__name__ for kind in scalars.WITHOUT_OPTIONS)}, int, Int32, UInt32, Int64, UInt64, "
+    "float, str, timedelta, an Enum, a Literal, a dataclass, a Group, Any, or a list, tuple, dict or union "
+    "of these."
 )
 
 
@@ -229,10 +230,8 @@ class _AnnotationReader:
             return scalars.Choice("string", {word: word for word in choices})
         if hasattr(annotation, "__supertype__"):  # a NewType
             return self._read(annotation.__supertype__)
-        if annotation is bool:
-            return scalars.Boolean()
-        if annotation is Path:
-            return scalars.FilePath()
+        if isinstance(annotation, type) and annotation in scalars.WITHOUT_OPTIONS:
+            return scalars.WITHOUT_OPTIONS[annotation]()
         if isinstance(annotation, type) and issubclass(annotation, Enum):
             meanings: dict[str, object] = {member.name.lower(): member for member in annotation}
             if len(meanings) < len(annotation):

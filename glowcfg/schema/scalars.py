@@ -289,3 +289,7 @@ class AnyScalar(Scalar):
 
     def text(self, value: object) -> str:
         return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+#: The types that take no option of a flag, by their annotations.
+WITHOUT_OPTIONS: dict[type, type[Scalar]] = {kind.holds: kind for kind in (Boolean, FilePath)}

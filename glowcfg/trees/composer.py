@@ -7,15 +7,15 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from glowcfg.composition.composer import Composer, Composition
-from glowcfg.composition.config import Config, config_of, snapshot_of
+from glowcfg.composition.config import Config, config_of
 from glowcfg.composition.editor import Editor
 from glowcfg.composition.hydra_private import Order
-from glowcfg.composition.interpolation import Resolver, Unresolved, unresolved_in
+from glowcfg.composition.interpolation import Resolver
 from glowcfg.composition.layers import Layer, checked_order, layers_in
 from glowcfg.composition.resolvers import Outside
 from glowcfg.composition.search_path import SearchPath
 from glowcfg.composition.snapshot import Snapshot
-from glowcfg.composition.templates import Unresolvable
+from glowcfg.composition.templates import Unresolvable, Unresolved, unresolved_in
 from glowcfg.composition.tree import Version, node_at
 from glowcfg.errors import SettingsError, did_you_mean
 from glowcfg.origin import DEFAULT, Origin
@@ -135,22 +135,14 @@ class TreeComposer(Composer[Config]):
         request: Request,
         environ: Mapping[str, str] | None = None,
         *,
-        read_variables: bool = True,
-        complete: bool = True,
-        known_only: bool = False,
         options: Iterable[str] = (),
-        outside: Outside | None = None,
-        last: Iterable[Given] = (),
+        **about_declared_flags: bool,
     ) -> Composition[Config]:
         """What the job is given, and so without the `hydra` node. As in Hydra, a `???` may stay."""
         problems = Problems()
         tree = self.merge(request, problems, environ, options=options)
         problems.refuse()
-        config = self.resolve(tree, outside or self.outside(environ))
-        if last:
-            config = config_of(Config, snapshot_of(config).updated(last, problems))
-            problems.refuse()
-        return Composition(config, tree.layers, [])
+        return Composition(self.resolve(tree, self.outside(environ)), tree.layers, [])
 
     def outside(self, environ: Mapping[str, str] | None = None, *, shows_secrets: bool = False) -> Outside:
         outside = Outside(

@@ -5,8 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Literal, NamedTuple
 
 from glowcfg.composition.config import snapshot_of
-from glowcfg.composition.interpolation import unresolved_in
-from glowcfg.composition.templates import Unresolvable
+from glowcfg.composition.templates import Unresolvable, unresolved_in
 from glowcfg.origin import Origin
 from glowcfg.problems import Mistakes, Problems
 from glowcfg.sources.command_line import Request, hydra_word

@@ -9,8 +9,8 @@ from typing import Any
 from glowcfg.cli.command import Invocation
 from glowcfg.cli.commands.subject import Subject
 from glowcfg.composition.config import Config, snapshot_of
-from glowcfg.composition.interpolation import Unresolved, unresolved_in
 from glowcfg.composition.search_path import SUFFIXES
+from glowcfg.composition.templates import Unresolved, unresolved_in
 from glowcfg.composition.tree import REMOVED, Version, node_at, versions_at
 from glowcfg.errors import SettingsError
 from glowcfg.output.export import nested, yaml_lines

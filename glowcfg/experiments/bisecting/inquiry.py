@@ -109,7 +109,7 @@ class Inquiry:
             culprits = search()
             self._confirm()
         except _Concluded as conclusion:
-            fault = self._fault and self._fault.reason
+            fault = self._fault.reason if self._fault else None
             return Findings(conclusion.finding, fault, [], self._trials, self.folder, self.remarks)
         assert self._failing and self._fault
         ending = self._failing[1]

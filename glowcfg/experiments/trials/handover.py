@@ -7,7 +7,7 @@ from typing import Any
 
 from glowcfg.composition.composer import Composer
 from glowcfg.composition.config import C, Config, config_of, snapshot_of
-from glowcfg.composition.interpolation import Reading
+from glowcfg.composition.expansion import Reading
 from glowcfg.composition.tree import node_at
 from glowcfg.experiments.changes import origins_in
 from glowcfg.experiments.masking import secret_texts

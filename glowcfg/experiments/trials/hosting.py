@@ -34,11 +34,10 @@ class Hosted:
         #: What parsing gave it beside the configuration.
         self.arguments: Sequence[str] = ()
         self.returned: object = None
-        self.has_returned = False
         self.verdict: Verdict | None = None
 
     def end_main(self, returned: object, verdict: "Verdict | None") -> None:
-        self.returned, self.has_returned, self.verdict = returned, True, verdict
+        self.returned, self.verdict = returned, verdict
 
 
 class Stopped(BaseException):

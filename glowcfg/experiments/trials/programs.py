@@ -41,7 +41,8 @@ class TrialOrder:
         return cls(command, TrialJob(values_of(config), **job), secret_keys(config), secret_texts(config))
 
     def process(self, folder: Path) -> Process:
-        return Process(self.command, folder, self.job and self.job.encoded(folder), secrets=self.secrets)
+        job = self.job.encoded(folder) if self.job else None
+        return Process(self.command, folder, job, secrets=self.secrets)
 
 
 @dataclass(frozen=True)

@@ -47,14 +47,10 @@ def _refuse_emptied(uses: Uses) -> None:
 
 
 def _composed(flags: LiveFlags[Any], recipe: Recipe, before: Config) -> Config:
-    old, composer = snapshot_of(before), flags.composer()._replace(start=recipe.start)
+    old, last = snapshot_of(before), tuple(flags.set_by_python.values())
+    composer = flags.composer()._replace(start=recipe.start, earlier=old.outside, last=last)
     after: Config = composer.compose(
-        recipe.request,
-        recipe.environ,
-        complete=False,
-        known_only=recipe.known_only,
-        outside=old.outside,
-        last=list(flags.set_by_python.values()),
+        recipe.request, recipe.environ, complete=False, known_only=recipe.known_only
     ).config
     new, problems = snapshot_of(after), Problems()
     for key in (key for key in old.values if key not in new.values and not new.registry.is_idle(key)):

@@ -17,7 +17,7 @@ from omegaconf import OmegaConf
 
 import glowcfg
 from glowcfg.composition.config import snapshot_of
-from glowcfg.composition.interpolation import Unresolved
+from glowcfg.composition.templates import Unresolved
 from glowcfg.trees.composer import TreeComposer
 from glowcfg.trees.project import Project
 from tests.fuzz.trees.generator import random_overrides, random_tree
