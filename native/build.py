@@ -19,7 +19,8 @@ SEMANTICS = "-ffp-contract=off -fno-math-errno -fno-trapping-math -fno-strict-al
 WARNINGS = "-Wall -Wextra -Wshadow"
 
 SOURCES = {"executor.c": "", "fingerprint.c": "", "pool.c": "", "selection.c": "", "isa/generic.c": ""}
-AVX2 = "-mavx2 -mfma -mf16c"
+# Haswell, which has AVX2 but cannot prefetch for writing, passes over that instruction.
+AVX2 = "-mavx2 -mfma -mf16c -mprfchw"
 AVX512 = f"{AVX2} -mavx512f -mavx512bw -mavx512dq -mavx512vl"
 X86_SOURCES = {
     "isa/avx2.c": AVX2,

@@ -53,6 +53,12 @@ INLINE void fail(run_state *run, gc_status status, int64_t value, int64_t lowest
     }
 }
 
+/* Fetches memory that is about to be written. Taking it from another core's cache can take 200 ns, and
+ * stores wait for that in turn, while these requests overlap. */
+INLINE void claim_lines(void *start, int64_t bytes) {
+    for (int64_t at = 0; at < bytes; at += CACHE_LINE) __builtin_prefetch((char *)start + at, 1);
+}
+
 INLINE int64_t smaller(int64_t a, int64_t b) { return a < b ? a : b; }
 INLINE int64_t larger(int64_t a, int64_t b) { return a > b ? a : b; }
 INLINE int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }

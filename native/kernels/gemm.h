@@ -19,14 +19,12 @@ INLINE int64_t columns_in(int j, int vectors, int64_t columns) {
 }
 
 /* Its stores would otherwise wait for their cache lines. */
-INLINE void fetch_tile(int rows, int vectors, const float *corner, const int64_t *c_rows) {
-    each_sum (i, j)
-        if (j * sizeof(vec) % CACHE_LINE == 0) __builtin_prefetch(corner + c_rows[i] + j * LANES, 1);
-}
-
 INLINE void fetch_result_and_residual(int rows, int vectors, const sweep *s, int64_t row) {
-    fetch_tile(rows, vectors, s->c, s->c_rows + row);
-    if (s->residual && s->residual != s->c) fetch_tile(rows, vectors, s->residual, s->c_rows + row);
+    const int64_t *c_rows = s->c_rows + row;
+    unrolled_for (int i = 0; i < rows; i++) claim_lines(s->c + c_rows[i], vectors * sizeof(vec));
+    if (!s->residual || s->residual == s->c) return;
+    each_sum (i, j)
+        if (j * sizeof(vec) % CACHE_LINE == 0) __builtin_prefetch(s->residual + c_rows[i] + j * LANES);
 }
 
 INLINE void add_tile(int rows, int vectors, int64_t columns, vec sums[TILE_ROWS][TILE_VECTORS],

@@ -29,6 +29,11 @@ INLINE void take_offsets_off(int rows, int vectors, int64_t columns, const sweep
     }
 }
 
+INLINE void claim_steps(int rows, int vectors, const sweep *s, int64_t row) {
+    uint8_t *c = (uint8_t *)resolve(s->run, s->gemm->c) + s->corner;
+    unrolled_for (int i = 0; i < rows; i++) claim_lines(c + s->c_rows[row + i], vectors * LANES);
+}
+
 INLINE void store_steps(int rows, int vectors, int64_t columns, const sweep *s, int64_t row,
                         vec sums[TILE_ROWS][TILE_VECTORS]) {
     const gc_integer_gemm *product = (const gc_integer_gemm *)s->gemm;
@@ -74,6 +79,7 @@ typedef void byte_sums(int rows, int vectors, sweep *s, int64_t row, vec sums[TI
 
 INLINE void integer_tile(byte_sums *sum_bytes, int rows, int vectors, sweep *s, int64_t row) {
     if (((const gc_integer_gemm *)s->gemm)->is_real) fetch_result_and_residual(rows, vectors, s, row);
+    else if (resolve(s->run, ((const gc_integer_gemm *)s->gemm)->scales)) claim_steps(rows, vectors, s, row);
     vec sums[TILE_ROWS][TILE_VECTORS] = {0};
     sum_bytes(rows, vectors, s, row, sums);
     if (s->columns == vectors * LANES) {

@@ -174,6 +174,7 @@ static void layer_norm_kernel(const void *arguments, run_state *run, int64_t beg
     for (int64_t line = begin, n = norm->length; line < end; line++) {
         const float *in = (const float *)resolve(run, norm->input) + line * n;
         float *out = (float *)resolve(run, norm->output) + line * n;
+        claim_lines(out, smaller(n, VALUES_PER_PART) * sizeof(float));
         float mean = fold_terms(GC_OP_ADD, THE_VALUES, in, n, 0, NULL) / (float)n;
         float variance = fold_terms(GC_OP_ADD, SQUARED_DEVIATIONS, in, n, mean, NULL) / (float)n;
         if (!are_sound_moments(mean, variance)) {

@@ -74,6 +74,7 @@ INLINE void pack_panels(bool is_short, const gc_pack *pack, run_state *run, int6
         const float *source = (float *)resolve(run, pack->source) + pack->batches[batch] + column * stride;
         float *packed = resolve(run, pack->packed);
         packed += panel_start(pack->k, pack->n, batch, column) >> is_short;
+        claim_lines(packed, smaller(pack->k * width * sizeof(float) >> is_short, 64 * CACHE_LINE));
         if (pack->rows) pack_rows(is_short, pack, packed, width, source, used);
         else
             for (int64_t j = 0; j < used; j += LANES)

@@ -51,6 +51,7 @@ static void quantize_kernel(const void *arguments, run_state *run, int64_t begin
     }
     uint8_t *output = resolve(run, job->output);
     for (int64_t at = begin * part_size, last = smaller(end * part_size, size); at < last; at += LANES) {
+        if (at % CACHE_LINE == 0) claim_lines(output + smaller(at + 8 * CACHE_LINE, last - 1), 1);
         vec steps = within_byte(round_even(load_up_to(input + at, last - at) / scale) + zero);
         store_bytes(output + at, low_bytes(__builtin_convertvector(steps, ivec)), last - at);
     }

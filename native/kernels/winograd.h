@@ -96,6 +96,7 @@ INLINE void input_square(int size, const gc_winograd *job, const run_state *run,
         vec x[MAX_SPAN * MAX_SPAN];
         unrolled_for (int i = 0; i < span; i++) {
             unrolled_for (int j = 0; j < span; j++) {
+                claim_lines(points + (i * span + j) * job->point_stride + channel, sizeof(vec));
                 int64_t pixel = at.start + i * row_stride + j * channels + channel;
                 vec value = x[i * span + j] = at.rows[i] && at.columns[j] ? load(image + pixel) : splat(0);
                 energies[i * span + j] = multiply_add(value, value, energies[i * span + j]);

@@ -346,3 +346,11 @@ def test_heads_that_were_side_by_side_are_joined_again_without_a_copy(graph, pro
     joined = ir.Transpose(ir.Reshape(mixed, (images, 4, 11, 5)), (0, 2, 1, 3))
     plan = build_plan(specialized(graph, processor, "FuseAttention", joined), processor)
     assert [step.kernel for step in plan.steps] == ["pack", "pack", "attention"]
+
+
+@pytest.mark.parametrize("scale", [-2, -0.5, 1e-3, 1, 40])
+def test_attention_without_a_mask_takes_any_scale(graph, processor, scale):
+    """Scores far apart would overflow, were any but the largest scaled one taken off them."""
+    scores = ir.BatchMatMul(graph.given(graph.array((2, 7, 1), np.float32) * 100), graph.input(2, 1, 83))
+    root = ir.BatchMatMul(ir.SoftMax(ir.Mul(scores, number(scores, scale)), 2), graph.input(2, 83, 5))
+    assert kinds(specialized(graph, processor, "FuseAttention", root, tolerance=1e-4))["FusedAttention"] == 1
