@@ -140,7 +140,9 @@ class Dependence:
             return is_computed or any(self.needs_cut(each, data, at_hand) for each in _subgraphs(operator))
         if operator.op_type == "Loop":
             return self._is_repeated_by_values(operator, data) or self._is_repeated_by_sizes(operator)
-        return operator.op_type in SELECTIONS and not data.isdisjoint(operator.inputs)
+        if operator.op_type not in SELECTIONS:
+            return False
+        return not (data.isdisjoint(operator.inputs) and self._sized.isdisjoint(operator.inputs))
 
     def _is_repeated_by_values(self, loop: Operator, data: set[str]) -> bool:
         if not data.isdisjoint(loop.inputs[:2]):

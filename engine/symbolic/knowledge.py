@@ -59,7 +59,7 @@ class Knowledge:
             self.loose.remove(number)
             self.answers.clear()
             value = self.values[number]
-            excess = self._simplified(polynomials.variable(number) + polynomials.constant(-min(value, 2)))
+            excess = self.simplified(polynomials.variable(number) + polynomials.constant(-min(value, 2)))
             if value < 2:
                 self.is_zero(excess)
             else:
@@ -68,9 +68,9 @@ class Knowledge:
     def call(self, key: Hashable, compute: Callable[..., Any], operands: Sequence[Polynomial]) -> int:
         """The number of the variable that is `compute(*operands)`. `key` must identify `compute`."""
         variable = SizeVariable(None, compute, tuple(operands))
-        return self._number((key, *operands), variable, lambda: compute(*map(self.value, operands)))
+        return self.number_of((key, *operands), variable, lambda: compute(*map(self.value, operands)))
 
-    def _number(self, key: Hashable, variable: SizeVariable, value: Callable[[], Any]) -> int:
+    def number_of(self, key: Hashable, variable: SizeVariable, value: Callable[[], Any]) -> int:
         if key not in self._numbers:
             self._require_open()
             self.values.append(value())
@@ -78,7 +78,7 @@ class Knowledge:
             self._numbers[key] = len(self.variables) - 1
         return self._numbers[key]
 
-    def _simplified(self, polynomial: Polynomial) -> Polynomial:
+    def simplified(self, polynomial: Polynomial) -> Polynomial:
         if self._replacements.keys().isdisjoint(polynomials.variables(polynomial)):
             return polynomial
         return polynomials.substitute(polynomial, self._replacements)
@@ -105,7 +105,7 @@ class Knowledge:
         answer: bool = self.value(polynomial) >= 0
         holding = polynomial if answer else polynomials.subtract(polynomials.constant(-1), polynomial)
         if not self.is_surely_natural(holding):
-            self._guard(holding := self._reduced(holding), ">=", is_about_0_or_1=is_about_0_or_1)
+            self.guard(holding := self._reduced(holding), ">=", is_about_0_or_1=is_about_0_or_1)
             (monomial, factor), rest = holding[0], holding[1:]
             if len(monomial) == 1 and factor > 0 and polynomials.is_constant(rest):
                 self.bound(monomial[0], -(polynomials.constant_term(rest) // factor))
@@ -114,16 +114,16 @@ class Knowledge:
     def is_zero(self, polynomial: Polynomial) -> bool:
         if self.loose and not self._equates_loose_sizes(polynomial):
             self.tighten(polynomials.variables(polynomial))
-            polynomial = self._simplified(polynomial)
+            polynomial = self.simplified(polynomial)
         if polynomials.is_constant(polynomial):
             return not polynomial
         polynomial = self._reduced(polynomial)
         if self.value(polynomial) == 0:
-            self._guard(polynomial, "==")
+            self.guard(polynomial, "==")
             self._eliminate(polynomial)
             return True
         if not any((self.lowest(polynomials.scale(polynomial, sign)) or 0) > 0 for sign in (1, -1)):
-            self._guard(polynomial, "!=")
+            self.guard(polynomial, "!=")
         return False
 
     def _equates_loose_sizes(self, polynomial: Polynomial) -> bool:
@@ -137,7 +137,7 @@ class Knowledge:
         positive = (each for each in polynomials.variables(polynomial) if self._lows.get(each, 0) > 0)
         return polynomials.reduced(polynomial, positive)
 
-    def _guard(self, polynomial: Polynomial, relation: Relation, *, is_about_0_or_1: bool = False) -> None:
+    def guard(self, polynomial: Polynomial, relation: Relation, *, is_about_0_or_1: bool = False) -> None:
         if (polynomial, relation) not in self.guards:
             self._require_open()
             self.guards[polynomial, relation] = Guard(

@@ -68,11 +68,11 @@ class Assumptions(Knowledge):
         0 and 1 mean too much to vary, so each gets a compile of its own. For a length that `is_loose`, that
         waits until something asks what it equals, which an embedding bag never does.
         """
-        number = self._number(source, SizeVariable(source), lambda: value)
+        number = self.number_of(source, SizeVariable(source), lambda: value)
         variable = polynomials.variable(number)
         is_fixed = is_fixed or self.fixed is None or source in self.fixed
         if is_fixed or (-2 < value < 2 and not is_loose):
-            self._guard(variable + polynomials.constant(-value), "==", is_about_0_or_1=not is_fixed)
+            self.guard(variable + polynomials.constant(-value), "==", is_about_0_or_1=not is_fixed)
             return value
         size, self.has_sizes = self.size(variable), True
         if is_loose:
@@ -84,7 +84,7 @@ class Assumptions(Knowledge):
         return size
 
     def size(self, polynomial: Polynomial) -> int:
-        polynomial = self._simplified(polynomial)
+        polynomial = self.simplified(polynomial)
         if polynomials.is_constant(polynomial):
             return polynomials.constant_term(polynomial)
         if polynomial not in self._sizes:
@@ -96,7 +96,7 @@ class Assumptions(Knowledge):
             return polynomials.constant(int(number))
         if number.assumptions is not self:
             raise RuntimeError("a size of one compile has reached another")
-        return self._simplified(number.polynomial)
+        return self.simplified(number.polynomial)
 
 
 def _operation(

@@ -102,6 +102,14 @@ def test_a_size_that_follows_from_values_needs_no_compile(outputs, body):
     network.run({"x": -np.ones(4, "f")})
 
 
+def test_a_selection_that_follows_from_a_size_needs_no_compile():
+    text = """m (float[N] x) => (float[1, N] y) {
+        n = Shape (x)  ones = ConstantOfShape <value = int64[1] {1}> (n)
+        places = NonZero (ones)  y = Gather (x, places)
+    }"""
+    assert compiles(assert_like_onnxruntime(model(text), [{"x": normal(n)} for n in range(2, 8)])) == 2
+
+
 def test_a_shape_that_is_an_input_needs_no_compile():
     source = model("m (float[N] x, int64[2] to) => (float[A, B] y) { r = Reshape (x, to)  y = Softmax (r) }")
     batches = [

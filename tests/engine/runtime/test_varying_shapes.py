@@ -213,6 +213,7 @@ def test_images_of_any_size_share_a_few_plans():
         "n = Shape (x)  odd = Mod (n, moduli)  p = Concat <axis = 0> (odd, odd)  y = Pad (x, p)",
         "n = Shape (x)  odd = Mod (n, moduli)  crop = Neg (odd)  p = Concat <axis = 0> (crop, odd)"
         '  y = Pad <mode = "edge"> (x, p)',
+        'y = Conv <auto_pad = "SAME_UPPER", strides = [2, 2]> (x, pairs)',
         "y = AveragePool <kernel_shape = [2, 2], strides = [2, 2], ceil_mode = 1, count_include_pad = 1> (x)",
         'y = Resize <axes = [2, 3], keep_aspect_ratio_policy = "not_larger"> (x, "", "", box)',
         "n = Shape <start = 3> (x)  more = Add (n, single)  third = Div (more, three)  size = Squeeze (third)"
@@ -231,6 +232,7 @@ def test_an_operator_takes_any_size(body):
         "ones": np.array([1, 1]),
         "zero": ZERO,
         "moduli": np.array([1, 1, 2, 3]),
+        "pairs": normal(3, 2, 2, 2),
         "box": np.array([17, 23]),
         "single": ONE,
         "three": np.array([3]),
