@@ -12,10 +12,11 @@ from typing import TYPE_CHECKING, Any, Self, TypeAlias
 from glowcfg.engine.flags import GlowConfig
 from glowcfg.engine.forks import ForkSafe
 from glowcfg.engine.ir import Array
-from glowcfg.engine.journal import file_stem
+from glowcfg.engine.journal import Journal, file_stem
 from glowcfg.engine.model_source import open_model
 from glowcfg.engine.runtime import Machine, ModelProgram, Network, Partial, program_of
 from glowcfg.engine.runtime.model_loader import Loader
+from glowcfg.engine.runtime.program import OnInert
 from glowcfg.errors import HostError, SettingsError, did_you_mean
 from glowcfg.files import user_path
 from glowcfg.live.process import current
@@ -50,17 +51,16 @@ def compile(
 
         options: dict[str, Any] = {"dims": dims, "out": user_path(out).absolute(), "strict": strict}
         return ProgramNetwork(model, partial(compile, config=or_current(config), **options))
-    network = open_network(partial(open_model, model), config, out)
-    program = program_of(network)
-    program.strict = strict
-    program.compile_ahead(dims)
+    journal = Journal(user_path(out).absolute())
+    network = open_network(partial(open_model, model), config, journal, "error" if strict else "warning")
+    program_of(network).compile_ahead(dims)
     return network
 
 
-def open_network(load: Loader, config: GlowConfig | None, out: str | os.PathLike[str]) -> Network:
+def open_network(load: Loader, config: GlowConfig | None, journal: Journal, on_inert: OnInert) -> Network:
     """A network on a host of its own, with nothing compiled yet."""
     config = or_current(config)
-    return Network(ModelProgram(Machine(config), load, config, user_path(out).absolute()))
+    return Network(ModelProgram(Machine(config), load, config, journal, on_inert))
 
 
 class Host(ForkSafe):
@@ -105,12 +105,11 @@ class Host(ForkSafe):
         config = self.config if config is None else or_current(config)
         self._machine.require_same_host(config)
         self._reserve(name)
-        program = None
+        load, journal, program = partial(open_model, model), Journal(self._out / file_stem(name)), None
         try:
-            program = ModelProgram(
-                self._machine, partial(open_model, model), config, self._out / file_stem(name), name, static
-            )
-            network, program.strict = Network(program), strict
+            on_inert: OnInert = "error" if strict else "warning"
+            program = ModelProgram(self._machine, load, config, journal, on_inert, name, static)
+            network = Network(program)
             program.compile_ahead(dims, weights)
             with self._lock:
                 self._require_open()

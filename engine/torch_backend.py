@@ -4,6 +4,7 @@ import threading
 import weakref
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,12 +13,13 @@ import torch
 from glowcfg.engine.api import open_network, or_current
 from glowcfg.engine.flags import GlowConfig
 from glowcfg.engine.ir import RANDOM_KEY
+from glowcfg.engine.journal import Journal
 from glowcfg.engine.onnx.model import StandardModel
 from glowcfg.engine.onnx.random_keys import random_key
 from glowcfg.engine.onnx.weights import Weight
 from glowcfg.engine.pytorch.captured_graph import Captured, Translation, input_name
 from glowcfg.engine.pytorch.tensors import as_array, as_tensor, fingerprints
-from glowcfg.engine.runtime import Network, program_of
+from glowcfg.engine.runtime import Network
 from glowcfg.errors import InputError, SettingsError
 
 _RUN_NUMBERS = 2**62
@@ -99,8 +101,7 @@ class _SharedTranslation:
                 self._loaded.pop(owner, None)
                 del loaded  # its memory is freed before the next is taken
                 model, everything = _with_weights(self._model, weights), self._loaded
-                network = open_network(lambda _: model, config, ".")
-                program_of(network).strict = False
+                network = open_network(lambda _: model, config, Journal(Path.cwd()), "warning")
                 watch = [
                     weakref.ref(each.untyped_storage(), lambda _: everything.pop(owner, None))
                     for each in weights.values()

@@ -163,7 +163,10 @@ def bind(specs: Mapping[str, TensorSpec], sizes: Mapping[str, int]) -> dict[str,
             )
     if unbound := [symbol for symbol in known if symbol not in sizes]:
         options = shlex.join(word for symbol in unbound for word in ("--dim", f"{symbol}=N"))
-        raise InputError(f"the model leaves {', '.join(unbound)} open. Give {options}, or --inputs FILE.npz.")
+        raise InputError(
+            f"the model leaves {', '.join(unbound)} open. Give {options}, or --inputs FILE.npz. "
+            f"In Python, give dims={{{unbound[0]!r}: N}}."
+        )
     types = {}
     for name, spec in required.items():
         if spec.dims is None:

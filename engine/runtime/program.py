@@ -2,8 +2,7 @@
 
 import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 from glowcfg.engine import ir
 from glowcfg.engine.flags import GlowConfig, flag_key
@@ -28,6 +27,8 @@ from glowcfg.engine.runtime.traces import TraceFiles
 from glowcfg.reads.verdict import answer_for
 
 _RUNTIME_SEED = flag_key("runtime.seed")
+#: What becomes of a flag that was set and did nothing. The report names it in any case.
+OnInert: TypeAlias = Literal["error", "warning", "report"]
 
 
 class Performed(NamedTuple):
@@ -44,11 +45,12 @@ class ModelProgram:
         machine: Machine,
         load: Loader,
         config: GlowConfig,
-        folder: Path,
+        journal: Journal,
+        on_inert: OnInert,
         name: str | None = None,
         static: Iterable[str] = (),
     ) -> None:
-        self.machine, self.config, self.journal = machine, config, Journal(folder)
+        self.machine, self.config, self.journal = machine, config, journal
         self.compiler = Compiler(available(machine.devices, config, self.journal), config, self.journal)
         # Last, so that a wrong setting is refused before a long download.
         self.model = open_for(config, load, self.compiler.cards(name or ""), self.journal)
@@ -77,9 +79,7 @@ class ModelProgram:
             for each in steps
             if isinstance(each, Segment)
         }
-        #: Whether a flag that did nothing is refused, or only warned of. None leaves it to the report.
-        self.strict: bool | None = None
-        self._has_answered = False
+        self._on_inert, self._has_answered = on_inert, False
         self.latest: Binding | None = None  # unless it has a script
         self.performed: Performed | None = None  # if it has one
         self.bound: dict[str, ir.Type] = {}  # the inputs' types, if they were known ahead of any run
@@ -176,7 +176,7 @@ class ModelProgram:
         self.machine.admission.set_instances(self.account, plan.instances)
 
     def _answer_for_flags(self) -> None:
-        if self.strict is not None and not self._has_answered:
+        if self._on_inert != "report" and not self._has_answered:
             settled = {key: why for key, why in self.inert_flags().items() if not why.awaits_run}
-            answer_for(reasons(settled), self.strict)
+            answer_for(reasons(settled), self._on_inert == "error")
             self._has_answered = True

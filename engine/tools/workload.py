@@ -6,12 +6,14 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cache, cached_property
+from pathlib import Path
 from typing import Any, TypeAlias
 
 from glowcfg.engine.api import Source, open_network
 from glowcfg.engine.diagnosis.baseline import Baseline
 from glowcfg.engine.flags import GlowConfig
 from glowcfg.engine.ir import RANDOM_KEY, Array
+from glowcfg.engine.journal import Journal
 from glowcfg.engine.model_source import open_model, pinned
 from glowcfg.engine.onnx import Model, RoomCheck, ValuesNeeded
 from glowcfg.engine.runtime import Network, program_of
@@ -42,7 +44,7 @@ class Workload:
         self.source, self.dims, self.seed = source, dict(dims or {}), seed
         self._inputs, self._guard = inputs, current_guard()
         self._model: Model | None = None
-        self._out: str | os.PathLike[str] = "."  # where trials, too, find the files that devices read
+        self._out = Path.cwd()  # where trials, too, find the files that devices read
         #: Each is told of every batch that `outputs` computes: its name, and the outputs.
         self.observers: list[Callable[[str, Tensors], None]] = []
         self._expected: dict[tuple[str, bytes], Tensors] = {}
@@ -81,20 +83,18 @@ class Workload:
 
     def network(self, config: GlowConfig, out: str | os.PathLike[str] = ".", strict: bool = False) -> Network:
         """Compiled for the first batch. It does not warn of flags that did nothing; its report has them."""
-        self._out = out
+        self._out = user_path(out).absolute()
         with guarding(self._guard):
-            network = open_network(self._load, config, out)
+            network = open_network(self._load, config, Journal(self._out), "error" if strict else "report")
         if config.quantization.dump_profile:
             require_calibration_data(None if self.is_seeded else self.batches)
-        program_of(network).strict = strict or None
         return self._compiled(network)
 
     @contextmanager
     def trial(self, config: GlowConfig, *, compiled: bool = True) -> Iterator[Network]:
         """A network that the user did not ask for, and so leaves no file and no line in the log."""
         with _unlogged():
-            network = open_network(self._load, config, self._out)
-            program_of(network).journal.keeps_files = False
+            network = open_network(self._load, config, Journal(self._out, keeps_files=False), "report")
             yield self._compiled(network) if compiled else network
 
     def outputs(self, network: Network) -> Iterator[tuple[str, Tensors, Tensors]]:

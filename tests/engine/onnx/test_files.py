@@ -15,6 +15,7 @@ from onnx import helper
 from glowcfg.engine import ir
 from glowcfg.engine.api import open_network
 from glowcfg.engine.backends.cpu.processor import supported_isas
+from glowcfg.engine.journal import Journal
 from glowcfg.engine.onnx import load_model
 from tests.engine.onnx.support import (
     assemble,
@@ -269,7 +270,9 @@ def saved_with_weight(text, weight, path):
 
 
 def run_loaded(loaded, x, *settings):
-    return open_network(lambda check_room: loaded, configuration(*settings), ".").run({"x": x})["y"]
+    return open_network(lambda check_room: loaded, configuration(*settings), Journal(), "report").run(
+        {"x": x}
+    )["y"]
 
 
 @pytest.mark.parametrize("isa", supported_isas())
