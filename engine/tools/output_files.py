@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 
 from glowcfg.engine.ir import Array
 from glowcfg.engine.tools.batches import Batches, is_batch
-from glowcfg.engine.tools.tensor_files import holds_outputs, write_tensors
+from glowcfg.engine.tools.tensor_files import holds_batch_outputs, write_tensors
 from glowcfg.errors import Error
 from glowcfg.files import replacing, will_write
 from glowcfg.phrases import counted
@@ -30,10 +30,10 @@ def writing_outputs(path: Path, batches: Batches) -> Iterator[Callable[[str, Map
             drafts = Path(stack.enter_context(TemporaryDirectory(prefix=".glowcfg-", dir=path)))
         except OSError as error:
             raise Error(f"cannot write in {path}: {error.strerror}") from None
-        earlier = [each for each in others if each.is_file() and holds_outputs(each)]
+        earlier = [each for each in others if each.is_file() and holds_batch_outputs(each)]
         for each in [*(path / name for name in batches.readers), *earlier]:
             will_write(each, "--outputs")
-        yield lambda name, outputs: write_tensors(drafts / name, outputs)
+        yield lambda name, outputs: write_tensors(drafts / name, outputs, as_batch=True)
         for each in earlier:
             each.unlink(missing_ok=True)
         for name in batches.readers:

@@ -1,5 +1,6 @@
 """Reading and writing `.npz` files, whose arrays are keyed by tensor name."""
 
+import os
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
@@ -23,7 +24,6 @@ _NOT_ARCHIVES = {
     npy.MAGIC_PREFIX: f"this is a .npy file, which names no tensor. {_ADVICE}",
     b"versio": "this is a git-LFS pointer, not the tensors. Fetch them with `git lfs pull`.",
 }
-_MARK = b"glowcfg outputs"
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, SyntaxError, TokenError, RuntimeError)
 
 
@@ -113,19 +113,24 @@ def _header(stream: IO[bytes]) -> tuple[tuple[int, ...], np.dtype[np.generic]]:
     return shape, dtype
 
 
-def write_tensors(path: Path, tensors: Mapping[str, Array]) -> None:
+def write_tensors(path: Path, tensors: Mapping[str, Array], *, as_batch: bool = False) -> None:
     # Not numpy.savez, which would take a tensor named `file` or `allow_pickle` for its own argument.
     with replacing(path) as stream, zipfile.ZipFile(stream, "w") as archive:
-        archive.comment = _MARK
+        archive.comment = _batch_mark(path) if as_batch else b""
         for name, array in tensors.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 npy.write_array(member, array, allow_pickle=False)
 
 
-def holds_outputs(path: Path) -> bool:
-    """Whether `write_tensors` made the file."""
+def _batch_mark(path: Path) -> bytes:
+    """It has the name, since a file that the user has renamed is theirs."""
+    return b"glowcfg outputs of the batch " + os.fsencode(path.name)
+
+
+def holds_batch_outputs(path: Path) -> bool:
+    """Whether a run over a folder of batches wrote the file."""
     try:
         with zipfile.ZipFile(path) as archive:
-            return archive.comment == _MARK
+            return archive.comment == _batch_mark(path)
     except (OSError, *_DAMAGE):
         return False

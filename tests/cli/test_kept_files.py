@@ -151,6 +151,8 @@ def test_a_folder_of_outputs_never_mixes_two_runs(run, project):
     assert run("run", "e.onnx", "--inputs", "three", "--outputs", "out").status == 0
     Path("out/0.npz").chmod(0o600)
     shutil.copy("x.npz", "out/mine.npz")
+    shutil.copy("out/2.npz", "out/kept.npz")
+    assert run("run", "e.onnx", "--inputs", "x.npz", "--outputs", "out/single.npz").status == 0
     first = outputs()
 
     Path("in/2.npz").write_bytes(b"damaged")
@@ -159,6 +161,6 @@ def test_a_folder_of_outputs_never_mixes_two_runs(run, project):
 
     Path("in/2.npz").unlink()
     assert run("run", "e.onnx", "--inputs", "in", "--outputs", "out").status == 0
-    assert sorted(outputs()) == ["0.npz", "1.npz", "mine.npz"]
+    assert sorted(outputs()) == ["0.npz", "1.npz", "kept.npz", "mine.npz", "single.npz"]
     np.testing.assert_allclose(np.load("out/1.npz")["y"], X["x"] * 4)
     assert Path("out/0.npz").stat().st_mode & 0o777 == 0o600
