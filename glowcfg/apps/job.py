@@ -26,6 +26,7 @@ from glowcfg.files import replacing
 from glowcfg.origin import Origin
 from glowcfg.reads.handouts import Handouts, note_saved
 from glowcfg.reads.ledger import ReadLedger
+from glowcfg.reads.mishaps import Mishaps
 from glowcfg.reads.verdict import Verdict, judge
 from glowcfg.trees.slips import is_added, slips_in
 
@@ -54,7 +55,7 @@ class HydraJob:
         self.tags: Iterable[Tag] = ()
         self.returned: object = None
         self.answers = Answers({}, {}, ())
-        self._handouts: Handouts | None = None
+        self._watches: tuple[Handouts, Mishaps] | None = None
 
     def _is_experiments(self, key: str, origin: Origin) -> bool:
         """Whether it is set by a file that stands for overrides, and that the user chose.
@@ -98,7 +99,7 @@ class HydraJob:
             own: Any = HydraConfig.get()
             tag_as_copy(own.overrides.task, self.ledger, [""])
             tag_as_copy(members_of(own.job)["override_dirname"], self.ledger, self.typed)
-            self._handouts = Handouts(self.ledger, [""])
+            self._watches = Handouts(self.ledger, [""]), Mishaps()
         if config.hydra.output_subdir is not None:
             folder = Path(config.hydra.runtime.output_dir, config.hydra.output_subdir)
             self._write_origins(folder / ORIGINS_FILE)
@@ -106,10 +107,14 @@ class HydraJob:
                 for name in _HYDRAS_FILES:
                     note_saved(folder / name, partial(self.ledger.note_whole, ""))
 
-    def stop(self) -> None:
-        """What this process starts from now on is another job's."""
-        if self._handouts:
-            self._handouts.stop()
+    def end(self) -> Verdict | None:
+        """Its last verdict, unless it was cut short. What the process does from now on is not the job's."""
+        if self._watches:
+            (handouts, mishaps), self._watches = self._watches, None
+            handouts.stop()
+            if mishaps.stop():
+                return None
+        return self.verdict()
 
     def verdict(self) -> Verdict | None:
         return judge(self.given, self.ledger, {}) if self.ledger else None

@@ -97,8 +97,7 @@ class Supervisor(MainObserver):
         job.returned = job_return.return_value if has_completed else None
         if not self.is_sweep:
             return
-        job.stop()
-        verdict = job.verdict()
+        verdict = job.end()
         verdict = verdict if has_completed and not work_goes_on() else None
         ending = JobEnding(job.overrides, list(job.given), verdict)
         if os.getpid() == self._process and self._token in _ENDINGS:
@@ -117,7 +116,7 @@ class Supervisor(MainObserver):
         self._latest = None
         endings = [
             *_ENDINGS[self._token],
-            *(JobEnding(it.overrides, list(it.given), it.verdict()) for it in self.jobs),
+            *(JobEnding(it.overrides, list(it.given), it.end()) for it in reversed(self.jobs)),
         ]
         if not endings:
             return None

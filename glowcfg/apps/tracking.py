@@ -174,6 +174,12 @@ def _saving(usual: Any, config: Any, f: Any, *arguments: Any, **named: Any) -> N
         note_saved(path, tag.note_copied)
 
 
+def _parsing_again(usual: Any, *arguments: Any, **named: Any) -> Any:
+    for tag in (tag for tags in _PRINTED.values() for tag in tags if tag.keys == ("",)):
+        tag.note_copied()
+    return usual(*arguments, **named)
+
+
 def _describing(usual: Any, config: Container) -> Any:
     """The text of a config may be parsed or hashed, unless the whole of it goes straight to the log."""
     tag = vars(config).get(TAG)
@@ -319,6 +325,7 @@ def _install() -> None:
     _wrap(BaseContainer, "merge_with", copying)
     _wrap(BaseContainer, "__repr__", _describing)
     _wrap(OmegaConf, "save", _saving)
+    _wrap(OmegaConf, "from_cli", _parsing_again)
     _wrap(OmegaConf, "resolve", functools.partial(_counting_as, Use.RESOLVE))
     _wrap(OmegaConf, "missing_keys", functools.partial(_counting_as, Use.NONE))
     _wrap(OmegaConf, "to_yaml", _printing)

@@ -22,6 +22,8 @@ _LIBRARIES = (
     *("platform", "ctypes", "uuid", "glowcfg", "joblib", "numpy", "matplotlib", "cpuinfo", "git", "psutil"),
     *("torch", "triton", "jax", "tensorflow", "numba", "wandb", "mlflow"),
 )
+#: Their forks are waited for, or else sit idle.
+_POOLS = ("multiprocessing", "multiprocess", "joblib", "loky")
 _PASSING_ON = (__name__, "subprocess", "os")
 
 _WATCHES: list["Handouts"] = []
@@ -36,11 +38,24 @@ class Handouts:
         """`stored` has the keys that any program could find, in a file or a variable."""
         self._ledger, self._stored = ledger, stored
         self._typed = [word for word in sys.argv[1:] if "=" in word or word.startswith("--")]
+        #: A pipe that each of the program's own forks holds open for as long as it lives.
+        self._lifeline: tuple[int, int] | None = None
         _listen()
         _WATCHES.append(self)
 
     def stop(self) -> None:
+        """A fork that is still alive, as a daemon is, may yet read anything."""
         _WATCHES.remove(self)
+        if self._lifeline:
+            reading, writing = self._lifeline
+            os.close(writing)
+            os.set_blocking(reading, False)
+            with os.fdopen(reading, "rb", buffering=0) as stream:
+                if stream.read(1) is None:
+                    self._ledger.note_whole("")
+
+    def note_fork(self) -> None:
+        self._lifeline = self._lifeline or os.pipe()
 
     def note_start(self, words: Sequence[str], package: str) -> None:
         """`package` is that of the code that starts the command."""
@@ -78,6 +93,9 @@ def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
         texts = [os.fsdecode(word) if isinstance(word, bytes) else str(word) for word in words]
         for watch in _WATCHES:
             watch.note_start(texts, _starting_package())
+    elif event == "os.fork" and _starting_package() not in _POOLS:
+        for watch in _WATCHES:
+            watch.note_fork()
     elif event == "open" and _SAVED:
         path, _, flags = arguments
         if isinstance(path, int) or flags & os.O_WRONLY:

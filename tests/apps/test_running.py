@@ -17,7 +17,7 @@ from tests.conftest import uses_hydra_main
 
 pytestmark = uses_hydra_main
 
-HEAD = "import atexit, os, subprocess, sys, threading, time, warnings\n"
+HEAD = "import atexit, os, signal, subprocess, sys, threading, time, warnings\n"
 HEAD += "import hydra\nfrom omegaconf import OmegaConf\n"
 MAIN = '@hydra.main(version_base=None, config_path="conf", config_name="config")\n'
 CONFIG = "lr: 0.1\ntrainer:\n  max_epochs: 10\n  layer1: 4\nhydra:\n  run:\n    dir: out\n"
@@ -146,6 +146,9 @@ def test_what_is_no_slip_runs(project):
         ("sys.exit(7)", "main()", 7),
         ("pass", "main()\nsys.exit('later')", 1),
         ("raise KeyboardInterrupt", "main()", 130),
+        ("signal.signal(15, lambda *_: sys.exit(0))\nsignal.raise_signal(15)", "main()", 0),
+        ("try:\n    signal.raise_signal(2)\nexcept KeyboardInterrupt:\n    pass", "main()", 0),
+        ("threading.Thread(target=lambda: 1 / 0).start()", "main()", 0),
         ("1 / 0", "try:\n    main()\nexcept SystemExit:\n    pass", 0),
     ],
 )
@@ -194,6 +197,8 @@ def test_a_read_counts_wherever_it_happens(project, program):
         "OmegaConf.save(cfg, 'saved')\nopen('saved').close()",
         "print(hash(str(cfg)))",
         "print(cfg.trainer)",
+        "OmegaConf.from_cli()",
+        "ends = os.pipe()\nif not os.fork():\n    os.close(ends[1])\n    os._exit(len(os.read(ends[0], 1)))",
         "os.system('git --version; cat out/.h*/c*')",
         "OmegaConf.save(cfg, 'saved')\nsubprocess.run(['sh', '-c', 'cat saved'])",
         "subprocess.run(['echo', *sys.argv])",
@@ -225,6 +230,7 @@ OmegaConf.save(cfg, "config.yaml")
 subprocess.run(["git", "rev-parse", "HEAD"])
 os.system("git diff 2>&1 | head -n 1 && hostname")
 ctypes.util.find_library("m")
+os.waitpid(os.fork() or os._exit(0), 0)
 cfg.trainer.max_epochs"""
     config = CONFIG + "  sweep:\n    subdir: ${hydra.job.override_dirname}\n"
     write_program(project, body, before="import ctypes.util, logging", config=config)

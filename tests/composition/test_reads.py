@@ -1,11 +1,13 @@
 """Which of the user's settings a program on declared flags never read."""
 
+import contextlib
 import copy
 import dataclasses
 import json
 import multiprocessing
 import pickle
 import random
+import signal
 import threading
 import warnings
 from typing import Any
@@ -148,6 +150,17 @@ def test_a_run_that_fails_blames_nothing(ending):
     with pytest.raises(type(ending)), run.watching():
         raise ending
     assert run.verdict is None
+
+
+def test_a_run_that_caught_an_interruption_blames_nothing_and_leaves_the_signals_as_they_were():
+    def program(config):
+        with contextlib.suppress(KeyboardInterrupt):
+            signal.raise_signal(signal.SIGINT)
+
+    hook = threading.excepthook
+    assert verdict_of(program, "epochs=2") is None
+    assert (signal.set_wakeup_fd(-1), threading.excepthook) == (-1, hook)
+    assert verdict_of(lambda it: None, "epochs=2").inert
 
 
 def test_a_run_whose_thread_goes_on_blames_nothing():
