@@ -101,7 +101,7 @@ def _steps(node: DynamicQuantize, plan: Builder, x: View) -> tuple[View, ...]:
     output, scale, zero = (View.fresh(each.dtype, each.dims) for each in node.infer_results())
     part_size = _part_size(x.size)
     parts = pieces(x.size, part_size)
-    ranges = View.fresh(x.dtype, (parts, 2))
+    ranges = View.fresh(x.dtype, (2 * parts,))
     search = {"input": plan.dense(x), "ranges": ranges, "size": x.size, "part_size": part_size}
     plan.call("find_range", parts, part_size, **search)
     plan.call("quantize", parts, part_size, range=search, output=output, scale=scale, zero=zero)

@@ -334,6 +334,12 @@ def test_one_cut_serves_every_size_that_fits(is_balanced):
         network.run({"t0": normal(400, 64)})
 
 
+def test_dynamic_quantization_has_one_plan_for_few_values_and_many():
+    text = "g (float[N, 8] x) => (uint8[N, 8] y) { y, scale, zero = DynamicQuantizeLinear (x) }"
+    batches = [{"x": normal(rows, 8)} for rows in (2, 300, 40_000, 5)]
+    assert compiles(assert_like_onnxruntime(model(text), batches, tolerance=1 / 255)) == 1
+
+
 def test_int8_takes_varying_shapes_too():
     glowcfg.calibrate(encoder(), [sentences(4, 39)], "profile.yaml")
     settings = {"quantization.load_profile": "profile.yaml"}
