@@ -10,7 +10,6 @@
 #define GC_WINDOW_CHANNELS 1024
 #define GC_ATTENTION_SCORES 40960
 #define GC_ROW_BLOCK 512
-#define GC_PANEL_WORDS 32768 /* in one block of the depth, which then stays in the second-level cache */
 #define GC_ATTENTION_ROWS 48
 #define GC_SLIDING_TAPS 7
 
@@ -103,8 +102,7 @@ typedef struct {
     gc_instruction activation;
 } gc_gemm;
 
-/* `b` has the short layout, and one block of the depth in one panel has at most GC_PANEL_WORDS values.
- * The results are those of `gc_gemm`, bit for bit. */
+/* `b` has the short layout. The results are those of `gc_gemm`, bit for bit. */
 typedef gc_gemm gc_short_gemm;
 
 typedef gc_gemm gc_bf16_gemm;

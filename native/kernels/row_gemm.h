@@ -40,9 +40,7 @@ PRODUCT_KERNEL(tiled_gemm_kernel, TILE_ROWS, float_tile, multiply_add)
 TILE_TABLE(widening_tiles, TILE_ROWS, widening_tile, multiply_add)
 
 static void tiled_short_gemm_kernel(const void *arguments, run_state *run, int64_t begin, int64_t end) {
-    _Alignas(64) float room[GC_PANEL_WORDS];
-    widening widen = {widening_tiles, room};
-    multiply_blocks(tiled_gemm_kernel_tiles, TILE_ROWS, &widen, arguments, run, begin, end);
+    multiply_blocks(widening_tiles, TILE_ROWS, true, arguments, run, begin, end);
 }
 
 INLINE void multiply_floats(bool is_short, const gc_gemm *gemm, run_state *run, int64_t begin, int64_t end) {

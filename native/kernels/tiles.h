@@ -45,7 +45,6 @@ typedef struct {
     const gc_gemm *gemm;
     const run_state *run;
     const float *a, *b;
-    const float *pairs; /* the block in the short layout, which its first tile widens into `b` */
     const int64_t *a_rows, *c_rows;
     int64_t batch, column, columns, depth;
     int64_t first_tap, first_word, first_length; /* the block's first run, in each row of a */
@@ -75,28 +74,20 @@ INLINE int next_tile_rows(int64_t left, int most) {
 typedef vec word_product(vec a, vec b, vec sum);
 typedef void tile_function(sweep *s, int64_t row, int64_t end); /* for all the tiles of one size */
 
-/* What a product with short weights needs. */
-typedef struct {
-    tile_function *const (*first_tiles)[4];
-    float *room;
-} widening;
-
 /* The first four arguments are constants at each call, so that the loops unroll and `sums` is registers. */
 INLINE void accumulate_from(bool widens, word_product *add_product, int rows, int vectors, sweep *s, int64_t row,
                             vec sums[TILE_ROWS][TILE_VECTORS]) {
-    const float *a[TILE_ROWS], *b = s->b, *pairs = s->pairs;
+    const float *a[TILE_ROWS], *b = s->b;
     unrolled_for (int i = 0; i < rows; i++) a[i] = s->a + s->a_rows[row + i];
     lookahead ahead = s->ahead;
     int64_t tap = s->first_tap, k = s->first_word, length = s->first_length, left = s->depth;
     for (;;) {
         int64_t end = k + length;
-        UNROLL(4) for (; k != end; k++, b += vectors * LANES, pairs += widens ? vectors / 2 * LANES : 0) {
+        UNROLL(4) for (; k != end; k++, b += vectors * LANES >> widens) {
             unrolled_for (int line = 0; line < prefetches(rows, vectors); line++) fetch_next(&ahead);
             vec weights[TILE_VECTORS];
-            unrolled_for (int j = 0; j < vectors; j++) {
-                weights[j] = widens ? from_short(load(pairs + j / 2 * LANES), j % 2) : load(b + j * LANES);
-                if (widens) store((float *)b + j * LANES, weights[j]);
-            }
+            unrolled_for (int j = 0; j < vectors; j++)
+                weights[j] = widens ? from_short(load(b + j / 2 * LANES), j % 2) : load(b + j * LANES);
             unrolled_for (int i = 0; i < rows; i++) {
                 vec word = repeat_word(a[i] + k);
                 unrolled_for (int j = 0; j < vectors; j++)
@@ -130,32 +121,23 @@ INLINE void begin_block(sweep *s, int64_t done) {
     s->activation = is_last ? gemm->activation.op : GC_OP_NONE;
 }
 
-INLINE void multiply_panel(tile_function *const tiles[6][4], int most_rows, const widening *widen, sweep *s,
+INLINE void multiply_panel(tile_function *const tiles[6][4], int most_rows, bool is_short, sweep *s,
                            int64_t row_begin, int64_t row_end) {
     const gc_gemm *gemm = s->gemm;
     int64_t k = gemm->taps * gemm->depth, width = panel_width(gemm->n, s->column);
     int64_t tile_count = divide_up(row_end - row_begin, most_rows);
-    int halving = widen != NULL;
-    const float *block = resolve(s->run, gemm->b);
-    block += panel_start(k, gemm->n, s->batch, s->column) >> halving;
-    int64_t row_words = width >> halving;
+    int64_t row_words = width >> is_short;
+    s->b = (const float *)resolve(s->run, gemm->b) + (panel_start(k, gemm->n, s->batch, s->column) >> is_short);
     s->columns = smaller(width, gemm->n - s->column);
     s->corner = gemm->c_batches[s->batch] + s->column;
     s->channel = s->batch * gemm->n + s->column;
     s->c = (float *)resolve(s->run, gemm->c) + s->corner;
     s->ahead.step = smaller(CACHE_LINE, divide_up(row_words * (int64_t)sizeof(float), tile_count));
-    for (int64_t done = 0; done < k; done += s->depth, block += s->depth * row_words) {
+    for (int64_t done = 0; done < k; done += s->depth, s->b += s->depth * row_words) {
         begin_block(s, done);
-        s->b = widen ? widen->room : block;
         int64_t bytes = s->depth * row_words * (int64_t)sizeof(float);
-        for (int i = 0; i < STREAMS; i++) s->ahead.places[i] = (uintptr_t)block + bytes + bytes / STREAMS * i;
-        int64_t row = row_begin;
-        if (widen) {
-            s->pairs = block;
-            row += next_tile_rows(row_end - row, most_rows);
-            widen->first_tiles[row - row_begin - 1][width / LANES - 1](s, row_begin, row);
-        }
-        for (int64_t end; row < row_end; row = end) {
+        for (int i = 0; i < STREAMS; i++) s->ahead.places[i] = (uintptr_t)s->b + bytes + bytes / STREAMS * i;
+        for (int64_t row = row_begin, end; row < row_end; row = end) {
             int64_t left = row_end - row, rows = next_tile_rows(left, most_rows);
             end = row + (left > 2 * most_rows ? (left / most_rows - 1) * most_rows : rows);
             tiles[rows - 1][width / LANES - 1](s, row, end);
@@ -163,7 +145,7 @@ INLINE void multiply_panel(tile_function *const tiles[6][4], int most_rows, cons
     }
 }
 
-INLINE void multiply_blocks(tile_function *const tiles[6][4], int most_rows, const widening *widen,
+INLINE void multiply_blocks(tile_function *const tiles[6][4], int most_rows, bool is_short,
                             const gc_gemm *gemm, const run_state *run, int64_t begin, int64_t end) {
     int64_t down = divide_up(gemm->m, gemm->block_rows), across = divide_up(gemm->n, gemm->block_columns);
     for (int64_t unit = begin; unit < end; unit++) {
@@ -176,7 +158,7 @@ INLINE void multiply_blocks(tile_function *const tiles[6][4], int most_rows, con
         s.a = (const float *)resolve(run, gemm->a) + gemm->a_batches[batch];
         for (s.column = column; s.column < smaller(column + gemm->block_columns, gemm->n);
              s.column += TILE_COLUMNS)
-            multiply_panel(tiles, most_rows, widen, &s, row, smaller(row + gemm->block_rows, gemm->m));
+            multiply_panel(tiles, most_rows, is_short, &s, row, smaller(row + gemm->block_rows, gemm->m));
     }
 }
 
@@ -196,7 +178,7 @@ INLINE void multiply_blocks(tile_function *const tiles[6][4], int most_rows, con
 #define PRODUCT_KERNEL(name, most_rows, tile, product)                                    \
     TILE_TABLE(name##_tiles, most_rows, tile, product)                                    \
     static void name(const void *arguments, run_state *run, int64_t begin, int64_t end) { \
-        multiply_blocks(name##_tiles, most_rows, NULL, arguments, run, begin, end);       \
+        multiply_blocks(name##_tiles, most_rows, false, arguments, run, begin, end);      \
     }
 #define TILE_NAMES(name, rows) {name##_##rows##_1, name##_##rows##_2, name##_##rows##_3, name##_##rows##_4}
 #define TILES(...) TILE(__VA_ARGS__, 1) TILE(__VA_ARGS__, 2) TILE(__VA_ARGS__, 3) TILE(__VA_ARGS__, 4)

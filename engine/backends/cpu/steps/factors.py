@@ -8,14 +8,14 @@ import numpy as np
 
 from glowcfg.engine.backends.cpu.builder import Builder, literal
 from glowcfg.engine.backends.cpu.instructions import Instruction
-from glowcfg.engine.backends.cpu.native import lib
 from glowcfg.engine.backends.cpu.steps.panels import packed_in_panels
 from glowcfg.engine.backends.cpu.views import View, offsets
 from glowcfg.engine.symbolic import per_size, varies
 
 WORD = np.dtype(np.uint32)
 
-_BLOCK_WORDS = 64 * 1024  # of the left factor's rows, which stay in the second-level cache beside a panel
+_PANEL_WORDS = 32 * 1024  # in one block of the depth, which then stays in the second-level cache
+_BLOCK_WORDS = 64 * 1024  # of the left factor's rows, which stay there beside it
 _FEW_ROWS_PER_COLUMN = 4  # of a tile; with fewer, a second pass over the weights costs more than it saves
 _UNITS_PER_THREAD = 4  # for which even the rows are cut, though each block of them reads the weights again
 _FINE_UNITS_PER_THREAD = 32  # a thread that finishes first waits for half a unit, on average
@@ -92,7 +92,7 @@ def _goes_by_columns(m: int, n: int, k: int, depth: int) -> int:
 
 @per_size
 def _block_depth(k: int, tile_columns: int) -> int:
-    return pieces(k, pieces(k, lib.GC_PANEL_WORDS // tile_columns))
+    return pieces(k, pieces(k, _PANEL_WORDS // tile_columns))
 
 
 @per_size
@@ -108,7 +108,7 @@ def _block(
     columns_first: int,
 ) -> int:
     """The rows or columns of one unit: what the cache holds, cut further until each thread has several."""
-    down = pieces(m, max(_BLOCK_WORDS // min(k, 2 * (lib.GC_PANEL_WORDS // tile_columns)), 8 * tile_rows))
+    down = pieces(m, max(_BLOCK_WORDS // min(k, 2 * (_PANEL_WORDS // tile_columns)), 8 * tile_rows))
     if m <= _FEW_ROWS_PER_COLUMN * tile_columns:
         down = 1
     if not columns_first and batches == 1:
