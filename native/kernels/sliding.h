@@ -11,7 +11,7 @@
 #define SHALLOW 64   /* the depth up to which a product has a tile of its own */
 #define LONG_STRIP 8 /* neighbouring outputs whose sums are in registers together */
 #define SHORT_STRIP 7
-#define LINE_PIXELS (RING_PIXELS / 3)
+#define LINE_PIXELS 128
 #define PIXEL_BYTES (TILE_COLUMNS * sizeof(float))
 
 /* A piece of one row of the output. Each pixel of `rows` and each tap of `weights` has TILE_COLUMNS values.
@@ -110,15 +110,21 @@ INLINE float bound(const gc_instruction *activation, bool upper) {
     return upper ? INFINITY : -INFINITY;
 }
 
-/* Spare lanes are cleared first: what was left in them could fade to a denormal, which is slow. */
+/* The last panel's pixels are first moved together, so that no time goes on its spare lanes. */
 static void activate_pixels(const gc_instruction *activation, float *pixels, int64_t count,
                             int64_t channels) {
-    for (int64_t i = 0; channels < TILE_COLUMNS && i < count; i++)
-        each_vector (lane, TILE_COLUMNS) {
-            float *at = pixels + i * TILE_COLUMNS + lane;
-            if (lane + LANES > channels) store(at, fill_beyond(load(at), channels - lane, splat(0)));
-        }
-    activate(activation, pixels, count * TILE_COLUMNS);
+    if (channels == TILE_COLUMNS) {
+        activate(activation, pixels, count * TILE_COLUMNS);
+        return;
+    }
+    int64_t width = divide_up(channels, LANES) * LANES;
+    for (int64_t i = 0; i < count; i++)
+        for (int64_t lane = 0; lane < width; lane += LANES)
+            store(pixels + i * width + lane, load_up_to(pixels + i * TILE_COLUMNS + lane, channels - lane));
+    activate(activation, pixels, count * width);
+    for (int64_t i = count - 1; i > 0; i--)
+        for (int64_t lane = width - LANES; lane >= 0; lane -= LANES)
+            store(pixels + i * TILE_COLUMNS + lane, load(pixels + i * width + lane));
 }
 
 /* Here and below, `channels` is a constant for all but the last panel. */
