@@ -14,6 +14,8 @@ from glowcfg.engine.passes.driver import Context, new_pass, sweep
 
 FUSE_DEPTHWISE = new_pass("FuseDepthwise")
 
+_SHALLOW = 64
+
 
 @ir.op
 class FusedDepthwise(Fused):
@@ -27,7 +29,7 @@ def fuse_expansion(context: Context) -> int:
         return 0
     fused = 0
     for first in context.function.of_kind(ir.Convolution):
-        if not (_is_plain(first) and first.group == 1):
+        if not (_is_plain(first) and first.group == 1 and _is_mostly_output(first)):
             continue
         expanding = _with_activation(first, context)
         if not context.has_one_use(expanding[-1]):
@@ -44,6 +46,12 @@ def fuse_expansion(context: Context) -> int:
 
 def _is_plain(node: ir.Convolution) -> bool:
     return type(node) is ir.Convolution and all(map(is_float32, (node, *node.operands)))
+
+
+def _is_mostly_output(node: ir.Convolution) -> bool:
+    """The kernel reads the input again for each panel of channels, which a deep product does not repay."""
+    depth = node.window.taps * node.input.dims[-1]
+    return depth <= _SHALLOW or depth < node.dims[-1]
 
 
 def _with_activation(node: ir.Convolution, context: Context) -> list[Node]:

@@ -10,7 +10,8 @@ from glowcfg.engine.backends.cpu.steps.factors import KernelCall, pieces
 from glowcfg.engine.backends.cpu.views import View
 from glowcfg.engine.symbolic import per_size, surely_less, varies
 
-_NARROWEST = 4  # outputs in a row; with fewer, most of a strip would be wasted
+_LOWEST = 3  # taps down; with fewer, a row in the ring is hardly used again
+_NARROWEST = 5  # outputs in a row; with fewer, most of a strip would be wasted
 _BAND_VALUES = 64 * 1024  # that each panel of a band reads, and finds in the second-level cache
 _ROWS_PER_REPEATED_ROW = 12  # neighbouring bands both make the rows of the input that they share
 _UNITS_PER_THREAD = 4
@@ -24,8 +25,13 @@ def can_slide(node: ir.Convolving) -> bool:
     window = node.window
     if not is_depthwise(node) or window.dilations != (1, 1) or varies(window.kernels, window.strides):
         return False
-    fits = window.kernels[0] <= lib.GC_SLIDING_TAPS and window.kernels[1] in (3, 5, 7)
+    fits = _LOWEST <= window.kernels[0] <= lib.GC_SLIDING_TAPS and window.kernels[1] in (3, 5, 7)
     return fits and window.strides[1] in (1, 2) and not surely_less(node.dims[2], _NARROWEST)
+
+
+def repays_copying(window: ir.Window) -> bool:
+    """Whether floats that are in memory already are worth moving to the kernel's ring."""
+    return window.taps > 3 * 3
 
 
 def slide(

@@ -15,7 +15,7 @@ from glowcfg.engine.backends.cpu.steps.factors import Factors, flipped
 from glowcfg.engine.backends.cpu.steps.folds import fold, taps_of_window
 from glowcfg.engine.backends.cpu.steps.movement import padded
 from glowcfg.engine.backends.cpu.steps.products import Epilogue, at_precision, emit_product, multiply
-from glowcfg.engine.backends.cpu.steps.sliding import can_slide, is_depthwise, slide
+from glowcfg.engine.backends.cpu.steps.sliding import can_slide, is_depthwise, repays_copying, slide
 from glowcfg.engine.backends.cpu.views import View
 from glowcfg.engine.symbolic import deferred, varies
 
@@ -71,7 +71,7 @@ def _convolution(
     if is_depthwise(node):
         image, filter = (at_precision(plan, each, in_words=False) for each in (image, filter))
         image = channels_last(plan, image)
-        if can_slide(node):
+        if can_slide(node) and repays_copying(node.window):
             return slide(node, plan, image, filter, bias, activation)
         weights = plan.dense(filter.grouped(range(1, node.type.rank), [0]))
         taps = taps_of_window(image, node.window, node.dims[1:-1])
