@@ -7,11 +7,11 @@
 
 #include "row_gemm.h"
 
-#define RING_PIXELS 640
-#define SHALLOW 64   /* the depth up to which a product has a tile of its own */
-#define LONG_STRIP 8 /* neighbouring outputs whose sums are in registers together */
+#define RING_PIXELS 640 /* a wider image is taken in patches of columns */
+#define SHALLOW 64      /* the depth up to which a product has a tile of its own */
+#define LONG_STRIP 8    /* neighbouring outputs whose sums are in registers together */
 #define SHORT_STRIP 7
-#define LINE_PIXELS 128
+#define LINE_PIXELS 128 /* the most in one row of a patch */
 #define PIXEL_BYTES (TILE_COLUMNS * sizeof(float))
 
 /* A piece of one row of the output. Each pixel of `rows` and each tap of `weights` has TILE_COLUMNS values.
