@@ -59,9 +59,12 @@ def prepare(is_tracked: bool) -> None:
     config = _names["cfg"] = OmegaConf.create(DATA)
     if is_tracked:
         from glowcfg.apps.tracking import track
+        from glowcfg.reads.handouts import Handouts
         from glowcfg.reads.ledger import ReadLedger
 
-        track(config, ReadLedger())
+        ledger = ReadLedger()
+        track(config, ledger)
+        Handouts(ledger, [])
 
 
 def time_reads(way: str) -> float:

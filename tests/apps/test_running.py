@@ -473,6 +473,34 @@ def test_a_replay_with_other_arguments_keeps_the_recorded_subcommand(project):
     assert project.glowcfg("replay", "first", "--app", "app.py", "there").out == "there 2\n"
 
 
+REPLICATED = """
+    import dataclasses, glowcfg
+
+    @dataclasses.dataclass
+    class Replica:
+        host: str = "a"
+        password: str = glowcfg.flag("", "Its own.", secret=True)
+
+    class Settings(glowcfg.Config):
+        replicas: list[Replica] = glowcfg.flag([Replica(), Replica()], "Where to read.")
+
+    @glowcfg.main(Settings)
+    def main(settings):
+        print(*(f"{it.host}:{it.password}" for it in settings.replicas))
+
+    main()
+    """
+
+
+def test_a_secret_that_is_given_again_leaves_the_rest_of_its_recorded_value(project):
+    project.write({"app.py": REPLICATED})
+    first = run(project, "replicas=[{host:b,password:x},{host:c,password:y}]", "--out", "first")
+    replay = "replay", "first", "--app", "app.py", "replicas.0.password=x"
+    lacking = project.glowcfg(*replay)
+    assert (lacking.status, lacking.out) == (2, "") and "replicas[1].password" in lacking.err
+    assert project.glowcfg(*replay, "replicas[1].password=y").out == first.out == "b:x c:y\n"
+
+
 def test_multirun_without_a_command_is_a_sweep(project):
     project.write({"app.py": SERVER})
     rows = project.glowcfg("--app", "app.py", "-m", "serve", "here", "size=range(3,4)", "--format=json").json

@@ -90,11 +90,16 @@ def compose_recorded(
     chosen = tuple(f"{word.name.replace('/', '.')}." for word in request.words if word.style == "hydra")
     kept = _newer_flags(composer, record)
     withheld: dict[str, Given] = {}
+    # A setting such as `replicas.0.password` needs the rest of the recorded value to go into.
+    places = (composer.registry.locate(word.name) for word in request.words)
+    completed = {place[0].key for place in places if place and place[1]}
     for definition, stored in _values(composer.registry, record, path):
         was = record.origins.get(definition.key, "")
         was_chosen = re.match(r"[\w/]+=", was)  # what an option brought along is not blamed for being idle
         origin = Origin("preset" if was_chosen else "file", str(path), f"from {was}" if was else "")
-        is_withheld = definition.options.get("runs_code") or _is_masked(definition, stored)
+        is_withheld = definition.options.get("runs_code") or (
+            _is_masked(definition, stored) and definition.key not in completed
+        )
         given = Given(definition.key, node_of(stored, origin), Action.ASSIGN)
         (withheld if is_withheld else kept)[definition.key] = given
     # A group's option says only how it differs from the defaults, so it must start from them.
