@@ -5,12 +5,16 @@ import os
 import re
 import sys
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
+from pathlib import Path
+from types import ModuleType
 from typing import Any
 
+from glowcfg.import_hooks import when_imported
 from glowcfg.reads.ledger import ReadLedger
 
-#: Python's audit events for starting a program, each with the place of the command among its arguments.
-_STARTS = {"subprocess.Popen": 1, "os.system": 0, "os.exec": 1, "os.posix_spawn": 1}
+#: The functions of `os` that start a program, each with the place of the command among its arguments.
+_STARTS = {"system": 0, "execv": 1, "execve": 1, "posix_spawn": 1, "posix_spawnp": 1}
 #: The commands with which a script describes its machine or its code. None of them looks for settings.
 _TOOL = (
     r"(?:git|hg|nvidia-smi|rocm-smi|nvcc|uname|hostname|whoami|date|nproc|lscpu|free|df|du|ls|pwd|which|mkdir"
@@ -27,8 +31,8 @@ _POOLS = ("multiprocessing", "multiprocess", "joblib", "loky")
 _PASSING_ON = (__name__, "subprocess", "os")
 
 _WATCHES: list["Handouts"] = []
-#: For each file that holds settings, what to call if it is opened for reading.
-_SAVED: dict[str, Callable[[], None]] = {}
+#: For each file that holds settings: its time of access, and what to call if that has moved.
+_SAVED: dict[str, tuple[int, Callable[[], None]]] = {}
 
 
 class Handouts:
@@ -44,9 +48,12 @@ class Handouts:
         _WATCHES.append(self)
 
     def stop(self) -> None:
-        """A fork that is still alive, as a daemon is, may yet read anything."""
         _WATCHES.remove(self)
-        if self._lifeline:
+        while _SAVED:
+            path, (accessed, on_reading) = _SAVED.popitem()
+            if not os.path.exists(path) or Path(path).stat().st_atime_ns != accessed:  # noqa: PTH110 (Path may raise)
+                on_reading()
+        if self._lifeline:  # a fork that is still alive, as a daemon is, may yet read anything
             reading, writing = self._lifeline
             os.close(writing)
             os.set_blocking(reading, False)
@@ -70,8 +77,12 @@ class Handouts:
 
 
 def note_saved(path: str | os.PathLike[str], on_reading: Callable[[], None]) -> None:
-    _listen()
-    _SAVED[os.path.realpath(path)] = on_reading
+    """Linux notes a read only if the last one came before the last write, so that is set back."""
+    file = Path(path).absolute()
+    with suppress(OSError):
+        written = file.stat().st_mtime_ns
+        os.utime(file, ns=(written - 2 * 10**9, written))
+        _SAVED[str(file)] = file.stat().st_atime_ns, on_reading
 
 
 def _runs_only_tools(words: Sequence[str]) -> bool:
@@ -83,27 +94,39 @@ def _runs_only_tools(words: Sequence[str]) -> bool:
 
 @functools.cache
 def _listen() -> None:
-    sys.addaudithook(_on_event)
+    """An audit hook would be simpler, but each call of `id` runs it, which halves the speed of `deepcopy`."""
+    os.register_at_fork(before=_on_fork)
+    when_imported("subprocess", _wrap_popen)
+    system = os.system
+    for name, place in _STARTS.items():
+        setattr(os, name, _noting(getattr(os, name), place, by_shell=name == "system"))
+    for module in list(sys.modules.values()):  # as after `from os import system`
+        if type(module) is ModuleType and module.__name__ != "posix" and vars(module).get("system") is system:
+            vars(module)["system"] = os.system
 
 
-def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
-    if event in _STARTS and _WATCHES:
-        command = arguments[_STARTS[event]]
-        words = ["sh", "-c", command] if event == "os.system" else command
-        texts = [os.fsdecode(word) if isinstance(word, bytes) else str(word) for word in words]
+def _wrap_popen(subprocess: Any) -> None:
+    subprocess.Popen.__init__ = _noting(subprocess.Popen.__init__, 1, by_shell=False)
+
+
+def _noting(usual: Callable[..., Any], place: int, *, by_shell: bool) -> Callable[..., Any]:
+    @functools.wraps(usual)
+    def start(*arguments: Any, **named: Any) -> Any:
+        command = arguments[place] if len(arguments) > place else named.get("args")
+        words = ["sh", "-c"] if by_shell or named.get("shell") else []
+        for word in command if isinstance(command, list | tuple) else [command]:
+            words.append(os.fsdecode(word) if isinstance(word, bytes) else str(word))
         for watch in _WATCHES:
-            watch.note_start(texts, _starting_package())
-    elif event == "os.fork" and _starting_package() not in _POOLS:
+            watch.note_start(words, _starting_package())
+        return usual(*arguments, **named)
+
+    return start
+
+
+def _on_fork() -> None:
+    if _starting_package() not in _POOLS:
         for watch in _WATCHES:
             watch.note_fork()
-    elif event == "open" and _SAVED:
-        path, _, flags = arguments
-        if isinstance(path, int) or flags & os.O_WRONLY:
-            return
-        name = os.path.basename(os.fsdecode(path))  # noqa: PTH119 (a program may open a great many files)
-        is_candidate = any(saved.endswith(name) for saved in _SAVED)
-        if is_candidate and (on_reading := _SAVED.get(os.path.realpath(os.fsdecode(path)))):
-            on_reading()
 
 
 def _starting_package() -> str:

@@ -1,9 +1,11 @@
 """`glowcfg run --app train.py` is `python train.py`, and then some."""
 
 import json
+import os
 import re
 import subprocess
 import sys
+import tempfile
 
 import pytest
 import yaml
@@ -16,6 +18,10 @@ from tests.apps.test_tracking import Typed
 from tests.conftest import uses_hydra_main
 
 pytestmark = uses_hydra_main
+notes_reads = pytest.mark.skipif(
+    os.statvfs(tempfile.gettempdir()).f_flag & os.ST_NOATIME,
+    reason="the file system keeps no times of access",
+)
 
 HEAD = "import atexit, os, signal, subprocess, sys, threading, time, warnings\n"
 HEAD += "import hydra\nfrom omegaconf import OmegaConf\n"
@@ -193,8 +199,10 @@ def test_a_read_counts_wherever_it_happens(project, program):
         "OmegaConf.load('out/.hydra/config.yaml')",
         "list(hydra.core.hydra_config.HydraConfig.get().overrides.task)",
         "hydra.core.hydra_config.HydraConfig.get().job.override_dirname",
-        "open('out/.hydra/overrides.yaml').close()",
-        "OmegaConf.save(cfg, 'saved')\nopen('saved').close()",
+        pytest.param("open('out/.hydra/overrides.yaml').read()", marks=notes_reads),
+        pytest.param("OmegaConf.save(cfg, 'saved')\nopen('saved').read()", marks=notes_reads),
+        "OmegaConf.save(cfg, 'saved')\nOmegaConf.load('saved')",
+        "system('env')",
         "print(hash(str(cfg)))",
         "print(cfg.trainer)",
         "OmegaConf.from_cli()",
@@ -206,7 +214,7 @@ def test_a_read_counts_wherever_it_happens(project, program):
     ],
 )
 def test_a_copy_is_undecided_even_in_strict_mode(project, body):
-    write_program(project, body)
+    write_program(project, body, before="from os import system")
     done = run(project, "trainer.layer1=2", "--strict")
     assert done.status == 0 and "cannot tell whether the program read trainer.layer1" in done.err
 

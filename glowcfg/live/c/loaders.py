@@ -7,8 +7,8 @@ from collections.abc import Callable
 from importlib.machinery import ExtensionFileLoader
 from typing import Any
 
+from glowcfg.import_hooks import when_imported
 from glowcfg.live.flags import PROGRAMS, LiveFlags
-from glowcfg.live.import_hooks import when_imported
 from glowcfg.live.process import LIBRARIES
 
 

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable, Iterable, Sized
 from typing import Any
 
-from glowcfg.live.import_hooks import when_imported
+from glowcfg.import_hooks import when_imported
 from glowcfg.live.workers.handover import Handover, receive
 
 
