@@ -43,7 +43,7 @@ def difference(found: Array, expected: Array) -> Difference:
             return Difference(inf, inf, None if similarity is None else 0.0, not_finite)
     if found.dtype.kind in "biu":
         return Difference(max(float(largest_gap), float(unequal > 0)), unequal / (found.size or 1), None)
-    relative = largest_gap / largest if largest else inf if largest_gap else 0
+    relative = _ratio(largest_gap, largest)
     if largest_gap and largest > _DWARFING:
         relative = max(
             relative, _among_dwarfed(found, expected, _own_scales(expected.reshape(shape)), largest)
@@ -110,4 +110,10 @@ class Tolerance(NamedTuple):
             pairs.append((found.relative, self.without_rows))
         elif self.min_cosine is not None and not found.not_finite:
             pairs.append((1 - found.cosine_similarity, 1 - self.min_cosine))
-        return min(error / bound if bound else inf if error else 0 for error, bound in pairs)
+        return min(_ratio(error, bound) for error, bound in pairs)
+
+
+def _ratio(error: float, scale: float) -> float:
+    if not scale:
+        return inf if error else 0
+    return error / scale

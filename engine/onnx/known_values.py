@@ -18,7 +18,8 @@ class ValuesNeeded(InputError):
 
     def __init__(self, names: Iterable[str], node: str) -> None:
         self.names = tuple(names)
-        inputs = f"input{'s' * (len(self.names) > 1)} " + ", ".join(f"'{name}'" for name in self.names)
+        noun = "inputs" if len(self.names) > 1 else "input"
+        inputs = f"{noun} " + ", ".join(f"'{name}'" for name in self.names)
         super().__init__(
             f"node '{node}' takes a shape or a branch from the values of {inputs}, "
             "so the model can only be compiled once those are given. Give them with --inputs FILE.npz."

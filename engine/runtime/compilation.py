@@ -264,9 +264,11 @@ class Compiler:
 def _ends(function: ir.Function) -> tuple[dict[str, ir.Type], dict[str, ir.Type]]:
     """The inputs and outputs, as the caller sees them."""
     inputs, outputs = function.inputs, [save.output for save in function.saves]
-    return {each.name: each.host_type or each.type for each in inputs}, {
-        each.name: each.host_type or each.type for each in outputs
-    }
+    return _host_types(inputs), _host_types(outputs)
+
+
+def _host_types(ends: Sequence[ir.Placeholder]) -> dict[str, ir.Type]:
+    return {each.name: each.host_type or each.type for each in ends}
 
 
 def refuse_absurd_tensors(function: ir.Function, cards: Sequence[Card]) -> None:

@@ -36,9 +36,8 @@ class DeviceHoldings:
         while not self._charge(plans, plan, reserved):
             oldest = min((each for each in plans if each is not plan), key=lambda each: each.last_used)
             plans = [each for each in plans if each is not oldest]
-        # Only now, so that an interrupt leaves no plan that is not counted.
-        plan.reserved = reserved
         self._replace(plans)
+        plan.reserved = reserved  # last: until then, a run that finds the plan comes here again
 
     def shrink(self, plan: HostPlan, traffic: Mapping[Device, int]) -> None:
         """Counts a plan that is kept at smaller sizes."""

@@ -73,12 +73,8 @@ class HostPlan:
 
     def __init__(self, compiled: CompiledModel, compiler: Compiler, *, takes_memory: bool = True) -> None:
         dag, devices = compiled.dag, {device.id: device for device in compiler.backends}
-        self.name, self.links, self.instances, self.lookups = (
-            dag.name,
-            dag.links,
-            dag.instances,
-            compiled.lookups,
-        )
+        self.name, self.links, self.instances = dag.name, dag.links, dag.instances
+        self.lookups = compiled.lookups
         self.inputs, self.outputs, self.passes = compiled.inputs, compiled.outputs, compiled.passes
         self.stages = [Stage.of(part, compiler.backends[devices[part.devices[0]]]) for part in dag.partitions]
         self.summary = _summary(compiled)

@@ -165,7 +165,7 @@ class Planner:
     def _reserve(self, plan: HostPlan, sizes: Valuation) -> bool:
         """Whether the devices have the memory for these sizes, which is then counted."""
         shop, traffic = self._shop, plan.traffic_at(sizes)
-        if all(nbytes <= plan.reserved[device] for device, nbytes in traffic.items()):
+        if all(nbytes <= plan.reserved.get(device, -1) for device, nbytes in traffic.items()):
             return not plan.is_dropped
         with shop.machine.provisioning:
             if plan.is_dropped or not shop.holdings.has_room(plan, traffic):
@@ -236,8 +236,9 @@ class Planner:
         )
         if len(by_age) >= min(self._limit, _DEFAULT_MAX_PLANS):
             shop.journal.acted(_MAX_PLANS, f"kept up to {counted(self._limit, 'plan')}")
-        shop.holdings.keep(plan, plan.traffic_at(sizes), by_age[: max(len(by_age) + 1 - self._limit, 0)])
+        # Listed first, so that an interrupt leaves no memory counted for a plan that nobody can find.
         self._plans = {**self._plans, plan: reach}
+        shop.holdings.keep(plan, plan.traffic_at(sizes), by_age[: max(len(by_age) + 1 - self._limit, 0)])
         self.forget_dropped_plans()
 
     def _cause(self, shapes: Mapping[str, Dims], values: Mapping[str, Array]) -> str:

@@ -13,7 +13,9 @@ _NOMINAL = 64  # a short text, and about the least that an image's side can be
 
 
 def _assumptions(a: int, b: int) -> Assumptions | None:
-    return a.assumptions if type(a) is Size else b.assumptions if type(b) is Size else None
+    if type(a) is Size:
+        return a.assumptions
+    return b.assumptions if type(b) is Size else None
 
 
 def _key(number: int) -> Any:

@@ -9,6 +9,7 @@ import signal
 import sys
 import threading
 import time
+from bisect import bisect_left
 from concurrent.futures import Future
 from contextlib import suppress
 from itertools import count
@@ -168,14 +169,21 @@ def test_a_request_that_waits_behind_an_interrupted_one_still_runs():
 
 
 def test_an_interrupt_in_a_compile_leaves_the_network_usable():
-    for point in count(0, 1 if IS_LONG else 293):
+    def is_past_the_end(point):
         host = glowcfg.Host(config(ALONE))
         host.add("m", negation())
-        if not interrupted(lambda host=host: host.run("m", number(1)), point):
-            break
+        was_interrupted = interrupted(lambda: host.run("m", number(1)), point)
         assert_usable(host, number(1), {"y": [-1]})
-        assert host.statistics()["devices"][0]["used"] == 8
+        assert host.statistics()["devices"][0]["used"] == 8, point
         assert gc.isenabled()
+        return not was_interrupted
+
+    end = bisect_left(range(2**16), True, key=is_past_the_end)
+    assert 1000 < end < 2**16
+    # The new plan is kept near the end. Before that, little is shared with other requests.
+    early, late = (11, 1) if IS_LONG else (997, 13)
+    for point in [*range(0, end, early), *range(end - 1000, end, late)]:
+        is_past_the_end(point)
 
 
 @pytest.mark.parametrize(

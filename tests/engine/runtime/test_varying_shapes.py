@@ -340,6 +340,13 @@ def test_dynamic_quantization_has_one_plan_for_few_values_and_many():
     assert compiles(assert_like_onnxruntime(model(text), batches, tolerance=1 / 255)) == 1
 
 
+def test_int8_weights_may_meet_a_depth_that_is_a_product_of_sizes():
+    text = "g (uint8[N, H, W] x) => (int32[N, 4] y) { rows = Flatten (x)  y = MatMulInteger (rows, w) }"
+    source = model(text, w=np.arange(48, dtype=np.int8).reshape(12, 4))
+    batches = [{"x": np.full(dims, 7, np.uint8)} for dims in ((2, 3, 4), (5, 4, 3), (3, 2, 6))]
+    assert compiles(assert_like_onnxruntime(source, batches)) == 1
+
+
 def test_int8_takes_varying_shapes_too():
     glowcfg.calibrate(encoder(), [sentences(4, 39)], "profile.yaml")
     settings = {"quantization.load_profile": "profile.yaml"}

@@ -103,11 +103,21 @@ def _judge_sizes(model, network, config, valid, unfit):
         found, wanted = (
             _refusal(each, batch) for each in (network, glowcfg.compile(model, config.replace(_FIXED)))
         )
-        may_differ = found and program_of(network).script  # whose segments meet faulty nodes in another order
+        # A script's segments meet faulty nodes in another order, and leave out those that nothing reads.
+        may_differ = program_of(network).script and (found or not _blames_a_live_node(model, wanted or ""))
         if found != wanted and not may_differ:
             raise Fault("is refused otherwise", f"{found}, where a plan of its own gives {wanted}")
     reused = len(valid) - program_of(other).workshop.compiles
     return Counter({"runs that needed no compile": max(reused, 0), "sizes that are refused": len(unfit[:1])})
+
+
+def _blames_a_live_node(model, message):
+    live = {output.name for output in model.graph.output}
+    for node in reversed(model.graph.node):
+        if live.intersection(node.output):
+            live.update(node.input, re.findall(r'input: "(.+)"', "".join(map(str, node.attribute))))
+    dead = (node.name or node.output[0] for node in model.graph.node if live.isdisjoint(node.output))
+    return not any(f"node '{name}'" in message for name in dead)
 
 
 def _refusal(network, batch):

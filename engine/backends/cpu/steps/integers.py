@@ -45,6 +45,8 @@ def _shift(source: np.dtype[Any], target: np.dtype[Any]) -> int:
 def _surveyed(plan: Builder, packed: View, n: int, depth: int) -> tuple[View, View]:
     """The sum of each column, and the order in which a kernel without VNNI takes each panel's words."""
     batches, k, _ = packed.dims
+    if not symbolic.varies(packed.dims):  # these come from the other factor, and may still be formulas
+        n, depth = symbolic.settled(n), symbolic.settled(depth)
     panels = batches * pieces(n, plan.processor.tile.columns)
     sums, orders = batches * n, 0 if plan.processor.has_vnni else panels * (1 + k) * lib.GC_ORDER_WORDS
     findings = View.fresh(_INT32, (sums + orders,))
