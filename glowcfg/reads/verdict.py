@@ -39,10 +39,8 @@ class Verdict(NamedTuple):
 def judge(given: Mapping[str, Origin], ledger: ReadLedger, readings: Mapping[str, Iterable[str]]) -> Verdict:
     """`given` has the key of each leaf that the user set, and `readings` what each interpolation reads."""
     ledger.collect()
-    read, copied = (
-        _through_interpolations(ledger.read, readings),
-        _through_interpolations(ledger.copied, readings),
-    )
+    read = _through_interpolations(ledger.read, readings)
+    copied = _through_interpolations(ledger.copied, readings)
     holders_of_read = {outer for key in read for outer in lineage(key)}
     holders_of_copied = {outer for key in copied for outer in lineage(key)}
     inert, undecided = {}, []

@@ -201,9 +201,9 @@ def as_typed(value: object) -> str:
 
 
 def as_figure(value: object) -> str:
-    return (
-        "" if value is None else f"{value:.5g}" if isinstance(value, float) else abridge(as_typed(value), 40)
-    )
+    if value is None:
+        return ""
+    return f"{value:.5g}" if isinstance(value, float) else abridge(as_typed(value), 40)
 
 
 def _measures(metrics: dict[str, Any], seconds: float | None) -> dict[str, object]:

@@ -52,7 +52,10 @@ def _split(text: str, keeps_escapes: bool) -> list[str]:
     items: list[list[str]] = [[]]
     depth = 0
     for token in _TOKEN.findall(text):
-        depth = max(0, depth + (token in ("(", "[", "{")) - (token in (")", "]", "}")))
+        if token in ("(", "[", "{"):
+            depth += 1
+        elif token in (")", "]", "}"):
+            depth = max(depth - 1, 0)
         if token == "," and not depth:
             items.append([])
         else:
