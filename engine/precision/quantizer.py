@@ -108,9 +108,8 @@ class Quantizer:
         return node.with_operands(*parts)
 
     def _product(self, node: Node, operands: Sequence[Node]) -> Node | None:
-        for operand in (
-            each for each in node.operands[:2] if each in self._sized
-        ):  # no profile has its range
+        # No profile has the range of a tensor that is made of sizes.
+        for operand in (each for each in node.operands[:2] if each in self._sized):
             require_constant(operand)
         constants = [_constant(each) for each in node.operands]
         factors = zip(node.operands[:2], operands, constants, strict=False)

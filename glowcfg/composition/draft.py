@@ -60,11 +60,7 @@ class Draft:
 
     def duplicated(self, node: TreeNode, time: int) -> Version:
         copies = {name: self.duplicated(child, time) for name, child in node.children()}
-        content = (
-            list(copies.values())
-            if type(node.content) is list
-            else copies
-            if node.is_container
-            else node.content
-        )
+        content = node.content
+        if node.is_container:
+            content = list(copies.values()) if type(content) is list else copies
         return Version(node, content, node.source, time, self._owner)

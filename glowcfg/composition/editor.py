@@ -95,8 +95,7 @@ class Editor(Draft):
             option = group.key.replace(".", "/")
             raise _Refused(
                 f"{group.key} is a group. Give it `flag: value` lines, with a space after each colon, or "
-                "choose "
-                f"an option with {option}=OPTION."
+                f"choose an option with {option}=OPTION."
             )
 
     def _apply_to_members(

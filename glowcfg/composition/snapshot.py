@@ -182,11 +182,8 @@ def part_at(flag: Definition, value: object, steps: list[str]) -> tuple[Definiti
             hint = "" if flag.secret else did_you_mean(steps[0][:100], members, prefix)
             hint = f" {flag.key} is null." if value is None else hint
             raise SettingsError(f"there is no key {prefix}{abridge(steps[0])}.{hint}")
-        flag, value, steps = (
-            part,
-            members[name],
-            steps[1:] if name == steps[0] else steps[name.count(".") + 1 :],
-        )
+        flag, value = part, members[name]
+        steps = steps[1:] if name == steps[0] else steps[name.count(".") + 1 :]
     return flag, value
 
 

@@ -73,7 +73,9 @@ class TreeComposer(Composer[Config]):
         for entry in self._searchpath(request, TreeSearchPath(folders, self.project.stored)):
             scheme, _, place = entry.rpartition("://")
             finder = self.project.folder_of_package
-            folder = Path(place) if scheme in ("", "file") else finder(place) if finder else None
+            folder: Path | None = Path(place)
+            if scheme not in ("", "file"):
+                folder = finder(place) if finder else None
             if folder and os.path.isdir(folder):  # noqa: PTH112 (Path.is_dir raises on a name that is too long)
                 folders.append(folder)
             elif scheme != "structured":
@@ -106,11 +108,8 @@ class TreeComposer(Composer[Config]):
             request, TreeSearchPath([*self.folders, *request.folders], self.project.stored)
         )
         aliases = (own := primary.child("hydra")) and own.child("aliases")
-        targets = {
-            name.strip(): str(target.content)
-            for names, target in (aliases.children() if aliases else ())
-            for name in names.split(",")
-        }
+        listed = aliases.children() if aliases else []
+        targets = {name.strip(): str(target.content) for names, target in listed for name in names.split(",")}
         return request.with_words(self._spelt_out(word, targets) for word in request.words)
 
     def _spelt_out(self, word: Word, targets: Mapping[str, str]) -> Word:

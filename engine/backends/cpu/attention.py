@@ -180,11 +180,8 @@ def _attention(node: FusedAttention, plan: Builder, *operands: View) -> View:
     scores = result.with_axes([(batches, 0)], [(queries, stride)], [(keys, 1)])
     first = describe(plan, Factors.of_matrices(plan, lhs, rhs, scores))
     second = describe(plan, Factors(scores, values, result))
-    units, unit_work, spilled = (
-        batches * pieces(queries, rows),
-        4 * rows * keys,
-        _spilled_scores(rows, stride),
-    )
+    units, unit_work = batches * pieces(queries, rows), 4 * rows * keys
+    spilled = _spilled_scores(rows, stride)
     grain = plan.grain(units, unit_work)
     plan.call(
         "attention",

@@ -56,9 +56,8 @@ def choose_winograd(node: ir.Convolution, context: Context) -> ir.Node | None:
         return None
     if node.input.dims[-1] % _WIDEST_VECTOR or node.dims[-1] % _WIDEST_VECTOR:
         return None
-    if (
-        max(node.window.pads) > 2
-    ):  # a window that holds only padding would get its neighbours' rounding errors
+    # A window that holds only padding would get its neighbours' rounding errors.
+    if max(node.window.pads) > 2:
         return None
     size = min(_POINTS, key=partial(_cost, node))
     direct = node.filter.type.size * max(roughly(prod(node.dims[:-1])), _READING_A_WEIGHT)

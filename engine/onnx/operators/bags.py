@@ -46,9 +46,8 @@ def recognise_bags(function: ir.Function) -> None:
         if not rows or not isinstance(rows.gather.data, ir.Storage):
             continue
         is_sum, size = isinstance(node, ir.BatchedReduceAdd), node.input.type.size
-        if (
-            not (is_sum and symbolic.is_loose(size)) and not size
-        ):  # the mean of nothing is NaN, and a bag's is 0
+        # The mean of nothing is NaN, and a bag's is 0.
+        if not (is_sum and symbolic.is_loose(size)) and not size:
             continue
         indices = rows.gather.indices
         is_private = function.has_one_use(node.input) and function.has_one_use(rows.gather)

@@ -86,10 +86,8 @@ def _run(script: Script, line: RunLine) -> int:
     if os.getpid() != process:  # a child that the program forked has come to the end too
         return status
     sys.stderr = new_stderr()
-    if (
-        line.strict and not status and hosted.verdict and hosted.verdict.inert
-    ):  # it was judged in an exit handler
-        status = REFUSED
+    if line.strict and not status and hosted.verdict and hosted.verdict.inert:
+        status = REFUSED  # it was judged in an exit handler
     if supervisor.has_entered:
         conclude(supervisor, line, status)
     elif hosted.composer is None and not status:

@@ -35,9 +35,8 @@ def as_main(function: Callable[..., object], parser: Parser) -> Main:
     parser = parser._replace(main=function, subcommands=subcommands)
 
     def run_main(arguments: Sequence[str] | None = None) -> None:
-        is_whole_program = sys._getframe(1).f_globals.get("__name__") == "__main__" and not hasattr(
-            sys, "ps1"
-        )
+        is_interactive = hasattr(sys, "ps1")
+        is_whole_program = sys._getframe(1).f_globals.get("__name__") == "__main__" and not is_interactive
         parsed = parser.parse(arguments)
         try:
             with exiting_on_refusal():

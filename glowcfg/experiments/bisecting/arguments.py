@@ -79,11 +79,9 @@ class Arguments:
 
 def halves(term: Term) -> list[Term]:
     """`--verbose a.txt` was taken for an option and its value, but may be two arguments."""
-    return (
-        [term._replace(words=(word,)) for word in term.words]
-        if len(term.words) > 1 and not term.secrets
-        else []
-    )
+    if len(term.words) < 2 or term.secrets:
+        return []
+    return [term._replace(words=(word,)) for word in term.words]
 
 
 def _grouped(words: Sequence[str]) -> Iterator[Term | str]:

@@ -206,7 +206,8 @@ def _meaning(definition: Definition, value: object) -> Hashable:
 
 def _why_identical(first: Config, second: Config) -> str:
     registry = snapshot_of(first).registry
-    for key, definition in () if registry.is_open else registry.flags.items():
+    declared = {} if registry.is_open else registry.flags
+    for key, definition in declared.items():
         histories = first.history(key), second.history(key)
         winner = histories[0][-1]
         if histories[0] != histories[1] and winner == histories[1][-1]:

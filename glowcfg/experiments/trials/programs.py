@@ -71,8 +71,10 @@ class App:
     def checked(self, request: Request) -> Request:
         """The request, with whatever is wrong with its positional arguments."""
         arguments, composer = request.positionals, self.composer
-        surplus = self.wanted.surplus(arguments) if self.wanted else arguments if self.is_hydra else []
-        lacking = self.wanted.lacking(arguments) if self.wanted else []
+        if self.wanted:
+            surplus, lacking = self.wanted.surplus(arguments), self.wanted.lacking(arguments)
+        else:
+            surplus, lacking = arguments if self.is_hydra else [], []
         return request.with_mistakes([*lacking, *composer.strays(request, surplus)])
 
     def compose(self, request: Request, **how: Any) -> Composition[Config]:
@@ -145,10 +147,8 @@ def _in_hydras_grammar(value: object) -> str:
     if isinstance(value, list):
         return f"[{','.join(map(_in_hydras_grammar, value))}]"
     if isinstance(value, str):
-        from hydra.core.override_parser.types import (
-            Quote,
-            QuotedString,
-        )  # late, since Hydra is slow to import
+        # Late, since Hydra is slow to import.
+        from hydra.core.override_parser.types import Quote, QuotedString
 
         return QuotedString(value, Quote.single).with_quotes()
     return "null" if value is None else str(value)

@@ -136,8 +136,9 @@ def multiply(
         # Each value is then read just before its result is stored, and one cache line can serve for both.
         is_read_elsewhere = residual.buffer in (a.buffer, bias and bias.buffer)
         c.buffer.may_overwrite = None if is_read_elsewhere else residual.buffer
+    float_kernel = "short_gemm" if short else "gemm"
     plan.call(
-        "bf16_gemm" if in_pairs else "short_gemm" if short else "gemm",
+        "bf16_gemm" if in_pairs else float_kernel,
         units,
         unit_work,
         operations * (2 if in_pairs else 1),

@@ -94,10 +94,8 @@ def _appended(past: Node | None, new: Node, cached: Node, total: int) -> Node:
     room = past.dims[2]
     old_count, new_count = batch * groups * room, batch * groups * length
     rows = build.concat([build.flatten(past, 3), build.flatten(new, 3), build.full(new, 0, (1, size))], 0)
-    slots, head = (
-        positions(symbolic.larger(total, room)),
-        reshape(positions(batch * groups), batch, groups, 1),
-    )
+    slots = positions(symbolic.larger(total, room))
+    head = reshape(positions(batch * groups), batch, groups, 1)
     among_new = build.unsqueeze(sub(slots, cached), 1)
     old_rows = add(mul(head, number(room)), slots)
     new_rows = add(add(mul(head, number(length)), number(old_count)), among_new)
