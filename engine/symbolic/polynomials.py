@@ -10,6 +10,8 @@ Monomial: TypeAlias = tuple[int, ...]
 Polynomial: TypeAlias = tuple[tuple[Monomial, int], ...]
 """Monomials with their coefficients, the leading one first. Equal polynomials are equal tuples."""
 
+_MAX_TERMS = 1024  # a product of sums doubles with each, and a compile that meets more fixes its sizes
+
 
 def collected(terms: Iterable[tuple[Monomial, int]]) -> Polynomial:
     totals: dict[Monomial, int] = {}
@@ -51,6 +53,8 @@ def subtract(a: Polynomial, b: Polynomial) -> Polynomial:
 
 
 def multiply(a: Polynomial, b: Polynomial) -> Polynomial:
+    if len(a) * len(b) > _MAX_TERMS:
+        raise OverflowError(f"a size's formula has more than {_MAX_TERMS:,} terms")
     return collected((tuple(sorted(m + n, reverse=True)), c * d) for m, c in a for n, d in b)
 
 
@@ -99,12 +103,14 @@ def lowest_value(a: Polynomial, lows: Mapping[int, int]) -> int | None:
     used = variables(a)
     if not used <= lows.keys():
         return None
+    if all(lows[number] >= 0 for number in used) and all(factor > 0 for monomial, factor in a if monomial):
+        return evaluate(a, lows)
     shifted = substitute(a, {number: add(variable(number), constant(lows[number])) for number in used})
     rises = all(coefficient > 0 for monomial, coefficient in shifted if monomial)
     return constant_term(shifted) if rises else None
 
 
-def evaluate(a: Polynomial, values: Sequence[int]) -> int:
+def evaluate(a: Polynomial, values: Sequence[int] | Mapping[int, int]) -> int:
     return sum(coefficient * prod([values[number] for number in monomial]) for monomial, coefficient in a)
 
 

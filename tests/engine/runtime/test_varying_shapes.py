@@ -347,6 +347,15 @@ def test_int8_weights_may_meet_a_depth_that_is_a_product_of_sizes():
     assert compiles(assert_like_onnxruntime(source, batches)) == 1
 
 
+@pytest.mark.parametrize("margin", [0, 1])
+def test_many_open_axes_do_not_blow_up_a_formula(margin):
+    axes = ", ".join(f"D{axis}" for axis in range(20))
+    text = f"g (int8[{axes}] x) => (int8[?] y) {{ padded = Pad (x, pads)  y = Reshape (padded, flat) }}"
+    source = model(text, pads=np.array([0] * 20 + [-margin] * 20), flat=np.array([-1]))
+    network = glowcfg.compile(source, config())
+    assert network.run({"x": np.ones((2,) * 20, np.int8)})["y"].sum() == (2 - margin) ** 20
+
+
 def test_int8_takes_varying_shapes_too():
     glowcfg.calibrate(encoder(), [sentences(4, 39)], "profile.yaml")
     settings = {"quantization.load_profile": "profile.yaml"}

@@ -179,7 +179,8 @@ def _compare(sample, batch, outputs, expected, flags, profile=None):
         if account := off_step(sample.model, batch, outputs):
             raise Fault("ONNX Runtime rounds otherwise" if flags is None else "changes a rounding", account)
         return True
-    if not any(unequal(outputs[name], expected[name]).any() for name in expected):
+    inexact = (name for name in expected if not np.array_equal(outputs[name], expected[name]))
+    if not any(unequal(outputs[name], expected[name]).any() for name in inexact):
         return True
     model, batch = with_tables_as_inputs(sample.model, batch) if flags is None else (sample.model, batch)
     rounding, coarseness = Rounding(model, batch, profile), _coarseness(flags or {})

@@ -197,6 +197,9 @@ class Rounding:
             moved, period = np.abs(operands[0] - self._values[node.lhs].astype(float)), np.abs(operands[1])
             either_end = np.copysign(period, value) * rng.integers(0, 2, value.shape)
             value = np.where(moved > period, either_end, value).astype(value.dtype)
+        if isinstance(node, ir.Div):  # few trials would find the zero that the divisor's noise spans
+            divisor = self._values[node.rhs].astype(float)
+            noise = np.where(np.abs(operands[1] - divisor) > 4 * np.abs(divisor), np.inf, noise)
         if isinstance(node, ir.SoftMax):
             noise = noise + _contested(self._values[node.input], operands[0], node.axis)
         if isinstance(node, (*_EXACT, ir.ConvertTo)):
