@@ -65,8 +65,8 @@ test-browser: $(VENV)/.has-browser
 	$(BIN)/pytest -m browser tests/workflows tests/trees
 
 KERNEL_TESTS := $(addprefix tests/engine/backends/test_,\
-	block_products.py dynamic_quantization.py elementwise.py embeddings.py fusion.py ill_scaled_data.py \
-	indexing.py plans.py precisions.py products.py reductions.py)
+	block_products.py depthwise.py dynamic_quantization.py elementwise.py embeddings.py fusion.py \
+	ill_scaled_data.py indexing.py plans.py precisions.py products.py reductions.py)
 
 test-sanitizers: $(VENV)/.has-test
 	tests/native/sanitize.sh $(BIN)/python $(KERNEL_TESTS) tests/fuzz/graphs/test_search.py \

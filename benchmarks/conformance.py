@@ -78,6 +78,16 @@ def expects_one_draw(case, inputs):
     return any(each.startswith(("Random", "Bernoulli", "Multinomial")) for each in op_types)
 
 
+def assert_similar(expected, outputs, case):
+    """As onnx's newest runner does. Older ones cannot compare bfloat16 values."""
+    assert len(outputs) == len(expected), f"it gives {len(outputs)} outputs"
+    for wanted, found in zip(expected, outputs, strict=True):
+        rtol = case.rtol
+        if all(str(getattr(each, "dtype", "")) == "bfloat16" for each in (wanted, found)):
+            wanted, found, rtol = wanted.astype(np.float32), found.astype(np.float32), max(rtol, 2**-6)
+        Runner.assert_similar_outputs([wanted], [found], rtol=rtol, atol=case.atol)
+
+
 def judge(case, run, refusal=glowcfg.Error):
     """The verdict on `run(model, inputs)`, and the reason for it."""
     for inputs, expected in case.data_sets:
@@ -91,7 +101,7 @@ def judge(case, run, refusal=glowcfg.Error):
             ours, theirs = ([(x.dtype, x.shape) for x in each] for each in (outputs, as_arrays(expected)))
             return (Verdict.DRAWN, "") if ours == theirs else (Verdict.WRONG, f"it gives {ours}")
         try:
-            Runner.assert_similar_outputs(as_arrays(expected), list(outputs), rtol=case.rtol, atol=case.atol)
+            assert_similar(as_arrays(expected), list(outputs), case)
         except (AssertionError, TypeError, ValueError) as error:
             return Verdict.WRONG, str(error)
     return Verdict.PASSED, ""

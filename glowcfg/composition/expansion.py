@@ -48,7 +48,7 @@ class Subtree:
         )
 
 
-class Scope(Protocol):
+class Surroundings(Protocol):
     """The tree in which a value is expanded."""
 
     registry: Registry
@@ -83,7 +83,7 @@ def _going_on(step: Callable[..., object], failures: list[Unresolvable]) -> Call
 class Expansion:
     """The expansion of one value."""
 
-    def __init__(self, resolver: Scope, flag: Definition, node: TreeNode) -> None:
+    def __init__(self, resolver: Surroundings, flag: Definition, node: TreeNode) -> None:
         self.resolver, self.flag, self.node = resolver, flag, node
         self.reading = Reading([], [])
         self.outside, self.is_secret = resolver.outside, flag.secret

@@ -89,9 +89,7 @@ def test_a_wrong_rule_in_a_pass_of_glow_or_of_the_cpu(monkeypatch, name):
 def test_a_wrong_pass_of_the_tests_own(monkeypatch):
     wrong_passes.register(monkeypatch, "Sabotage", wrong_passes.tanh_to_sigmoid)
     target = CpuBackend.target
-    monkeypatch.setattr(
-        CpuBackend, "target", type(target)(**vars(target) | {"own_passes": ("Sabotage", *target.own_passes)})
-    )
+    monkeypatch.setattr(CpuBackend, "target", target._replace(own_passes=("Sabotage", *target.own_passes)))
     assert bisect(mlp()).culprits == ["Sabotage"]
 
 

@@ -95,8 +95,9 @@ def _weights(distance: Node, taps: int) -> Node:
 
 def _reflected(pixels: Node, size: int, aligned: bool) -> Node:
     """The mirror lies on the outer pixels' centres if the corners are aligned, and else on their edges."""
-    period = max(2 * (size - aligned), 1)
-    phase = build.binary(ir.Modulo, pixels, period)
+    period = max(2 * size - 2, 1) if aligned else max(2 * size, 1)
+    # Not a Modulo, which ONNX has for floats only from opset 28.
+    phase = build.binary(ir.Fmod, add(build.binary(ir.Fmod, pixels, period), period), period)
     return build.minimum(phase, sub(period if aligned else period - 1, phase))
 
 

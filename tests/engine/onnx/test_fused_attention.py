@@ -61,7 +61,8 @@ def test_attention_without_a_bias():
     ],
 )
 def test_quantized_attention(dtype, columns, mask, past, options):
-    x, weights, scale = steps(np.uint8, 2, 3, 6), steps(dtype, 6, 24), np.abs(normal(*columns)) / 50
+    x, weights = steps(np.uint8, 2, 3, 6), steps(dtype, 6, 24)
+    scale = np.abs(normal(*columns)) / np.float32(50)
     operands = x, weights, BIAS, np.float32(0.01), scale, mask, np.uint8(60), steps(dtype, *columns), past
     assert_matches(
         *vendor_node("QAttention", *operands, num_heads=2, outputs=1 + (past is not None), **options)

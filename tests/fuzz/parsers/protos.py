@@ -1,5 +1,7 @@
 """Damage to a model that leaves it a protobuf message, so that it gets past the decoder."""
 
+from collections.abc import MutableSequence
+
 import numpy as np
 from google.protobuf.descriptor import FieldDescriptor
 from onnx import AttributeProto, TensorProto, defs, helper, numpy_helper
@@ -21,7 +23,7 @@ def damage_fields(model, random):
         holder, other = random.choice(holders), getattr(random.choice(holders), field.name)
         if random.random() < 0.15:
             holder.ClearField(field.name)
-        elif field.is_repeated:
+        elif isinstance(other, MutableSequence):
             _damage_list(getattr(holder, field.name), field, random)
         elif field.message_type:
             getattr(holder, field.name).ParseFromString(other.SerializeToString())
@@ -33,7 +35,7 @@ def _places(message):
     for field, value in message.ListFields():
         yield message, field
         if field.message_type:
-            for each in value if field.is_repeated else [value]:
+            for each in value if isinstance(value, MutableSequence) else [value]:
                 yield from _places(each)
 
 
