@@ -9,6 +9,7 @@ from glowcfg.engine.ir import Array, Dims, ElemKind, Node
 from glowcfg.engine.onnx.operators import build
 from glowcfg.engine.onnx.operators.build import add, cast, mul, reshape, sub, where
 from glowcfg.engine.onnx.operators.registry import OperatorCall, choose, converts, require
+from glowcfg.engine.onnx.operators.windows import checked_window
 
 _TAP_COUNTS = {"nearest": 1, "linear": 2, "bilinear": 2, "cubic": 4, "bicubic": 4}
 _CUBIC_A = -0.75
@@ -115,12 +116,12 @@ def deformable_convolution(
     kernel_shape: Dims = (),
     **geometry: Dims,
 ) -> Node:
-    window = ir.Window.of(weights.dims[2:], **geometry)
-    (batch, channels, *sizes), counts = x.dims, offsets.dims[2:]
-    require(
-        offsets.dims[:2] == (batch, offset_group * window.taps * window.rank),
-        "the offsets have the wrong shape",
-    )
+    window = checked_window(x.type.rank - 2, weights.dims[2:], **geometry)
+    batch, channels, *sizes = x.dims
+    axes = zip(sizes, window.margins, window.spans, window.strides, strict=True)
+    counts = tuple((size + sum(margin) - span) // stride + 1 for size, margin, span, stride in axes)
+    expected = (batch, offset_group * window.taps * window.rank, *counts)
+    require(offsets.dims == expected, f"the offsets must have the shape {list(expected)}")
     images, places = batch * offset_group, prod(counts)
     shifts = reshape(build.widened(offsets), images, window.taps, window.rank, places)
     positions = []

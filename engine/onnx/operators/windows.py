@@ -33,7 +33,7 @@ def _planar(window: Window) -> Window:
     return Window((1, *window.kernels), (1, *window.strides), (0, before, 0, after), (1, *window.dilations))
 
 
-def _checked_window(
+def checked_window(
     rank: int, kernel_shape: Dims, strides: Dims = (), pads: Dims = (), dilations: Dims = ()
 ) -> Window:
     window = Window.of(kernel_shape, strides, pads, dilations)
@@ -49,7 +49,7 @@ def _halved(totals: list[int], extra_at_end: bool) -> Dims:
 
 
 def _window(x: Node, kernel_shape: Dims, *, auto_pad: str, **geometry: Dims) -> Window:
-    window = _checked_window(x.type.rank - 2, kernel_shape, **geometry)
+    window = checked_window(x.type.rank - 2, kernel_shape, **geometry)
     if not choose("auto_pad", auto_pad, _AUTO_PADS):
         return replace(window, pads=(0, 0) * window.rank) if auto_pad == "VALID" else window
     axes = zip(x.dims[2:], window.spans, window.strides, strict=True)
@@ -96,7 +96,7 @@ def transposed_convolution(
     output_shape: Dims = (),
     **geometry: Dims,
 ) -> Node:
-    window = _checked_window(x.type.rank - 2, _kernels(weights, kernel_shape), **geometry)
+    window = checked_window(x.type.rank - 2, _kernels(weights, kernel_shape), **geometry)
     rank, extras = window.rank, output_padding or (0,) * window.rank
     if choose("auto_pad", auto_pad, _AUTO_PADS) and not output_shape:
         output_shape = tuple(size * stride for size, stride in zip(x.dims[2:], window.strides, strict=True))
@@ -227,7 +227,7 @@ def global_lp_pool(call: OperatorCall, x: Node, *, p: int) -> Node:
 def max_unpool(
     call: OperatorCall, x: Node, indices: Node, shape: Node | None = None, **geometry: Dims
 ) -> Node:
-    window = _checked_window(x.type.rank - 2, **geometry)
+    window = checked_window(x.type.rank - 2, **geometry)
     axes = zip(x.dims[2:], window.strides, window.kernels, window.margins, strict=True)
     sizes = ((size - 1) * stride + kernel - sum(margin) for size, stride, kernel, margin in axes)
     dims = call.ints(shape) or (*x.dims[:2], *sizes)
@@ -240,7 +240,7 @@ def columns_to_image(
     call: OperatorCall, x: Node, image_shape: Node, block_shape: Node, **geometry: Dims
 ) -> Node:
     spatial = call.ints(image_shape)
-    window = _checked_window(len(spatial), call.ints(block_shape), **geometry)
+    window = checked_window(len(spatial), call.ints(block_shape), **geometry)
     axes = zip(spatial, window.spans, window.strides, window.margins, strict=True)
     counts = tuple((size + sum(margin) - span) // stride + 1 for size, span, stride, margin in axes)
     batch, channels = x.dims[0], x.dims[1] // window.taps

@@ -287,3 +287,17 @@ def test_a_count_or_an_axis_must_be_whole(op_type, number):
 def test_a_whole_float_counts_as_its_integer():
     model = parse("g (float[3] x) => (float[2] y) <float[1] k = {2}> { y, positions = TopK(x, k) }")
     assert run(model, {"x": floats(1, 7, 4)})[0].tolist() == [7, 4]
+
+
+@pytest.mark.parametrize(
+    ("side", "dilations", "problem"),
+    [
+        (2, [-2], "each spatial axis needs"),
+        (2, [1, 0], "must be positive"),
+        (3, [1, 1], r"shape \[1, 8, 2, 2\]"),
+    ],
+)
+def test_a_deformable_convolution_of_impossible_geometry(side, dilations, problem):
+    operands = (np.ones(dims, np.float32) for dims in ((1, 1, 3, 3), (1, 1, 2, 2), (1, 8, side, side)))
+    with pytest.raises(glowcfg.ModelError, match=problem):
+        run(*one_node("DeformConv", *operands, opset=19, dilations=dilations))
