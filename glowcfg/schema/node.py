@@ -160,6 +160,8 @@ def key_text(key: object) -> str:
 
 
 def typed_as_word(text: str) -> object:
+    if len(text) > _LONGEST_NUMBER:
+        return text
     if _WORD_INTEGER.fullmatch(text):
         return int(text)
     if _WORD_FLOAT.fullmatch(text):

@@ -254,3 +254,7 @@ def test_a_command_imports_only_what_it_needs_and_writes_no_file(arguments, want
     imported = {line.rpartition("|")[2].strip() for line in lines}
     assert imported & {"yaml", "hydra", "omegaconf", "rich", "numpy", "onnx", "glowcfg.engine.ir"} == wanted
     assert not list(tmp_path.iterdir())
+
+
+def test_text_of_thousands_of_digits_is_shown_as_text(run):
+    assert run("flags", "--changed", "--pipeline_verify_before=" + "9" * 5000).status == 0
