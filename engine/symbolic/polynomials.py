@@ -10,7 +10,7 @@ Monomial: TypeAlias = tuple[int, ...]
 Polynomial: TypeAlias = tuple[tuple[Monomial, int], ...]
 """Monomials with their coefficients, the leading one first. Equal polynomials are equal tuples."""
 
-_MAX_TERMS = 1024  # a product of sums doubles with each, and a compile that meets more fixes its sizes
+_MAX_TERMS = 8192  # a product of sums doubles with each, and a compile that meets more fixes its sizes
 
 
 def collected(terms: Iterable[tuple[Monomial, int]]) -> Polynomial:

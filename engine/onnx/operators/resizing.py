@@ -312,6 +312,9 @@ def _interpolate(
         return ir.ResizeBilinear(x, shape)
     y = build.widened(x)
     for axis in axes:
+        if axis.size == 1:  # weights would turn an infinity into NaN
+            y = _gathered(y, axis, _picks, transformation, "floor")
+            continue
         reach = _wide_reach(axis, radius) if antialias else radius
         filter = _Filter(transformation, radius, bool(antialias), reach, bool(exclude_outside), cubic_coeff_a)
         terms = []

@@ -253,6 +253,16 @@ def test_antialiasing_needs_a_plan_only_for_each_doubling(mode):
     assert compiles(assert_like_onnxruntime(model(text, box=np.array([5, 5])), batches)) == 2
 
 
+@pytest.mark.parametrize("mode", ["linear", "cubic"])
+def test_resizing_one_pixel_repeats_it(mode):
+    text = f"""m (float[1, 2, 1, 1] x, float[1, 2, H, W] like) => (float[1, 2, H, W] y) {{
+        size = Shape (like)  y = Resize <mode = "{mode}"> (x, "", "", size)
+    }}"""
+    x = np.float32([-np.inf, 0.1]).reshape(1, 2, 1, 1)
+    y = glowcfg.compile(model(text), config()).run({"x": x, "like": normal(1, 2, 3, 5)})["y"]
+    np.testing.assert_array_equal(y, np.broadcast_to(x, (1, 2, 3, 5)))
+
+
 def test_unbind_as_torch_writes_it_drops_the_axis():
     text = """m (float[B, 3, 4] x) => (float[B, 4] y) {
         rows = SplitToSequence <axis = 1, keepdims = 0> (x, one)  y = SequenceAt (rows, one)
