@@ -28,6 +28,7 @@ PLAIN = glowcfg.GlowConfig({"pipeline.optimize": False, "onnxifi.backend_name": 
 _RIGHT_REFUSALS = re.compile(
     r"runtime\.cpu_memory|NNPI|Habana|inputs that give it finite values|cannot be calibrated on"
 )
+_MAX_ELEMENTS = 20_000_000  # the oracles keep several float64 copies of each tensor
 
 
 class Fault(Exception):
@@ -58,6 +59,9 @@ def _judge(sample, flags, folder):
             if theirs is not None and batch is sample.batches[0]:
                 raise Fault("refused", str(error)) from error
             unfit += [batch] if isinstance(error, glowcfg.ModelError) else []
+            continue
+        if sum(output.size for output in expected.values()) > _MAX_ELEMENTS:
+            counts["runs too large to compare"] += 1
             continue
         if theirs is not None:
             counts["runs against ONNX Runtime"] += _compare(sample, batch, theirs, expected, None)
@@ -146,6 +150,11 @@ def _run_peer(session, batch):
         return None
 
 
+def _suits_peer(model, rounding):
+    is_in_range = rounding.has_integers_that_fit and rounding.largest <= _peer_limit(model)
+    return is_in_range and not rounding.normalizes_lone_values
+
+
 def _peer_limit(model):
     """ONNX Runtime's squares overflow beyond this. Its LRN slides a sum along, which a large value spoils."""
     return 100 if any(node.op_type == "LRN" for node in model.graph.node) else 1e18
@@ -189,7 +198,7 @@ def _compare(sample, batch, outputs, expected, flags, profile=None):
         return False
     if rounding.nears_overflow:
         return False
-    if flags is None and (not rounding.has_sums_that_fit or rounding.largest > _peer_limit(model)):
+    if flags is None and not _suits_peer(model, rounding):
         return False
     if (coarseness and rounding.largest > 3e4) or not rounding.has_finite_filters:
         return False

@@ -125,14 +125,24 @@ class Rounding:
         return any(np.isinf(each).any() for each in powers)  # as a SoftMax, they would not overflow
 
     @property
-    def has_sums_that_fit(self):
-        """ONNX leaves open what becomes of an integer sum that its type cannot hold."""
+    def has_integers_that_fit(self):
+        """ONNX leaves open what becomes of an integer sum or power that its type cannot hold."""
         for node in self._values:
+            if isinstance(node, ir.Pow) and node.type.kind.is_integer:
+                base, exponent = (self._values[each].astype(float) for each in node.operands)
+                if np.any(np.abs(base) ** exponent >= np.iinfo(node.type.dtype).max):
+                    return False
             if isinstance(node, ir.BatchedReduceAdd | ir.BatchedReduceMean) and node.type.kind.is_integer:
                 limit = np.iinfo(node.type.dtype if isinstance(node, ir.BatchedReduceAdd) else np.int64).max
                 if np.any(np.abs(self._values[node.input].astype(float)).sum(node.axes) >= limit):
                     return False
         return True
+
+    @property
+    def normalizes_lone_values(self):
+        """ONNX Runtime scales a value and its mean apart, so they do not quite cancel."""
+        norms = (node for node in self._values if isinstance(node, ir.LayerNormalization))
+        return any(self._values[node.scale].size == 1 for node in norms)
 
     @property
     def has_finite_filters(self):
@@ -182,6 +192,8 @@ class Rounding:
             return value ^ (is_near & (rng.random(value.shape) < 0.5))
         if not _is_float(node):
             return value
+        if coarseness and gain == 1:  # a narrow type rounds these to zero, which noise never would
+            value = np.where(np.abs(value.astype(float)) < 2**-25, 0, value).astype(value.dtype)
         share = coarseness + (0 if isinstance(node, _EXACT) else _NOISE[value.dtype.name])
         size = self._sizes[node]
         if coarseness > _COARSE:

@@ -22,8 +22,8 @@ def off_step(model, batch, outputs):
     """An account of the first output that ties do not explain, or None."""
     definition = _Definition(model, batch)
     expected = definition.outputs(lambda shape: 0)
-    errors = {name: np.abs(outputs[name].astype(float) - value) for name, value in expected.items()}
-    slack = {name: 4 * _NOISE * np.abs(value).max(initial=1) for name, value in expected.items()}
+    errors = {name: _distance(outputs[name].astype(float), value) for name, value in expected.items()}
+    slack = {name: 4 * _NOISE * np.nanmax(np.abs(value), initial=1) for name, value in expected.items()}
     reach = {name: np.zeros(value.shape) for name, value in expected.items()}
     rng = np.random.default_rng(0)
     nudges = [np.ones, lambda shape: -np.ones(shape), *[lambda shape: rng.choice((-1, 1), shape)] * _TRIALS]
@@ -32,12 +32,17 @@ def off_step(model, batch, outputs):
         if not any(each.any() for each in wrong.values()):
             return None
         for name, value in definition.outputs(nudge).items():
-            reach[name] = np.maximum(reach[name], np.abs(value - expected[name]))
+            reach[name] = np.maximum(reach[name], _distance(value, expected[name]))
     name, where = next((name, where) for name, where in wrong.items() if where.any())
     return (
         f"{where.sum()} of {where.size} in {name}, from {np.argwhere(where)[0]}: "
         f"{outputs[name][where][:4]}, where ONNX defines {expected[name][where][:4]}"
     )
+
+
+def _distance(a, b):
+    """The mean of no values is NaN on both sides."""
+    return np.where(np.isnan(a) & np.isnan(b), 0, np.abs(a - b))
 
 
 class _Definition:
