@@ -19,7 +19,7 @@ from glowcfg.engine.precision.tensor_names import name_tensors
 from glowcfg.engine.reference.evaluation import semantics
 from glowcfg.engine.reference.quantization import real_range
 
-_TRIALS = 24
+_TRIALS = 96  # they stop once the difference is explained
 _MARGIN = 3
 _COARSE = 5e-3  # beyond this, errors follow a tensor's largest value and not each one's own
 _NOISE = {"float64": 1e-7, "float32": 4e-6, "float16": 2e-3, "bfloat16": 1.6e-2}  # attributes are float32
@@ -114,7 +114,7 @@ class Rounding:
     def nears_overflow(self):
         """Whether finite terms add or multiply up to more than their type holds. Their order then decides."""
         for node, size in self._sizes.items():
-            may_reorder = isinstance(node, (*_SUMS, *_MIXING, ir.Mul, ir.Pow, ir.BatchNormalization))
+            may_reorder = isinstance(node, (*_SUMS, *_MIXING, ir.Sub, ir.Mul, ir.Pow, ir.BatchNormalization))
             if not may_reorder or node.type.dtype.kind != "f":
                 continue
             operands = (self._values[each] for each in node.operands if _is_float(each))
