@@ -88,12 +88,13 @@ def test_too_little_memory_while_loading_is_a_refusal():
 @pytest.mark.parametrize("nbytes", [10**9, 21 * 10**8, 45 * 10**8])
 def test_a_large_weight_runs_by_default_and_is_held_once(nbytes):
     program = f"""
-import resource, glowcfg
+import glowcfg
 y = glowcfg.compile({table_of(nbytes)!r}).run({{"i": [0, {nbytes // ROW - 1}]}})["y"]
 assert y[:, 0].tolist() == [0, 7]
-print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024)
+print(open("/proc/self/status").read())  # getrusage would give the peak of the parent, if that is higher
 """
-    assert int(subprocess.check_output([sys.executable, "-c", program])) < nbytes + 2 * 10**8
+    status = subprocess.check_output([sys.executable, "-c", program], text=True)
+    assert int(re.search(r"VmHWM:\s*(\d+)", status)[1]) * 1024 < nbytes + 2 * 10**8
 
 
 @pytest.mark.large
