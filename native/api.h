@@ -214,6 +214,7 @@ typedef struct {
     gc_ref input, weights, bias, output;
     gc_op fold; /* add, multiply, maximum or minimum */
     int64_t channels, row_count;
+    int64_t output_stride; /* from one row to the next */
     const int64_t *rows, *sets, *set_starts, *taps, *weight_taps, *divisors;
     gc_instruction activation;
 } gc_window;
@@ -230,8 +231,8 @@ typedef struct {
 } gc_slide;
 
 /* A depthwise convolution of up to GC_SLIDING_TAPS down, and of 3, 5 or 7 across in steps of 1 or 2.
- * The weights are [taps, channels], and the output is dense. If there is no `input`, the kernel makes it as
- * it goes: it is the result of `expansion`, which has one batch and a row for each pixel.
+ * The weights are [taps, channels]. If there is no `input`, the kernel makes it as it goes:
+ * it is the result of `expansion`, which has one batch and a row for each pixel.
  * A unit is `gc_tile.columns` channels of `band_rows` rows of one image. */
 typedef struct {
     gc_gemm expansion;
@@ -240,6 +241,7 @@ typedef struct {
     gc_slide down, across;
     int64_t channels, band_rows;
     int64_t image_stride, row_stride, pixel_stride; /* of the input */
+    int64_t output_stride;                          /* from one pixel to the next */
     gc_instruction activation;
 } gc_sliding;
 

@@ -12,7 +12,7 @@ typedef struct {
     const float *inputs[TILE_ROWS], *weights, *bias;
     float *output;
     const int64_t *taps, *weight_taps;
-    int64_t tap_count, channels;
+    int64_t tap_count, output_stride;
     bool is_first, is_last, clips;
     float low, high;
 } strip;
@@ -37,7 +37,7 @@ INLINE void filter_tile(int pixels, int vectors, int64_t left, const strip *s, i
         }
     }
     float *output = s->output + channel;
-    int64_t stride = s->channels;
+    int64_t stride = s->output_stride;
     if (!s->is_first)
         each_output (i, j) sums[i][j] += load_up_to(output + i * stride + j * LANES, left);
     if (s->is_last)
@@ -84,8 +84,8 @@ INLINE void filter_pixels(int pixels, const gc_window *window, const run_state *
     strip s;
     s.weights = resolve(run, window->weights);
     s.bias = resolve(run, window->bias);
-    s.output = (float *)resolve(run, window->output) + row * window->channels;
-    s.channels = window->channels;
+    s.output = (float *)resolve(run, window->output) + row * window->output_stride;
+    s.output_stride = window->output_stride;
     s.low = activation->arguments[0];
     s.high = activation->arguments[1];
     for (int i = 0; i < pixels; i++)
@@ -103,10 +103,10 @@ INLINE void filter_pixels(int pixels, const gc_window *window, const run_state *
     } while (!s.is_last);
 
     if (s.clips) return;
-    if (last - first == s.channels) activate(activation, s.output, pixels * s.channels);
+    if (last - first == s.output_stride) activate(activation, s.output, pixels * s.output_stride);
     else
         for (int i = 0; i < pixels; i++)
-            activate(activation, s.output + i * s.channels + first, last - first);
+            activate(activation, s.output + i * s.output_stride + first, last - first);
 }
 
 static void filter_units(const gc_window *window, const run_state *run, int64_t unit, int64_t end) {

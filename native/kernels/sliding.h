@@ -215,7 +215,7 @@ static void fill_ring(patch *p, int64_t row, int64_t end) {
 /* For a line whose results could not go straight to the output. */
 INLINE void store_line(int64_t channels, const patch *p, void *output) {
     const gc_encoding encoding = p->job->output_encoding;
-    const int64_t stride = p->job->channels;
+    const int64_t stride = p->job->output_stride;
     const float *from = p->results, *end = from + p->outputs * TILE_COLUMNS;
     if (encoding.type == GC_FLOAT32) {
         for (float *to = output; from < end; from += TILE_COLUMNS, to += stride)
@@ -234,11 +234,11 @@ static void make_line(patch *p, sliding_line *line, int64_t y) {
     const gc_sliding *job = p->job;
     int64_t pixel = (p->image * job->down.outputs + y) * job->across.outputs + p->first_output;
     char *output = resolve(p->run, job->output);
-    output += (pixel * job->channels + p->channel) * bytes_in(job->output_encoding);
+    output += (pixel * job->output_stride + p->channel) * bytes_in(job->output_encoding);
     bool is_whole_floats = job->output_encoding.type == GC_FLOAT32 && p->channels % LANES == 0;
     bool is_direct = is_whole_floats && p->outputs >= SHORT_STRIP && !is_curve(&job->activation);
     line->results = is_direct ? (float *)output : p->results;
-    line->stride = is_direct ? job->channels : TILE_COLUMNS;
+    line->stride = is_direct ? job->output_stride : TILE_COLUMNS;
     p->slide(line);
     if (is_direct) return;
     if (is_curve(&job->activation)) activate_pixels(&job->activation, p->results, p->outputs, p->channels);

@@ -7,7 +7,7 @@
 INLINE void sum_tile(int64_t count, const gc_window *window, const run_state *run, int64_t row,
                      int64_t channel) {
     const float *input = (float *)resolve(run, window->input) + channel;
-    float *output = (float *)resolve(run, window->output) + row * window->channels + channel;
+    float *output = (float *)resolve(run, window->output) + row * window->output_stride + channel;
     const int64_t *set = window->set_starts + window->sets[row];
     wide_vec sums[TILE_VECTORS] = {0};
     for (int64_t tap = set[0]; tap < set[1]; tap++) {
@@ -31,7 +31,7 @@ INLINE void fold_tile(gc_op fold, int64_t count, const gc_window *window, const 
         return;
     }
     const float *input = (float *)resolve(run, window->input) + channel;
-    float *output = (float *)resolve(run, window->output) + row * window->channels + channel;
+    float *output = (float *)resolve(run, window->output) + row * window->output_stride + channel;
     const int64_t *set = window->set_starts + window->sets[row];
     vec totals[TILE_VECTORS];
     unrolled_for (int j = 0; j < TILE_VECTORS; j++) totals[j] = identity_of(fold);

@@ -131,6 +131,10 @@ class Builder:
         )
         return True
 
+    def place_for(self, of_type: ir.Type) -> View:
+        """For the present node's result: its home, or else a fresh tensor."""
+        return self.homes.get(self.node) or View.fresh(of_type.dtype, of_type.dims)
+
     def dense(self, view: View) -> View:
         """The same tensor in row-major order, copied only if it must be."""
         return view if view.is_dense else self.mapped(view, [], view.dtype)

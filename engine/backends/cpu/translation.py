@@ -4,10 +4,10 @@ from typing import Any
 
 from glowcfg.engine import ir, symbolic
 from glowcfg.engine.backends.cpu.builder import Builder, Emitted, emit
+from glowcfg.engine.backends.cpu.homes import homes_in_joins
 from glowcfg.engine.backends.cpu.plan import PythonStep, Template
 from glowcfg.engine.backends.cpu.processor import Processor
 from glowcfg.engine.backends.cpu.steps.elementwise import in_float32
-from glowcfg.engine.backends.cpu.steps.embeddings import homes_of_bags
 from glowcfg.engine.backends.cpu.views import Table, View, WeightBuffer
 
 
@@ -17,7 +17,7 @@ def build_template(function: ir.Function, processor: Processor) -> Template:
     outputs: dict[str, View] = {}
     bound = {view.buffer for view in inputs.values()}
     plan = Builder(processor, ir.Touch(ir.Type(ir.ElemKind.FLOAT, ())))
-    plan.homes = homes_of_bags(function)
+    plan.homes = homes_in_joins(function)
     for node in ir.post_order(function.saves, skip=values.__contains__):
         plan.node = node
         symbolic.attribute_to(node)

@@ -151,6 +151,11 @@ class View:
         return tuple(axis[-1][1] if axis else 0 for axis in self.axes)
 
     @property
+    def line_stride(self) -> int:
+        """From one line along the last axis to the next, where they are evenly spaced."""
+        return next((axis[-1][1] for axis in reversed(self.axes[:-1]) if axis), self.dims[-1])
+
+    @property
     def memory_order(self) -> Dims:
         """The axes from the outermost in memory to the innermost. Those of one element keep their place."""
         strides = self.strides

@@ -62,6 +62,24 @@ def inverted_residual(g, x):
 
 
 @step
+def joined_branches(g, x):
+    x = floating(g, x)
+    if x.rank != 4:
+        x = g.input(x.dtype, (g.usually(1, 2), g.size(), 1 + g.below(9), 1 + g.below(12)))
+    parts = [x]
+    for _ in range(2 + g.below(2)):
+        source, taps = g.pick(*parts), g.pick(1, 3, 5)
+        window, channels = {"kernel_shape": [taps] * 2, "pads": [taps // 2] * 4}, source.dims[1]
+        if g.chance(0.2):
+            parts.append(g.op(g.pick("MaxPool", "AveragePool"), source, **window))
+            continue
+        group, width = g.pick((1, g.size()), (channels, channels))
+        filter = g.weights(x, width, channels // group, taps, taps)
+        parts.append(epilogue(g, g.op("Conv", source, filter, group=group, **window), 1))
+    return g.op("Concat", *parts[g.below(2) :], axis=1)
+
+
+@step
 def layer_from_bfloat16(g, x):
     x = floating(g, x)
     require(x.dtype == np.float32 and x.rank)

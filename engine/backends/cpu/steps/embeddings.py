@@ -8,7 +8,6 @@ from glowcfg.engine import ir, reference
 from glowcfg.engine.backends.cpu.builder import Builder, emit, filled
 from glowcfg.engine.backends.cpu.steps.elementwise import converted, stored_as
 from glowcfg.engine.backends.cpu.steps.indexing import gathered
-from glowcfg.engine.backends.cpu.steps.movement import places_of_parts
 from glowcfg.engine.backends.cpu.views import View
 from glowcfg.engine.ir import Array, ElemKind
 from glowcfg.engine.reference.embeddings import split_tables, unary_tables
@@ -103,19 +102,6 @@ def _has_rare_floats(node: ir.Node) -> bool:
     return any(each.type.kind.is_float and each.type.kind not in _FLOATS for each in node.operands)
 
 
-def homes_of_bags(function: ir.Function) -> dict[ir.Node, View]:
-    """Bags that are joined into one matrix are summed straight into their parts of it."""
-    homes: dict[ir.Node, View] = {}
-    for join in function.of_kind(ir.Concat):
-        is_matrix = join.type.rank == 2 and join.type.kind is ElemKind.FLOAT
-        if is_matrix and any(isinstance(part, ir.Bags) for part in join.operands):
-            homes[join] = View.fresh(join.type.dtype, join.dims)
-            for part, place in zip(join.operands, places_of_parts(join, homes[join]), strict=True):
-                if isinstance(part, ir.Bags):
-                    homes.setdefault(part, place)
-    return homes
-
-
 @emit.register
 def _bags(node: ir.Bags, plan: Builder, *operands: View) -> View | None:
     if _has_rare_floats(node) or not node.data.type.size:
@@ -123,7 +109,7 @@ def _bags(node: ir.Bags, plan: Builder, *operands: View) -> View | None:
     views = dict(zip(node.operand_fields, operands, strict=True))
     weights = views["weights"] if node.index_weights else None
     lookup = _BagOperands(plan, views["indices"], operands[-1], weights, not isinstance(node, ir.OffsetBags))
-    sums = plan.homes.get(node) or View.fresh(ElemKind.FLOAT.dtype, node.dims)
+    sums = plan.place_for(node.type.with_kind(ElemKind.FLOAT))
     half_sums = isinstance(node, ir.RowwiseBags) and node.fp16_accumulation
     output = sums.grouped([0], range(1, node.type.rank))
     lookup.sum_into(output, _table_of(node, plan, views), mean=node.mean, half_sums=half_sums)

@@ -91,7 +91,7 @@ def _count_reads(taps: Any) -> int:
 def fold(
     plan: Builder, input: View, taps: Taps | Deferred, result: View, channels: int, op: int, **extras: Any
 ) -> View:
-    """Fills a dense result. The input's channels are adjacent. `extras` are further fields of `gc_window`."""
+    """The input's channels are adjacent. `extras` are further fields of `gc_window`."""
     rows, operations = result.size // channels, _count_reads(taps) * channels
     units = rows * -(-channels // lib.GC_WINDOW_CHANNELS)
     tables = {name: deferred(getattr, taps, name) for name in ("rows", "sets", "set_starts", "offsets")}
@@ -102,6 +102,7 @@ def fold(
         operations * (2 if "weights" in extras else 1),
         input=input,
         output=result,
+        output_stride=channels if result.is_dense else result.line_stride,
         fold=op,
         channels=channels,
         row_count=rows,

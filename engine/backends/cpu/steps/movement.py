@@ -54,9 +54,8 @@ def _slice(node: ir.Slice | ir.StridedSlice, plan: Builder, x: View) -> View:
 @emit.register
 def _concat(node: ir.Concat, plan: Builder, *parts: View) -> View:
     result = plan.homes.get(node) or View.fresh(node.type.dtype, node.dims, shared_order(parts))
-    for operand, part, place in zip(node.operands, parts, places_of_parts(node, result), strict=True):
-        is_there = part is plan.homes.get(operand) and part.buffer is place.buffer
-        if not (is_there and same(part.offset, place.offset)):
+    for part, place in zip(parts, places_of_parts(node, result), strict=True):
+        if not (part.buffer is place.buffer and same((part.offset, part.axes), (place.offset, place.axes))):
             plan.copy(part, place)
     return result
 

@@ -27,7 +27,7 @@ class Epilogue:
 
 @singledispatch
 def emit_product(node: ir.Node, plan: Builder, epilogue: Epilogue, *operands: View) -> View:
-    """Like `emit`, for a float32 node that can take an epilogue. The result is dense."""
+    """Like `emit`, for a float32 node that can take an epilogue."""
     raise NotImplementedError(node.kind)
 
 
@@ -54,7 +54,7 @@ def _fused(node: FusedProduct, plan: Builder, *operands: View) -> View:
     activation = next((float_instruction(part) for part in rest if isinstance(part, ir.Unary)), None)
     epilogue = Epilogue(residual and plan.dense(residual), activation)
     result = emit_product(product, plan, epilogue, *(views[each] for each in product.operands))
-    return plan.reshaped(result, node.dims)
+    return result if same(result.dims, node.dims) else plan.reshaped(result, node.dims)
 
 
 @emit_product.register

@@ -46,7 +46,7 @@ def slide(
 
     The filter and the bias are float32. The image and the result may also be quantized to bytes.
     """
-    result = View.fresh(node.type.dtype, node.dims)
+    result = plan.place_for(node.type)
     (images, height, _, channels), window = node.dims, node.window
     operations = 2 * result.size * window.taps
     if isinstance(source, View):
@@ -72,6 +72,7 @@ def slide(
         weights=plan.dense(filter.grouped([1, 2, 3], [0])),
         bias=plan.dense(bias),
         output=result,
+        output_stride=result.line_stride,
         input_encoding=_encoding(node.input.type),
         output_encoding=_encoding(node.type),
         down=_along(0, node),

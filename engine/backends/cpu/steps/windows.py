@@ -66,7 +66,8 @@ def convolution_factors(
 def _convolution(
     node: ir.Convolving, plan: Builder, epilogue: Epilogue, image: View, filter: View, bias: View
 ) -> View:
-    result = View.fresh(node.type.dtype, node.dims)
+    # A residual is dense, and must lie as the result does.
+    result = View.fresh(node.type.dtype, node.dims) if epilogue.residual else plan.place_for(node.type)
     activation = epilogue.activation or own_activation(node)
     if is_depthwise(node):
         image, filter = (at_precision(plan, each, in_words=False) for each in (image, filter))
@@ -87,7 +88,7 @@ def _convolution(
 def _pool(node: ir.Pool, plan: Builder, image: View) -> View | None:
     if node.type.kind is not ir.ElemKind.FLOAT:
         return None
-    image, result = channels_last(plan, image), View.fresh(node.type.dtype, node.dims)
+    image, result = channels_last(plan, image), plan.place_for(node.type)
     taps = taps_of_window(image, node.window, node.dims[1:-1])
     if not isinstance(node, ir.AvgPool):
         return fold(plan, image, taps, result, node.dims[-1], lib.GC_OP_MAX)
