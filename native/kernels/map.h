@@ -5,6 +5,7 @@
 #include "instructions.h"
 
 #define CHUNK 512
+#define LONG_LINE 128 /* from this length, reading a line in place gains more than a shorter chunk costs */
 
 #define COPY_LINE(type)                                                                                      \
     if (from_stride == 0 && to_stride == 1) {                                                                \
@@ -90,6 +91,12 @@ static void copy(cursor *to, cursor *from, int64_t n) {
     }
 }
 
+/* Ends the chunk with a long line, so that the line need not be copied. */
+INLINE int64_t within_long_line(const cursor *at, int64_t n) {
+    bool is_long = line_stride(at) == 1 && at->view->dims[at->view->rank - 1] >= LONG_LINE;
+    return is_long ? smaller(n, left_in_line(at)) : n;
+}
+
 static void map_kernel(const void *arguments, run_state *run, int64_t begin, int64_t end) {
     const gc_map *map = arguments;
     cursor inputs[GC_MAX_SLOTS], output;
@@ -104,13 +111,15 @@ static void map_kernel(const void *arguments, run_state *run, int64_t begin, int
     _Alignas(64) char buffers[GC_MAX_SLOTS][CHUNK * sizeof(int64_t) + 64];
     const void *slots[GC_MAX_SLOTS];
     int last = map->input_count + map->program_length - 1;
-    for (int64_t start = begin; start < end; start += CHUNK) {
-        int64_t n = smaller(CHUNK, end - start);
+    for (int64_t start = begin, n; start < end; start += n) {
+        int64_t most = smaller(CHUNK, end - start);
+        n = within_long_line(&output, most);
+        for (int i = 0; i < map->input_count; i++) n = within_long_line(&inputs[i], n);
         for (int i = 0; i < map->input_count; i++) {
             bool is_uniform = map->inputs[i].rank == 1 && line_stride(&inputs[i]) == 0;
             if (is_uniform && start > begin) continue;
             if ((slots[i] = take_in_place(&inputs[i], n))) continue;
-            transfer(&inputs[i], buffers[i], n, false);
+            transfer(&inputs[i], buffers[i], is_uniform ? most : n, false);
             slots[i] = buffers[i];
         }
         void *in_place = take_in_place(&output, n);

@@ -79,6 +79,13 @@ def test_sizes_around_vectors_chunks_and_tasks(graph, processor, size):
     graph.check(processor, ir.Add(graph.input(size), ir.Broadcast(graph.input(1), (size,))))
 
 
+@pytest.mark.parametrize("width", [127, 128, 200, 513, 1100])
+def test_long_rows_meet_a_row_and_a_scalar(graph, processor, width):
+    x = ir.Slice(graph.input(70, width + 3), (0, 2), (70, width))
+    row, scalar = (ir.Broadcast(graph.input(*dims), x.dims) for dims in [(width,), ()])
+    graph.check(processor, ir.Add(x, row), ir.Mul(scalar, x), ir.Sub(graph.input(*x.dims), row))
+
+
 def test_operands_in_different_layouts(graph, processor):
     transposed = ir.Transpose(graph.input(37, 5, 130), (1, 2, 0))
     column = ir.Broadcast(graph.constant(130, 1), (5, 130, 37))
