@@ -37,9 +37,9 @@ INLINE vec interleave(vec a, vec b, bool upper) {
 }
 
 INLINE bvec low_bytes(ivec x) {
-    __m256i low = (__m256i)(x & 0xff);
-    __m128i shorts = _mm_packus_epi32(_mm256_castsi256_si128(low), _mm256_extracti128_si256(low, 1));
-    return (bvec)_mm_cvtsi128_si64(_mm_packus_epi16(shorts, shorts));
+    __m256i fours = _mm256_shuffle_epi8((__m256i)x, _mm256_set1_epi32(0x0c080400));
+    __m128i low = _mm256_castsi256_si128(fours), high = _mm256_extracti128_si256(fours, 1);
+    return (bvec)_mm_cvtsi128_si64(_mm_unpacklo_epi32(low, high));
 }
 
 #include "../kernels/table.h"

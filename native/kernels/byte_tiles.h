@@ -144,10 +144,12 @@ INLINE void sum_words(word_multiplier *multiply, int rows, int vectors, const sw
 
 /* A tile's share of the next panel, all at once, as the loops have no time to spare. */
 INLINE void fetch_share(sweep *s) {
-    lookahead ahead = s->ahead;
-    ahead.step = CACHE_LINE;
-    for (int64_t bytes = s->depth * s->ahead.step; bytes > 0; bytes -= CACHE_LINE) fetch_next(&ahead);
-    memcpy(s->ahead.places, ahead.places, sizeof ahead.places);
+    int64_t bytes = divide_up(s->depth * s->ahead.step, STREAMS);
+    unrolled_for (int i = 0; i < STREAMS; i++) {
+        uintptr_t place = s->ahead.places[i], end = place + bytes;
+        for (; place < end; place += CACHE_LINE) __builtin_prefetch((const void *)place, 0, 1);
+        s->ahead.places[i] = end;
+    }
 }
 
 INLINE void sum_in_order(int rows, int vectors, sweep *s, int64_t row, vec sums[TILE_ROWS][TILE_VECTORS]) {

@@ -42,8 +42,7 @@ INLINE void store_steps(int rows, int vectors, int64_t columns, const sweep *s, 
         int64_t left = columns_in(j, vectors, columns);
         vec steps = multiply_add(to_floats((ivec)sums[i][j]), load_up_to(scales + j * LANES, left),
                                  load_up_to(s->bias + j * LANES, left));
-        sums[i][j] = (vec)(__builtin_convertvector(round_even(clip(steps, s->low, s->high)), ivec) +
-                           product->c_offset);
+        sums[i][j] = (vec)((ivec)(clip(steps, s->low, s->high) + ROUNDER) + product->c_offset);
     }
     uint8_t *c = (uint8_t *)resolve(s->run, s->gemm->c) + s->corner;
     const int64_t *c_rows = s->c_rows + row;
