@@ -1,7 +1,7 @@
 """The marks on a config's nodes, which say whose key each one holds."""
 
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from enum import Enum, auto
 from typing import Any
 from weakref import WeakSet
@@ -30,12 +30,18 @@ class Tag:
     """Marks a node, and each copy of it. Once it is gone, nothing can read that key any more."""
 
     def __init__(self, token: bytes, keys: tuple[str, ...], use: Use, added: tuple[str, ...] = ()) -> None:
-        #: Its own key, and those that went into its value if that was resolved in place.
+        #: Its own key, and those that went into its value when that was resolved in place or printed.
         self.token, self.keys = token, keys
         #: What getting hold of the node amounts to. For most mappings it is nothing.
         self.use = use
         #: The keys within it that are only there because of the user's settings.
         self.added = added
+
+    def take_in(self, others: Iterable["Tag"]) -> None:
+        """A copy of this node may hold their values from now on."""
+        if own := self.keys[0]:  # the root has them all
+            outside = (key for tag in others for key in tag.keys if not key.startswith(f"{own}."))
+            self.keys = tuple(dict.fromkeys((*self.keys, *outside)))
 
     def note_read(self) -> None:
         for key in self.keys:

@@ -39,7 +39,7 @@ _PICKLING_FOR_WORKERS = ("multiprocessing.reduction", "joblib.externals.loky.bac
 
 
 _use: ContextVar[Use] = ContextVar("glowcfg.use", default=Use.READ)
-#: The tags that are touched on the way, while `OmegaConf.resolve` works out one interpolation.
+#: The tags that are touched while a config is printed, or `OmegaConf.resolve` works out one interpolation.
 _touched: ContextVar[list[Tag] | None] = ContextVar("glowcfg.touched", default=None)
 #: Each mapping that was written as YAML, by its names. A program may load that again.
 _PRINTED: dict[frozenset[str], set[Tag]] = {}
@@ -72,6 +72,15 @@ def _using(use: Use) -> Iterator[None]:
         _use.reset(token)
 
 
+@contextmanager
+def _collecting(touched: list[Tag]) -> Iterator[None]:
+    token = _touched.set(touched)
+    try:
+        yield
+    finally:
+        _touched.reset(token)
+
+
 def untracked() -> Any:
     """A context in which looking at a config counts for nothing."""
     return _using(Use.NONE)
@@ -90,8 +99,8 @@ def _touch(state: dict[str, Any], tag: Tag) -> None:
         tag.note_copied()
         if use is Use.READ:  # an added mapping, of which there is no more to learn by holding it again
             state[TAG] = Tag(tag.token, tag.keys, Use.NONE, tag.added)
-        if (touched := _touched.get()) is not None and tag.use is Use.READ:
-            touched.append(tag)
+    if tag.use is Use.READ and (touched := _touched.get()) is not None:
+        touched.append(tag)
 
 
 def _get_value(node: ValueNode) -> object:
@@ -158,9 +167,17 @@ def _counting_as(use: Use, usual: Any, *arguments: Any, **named: Any) -> Any:
 
 
 def _printing(usual: Any, cfg: Any, *arguments: Any, **named: Any) -> Any:
-    if isinstance(cfg, Container):
+    """The text also holds what interpolations lead to, which may lie outside the printed part."""
+    touched: list[Tag] = []
+    with _collecting(touched):
+        text = _counting_as(Use.NONE, usual, cfg, *arguments, **named)
+    if isinstance(cfg, Container) and (whole := vars(cfg).get(TAG)):
+        whole.take_in(touched)
         _note_printed(cfg)
-    return _counting_as(Use.NONE, usual, cfg, *arguments, **named)
+    elif _use.get() is not Use.NONE:
+        for tag in touched:
+            tag.note_copied()
+    return text
 
 
 def _saving(usual: Any, config: Any, f: Any, *arguments: Any, **named: Any) -> None:
@@ -216,12 +233,8 @@ def _interpolating(usual: Any, container: Container, *, value: Node, **named: An
     if _use.get() is not Use.RESOLVE:
         return usual(container, value=value, **named)
     touched = [tag] if (tag := vars(value).get(TAG)) else []
-    outer = _touched.set(touched)
-    try:
-        with _using(Use.COPY):
-            result = usual(container, value=value, **named)
-    finally:
-        _touched.reset(outer)
+    with _collecting(touched), _using(Use.COPY):
+        result = usual(container, value=value, **named)
     if isinstance(result, Container) and (whole := vars(result).get(TAG)):
         whole.note_copied()
     if touched:

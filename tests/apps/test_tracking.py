@@ -237,6 +237,13 @@ def test_what_was_copied_out_is_undecided():
     assert (list(verdict.inert), verdict.undecided) == (["extra"], ["lr", "model.depth"])
 
 
+def test_a_part_that_was_printed_and_loaded_holds_what_it_refers_to():
+    verdict, _ = verdict_after(lambda config: through_file(config.model).rate, DATA, GIVEN)
+    assert (list(verdict.inert), verdict.undecided) == (["extra"], ["lr", "model.depth"])
+    verdict, _ = verdict_after(lambda config: printed(config.model), DATA, GIVEN)
+    assert list(verdict.inert) == GIVEN
+
+
 @pytest.mark.parametrize("value", [1, None, {}, [], {"level": 1}])
 @pytest.mark.parametrize("look", [list, len, lambda loggers: "csv" in loggers])
 def test_an_added_key_may_act_by_its_name(look, value):
