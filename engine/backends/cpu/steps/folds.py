@@ -89,9 +89,19 @@ def _count_reads(taps: Any) -> int:
 
 
 def fold(
-    plan: Builder, input: View, taps: Taps | Deferred, result: View, channels: int, op: int, **extras: Any
+    plan: Builder,
+    input: View,
+    taps: Taps | Deferred,
+    result: View,
+    channels: int,
+    op: int,
+    output_stride: int | None = None,
+    **extras: Any,
 ) -> View:
-    """The input's channels are adjacent. `extras` are further fields of `gc_window`."""
+    """Fills the result's memory row by row, with no gaps unless there is an `output_stride`.
+
+    The input's channels are adjacent. `extras` are further fields of `gc_window`.
+    """
     rows, operations = result.size // channels, _count_reads(taps) * channels
     units = rows * -(-channels // lib.GC_WINDOW_CHANNELS)
     tables = {name: deferred(getattr, taps, name) for name in ("rows", "sets", "set_starts", "offsets")}
@@ -102,7 +112,7 @@ def fold(
         operations * (2 if "weights" in extras else 1),
         input=input,
         output=result,
-        output_stride=channels if result.is_dense else result.line_stride,
+        output_stride=channels if output_stride is None else output_stride,
         fold=op,
         channels=channels,
         row_count=rows,

@@ -77,7 +77,7 @@ def _convolution(
         weights = plan.dense(filter.grouped(range(1, node.type.rank), [0]))
         taps = taps_of_window(image, node.window, node.dims[1:-1])
         extras = {"weights": weights, "bias": plan.dense(bias), "activation": activation}
-        return fold(plan, image, taps, result, node.group, lib.GC_OP_ADD, **extras)
+        return fold(plan, image, taps, result, node.group, lib.GC_OP_ADD, result.line_stride, **extras)
     image, filter = at_precision(plan, image, node.group), at_precision(plan, filter)
     factors = convolution_factors(plan, node.window, node.group, image, filter, result)
     multiply(plan, factors, bias, Epilogue(epilogue.residual, activation))
@@ -91,13 +91,13 @@ def _pool(node: ir.Pool, plan: Builder, image: View) -> View | None:
     image, result = channels_last(plan, image), plan.place_for(node.type)
     taps = taps_of_window(image, node.window, node.dims[1:-1])
     if not isinstance(node, ir.AvgPool):
-        return fold(plan, image, taps, result, node.dims[-1], lib.GC_OP_MAX)
+        return fold(plan, image, taps, result, node.dims[-1], lib.GC_OP_MAX, result.line_stride)
     counts = (
         deferred(np.full, result.size // node.dims[-1], node.window.taps)
         if node.count_pads
         else deferred(getattr, taps, "counts")
     )
-    return fold(plan, image, taps, result, node.dims[-1], lib.GC_OP_ADD, divisors=counts)
+    return fold(plan, image, taps, result, node.dims[-1], lib.GC_OP_ADD, result.line_stride, divisors=counts)
 
 
 class _Phase(NamedTuple):
