@@ -190,6 +190,10 @@ class Rounding:
             share = 4 * (coarseness + _NOISE[node.lhs.type.dtype.name])
             is_near = (np.isclose(lhs, rhs, share, share) | (gap * (lhs - rhs) < 0)) & (gap != 0)
             return value ^ (is_near & (rng.random(value.shape) < 0.5))
+        if isinstance(node, ir.CmpLT | ir.CmpLTE) and _is_float(node.lhs):  # it would hide a NaN of the noise
+            was, now = [self._values[each] for each in node.operands], operands
+            is_spoilt = np.isnan(np.subtract(*now, dtype=float)) & ~np.isnan(np.subtract(*was, dtype=float))
+            return np.where(is_spoilt, rng.random(value.shape) < 0.5, value)
         if not _is_float(node):
             return value
         if coarseness and gain == 1:  # a narrow type rounds these to zero, which noise never would
@@ -207,8 +211,8 @@ class Rounding:
             noise = noise + max((each.scale for each in self._quantized), default=0) / 2
         if isinstance(node, ir.Fmod | ir.Modulo):  # past a whole period, any remainder may come
             moved, period = np.abs(operands[0] - self._values[node.lhs].astype(float)), np.abs(operands[1])
-            either_end = np.copysign(period, value) * rng.integers(0, 2, value.shape)
-            value = np.where(moved > period, either_end, value).astype(value.dtype)
+            anywhere = np.copysign(period, value) * np.clip(rng.uniform(-1, 2, value.shape), 0, 1)
+            value = np.where(moved > period, anywhere, value).astype(value.dtype)
         if isinstance(node, ir.Div):  # few trials would find the zero that the divisor's noise spans
             divisor = self._values[node.rhs].astype(float)
             noise = np.where(np.abs(operands[1] - divisor) > 4 * np.abs(divisor), np.inf, noise)
