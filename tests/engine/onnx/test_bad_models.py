@@ -253,6 +253,25 @@ def test_an_endless_loop():
     assert "node 'forever' (Loop): it runs more than 10,000 times" in refusal(model)
 
 
+@pytest.mark.parametrize(
+    ("node", "cause"),
+    [
+        ("Loop(n, go, x) <body = b (int64 i, bool c, float[2] a) => () {}>", "body has 0 outputs"),
+        ("Loop(n, go, x) <body = b (int64 i, bool c, float[2] a) => (bool c) {}>", "body has 1 output,"),
+        ("Loop(n, go, x) <body = b (int64 i, bool c) => (bool c, float[2] z) { z = Neg(x) }>", "2 inputs"),
+        ("Scan(x) <num_scan_inputs = 1, body = b (float a) => () {}>", "body has 0 outputs"),
+        (
+            "If(go) <then_branch = t () => (float[2] z) { z = Neg(x) }, else_branch = e () => () {}>",
+            "else_branch has 0 outputs, but the node needs 1",
+        ),
+    ],
+)
+def test_a_subgraph_that_does_not_fit_its_node(node, cause):
+    message = refusal(parse(f"g (int64 n, bool go, float[2] x) => (float[2] y) {{ [odd] y = {node} }}"))
+    assert "node 'odd'" in message
+    assert cause in message
+
+
 def test_functions_that_call_themselves_or_inline_past_the_limit():
     header = '<domain: "test", opset_import: ["": 21, "test": 1]>'
     graph = "g (float[2] x) => (float[2] y) { y = test.F0(x) }"
