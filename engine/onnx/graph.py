@@ -17,6 +17,7 @@ from glowcfg.engine.onnx.schemas import default_attributes, find_schema, functio
 from glowcfg.engine.onnx.tensors import StoredTensor, read_sparse_tensor, read_tensor
 from glowcfg.engine.onnx.weights import Weight
 from glowcfg.errors import ModelError
+from glowcfg.phrases import counted
 
 # Runtimes disagree on what any other value than 0 and 1 means for these.
 _SWITCHES = frozenset(
@@ -53,6 +54,22 @@ class Graph:
         """How many operators there are, with those of subgraphs and of each call of a local function."""
         parts = (part for each in self.operators for part in (each.meaning, *each.attributes.values()))
         return len(self.operators) + sum(part.size for part in parts if isinstance(part, Graph))
+
+
+def _check_subgraphs(operator: Operator) -> None:
+    """onnx's checker lets through a branch or a body that has too few inputs or outputs for its node."""
+    taken, given = 0, len(operator.outputs)
+    if operator.op_type == "Loop":  # its body also gives the condition
+        taken = max(len(operator.inputs), 2)
+        given = 1 + max(given, taken - 2)
+    elif operator.op_type == "Scan":  # before opset 9, its first operand held lengths
+        taken = len(operator.inputs) - (operator.version < 9)
+    for name, graph in operator.attributes.items():
+        if not isinstance(graph, Graph):
+            continue
+        for end, count, needed in ("input", len(graph.inputs), taken), ("output", len(graph.outputs), given):
+            if count < needed:
+                raise ModelError(f"its {name} has {counted(count, end)}, but the node needs {needed}")
 
 
 class StandardFunction(NamedTuple):
@@ -143,7 +160,9 @@ class GraphDecoder:
             attributes = {
                 name: self._value(each) for name, each in (default_attributes(schema) | given).items()
             }
-            return Operator(*wiring, attributes, schema.since_version, converter)
+            operator = Operator(*wiring, attributes, schema.since_version, converter)
+            _check_subgraphs(operator)
+            return operator
         if not schema or not has_body(schema):
             raise ModelError("this operator is not supported")
         bound = NodeProto(

@@ -157,7 +157,7 @@ def _suits_peer(model, rounding):
 
 def _peer_limit(model):
     """ONNX Runtime's squares overflow beyond this. Its LRN slides a sum along, which a large value spoils."""
-    return 100 if any(node.op_type == "LRN" for node in model.graph.node) else 1e18
+    return 30 if any(node.op_type == "LRN" for node in model.graph.node) else 1e18
 
 
 def _coarseness(flags):
