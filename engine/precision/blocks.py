@@ -69,14 +69,22 @@ def _replace(function: ir.Function, old: Node, new: Node, heir: Node) -> None:
 
 
 def quantize_weights(
-    function: ir.Function, flags: QuantizationFlags, kept: Collection[Node], known: Weights, journal: Journal
+    function: ir.Function,
+    flags: QuantizationFlags,
+    kept: Collection[Node],
+    exact: Collection[Node],
+    known: Weights,
+    journal: Journal,
 ) -> None:
-    """Store the constant right factor of each product in blocks, where that is smaller."""
+    """Store the constant right factor of each product in blocks, where that is smaller.
+
+    The user asks for the `kept` products to stay as they are, and the `exact` ones always do.
+    """
     bits, size = _BITS[flags.weights], flags.block_size
     matrices: dict[Node, ir.BlockDequantize] = {}
     for product in function.of_kind(ir.MatMul, ir.FullyConnected):
         source, is_transposed = _beneath_transposes(factor := product.operands[1])
-        if factor.type.kind not in _REAL_KINDS or not isinstance(source, ir.Constant):
+        if product in exact or factor.type.kind not in _REAL_KINDS or not isinstance(source, ir.Constant):
             continue
         if _row_bytes(factor.dims[0], size, bits) >= factor.dims[0] * factor.type.dtype.itemsize:
             continue

@@ -51,6 +51,7 @@ class Quantizer:
         # An output's extremes are often its whole meaning, as with a classifier's, so they are never cut off.
         self._outputs = {names.of(save.input) for save in function.saves}
         self._kept: Collection[Node] = ()
+        self._exact: Collection[Node] = ()
         self._sized = size_derived(function)
         self._integers: dict[Node, Node] = {}  # for the old nodes that are now computed in int8
         self._rounded: dict[Node, Node] = {}  # for the old float nodes that a product reads
@@ -58,8 +59,9 @@ class Quantizer:
         self._effects: dict[FlagKey, str] = {}
         self._left_out: list[Node] = []
 
-    def run(self, kept: Collection[Node], journal: Journal) -> None:
-        self._kept = kept
+    def run(self, kept: Collection[Node], exact: Collection[Node], journal: Journal) -> None:
+        """The user asks for the `kept` nodes to stay float, and the `exact` ones always do."""
+        self._kept, self._exact = kept, exact
         self._function.has_chosen_scales = not any(node.type.kind.is_quantized for node in self._function)
         rebuild(self._function, self._convert)
         for key, count in self._counts.items():
@@ -73,7 +75,7 @@ class Quantizer:
 
     def _convert(self, node: Node, operands: Sequence[Node]) -> Node:
         integers = None
-        if self._is_candidate(node):
+        if self._is_candidate(node) and node not in self._exact:
             if node in self._kept:
                 self._counts[_KEEP_FLOAT] += 1
             elif isinstance(node, _PRODUCTS):

@@ -155,7 +155,8 @@ class Conversion:
         keep_float = partial(self._select, _KEEP_FLOAT, config.quantization.keep_float)
         keep_fp32 = partial(self._select, _KEEP_FP32, config.fp16.keep_fp32)
         if config.quantization.weights != "float":
-            blocks.quantize_weights(function, config.quantization, keep_float(), precision.weights, journal)
+            flags, transforms = config.quantization, self._transforms()
+            blocks.quantize_weights(function, flags, keep_float(), transforms, precision.weights, journal)
         if config.quantization.dynamic:
             blocks.round_inputs(function, keep_float(), journal)
         if config.quantization.tables != "float":
@@ -165,7 +166,7 @@ class Conversion:
 
             quantizer = Quantizer(function, self._tensor_names, precision.ranges, precision.weights, config)
             function.listeners.remove(self._tensor_names.pass_on)
-            quantizer.run(keep_float(), journal)
+            quantizer.run(keep_float(), self._transforms(), journal)
             self._adjust_types()
         if config.fp16.convert_to_fp16 and self._model_names:
             if config.fp16.convert_fused_scale_offset_to_fp16:
@@ -184,6 +185,12 @@ class Conversion:
     def finish(self) -> None:
         """Put the real scales and offsets back in place of any stand-ins, so that the function can run."""
         self._dummies.restore(self._function)
+
+    def _transforms(self) -> set[Node]:
+        """The products that stand for an STFT. Rounding their sines would drown every quiet frequency."""
+        kinds = self._precision.operator_types
+        products = self._function.of_kind(ir.MatMul, ir.FullyConnected)
+        return {each for each in products if any(kinds.get(name) == "STFT" for name in each.origins)}
 
     def _widen(self, nodes: set[Node]) -> None:
         if nodes:  # listing a large model's operators takes time

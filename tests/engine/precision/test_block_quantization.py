@@ -100,3 +100,16 @@ def test_check_blames_rounding_and_not_the_kernel():
     config = configuration("quantization=weights_int4")
     result = glowcfg.check(layers(), config, inputs=X, tolerance=1e-3)
     assert (result.ok, result.first_bad_node, result.cause) == (False, "first", "rounding")
+
+
+@pytest.mark.parametrize("option", ["weights_int8", "dynamic_int4", "profile"])
+def test_no_quantization_rounds_the_sines_of_a_fourier_transform(option, tmp_path):
+    text = """m (float[1, 2000, 1] x) => (float[1, 7, 201, 2] y) { y = STFT (x, hop, "", length) }"""
+    source = model_of(text, hop=np.array(250), length=np.array(400))
+    inputs = {"x": np.sin(np.arange(2000, dtype=np.float32) * 0.3).reshape(1, -1, 1)}
+    profile, setting = tmp_path / "profile.yaml", f"quantization={option}"
+    expected = glowcfg.compile(source, glowcfg.compose([f"quantization.dump_profile={profile}"])).run(inputs)
+    if option == "profile":
+        setting = f"quantization.load_profile={profile}"
+    found = glowcfg.compile(source, glowcfg.compose([setting])).run(inputs)
+    np.testing.assert_allclose(found["y"], expected["y"], atol=1e-4)
