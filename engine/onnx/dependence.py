@@ -33,7 +33,7 @@ _MAKING_SEQUENCES = frozenset(
         "SplitToSequence",
     }
 )
-_PRODUCTS = ("Conv", "Einsum", "Gemm", "MatMul")
+_AFTER_POOLING = frozenset({"CastLike", "Div", "Identity", "SequenceInsert"})
 
 
 def _subgraphs(operator: Operator) -> list[Graph]:
@@ -124,6 +124,10 @@ class Dependence:
                 found = with_dependents(each, found, through_shapes=True)
         return found
 
+    @cached_property
+    def _makers(self) -> dict[str, Operator]:
+        return {name: each for each in _nested_operators(self._graph) for name in each.outputs}
+
     def needs_cut(self, graph: Graph, data: Collection[str], at_hand: Collection[str] = ()) -> bool:
         data = with_dependents(graph, data)
         return any(
@@ -149,18 +153,48 @@ class Dependence:
             return True
         body: Graph = loop.attributes["body"]
         inside = _around_loop(body, data | _bound(body.inputs, loop.inputs, data))
-        return body.outputs[0] in inside or (self.needs_cut(body, inside) and not _may_be_bags(body))
+        return body.outputs[0] in inside or (self.needs_cut(body, inside) and not self._is_over_bags(body))
 
     def _is_repeated_by_sizes(self, loop: Operator) -> bool:
         """Whether open sizes decide its trips, and those are too unlike for one compiled loop."""
         body: Graph = loop.attributes["body"]
-        if self._sized.isdisjoint((*loop.inputs[:2], body.outputs[0])) or _may_be_bags(body):
+        if self._sized.isdisjoint((*loop.inputs[:2], body.outputs[0])) or self._is_over_bags(body):
             return False
         changing = _around_loop(body, {*body.inputs[:1], *body.inputs[2:]})
         makers = {name: each for each in body.operators for name in each.outputs}
-        grows = any(_made_by(makers, name) == "Concat" for name in body.outputs[1 : len(body.inputs) - 1])
+        carried = (_maker(makers, name) for name in body.outputs[1 : len(body.inputs) - 1])
+        grows = any(each and each.op_type == "Concat" for each in carried)
         has_sequences = not self.sequences.isdisjoint(loop.inputs)
         return grows or has_sequences or body.outputs[0] in changing or self.needs_cut(body, changing)
+
+    def _is_over_bags(self, body: Graph) -> bool:
+        """The importer makes one node of a loop that gives the sum or mean of each embedding bag."""
+        operators = list(_nested_operators(body))
+        pools = [each for each in operators if each.op_type in ("ReduceSum", "ReduceMean")]
+        pooled = with_dependents(body, [each.outputs[0] for each in pools])
+        readers = {each.op_type for each in operators if not pooled.isdisjoint(each.inputs)}
+        return (
+            bool(pools) and readers <= _AFTER_POOLING and all(self._is_bag(each.inputs[0]) for each in pools)
+        )
+
+    def _is_bag(self, name: str, is_cut: bool = False) -> bool:
+        """Whether these are a table's rows, looked up before or after a cut between two listed offsets."""
+        match _maker(self._makers, name, ("Cast", "Identity")):
+            case Operator(op_type="Mul", inputs=factors):
+                return any(self._is_bag(each, is_cut) for each in factors)
+            case Operator(op_type="Gather", inputs=(_, indices)):
+                return is_cut or self._is_between_offsets(indices)
+            case Operator(op_type="Slice", inputs=(rows, *_)):
+                return self._is_between_offsets(name) and self._is_bag(rows, is_cut=True)
+        return False
+
+    def _is_between_offsets(self, name: str) -> bool:
+        match _maker(self._makers, name):
+            case Operator(op_type="Slice", inputs=(_, start, end, *_)):
+                views = ("Identity", "Reshape", "Unsqueeze")
+                sources = [_maker(self._makers, each, views) for each in (start, end)]
+                return all(each and each.op_type in ("Gather", "Slice") for each in sources)
+        return False
 
 
 def _around_loop(body: Graph, names: set[str]) -> set[str]:
@@ -173,14 +207,8 @@ def _around_loop(body: Graph, names: set[str]) -> set[str]:
         names |= carried
 
 
-def _made_by(makers: dict[str, Operator], name: str) -> str | None:
-    while name in makers and makers[name].op_type == "Identity":
+def _maker(makers: dict[str, Operator], name: str, past: Collection[str] = ("Identity",)) -> Operator | None:
+    """The operator that gives `name`, looking past those of some kinds to their first operand."""
+    while name in makers and makers[name].op_type in past:
         name = makers[name].inputs[0]
-    return makers[name].op_type if name in makers else None
-
-
-def _may_be_bags(body: Graph) -> bool:
-    """The importer makes one node of a loop over embedding bags."""
-    kinds = {each.op_type for each in _nested_operators(body)}
-    pools = not kinds.isdisjoint(("ReduceSum", "ReduceMean"))
-    return pools and "Slice" in kinds and kinds.isdisjoint(_PRODUCTS)
+    return makers.get(name)

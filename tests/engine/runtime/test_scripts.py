@@ -328,13 +328,39 @@ def test_a_position_outside_a_sequence_names_the_node():
             => (bool on, float[T, 4] new) {
             on = Less (i, trips)  p = MatMul (old, w)  new = Tanh (p)
         }>""",
+        """y = Loop (trips, "") <body = trip (int64 i, bool go) => (bool on, float[4] mean) {
+            on = Identity (go)  end = Add (i, one)  seen = Slice (x, zero, end)
+            mean = ReduceMean <keepdims = 0> (seen, zero)
+        }>""",
     ],
-    ids=["appends", "grows", "slices", "counts"],
+    ids=["appends", "grows", "slices", "counts", "averages"],
 )
 def test_a_loop_whose_trips_differ_takes_any_length(loop):
     text = f"m (float[T, 4] x) => (float[A, 4] y) {{ n = Shape <end = 1> (x)  trips = Squeeze (n)  {loop} }}"
     source = model(text, w=normal(4, 4) / 3, zero=ZERO, one=ONE, starts=np.array(True))
     assert compiles(assert_like_onnxruntime(source, [{"x": normal(n, 4)} for n in range(3, 23)])) <= 7
+
+
+@pytest.mark.parametrize(
+    "pooling",
+    [
+        "rows = Slice (x, start, end)  total = ReduceSum <keepdims = 0> (rows, zero)",
+        "some = Slice (ids, start, end)  rows = Gather (x, some)  sum = ReduceSum <keepdims = 0> (rows, zero)"
+        "  total = Tanh (sum)",
+    ],
+)
+def test_a_loop_that_only_resembles_embedding_bags_takes_any_offsets(pooling):
+    text = f"""m (float[9, 4] x, int64[9] ids, float[3] marks) => (float[2, 4] y) {{
+        edges = Cast <to = 7> (marks)
+        y = Loop (two, "") <body = trip (int64 i, bool go) => (bool on, float[4] total) {{
+            on = Identity (go)  at = Add (i, zero)  next = Add (i, one)
+            start = Gather (edges, at)  end = Gather (edges, next)  {pooling}
+        }}>
+    }}"""
+    given = {"x": normal(9, 4), "ids": np.arange(9)[::-1].copy()}
+    batches = [given | {"marks": np.float32([0, cut, end])} for cut in (2, 3, 4) for end in (6, 7, 8)]
+    network = assert_like_onnxruntime(model(text, zero=ZERO, one=ONE, two=np.array(2)), batches)
+    assert network.report["recompiles"] == {}
 
 
 def two_stages():
