@@ -5,7 +5,7 @@ from time import perf_counter
 
 import numpy as np
 
-from glowcfg.engine import ir, reference
+from glowcfg.engine import ir, reference, symbolic
 from glowcfg.engine.backends.backend import NO_HINTS, DeviceBackend, DeviceKind, Hints
 from glowcfg.engine.backends.cpu.plan import StepCost
 from glowcfg.engine.backends.cpu.processor import Processor
@@ -30,6 +30,8 @@ class InterpreterBackend(DeviceBackend):
         flags = self.config.interpreter
         if isinstance(node, ir.BatchMatMul):
             key, lowers = _LOWER_BATCH_MATMUL, flags.lower_batch_matmul
+            if lowers and symbolic.varies(node.dims[0]):
+                return False  # each size of the batch would need a compile
         elif isinstance(node, ir.LayerNormalization):
             key, lowers = _LOWER_LAYER_NORMALIZATION, flags.lower_layer_normalization
         else:

@@ -10,7 +10,7 @@ class InterpreterFlags(Group):
 
     lower_batch_matmul: bool = flag(
         True,
-        "Lowers BatchMatMul to one MatMul for each batch. False runs it as one node.",
+        "Lowers BatchMatMul to one MatMul for each batch of a fixed number. False runs it as one node.",
         name="glow_interpreter_lower_batch_matmul",
         aliases=["LowerBatchMatMul"],
         needs=[device("Interpreter")],

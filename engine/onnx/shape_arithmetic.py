@@ -54,11 +54,10 @@ def evaluate(node: ir.Node, operands: Sequence[Numbers]) -> Numbers | None:
         return None
     if isinstance(node, _MOVES):
         return _moved(node, operands)
-    if isinstance(node, ir.Gather):
-        data, indices = operands
-        return _moved(
-            node, [data], np.array([int(each) for each in indices], np.int64).reshape(node.indices.dims)
-        )
+    if isinstance(node, ir.Gather) or (
+        isinstance(node, ir.ScatterData) and node.mode is ir.ScatterMode.REPLACE
+    ):
+        return _moved(node, operands, indices_at=1)
     if isinstance(node, ir.Select):
         return [lhs if condition else rhs for condition, lhs, rhs in zip(*operands, strict=True)]
     if isinstance(node, ir.Elementwise):
@@ -69,14 +68,18 @@ def evaluate(node: ir.Node, operands: Sequence[Numbers]) -> Numbers | None:
     return None
 
 
-def _moved(node: ir.Node, sources: Sequence[Numbers], *others: ir.Array) -> Numbers:
+def _moved(node: ir.Node, operands: Sequence[Numbers], indices_at: int | None = None) -> Numbers:
     """The reference moves the elements' positions about."""
     elements: Numbers = []
-    positions = []
-    for operand, numbers in zip(node.operands, sources, strict=False):
-        positions.append(np.arange(len(elements), len(elements) + len(numbers)).reshape(operand.dims))
-        elements += numbers
-    return [elements[at] for at in reference.evaluate(node, *positions, *others).ravel().tolist()]
+    arrays = []
+    for at, (operand, numbers) in enumerate(zip(node.operands, operands, strict=True)):
+        if at == indices_at:
+            values = np.array([int(each) for each in numbers], np.int64)
+        else:
+            values = np.arange(len(elements), len(elements) + len(numbers))
+            elements += numbers
+        arrays.append(values.reshape(operand.dims))
+    return [elements[at] for at in reference.evaluate(node, *arrays).ravel().tolist()]
 
 
 def _is_whole(value: Any) -> bool:
@@ -140,10 +143,11 @@ class _ScalarFunction:
 
 def whole_number(value: Any) -> Any:
     """A deferred number as a size, if it is whole."""
-    return _truncated(value) if isinstance(value, Deferred) and _has_no_fraction(value) else value
+    return truncated(value) if isinstance(value, Deferred) and _has_no_fraction(value) else value
 
 
-_truncated = symbolic.per_size(int)
+def truncated(value: Any) -> int:
+    return value if isinstance(value, Size) else symbolic.per_size(int)(value)
 
 
 @symbolic.per_size

@@ -7,6 +7,7 @@ from glowcfg.engine.ir import ElemKind, Node
 from glowcfg.engine.onnx.operators import build
 from glowcfg.engine.onnx.operators.build import axis_of, cast, reshape
 from glowcfg.engine.onnx.operators.registry import OperatorCall, choose, converts, require
+from glowcfg.engine.onnx.shape_arithmetic import truncated
 
 SCATTER_MODES = {
     "none" if mode is ir.ScatterMode.REPLACE else mode.name.lower(): mode for mode in ir.ScatterMode
@@ -80,7 +81,7 @@ def scatter_nd(
 
 @converts("OneHot")
 def one_hot(call: OperatorCall, indices: Node, depth: Node, values: Node, *, axis: int) -> Node:
-    count, rank = int(call.scalar(depth)), indices.type.rank + 1
+    count, rank = truncated(call.number(depth)), indices.type.rank + 1
     require(count > 0 and values.dims == (2,), "expected a positive depth, and two values")
     axis = axis_of(axis, rank)
     chosen = build.unsqueeze(cast(indices, ElemKind.INT64), axis)

@@ -13,6 +13,8 @@ from glowcfg.engine.onnx.tensors import element_kind
 
 
 def _hardmax(x: Node, axis: int) -> Node:
+    if not x.dims[axis]:
+        return x
     positions = along(build.positions(x.dims[axis]), axis, x.type.rank)
     return cast(build.equal(build.unsqueeze(ir.ArgMax(x, axis), axis), positions), x.type.kind)
 

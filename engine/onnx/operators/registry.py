@@ -71,10 +71,14 @@ class OperatorCall:
     def ints(self, source: Ints | None) -> Dims:
         return () if source is None else tuple(map(_whole, self.numbers(source)))
 
-    def scalar(self, source: Node | float) -> Any:
+    def number(self, source: Node | float) -> Any:
+        """Unlike `scalar`, it lets a number with a fraction vary."""
         numbers = self.numbers(source)
         require(len(numbers) == 1, f"expected a single value, but found {len(numbers)}")
-        number = whole_number(numbers[0])
+        return numbers[0]
+
+    def scalar(self, source: Node | float) -> Any:
+        number = whole_number(self.number(source))
         if isinstance(number, Deferred):
             return self.array(source).item()
         return bool(number) if isinstance(source, Node) and source.type.kind is ElemKind.BOOL else number

@@ -128,12 +128,12 @@ def _axes(
     """The axes that change."""
     indices = build.axes_of(listed or range(x.type.rank), x.type.rank)
     old, new = [x.dims[index] for index in indices], call.ints(sizes)
-    factors = [] if scales is None else call.array(scales).ravel().tolist()
+    factors = [] if scales is None else call.numbers(scales)
     require(
         sorted((len(new), len(factors))) == [0, len(old)], "expected a scale or else a size for each axis"
     )
     if factors:
-        require(all(0 < factor < np.inf for factor in factors), "the scales must be positive")
+        require(all(map(_is_positive, factors)), "the scales must be positive")
         new = tuple(_scaled(size, factor) for size, factor in zip(old, factors, strict=True))
     else:
         require(
@@ -169,8 +169,14 @@ def _differs_from_1(factor: float | Fraction) -> int:
     return int(factor != 1)
 
 
+@symbolic.per_size
+def _is_positive(factor: float) -> int:
+    return int(0 < factor < np.inf)
+
+
 def _scaled(size: int, factor: float) -> int:
-    if symbolic.varies(size) and factor.is_integer() and size * int(factor) <= 2**24:
+    is_whole = not symbolic.varies(factor) and float(factor).is_integer()
+    if symbolic.varies(size) and is_whole and size * int(factor) <= 2**24:
         return size * int(factor)  # as a formula, which the size of a skipped tensor may be found to equal
     return _scaled_in_float32(size, factor)
 

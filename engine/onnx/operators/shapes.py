@@ -32,14 +32,24 @@ def constant_of_shape(call: OperatorCall, shape: Node, *, value: Array | None = 
 
 @converts("Range")
 def range_of(call: OperatorCall, start: Node, limit: Node, delta: Node, *, stash_type: int = 1) -> Node:
-    first, end, step = map(call.scalar, (start, limit, delta))
-    require(step != 0, "the step must not be zero")
-    if not all(isinstance(each, symbolic.Size) or float(each).is_integer() for each in (first, end, step)):
-        count = _steps_between(first, end, step)
-    else:
+    first, end, step = map(call.number, (start, limit, delta))
+    require(_is_nonzero(step), "the step must not be zero")
+    if all(map(_is_whole, (first, end, step))):
         first, end, step = map(call.integer, (start, limit, delta))
         count = -((first - end) // step)
+    else:
+        count = _steps_between(first, end, step)
     return ir.tabulated(start.type.with_dims(count := max(count, 0)), _progression, first, count, step)
+
+
+def _is_whole(number: float) -> bool:
+    """At every size."""
+    return isinstance(number, symbolic.Size) or not (symbolic.varies(number) or number % 1)
+
+
+@symbolic.per_size
+def _is_nonzero(number: float) -> int:
+    return int(number != 0)
 
 
 @symbolic.per_size

@@ -96,12 +96,10 @@ def step(length, past, batch=1):
     return {"x": normal(batch, length, 80, seed=past), **cache}
 
 
-@pytest.mark.parametrize(
-    "settings",
-    [{"cpu.threads": 1}, {"cpu.threads": 3}, INTERPRETER | {"interpreter.lower_batch_matmul": False}],
-)
+@pytest.mark.parametrize("settings", [{"cpu.threads": 1}, {"cpu.threads": 3}, INTERPRETER])
 def test_one_compile_serves_every_length(settings):
-    network = assert_like_onnxruntime(encoder(), [sentences(3, length) for length in range(2, 40)], settings)
+    batches = [sentences(3 + length % 3, length) for length in range(2, 40)]
+    network = assert_like_onnxruntime(encoder(), batches, settings)
     assert compiles(network) == 1
     assert network.report["outputs"]["y"]["shape"] == [3, 39, 24]
     assert network.report["recompiles"] == {} and network.report["why_fixed"] == []
@@ -219,6 +217,13 @@ def test_images_of_any_size_share_a_few_plans():
         "n = Shape <start = 3> (x)  more = Add (n, single)  third = Div (more, three)  size = Squeeze (third)"
         "  half = Add (size, size)  parts = SplitToSequence <axis = 3> (x, half)"
         "  y = SequenceAt (parts, last)",
+        "n = Shape <start = 3> (x)  i = ArgMax <axis = 3, keepdims = 0> (x)  y = OneHot (i, n, levels)",
+        "n = Shape (x)  w = Shape <start = 3> (x)  s = ScatterElements (n, zero, w)  y = Expand (x, s)",
+        "n = Shape (x)  old = Cast <to = 1> (n)  new = Add (old, margins)  by = Div (new, old)"
+        '  y = Resize <mode = "linear"> (x, "", by)',
+        "n = Shape <start = 3> (x)  w = Squeeze (n)  f = Cast <to = 1> (w)  end = Sqrt (f)"
+        "  step = Reciprocal (f)  r = Range (step, end, step)  rows = Reshape (r, along_first)"
+        "  y = Mul (x, rows)",
     ],
 )
 def test_an_operator_takes_any_size(body):
@@ -237,11 +242,19 @@ def test_an_operator_takes_any_size(body):
         "single": ONE,
         "three": np.array([3]),
         "last": np.array(-1),
+        "levels": np.float32([-1, 2]),
+        "margins": np.float32([0, 0, 3.5, 4.5]),
+        "along_first": np.array([-1, 1, 1, 1]),
     }
     source = model(f"m (float[1, 2, H, W] x) => (float[A, B, C, D] y) {{ {body} }}", **constants)
     source.opset_import[0].version = 23
     batches = [{"x": normal(1, 2, size, size + 3)} for size in range(5, 10)]
     assert compiles(assert_like_onnxruntime(source, batches)) == 1
+
+
+def test_hardmax_of_an_empty_axis_is_empty():
+    source = model("m (float[2, N] x) => (float[2, N] y) { y = Hardmax (x) }")
+    assert_like_onnxruntime(source, [{"x": normal(2, length)} for length in (3, 0)])
 
 
 @pytest.mark.parametrize("mode", ["linear", "cubic"])
