@@ -1,7 +1,7 @@
 """Where we step into a program's `@hydra.main`. Hydra still does all the work, and calls `main` itself."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -34,6 +34,9 @@ class MainObserver(Callback):
 
     def composed_job(self, config: DictConfig) -> None:
         """No callback has seen the config yet, and the job has no folder. A sweeper may just check it."""
+
+    def composed_by_program(self, overrides: Sequence[str]) -> None:
+        """The program has called `hydra.compose`, which it may do at any stage."""
 
     def on_job_start(self, config: DictConfig, **details: Any) -> None:
         """The job's folder is made."""
@@ -95,6 +98,8 @@ def observing_main(observer: MainObserver) -> Iterator[None]:
         config = usual(*arguments, **named)
         if tell:
             tell(config)
+        elif named.get("from_shell") is False:
+            observer.composed_by_program(named.get("overrides") or ())
         return config
 
     def on_start(usual: Any, callbacks: Any, *arguments: Any, **named: Any) -> None:

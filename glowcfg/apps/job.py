@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -69,9 +69,11 @@ class HydraJob:
         return is_appended and "@" not in origin.source and key.partition(".")[0] != group
 
     def _added_keys(self, mapping: Version, prefix: str = "") -> Iterator[str]:
-        """Those that would not be there without the user's settings."""
+        """Those that would not be there without the user's settings, or would be no mapping."""
         for name, child in mapping.members().items():
-            if is_added(child) or self._is_experiments(prefix + name, child.lineage()[0].source):
+            first = child.lineage()[0]
+            was_no_mapping = bool(child.members()) and not first.is_container
+            if is_added(child) or was_no_mapping or self._is_experiments(prefix + name, first.source):
                 yield prefix + name
             yield from self._added_keys(child, f"{prefix}{name}.")
 
@@ -92,6 +94,11 @@ class HydraJob:
         if _is_named_after_overrides(folder, {**tree, "hydra": own}):
             for key in self.typed:
                 self.ledger.note_whole(key)
+
+    def note_composed(self, overrides: Collection[str]) -> None:
+        """The program has composed a config of its own, whose reads we do not see."""
+        if self.ledger and any(it in overrides for it in self.overrides):
+            self.ledger.note_whole("")
 
     def start(self, config: DictConfig) -> None:
         """The job has its folder, and the program may now hand on its overrides or Hydra's files."""

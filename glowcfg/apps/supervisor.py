@@ -57,6 +57,7 @@ class Supervisor(MainObserver):
         self._token, self._process = os.urandom(8), os.getpid()
         self._latest: tuple[DictConfig, HydraJob] | None = None
         self._sweep: tuple[DictConfig, ReadLedger] | None = None
+        self._composed_by_program: set[str] = set()
         _ENDINGS[self._token] = []
 
     def __getstate__(self) -> dict[str, Any]:
@@ -79,9 +80,15 @@ class Supervisor(MainObserver):
         if not self.trial and (slips := job.slips(config)):
             raise Halt(Mistakes(slips))
         job.watch(config, self.trial.answers if self.trial else {}, is_sweep=self.is_sweep)
+        job.note_composed(self._composed_by_program)
         self._latest = config, job
         if not self.is_sweep:
             self.jobs.append(job)
+
+    def composed_by_program(self, overrides: Sequence[str]) -> None:
+        self._composed_by_program.update(overrides)
+        for job in [self._latest[1]] if self._latest else self.jobs:
+            job.note_composed(overrides)
 
     def on_job_start(self, config: DictConfig, **details: Any) -> None:
         with untracked():

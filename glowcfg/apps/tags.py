@@ -51,6 +51,9 @@ class Tag:
         for key in self.keys if keys is None else keys:
             _LEDGERS[self.token].note_whole(key)
 
+    def note_overwritten(self) -> None:
+        _LEDGERS[self.token].overwritten.add(self.keys[0])
+
     def __reduce__(self) -> tuple[Any, ...]:
         return _arrived, (_LEDGERS[self.token], self.token, self.keys, self.use, self.added)
 

@@ -6,9 +6,7 @@ This file and `nodes` hold all that we use of OmegaConf's private names.
 """
 
 import functools
-import linecache
 import os
-import re
 import sys
 import traceback
 from collections.abc import Callable, Collection, Iterator
@@ -26,15 +24,13 @@ from glowcfg.apps.nodes import full_key_of, members_of
 from glowcfg.apps.tags import TAG, Tag, Use, tag_config
 from glowcfg.reads.handouts import note_saved
 from glowcfg.reads.ledger import ReadLedger
+from glowcfg.reads.printing import is_only_printed
 from glowcfg.schema.node import key_text
 
 #: Hydra 1.4's `instantiate` goes through the whole config in this function, only to set a flag.
 _FLAG_SETTING = ("_read_only_config_tree",)
 #: OmegaConf 2.4 lists a mapping's keys in these, only to suggest one in an error.
 _SUGGESTING = ("_validate_get", "_get_node")
-_LOGGING = re.compile(
-    r"(?:(?:pprint\.)?p?print|[\w.]+(?:\(\w*\))?\.(?:debug|info|warning))\([^()]*\)(?:\s*#.*)?"
-)
 _PICKLING_FOR_WORKERS = ("multiprocessing.reduction", "joblib.externals.loky.backend.reduction")
 
 
@@ -153,6 +149,21 @@ def _masking(usual: Any, conf: Any, keys: Any) -> Any:
     return copy
 
 
+def _assigning(usual: Any, mapping: DictConfig, key: Any, value: Any) -> None:
+    """Only a plain value in the place of another is no read. A key that the user added lets it pass."""
+    state = vars(mapping)
+    node = state["_content"].get(key) if isinstance(state["_content"], dict) else None
+    own, tag = state.get(TAG), vars(node).get(TAG) if isinstance(node, ValueNode) else None
+    is_plain = isinstance(value, str | int | float | None) and _use.get() is Use.READ
+    if not (is_plain and own and tag and tag.use is Use.READ and tag.keys[0] not in own.added):
+        usual(mapping, key, value)
+        return
+    with untracked():
+        usual(mapping, key, value)
+    vars(node)[TAG] = None
+    tag.note_overwritten()
+
+
 def _has_members(mapping: DictConfig) -> bool:
     """`if config.trainer:` would otherwise count the keys, and an added one might then have acted."""
     tag, content = vars(mapping).get(TAG), vars(mapping)["_content"]
@@ -174,6 +185,8 @@ def _printing(usual: Any, cfg: Any, *arguments: Any, **named: Any) -> Any:
     if isinstance(cfg, Container) and (whole := vars(cfg).get(TAG)):
         whole.take_in(touched)
         _note_printed(cfg)
+        if _use.get() is not Use.NONE and not is_only_printed():
+            whole.note_copied()
     elif _use.get() is not Use.NONE:
         for tag in touched:
             tag.note_copied()
@@ -200,17 +213,8 @@ def _parsing_again(usual: Any, *arguments: Any, **named: Any) -> Any:
 def _describing(usual: Any, config: Container) -> Any:
     """The text of a config may be parsed or hashed, unless the whole of it goes straight to the log."""
     tag = vars(config).get(TAG)
-    is_logged = tag and tag.keys == ("",) and _is_only_logged()
+    is_logged = tag and tag.keys == ("",) and is_only_printed()
     return _counting_as(Use.NONE if is_logged else Use.COPY, usual, config)
-
-
-def _is_only_logged() -> bool:
-    """Whether the line that wants the text is like `print(config)`, with no other call in it."""
-    for frame, line in traceback.walk_stack(sys._getframe()):
-        module = frame.f_globals.get("__name__", "")
-        if module not in (__name__, "logging", "pprint") and frame.f_code.co_name != "__str__":
-            return bool(_LOGGING.fullmatch(linecache.getline(frame.f_code.co_filename, line).strip()))
-    return False
 
 
 def _note_printed(config: Container) -> None:
@@ -219,8 +223,15 @@ def _note_printed(config: Container) -> None:
 
 
 def _loading(usual: Any, *arguments: Any, **named: Any) -> Any:
+    return _as_loaded(usual(*arguments, **named))
+
+
+def _loading_all(usual: Any, *arguments: Any, **named: Any) -> Iterator[Any]:
+    return (_as_loaded(document) for document in usual(*arguments, **named))
+
+
+def _as_loaded(loaded: Any) -> Any:
     """YAML that has the keys of a printed mapping is taken for a copy of it."""
-    loaded = usual(*arguments, **named)
     if isinstance(loaded, dict | list) and _use.get() is not Use.NONE:
         names = loaded if isinstance(loaded, dict) else range(len(loaded))
         for tag in _PRINTED.get(frozenset(map(key_text, names)), ()):
@@ -344,6 +355,8 @@ def _install() -> None:
     _wrap(OmegaConf, "to_yaml", _printing)
     _wrap(OmegaConf, "masked_copy", _masking)
     _wrap(yaml, "load", _loading)
+    _wrap(yaml, "load_all", _loading_all)
+    _wrap(DictConfig, "_set_item_impl", _assigning)
     _wrap(Container, "_resolve_interpolation_from_parse_tree", _interpolating)
     _wrap(Container, "_evaluate_custom_resolver", _calling_resolver)
     _wrap(DictConfig, "keys", _listing)

@@ -14,7 +14,7 @@ from glowcfg.schema.containers import Record
 from glowcfg.schema.definition import REQUIRED, Definition, Place, Scalar, caller
 from glowcfg.schema.frozen import to_omegaconf
 from glowcfg.schema.group import Declared, NoValueError
-from glowcfg.schema.hooks import BUILD_OBSERVERS, OBSERVERS, report_copy, report_read, unobserved
+from glowcfg.schema.hooks import BUILD_OBSERVERS, OBSERVERS, report_copy, report_read, report_text, unobserved
 from glowcfg.schema.pickling import picklable
 from glowcfg.schema.registry import Naming, Registry
 from glowcfg.schema.secrecy import masked
@@ -130,6 +130,7 @@ class Config(Declared):
         return hash(frozenset(self._snapshot.values.items()))
 
     def __repr__(self) -> str:
+        report_text(self)
         with unobserved():
             return f"{type(self).__name__}({_shown_changes(self._snapshot) or ''})"
 

@@ -21,7 +21,7 @@ class Verdict(NamedTuple):
     inert: Reasons
     #: The settings that may or may not have been read, since they were copied out with others.
     undecided: list[str]
-    #: Each key stands for everything under it.
+    #: The keys that the program needs, also to assign to them. Each stands for everything under it.
     read: list[str]
     copied: list[str]
 
@@ -49,11 +49,16 @@ def judge(given: Mapping[str, Origin], ledger: ReadLedger, readings: Mapping[str
             continue
         if key in holders_of_copied or is_under(key, copied):
             undecided.append(key)
+        elif key in ledger.overwritten:
+            inert[key] = {
+                "reason": f"the program overwrote it before reading it ({origin})",
+                "fix": LEAVE_OUT,
+            }
         else:
             nearest = _nearest(key, read)
             fix = f"The nearest key that it read is {nearest}." if nearest else LEAVE_OUT
             inert[key] = {"reason": f"the program never read it ({origin})", "fix": fix}
-    return Verdict(inert, undecided, sorted(read), sorted(copied))
+    return Verdict(inert, undecided, sorted(read | ledger.overwritten), sorted(copied))
 
 
 def work_goes_on() -> bool:

@@ -1,6 +1,6 @@
 """Notes which declared flags a program reads. Each hook takes itself away after the first read."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -13,10 +13,11 @@ from glowcfg.reads.handouts import Handouts
 from glowcfg.reads.ledger import ReadLedger
 from glowcfg.reads.mishaps import Mishaps
 from glowcfg.reads.prerequisites import without_prerequisites
+from glowcfg.reads.printing import is_only_printed
 from glowcfg.reads.verdict import Verdict, announce, answer_for, judge, lineage, work_goes_on
 from glowcfg.schema.containers import Record
 from glowcfg.schema.frozen import FrozenDict
-from glowcfg.schema.hooks import BUILD_OBSERVERS, IS_UNOBSERVED, OBSERVERS, FirstRead
+from glowcfg.schema.hooks import BUILD_OBSERVERS, IS_UNOBSERVED, OBSERVERS, TEXT_OBSERVERS, FirstRead
 from glowcfg.schema.node import key_text
 
 _USERS_KINDS = ("argument", "environment", "flagfile", "file")
@@ -101,7 +102,7 @@ def given_by_user(config: Config, own_folders: Sequence[Path]) -> dict[str, Orig
 class Watch:
     """The hooks are on the classes, so a read from a variation of the configuration counts too."""
 
-    def __init__(self, config: Config, ledger: ReadLedger, given: Iterable[str] = ()) -> None:
+    def __init__(self, config: Config, ledger: ReadLedger, given: Mapping[str, Origin] | None = None) -> None:
         self.config, self.ledger = config, ledger
         #: The groups of each class, by their keys.
         self._holders: dict[type, dict[str, object]] = {}
@@ -109,13 +110,15 @@ class Watch:
         self._mappings: list[FrozenDict] = []
         #: The flags whose keys are watched one by one, so that handing one out is no read.
         self._opened: set[str] = set()
-        self._open_mappings({outer for key in given for outer in lineage(key)[:-1]})
+        self._open_mappings(given or {})
         self._find_groups(config, type(config).__record__, "")
         OBSERVERS.append(self._observe)
+        TEXT_OBSERVERS.append(self._on_text)
         BUILD_OBSERVERS.append(self._on_variation)
 
     def stop(self) -> None:
         OBSERVERS.remove(self._observe)
+        TEXT_OBSERVERS.remove(self._on_text)
         BUILD_OBSERVERS.remove(self._on_variation)
         for hook in self._hooks:
             hook.remove()
@@ -148,6 +151,10 @@ class Watch:
             else:
                 self._note(whole)
 
+    def _on_text(self, holder: object) -> None:
+        if type(holder) in self._holders and not IS_UNOBSERVED.get() and not is_only_printed():
+            self._observe(holder, "", True)
+
     def _on_variation(self, config: Config) -> None:
         """set_flags, a reload or `replace` may make mappings that nobody watches, and new interpolations."""
         if type(config) is not type(self.config):
@@ -170,15 +177,21 @@ class Watch:
         holders = self._holders.get(type(holder), {})
         return [prefix for prefix, known in holders.items() if known is holder] or list(holders)
 
-    def _open_mappings(self, keys: set[str]) -> None:
-        """Watches the mappings at these keys, which hold the user's settings."""
-        snapshot = snapshot_of(self.config)
-        for key in sorted(keys, key=len):
+    def _open_mappings(self, given: Mapping[str, Origin]) -> None:
+        """Watches the mappings that hold the user's settings.
+
+        One that the user made may act just by being there, so it is read as one value.
+        """
+        snapshot, sources = snapshot_of(self.config), {origin.source for origin in given.values()}
+        for key in sorted({outer for inner in given for outer in lineage(inner)[:-1]}, key=len):
             flag = snapshot.registry.holder_of(key)
             is_reached = flag.key == key or key.rpartition(".")[0] in self._opened
             if flag.key not in snapshot.values or not is_reached or not isinstance(flag.default, dict):
                 continue
-            if type(mapping := snapshot.lookup(key)[1]) is FrozenDict:
+            part, mapping = snapshot.lookup(key)
+            makers = [it.origin for it in snapshot.history(part, mapping) if isinstance(it.value, dict)]
+            is_programs = any(it.kind != "argument" and it.source not in sources for it in makers)
+            if type(mapping) is FrozenDict and is_programs:
                 self._opened.add(key)
                 self._mappings.append(mapping)
                 _WatchedDict.capture(mapping, self._reader_of(key))
@@ -210,6 +223,11 @@ class _WatchedDict(FrozenDict):
 
     __slots__ = ()
     readers: dict[int, Callable[[object], None]] = {}  # noqa: RUF012
+
+    def __repr__(self) -> str:
+        if (note := self.readers.get(id(self))) and not IS_UNOBSERVED.get() and not is_only_printed():
+            note(_EVERY_KEY)
+        return super().__repr__()
 
     @classmethod
     def capture(cls, mapping: FrozenDict, note: Callable[[object], None]) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 from glowcfg.schema import words
 from glowcfg.schema.definition import MASK, Definition, FlagType, Scalar
 from glowcfg.schema.frozen import FrozenList, frozen_subclass, plain_class_of
-from glowcfg.schema.hooks import peek
+from glowcfg.schema.hooks import peek, report_text
 from glowcfg.schema.node import Style, TreeNode, fields_of, is_position, key_text
 from glowcfg.schema.scalars import AnyScalar, Boolean, Choice, Double, Integer, String
 
@@ -207,6 +207,7 @@ class Record(Container):
 
 def describe(holder: object, names: Iterable[str], secrets: frozenset[str]) -> str:
     """The repr of a group or a record."""
+    report_text(holder)
     shown = []
     for name in names:
         with suppress(AttributeError):  # it has no value

@@ -7,6 +7,8 @@ from typing import Any
 
 #: Each is told of a holder, a key within it, and whether all under that key was copied out and not just read.
 OBSERVERS: list[Callable[[object, str, bool], None]] = []
+#: Each is told of a holder whose values are being made into text.
+TEXT_OBSERVERS: list[Callable[[object], None]] = []
 #: Each is told of every new configuration.
 BUILD_OBSERVERS: list[Callable[[Any], None]] = []
 IS_UNOBSERVED = ContextVar("glowcfg is unobserved", default=False)
@@ -30,6 +32,11 @@ def report_read(holder: object, key: str) -> None:
 def report_copy(holder: object, key: str = "") -> None:
     for observer in OBSERVERS:
         observer(holder, key, True)
+
+
+def report_text(holder: object) -> None:
+    for observer in TEXT_OBSERVERS:
+        observer(holder)
 
 
 class FirstRead:

@@ -205,6 +205,9 @@ def test_a_read_counts_wherever_it_happens(project, program):
         "system('env')",
         "print(hash(str(cfg)))",
         "print(cfg.trainer)",
+        "hydra.compose('config', overrides=sys.argv[1:]).trainer.layer1",
+        "import yaml\nlist(yaml.safe_load_all(OmegaConf.to_yaml(cfg)))",
+        "import hashlib\nhashlib.md5(OmegaConf.to_yaml(cfg).encode())",
         "OmegaConf.from_cli()",
         "ends = os.pipe()\nif not os.fork():\n    os.close(ends[1])\n    os._exit(len(os.read(ends[0], 1)))",
         "os.system('git --version; cat out/.h*/c*')",
@@ -244,6 +247,49 @@ cfg.trainer.max_epochs"""
     write_program(project, body, before="import ctypes.util, logging", config=config)
     done = run(project, "+max_epochs=3", "--strict")
     assert done.status == 2 and "max_epochs did nothing" in done.err
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        'log.info(f"Config: {cfg}")',
+        'log.info(f"Config of {os.getpid()}: {cfg}")',
+        'log.info(\n    f"Config: {cfg}"\n)',
+        'log.info(\n    "Config:\\n%s",\n    OmegaConf.to_yaml(cfg),\n)',
+        'log.info(\n    f"Config:\\n"\n    f"{OmegaConf.to_yaml(cfg)}"\n)',
+    ],
+)
+def test_logging_the_config_is_no_read_however_it_is_written(project, body):
+    write_program(project, body, before="import logging\nlog = logging.getLogger(__name__)")
+    done = run(project, "+max_epochs=3", "--strict")
+    assert done.status == 2 and "max_epochs did nothing" in done.err
+
+
+def test_overrides_that_were_composed_before_main_are_undecided(project):
+    before = """with hydra.initialize("conf", version_base=None):
+    early = hydra.compose("config", overrides=sys.argv[1:])"""
+    write_program(project, "print(early.lr)", before=before)
+    done = run(project, "lr=2", "--strict")
+    assert (done.status, done.out) == (0, "2\n") and "cannot tell whether the program read lr" in done.err
+
+
+@pytest.mark.parametrize("setting", ["+stop.patience=3", "stop={patience:3}", "+experiment=stop"])
+@pytest.mark.parametrize("test", ["cfg.stop is not None", "bool(cfg.get('stop'))"])
+def test_a_mapping_in_the_place_of_a_null_may_act_by_being_there(project, setting, test):
+    write_program(project, f"print({test})", config="stop: null\n" + CONFIG)
+    project.write({"conf/experiment/stop.yaml": "# @package _global_\nstop: {patience: 3}\n"})
+    done = run(project, setting, "trainer={layer1:2}")
+    assert (done.out, re.findall(r"(\S+) did nothing", done.err)) == ("True\n", ["trainer.layer1"])
+
+
+def test_a_value_that_is_overwritten_before_it_is_read_did_nothing(project):
+    body = "cfg.lr = 0.5\ncfg.trainer.layer1 += 1\ncfg.new = 1\nprint(cfg.lr, cfg.new)"
+    write_program(project, body)
+    done = run(project, "lr=1", "trainer.layer1=2", "+new=0", "--out", "kept")
+    report = project.record("kept")["report"]
+    assert (done.out, report["inert_flags"]) == ("0.5 1\n", ["lr"])
+    assert "overwrote it before reading it (command line lr=1)" in done.err
+    assert "lr" in report["read"]  # or `flags --unread` would offer it for deletion
 
 
 def test_only_the_first_process_of_a_distributed_run_speaks(project, monkeypatch):

@@ -1,12 +1,15 @@
 """Random programs read a DictConfig in random ways. Nothing that one of them saw may be blamed."""
 
 import copy
+import hashlib
 import io
+import logging
 import multiprocessing
 import os
 import pickle
 import random
 import re
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from multiprocessing.reduction import ForkingPickler
@@ -242,6 +245,66 @@ def test_a_part_that_was_printed_and_loaded_holds_what_it_refers_to():
     assert (list(verdict.inert), verdict.undecided) == (["extra"], ["lr", "model.depth"])
     verdict, _ = verdict_after(lambda config: printed(config.model), DATA, GIVEN)
     assert list(verdict.inert) == GIVEN
+
+
+def logged_by_line(config):
+    text = OmegaConf.to_yaml(config)
+    text = "Config:\n" + text.strip()
+    for line in text.splitlines():
+        logging.getLogger(__name__).info(line)
+
+
+def as_text(config):
+    return OmegaConf.to_yaml(config) if config else ""
+
+
+def kept_in_a_global(config):
+    global kept
+    kept = as_text(config)
+
+
+def printed_and_hashed(config):
+    text = OmegaConf.to_yaml(config)
+    print(text)
+    return hashlib.md5(f"v1 {text}".encode())
+
+
+@pytest.mark.parametrize(
+    ("program", "is_printed"),
+    [
+        (logged_by_line, True),
+        (lambda config: print("Config: " + OmegaConf.to_yaml(config), file=sys.stderr), True),
+        (lambda config: sys.stdout.write(f"{len(GIVEN)} of {config}"), True),
+        (lambda config: OmegaConf.save(config, sys.stdout), True),
+        (printed_and_hashed, False),
+        (lambda config: print(as_text(config), end=""), True),
+        (lambda config: as_text(config).splitlines()[0] == "lr: 0.1", False),
+        (kept_in_a_global, False),
+        (lambda config: print("depth: 2" in OmegaConf.to_yaml(config)), False),
+        (lambda config: eval("OmegaConf.to_yaml(config)"), False),
+    ],
+)
+def test_text_is_a_copy_unless_it_is_only_printed(program, is_printed):
+    verdict, _ = verdict_after(program, DATA, GIVEN)
+    assert (list(verdict.inert), verdict.undecided) == ((GIVEN, []) if is_printed else ([], GIVEN))
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_a_worker_that_cannot_report_leaves_everything_undecided(method, monkeypatch, tmp_path):
+    monkeypatch.setenv("TMPDIR", str(tmp_path / "absent"))
+    verdict, _ = verdict_after(in_worker(method), DATA, GIVEN)
+    assert (verdict.inert, verdict.undecided) == ({}, GIVEN)
+    assert list(verdict_after(lambda config: None, DATA, GIVEN)[0].inert) == GIVEN
+
+
+def test_overwriting_a_copy_leaves_the_original_to_be_read():
+    def program(config):
+        other = copy.deepcopy(config)
+        other.lr = other.extra = 5
+        return other.extra, config.model.rate
+
+    verdict, seen = verdict_after(program, DATA, GIVEN)
+    assert (seen, list(verdict.inert)) == ((5, 0.1), ["model.depth", "extra"])
 
 
 @pytest.mark.parametrize("value", [1, None, {}, [], {"level": 1}])

@@ -49,7 +49,7 @@ class Job(Config):
     limits: Limits
     mode: str = "safe"
     epochs: int = 1
-    trainer: Any = flag({"max_epochs": 10, "optim": {"lr": 0.1}}, "Any subtree.")
+    trainer: Any = flag({"max_epochs": 10, "optim": {"lr": 0.1}, "stop": None}, "Any subtree.")
 
 
 def verdict_of(program, *settings, strict=False):
@@ -105,6 +105,10 @@ WAYS = [
     (lambda it: json.dumps(it.trainer), ["trainer.max_epochs", "trainer.optim.lr"]),
     (lambda it: it.to_omegaconf("trainer.optim"), ["trainer.optim.lr"]),
     (lambda it: in_a_fork(lambda: it.log.level), ["log.level"]),
+    (lambda it: f"out/{it.db}", ["db.host", "db.url", "mode"]),
+    (lambda it: f"out/{it.log}", ["log.level"]),
+    (lambda it: f"out/{it.trainer.optim}", ["trainer.optim.lr"]),
+    (lambda it: print(f"{it} with {it.trainer}"), []),
     (lambda it: print(it, it.db, it.log, it.trainer), []),
 ]
 GIVEN = {
@@ -132,9 +136,19 @@ def test_no_setting_that_was_read_is_blamed_and_the_others_are(seed):
     assert GIVEN.keys() - read - {"replica.host"} <= verdict.inert.keys()
 
 
-def test_a_whole_copy_leaves_it_open():
-    verdict = verdict_of(lambda it: it.to_dict(), "epochs=2")
+@pytest.mark.parametrize("program", [Job.to_dict, lambda it: hash(str(it))])
+def test_a_whole_copy_leaves_it_open(program):
+    verdict = verdict_of(program, "epochs=2")
     assert (verdict.inert, verdict.undecided) == ({}, ["epochs"])
+
+
+@pytest.mark.parametrize("setting", ["trainer.stop={patience:3}", "+trainer.new.patience=3"])
+def test_a_mapping_that_the_user_made_may_act_by_being_there(setting):
+    verdict = verdict_of(
+        lambda it: (it.trainer.stop is None, "new" in it.trainer, it.trainer.optim is None),
+        *(setting, "trainer.optim.lr=2"),
+    )
+    assert list(verdict.inert) == ["trainer.optim.lr"]
 
 
 def test_what_a_preset_or_the_programs_own_file_sets_is_not_blamed(tmp_path):
