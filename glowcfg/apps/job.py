@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from hydra.core.hydra_config import HydraConfig
-from omegaconf import DictConfig, OmegaConf, flag_override
+from omegaconf import DictConfig, Node, OmegaConf, flag_override
 from omegaconf.errors import OmegaConfBaseException
 
 from glowcfg.apps.answers import Answers
-from glowcfg.apps.nodes import content_of, members_of, name_of
+from glowcfg.apps.nodes import content_of, members_of, name_of, reorder
 from glowcfg.apps.run_record import RunResult
 from glowcfg.apps.tags import Tag, tag_as_copy
 from glowcfg.apps.tracing import as_written, trace_of_job
@@ -21,6 +21,7 @@ from glowcfg.composition.tree import Version
 from glowcfg.errors import SettingsError
 from glowcfg.experiments.changes import dotted, origins_in
 from glowcfg.experiments.references import names_behind, texts_in
+from glowcfg.experiments.stored_tree import restored
 from glowcfg.experiments.trials.jobs import Edit
 from glowcfg.files import replacing
 from glowcfg.origin import Origin
@@ -157,6 +158,9 @@ def overrides_of(config: DictConfig) -> list[str]:
 def apply_edits(config: DictConfig, edits: Sequence[Edit]) -> None:
     """By force, though a dataclass still converts and checks a field's value."""
     for edit in edits:
+        if edit.order:
+            _reorder(config, edit.path, edit.order)
+            continue
         try:
             _apply(config, edit.path, edit)
         except (OmegaConfBaseException, LookupError, TypeError) as error:
@@ -164,11 +168,18 @@ def apply_edits(config: DictConfig, edits: Sequence[Edit]) -> None:
             raise SettingsError(f"the program's config cannot take {key}: {reason}") from None
 
 
+def _reorder(holder: Node, path: Sequence[str | int], order: Sequence[str]) -> None:
+    if not path:
+        reorder(holder, order)
+    elif (member := members_of(holder).get(name_of(path[0]))) is not None:
+        _reorder(member, path[1:], order)
+
+
 def _apply(holder: Any, path: Sequence[str | int], edit: Edit) -> None:
     step, member = path[0], members_of(holder).get(name_of(path[0]))
     with flag_override(holder, ["struct", "readonly"], False):
         if len(path) == 1 and not edit.removes:
-            holder[step] = edit.value
+            holder[step] = restored(edit.value, edit.not_text or {})
         elif len(path) == 1 and member is not None:
             del holder[step]
         elif member is not None and isinstance(content_of(member), dict | list):

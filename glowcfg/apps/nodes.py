@@ -1,7 +1,7 @@
 """Looks into OmegaConf's nodes directly. That is quick, resolves nothing, and is no read."""
 
 import inspect
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from enum import Enum
 from typing import Any
 
@@ -40,6 +40,16 @@ def members_of(node: Node) -> dict[str, Node]:
     if isinstance(content, list | tuple):
         return {str(position): item for position, item in enumerate(content)}
     return {"": content} if isinstance(content, Node) else {}  # a union holds one node
+
+
+def reorder(mapping: Node, names: Sequence[str]) -> None:
+    """Those members take each other's places, so that they stand in that order. Any others stay."""
+    content = content_of(mapping)
+    if isinstance(content, dict):
+        keys = {name_of(key): key for key in content}
+        waiting = iter([keys[name] for name in names if name in keys])
+        for key in [next(waiting) if name in names else key for name, key in keys.items()]:
+            content[key] = content.pop(key)
 
 
 def walk(node: Node) -> Iterator[Node]:

@@ -49,11 +49,13 @@ def prepare_record(folder: Path, script: Script) -> None:
 
 def write_record(folder: Path, script: Script, result: RunResult) -> None:
     from glowcfg.experiments.records.record_file import RECORD, RECORD_FILE
-    from glowcfg.experiments.records.recording import new_record, report_of
+    from glowcfg.experiments.records.recording import new_record, report_of, set_records_aside
 
     record = new_record(
         script.name, result.command, result.config, result.arguments, result.config_name, script.path
     )
     ending = {"status": result.status, "metrics": result.metrics}
     record = replace(record, answers=dict(result.answers), report=report_of(result.verdict), result=ending)
+    if result.command != "multirun":  # which made room before its first job
+        set_records_aside(folder)
     RECORD.write(folder / RECORD_FILE, record)

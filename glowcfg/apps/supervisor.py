@@ -70,6 +70,11 @@ class Supervisor(MainObserver):
     def composed_sweep(self, config: DictConfig) -> None:
         self.is_sweep, self._sweep = True, (config, ReadLedger())
         track(config, self._sweep[1])
+        if self.out:
+            # Late, since most runs leave no record.
+            from glowcfg.experiments.records.recording import set_records_aside
+
+            set_records_aside(self.out, with_jobs=True)
 
     def composed_job(self, config: DictConfig) -> None:
         try:

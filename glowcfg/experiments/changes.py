@@ -1,10 +1,10 @@
 """The differences between two trees of plain values, and the trees that lie between them."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from math import isfinite
 from typing import Any, NamedTuple
 
 from glowcfg.composition.tree import REMOVED, Version, last_write
+from glowcfg.experiments.stored_tree import not_text_in
 from glowcfg.experiments.trials.jobs import Edit
 from glowcfg.origin import Origin
 from glowcfg.output.table import is_same
@@ -26,7 +26,9 @@ class Change(NamedTuple):
 
     @property
     def edit(self) -> Edit:
-        return Edit(self.steps, removes=True) if self.after is REMOVED else Edit(self.steps, self.after)
+        if self.after is REMOVED:
+            return Edit(self.steps, removes=True)
+        return Edit(self.steps, self.after, not_text=not_text_in(self.after))
 
 
 def dotted(steps: Steps) -> str:
@@ -34,8 +36,8 @@ def dotted(steps: Steps) -> str:
 
 
 def changes_between(before: Any, after: Any, steps: Steps = (), *, by_leaf: bool = False) -> Iterator[Change]:
-    """A list is one value. So is a mapping that only `after` has, unless `by_leaf`."""
-    if by_leaf and before is REMOVED and isinstance(after, dict) and after:
+    """A list is one value. So is a mapping where `before` has nothing or null, unless `by_leaf`."""
+    if by_leaf and (before is REMOVED or before is None) and isinstance(after, dict) and after:
         before = {}
     if isinstance(before, dict) and isinstance(after, dict):
         for key in {**after, **before}:
@@ -43,6 +45,18 @@ def changes_between(before: Any, after: Any, steps: Steps = (), *, by_leaf: bool
             yield from changes_between(*pair, (*steps, key), by_leaf=by_leaf)
     elif not is_same(before, after):
         yield Change(steps, before, after)
+
+
+def reorderings(before: Any, after: Any, steps: Steps = ()) -> Iterator[Edit]:
+    """What gives each mapping the order of `after`, once the changes between the two are made."""
+    if isinstance(before, dict) and isinstance(after, dict):
+        if [key for key in {**before, **after} if key in after] != list(after):
+            yield Edit(steps, order=[*map(key_text, after)])
+        for key in (key for key in after if key in before):
+            yield from reorderings(before[key], after[key], (*steps, key))
+    elif isinstance(before, list) and is_same(before, after):
+        for position, pair in enumerate(zip(before, after, strict=True)):
+            yield from reorderings(*pair, (*steps, position))
 
 
 def with_changes(tree: Mapping[Any, Any], changes: Iterable[Change]) -> dict[Any, Any]:
@@ -72,13 +86,3 @@ def leaves_in(node: Version, steps: Steps = ()) -> Iterator[tuple[Steps, Version
 
 def origins_in(node: Version) -> dict[Steps, Origin]:
     return {steps: last_write(leaf).origin for steps, leaf in leaves_in(node)}
-
-
-def as_stored(value: Any) -> Any:
-    """As JSON holds it."""
-    if isinstance(value, dict):
-        return {key_text(key): as_stored(member) for key, member in value.items()}
-    if isinstance(value, list | tuple):
-        return [as_stored(item) for item in value]
-    is_plain = isinstance(value, str | int | None) or (isinstance(value, float) and isfinite(value))
-    return value if is_plain else str(value)

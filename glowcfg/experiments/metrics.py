@@ -1,6 +1,7 @@
 """What a program's `main` returns, as columns, and which of them the user wants low or high."""
 
 import math
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -76,6 +77,8 @@ def _plain(value: object, secrets: Sequence[str], depth: int = 0) -> object:
     value = _unwrapped(value)
     if isinstance(value, float):
         return float(value) if math.isfinite(value) else str(float(value))  # JSON has no NaN
+    if isinstance(value, int) and abs(value) > sys.float_info.max:
+        return "inf" if value > 0 else "-inf"
     if value is None or isinstance(value, int):
         return value
     if isinstance(value, str):

@@ -10,12 +10,13 @@ from typing import Any, NamedTuple
 
 from glowcfg.composition.tree import REMOVED
 from glowcfg.errors import SettingsError
-from glowcfg.experiments.changes import Change, as_stored, changes_between, origins_in, with_changes
+from glowcfg.experiments.changes import Change, changes_between, origins_in, reorderings, with_changes
 from glowcfg.experiments.masking import VARIABLE_READ, masked_tree, secrets_of_tree, variables_read_by
 from glowcfg.experiments.metrics import flattened
 from glowcfg.experiments.records.record_file import RECORD, RECORD_FILE, RunRecord, compose_recorded
 from glowcfg.experiments.records.recorded_tree import RecordedTree, tree_of
-from glowcfg.experiments.records.recording import report_of, will_record
+from glowcfg.experiments.records.recording import report_of, set_records_aside, will_record
+from glowcfg.experiments.stored_tree import as_stored, not_text_in
 from glowcfg.experiments.trials.jobs import take_outcome
 from glowcfg.experiments.trials.process import ending_on_signals
 from glowcfg.experiments.trials.programs import App, TrialOrder, overrides_in
@@ -73,6 +74,7 @@ def replay_program(app: App, request: Request, path: Path, out: Path | None, out
     report = (not status and outcome.report) or report_of(None)
     now = replace(replica.record, report=report, result=result, answers=outcome.more.get("answers", {}))
     if out:
+        set_records_aside(out)
         RECORD.write(out / RECORD_FILE, now)
     differences = _unlike(_results(then), _results(now), only_shared=False)
     return Rerun(
@@ -101,8 +103,10 @@ def _of_hydra(app: App, request: Request, record: RunRecord, path: Path) -> _Rep
     composed = tree_of(root)
     # The line's own settings stand, also where they only say what the files do.
     own = list(changes_between(tree_of(recorded.composed()[1]), composed)) if request.words else []
-    typed = [steps for steps, origin in origins_in(root).items() if origin.kind == "argument"]
-    own += [Change(steps, REMOVED, _at(composed, steps)) for steps in typed]
+    chosen = {override.lstrip("+") for override in overrides_in(request.words)}
+    for steps, origin in origins_in(root).items():
+        if origin.kind == "argument" or origin.source in chosen:
+            own.append(Change(steps, REMOVED, _at(composed, steps)))
     values = recorded.with_secrets(with_changes(recorded.values_like(composed), own), root)
     recorded.refuse_code(values, composed)
 
@@ -118,12 +122,14 @@ def _of_hydra(app: App, request: Request, record: RunRecord, path: Path) -> _Rep
             "secret or name code. It gives today's value."
         )
     edits = [change.edit for change in changes_between(composed, _reading_recorded(values, known))]
+    edits += reorderings(composed, values)
     naming = [f"--config-name={recorded.config_name}"] if recorded.config_name else []
     again = app.record("replay", app.composer.defaults(), overrides_in(words), request)
     origins = record.origins | {".".join(map(str, it.steps)): "the replay's command line" for it in own}
     again = replace(
         again,
         config=masked_tree(as_stored(values)),
+        not_text=not_text_in(values),
         origins=origins,
         config_name=recorded.config_name,
         environment=variables_read_by(as_stored(values)) | known,

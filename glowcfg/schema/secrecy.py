@@ -13,9 +13,13 @@ _SERVICE = (
     "api|access|auth|secret|private|license|encryption|signing|master|account|app|client|subscription"
     "|aws|azure|hf|wandb|comet|neptune|openai|anthropic"
 )
+_ACCOUNT = (
+    "db|database|sql|mysql|pg|postgres|mongo|redis|smtp|mail|email|ftp|ssh|ldap|http|proxy|server"
+    "|user|admin|root|auth|login|account"
+)
 _SECRET_WORD = (
     r"(?:passw(?:or)?d|passphrase|apikey|(?<![a-z])(?:secret|credential|pwd|authorization|webhook(?:_url)?"
-    rf"|(?:{_SERVICE})[_.]key|(?:db|smtp|mail|ftp|user|admin|redis|mysql|pg|proxy)[_.](?:pass|pw)))s?"
+    rf"|(?:{_SERVICE})[_.]key|(?:{_ACCOUNT})[_.](?:pass|pw)))s?"
 )
 _ENDS_AS_SECRET = rf"{_SECRET_WORD}\d*$"
 #: Such as `db_password_prod`, or anything under `secrets`.

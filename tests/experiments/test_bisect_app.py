@@ -38,7 +38,7 @@ def test_a_pair_of_which_one_comes_with_an_option(app, kind):
 def test_a_good_record_finds_what_was_edited_in_a_file_since(app, kind):
     write_program(kind)
     assert app("run", "--out", "good", "model=deep", "lr=0.5").status == 0
-    Path("conf/model/deep.yaml").write_text("depth: 9\nwidth: 999\n")
+    Path("conf/model/deep.yaml").write_text("\nwidth: 999\ndepth: 9\n")
     found = app("bisect", "model=deep", "--good", "good", JSON).json
     assert found["culprits"] == ["model.width"] and "deep.yaml:2" in found["settings"][0]["origin"]
     assert sorted(found["trials"][0]["settings"]) == ["lr=0.1", "model.width=999"]
@@ -91,6 +91,46 @@ def test_the_line_of_a_hydra_experiment(app):
     Path("conf/experiment/big.yaml").write_text("# @package _global_\nseed: 1\nmodel:\n  width: 512\n")
     [culprit] = app("bisect", big, JSON).json["settings"]
     assert culprit["setting"] == "model.width=512" and "big.yaml:4" in culprit["origin"]
+
+
+@pytest.mark.large
+@uses_hydra_main
+def test_a_mapping_that_replaces_a_null_is_searched_by_its_lines(app):
+    big = write_program("hydra")
+    config = Path("conf/config.yaml")
+    config.write_text(config.read_text().replace("extra: {}", "extra: null"))
+    Path("conf/experiment/big.yaml").write_text("# @package _global_\nextra:\n  a: 1\n  b: 2\n  c: 3\n")
+    Path("work.py").write_text(
+        "def work(it):\n    assert not (it.extra and it.extra.get('b') and it.extra.c)\n"
+    )
+    found = app("bisect", big, JSON).json
+    assert found["culprits"] == ["extra.b", "extra.c"] and "big.yaml:4" in found["settings"][0]["origin"]
+    assert [it.partition(" may only")[0] for it in found["remarks"]] == ["extra.c=3"]
+
+
+@pytest.mark.large
+@uses_hydra_main
+def test_an_experiment_is_named_too_if_its_setting_for_hydra_is_needed(app):
+    big = write_program("hydra")
+    Path("conf/experiment/big.yaml").write_text(
+        "# @package _global_\nseed: 1\nlr: 1\nhydra: {job: {chdir: true}}\n"
+    )
+    Path("work.py").write_text("def work(config):\n    config.seed and open('work.py')\n")
+    found = app("bisect", big, JSON).json
+    assert found["culprits"] == ["experiment", "seed"] and "Hydra's own settings" in found["remarks"][0]
+
+
+@pytest.mark.large
+@uses_hydra_main
+def test_a_good_record_finds_keys_that_have_changed_places(app):
+    write_program("hydra")
+    Path("work.py").write_text("def work(config):\n    assert list(config.model) == ['width', 'depth']\n")
+    app("run", "--out", "good")
+    Path("conf/model/small.yaml").write_text("depth: 2\nwidth: 8\n")
+    found = app("bisect", "lr=1", "--good", "good", JSON).json
+    assert found["settings"] == [
+        {"setting": "the order of the keys in model", "origin": "it was width, depth"}
+    ]
 
 
 def test_the_blame_falls_on_the_variable_that_an_interpolation_reads_and_no_secret_is_shown(app, declared):

@@ -67,6 +67,16 @@ def test_a_secret_among_the_words_reaches_the_program_and_no_report(run):
     assert "hunter2" not in found.out + found.err
 
 
+def test_the_copies_of_a_flagfile_keep_no_secret(run):
+    Path("login").write_text('#!/bin/sh\n! { grep -q hunter2 "${1#*=}" && grep -q bad "${1#*=}"; }\n')
+    Path("login").chmod(0o755)
+    Path("a.flags").write_text("--auth_pass=hunter2\n--fine\n--bad\n")
+    found = run("bisect", "--command", "./login", "--format=json", "--", "--flagfile=a.flags").json
+    assert found["culprits"] == ["--auth_pass=********", "--bad"]
+    kept = [path.read_text() for path in Path(found["folder"]).rglob("*") if path.is_file()]
+    assert "--auth_pass=********\n--fine\n--bad\n" in kept and "hunter2" not in "".join(kept)
+
+
 @pytest.mark.parametrize("name", ["joblib", pytest.param("submitit_local", marks=pytest.mark.large)])
 def test_the_runs_go_to_the_launcher(bisect, name):
     """The fault shows only in a launcher's job, as one on a cluster's node would."""

@@ -114,6 +114,26 @@ def test_no_secret_is_on_disk_or_in_arguments_and_no_point_outlives_a_stopped_sw
         assert not alive("runs") and not list(Path().glob("multirun/*/.jobs*"))
 
 
+@pytest.mark.large
+def test_joblibs_workers_end_with_a_sweep_that_is_killed(declared):
+    command = [*declared, "-m", "act=hang", "lr=1,2", "hydra/launcher=joblib", "hydra.launcher.n_jobs=2"]
+    with subprocess.Popen(command) as sweep:
+        try:
+            wait_until(lambda: runs() == 2)
+            children = Path(f"/proc/{sweep.pid}/task").glob("*/children")
+            Path("workers").write_text(" ".join(path.read_text() for path in children))
+            assert len(alive("workers")) >= 2
+        finally:
+            sweep.kill()
+    wait_until(lambda: not alive("workers"), seconds=20)
+
+
+def test_a_metric_that_no_float_can_hold_is_infinite(declared):
+    Path("work.py").write_text("def work(config):\n    return {'count': 10**400 * config.seed}\n")
+    rows = rows_of(declared, "seed=-1,0,1", "--minimize=count")
+    assert [row["metrics"]["count"] for row in rows] == ["-inf", 0, "inf"]
+
+
 def test_a_secret_of_0_leaves_the_output_whole_and_a_comma_in_one_does_not_sweep(declared):
     Path("work.py").write_text("def work(config):\n    print('loss 0.1234, 0 and', len(config.token))\n")
     assert [row["output"] for row in rows_of(declared, "token=ab,cd")] == ["loss 0.1234, 0 and 5"]
@@ -189,9 +209,23 @@ def test_tuning_writes_a_preset_that_gives_the_best_result_again(app, kind):
 def test_a_tuned_preset_keeps_another_preset_and_says_what_overrules_it(app, declared, preset):
     Path("conf/preset/slow.yaml").write_text("model: {depth: 4}\n")
     tuned = app("tune", preset, "lr=1,2", "--minimize=loss", JSON, FLAGS_lr="5")
-    assert "lr is not as in the best trial, since environment FLAGS_lr" in tuned.err
-    values = app("config", *tuned.json["usage"], JSON).json
+    assert "FLAGS_lr" in tuned.err and "overrules the preset" in tuned.err
+    values = app("config", *tuned.json["usage"], JSON, FLAGS_lr="5").json
     assert (values["lr"], values["model"]["depth"]) == (1, 4)
+
+
+@pytest.mark.large
+@uses_hydra_main
+def test_a_tuned_preset_comes_after_one_that_a_hydra_program_has_and_idle_ranges_are_named(app):
+    write_program("hydra")
+    Path("conf/preset").mkdir()
+    Path("conf/preset/base.yaml").write_text("# @package _global_\nmodel: {depth: 3}\n")
+    config = Path("conf/config.yaml")
+    config.write_text(config.read_text().replace("  - _self_", "  - preset: base\n  - _self_"))
+    tuned = app("tune", "lr=1,2", "dead=1,2", "--minimize=loss", JSON)
+    assert "dead did nothing in any trial" in tuned.err and "lr did" not in tuned.err
+    values = app("config", *tuned.json["usage"], JSON).json
+    assert (values["lr"], values["model"]["depth"]) == (1, 3) and "preset" in tuned.json["usage"][-1]
 
 
 @pytest.mark.large

@@ -84,6 +84,52 @@ def test_a_hydra_program_replays_without_its_option_and_with_its_variables(app):
     assert "seed._target_ names code, os.system" in app("replay", "first").err
 
 
+@uses_hydra_main
+def test_a_hydra_replay_has_the_recorded_types_and_order_of_keys(app):
+    write_program("hydra")
+    Path("work.py").write_text("def work(config):\n    print(config.model, config.extra)\n")
+    extra = "+extra={weights:{0:1.0,1:5.0},names:[{2:a}],word:'nan',limit:inf}"
+    first = app("run", "--out", "first", extra)
+    assert "{0: 1.0, 1: 5.0}, 'names': [{2: 'a'}], 'word': 'nan', 'limit': inf" in first.out
+    Path("conf/model/small.yaml").write_text("depth: 2\nwidth: 8\n")
+    assert app("replay", "first", "--out", "again").out == first.out
+    assert read("again/record.json")["not_text"] == read("first/record.json")["not_text"]
+
+
+@uses_hydra_main
+def test_an_option_on_a_replays_line_beats_the_record_with_a_value_that_the_files_have_too(app):
+    write_program("hydra")
+    Path("conf/experiment/usual.yaml").write_text("# @package _global_\nlr: 0.1\n")
+    app("run", "--out", "first", "lr=0.9", "seed=3")
+    app("replay", "first", "+experiment=usual", "--out", "again")
+    values = read("again/record.json")["config"]
+    assert (values["lr"], values["seed"]) == (0.1, 3)
+
+
+def test_a_replayed_flag_still_follows_the_one_that_it_interpolates(app, declared):
+    app("run", "--out", "first", "seed=2", "model.depth=${seed}")
+    assert "did nothing" not in app("replay", "first").err
+    app("replay", "first", "seed=3", "--out", "again")
+    assert read("again/record.json")["config"]["model"]["depth"] == 3
+    edit("first/record.json", lambda record: record["links"].update({"model.depth": "${oc.env:DEPTH}"}))
+    assert app("replay", "first", "--format=json", DEPTH="4").json["identical"]
+
+
+def test_a_second_run_keeps_the_record_of_the_first(app, declared):
+    app("run", "--out", "kept", "lr=1")
+    assert "is now in" in app("run", "--out", "kept", "lr=2").err
+    assert [read(f"{it}/record.json")["config"]["lr"] for it in ("kept/earlier", "kept")] == [1, 2]
+
+
+@uses_hydra_main
+def test_a_second_hydra_sweep_leaves_no_job_of_the_first_among_its_own(app):
+    write_program("hydra")
+    app("run", "--out", "kept", "-m", "lr=1,2")
+    app("run", "--out", "kept", "-m", "lr=3")
+    found = {str(it.parent): read(it)["config"]["lr"] for it in Path("kept").rglob("[0-9]/record.json")}
+    assert found == {"kept/0": 3, "kept/earlier/0": 1, "kept/earlier/1": 2}
+
+
 @pytest.mark.parametrize(
     "change",
     [

@@ -144,5 +144,5 @@ def _outcome_of(script: Script, result: RunResult) -> TrialReport:
     )
 
     record = record_of(script.name, "run", result.config)
-    report, more = report_of(result.verdict), {"answers": dict(result.answers)}
+    report, more = report_of(result.verdict), {"answers": dict(result.answers), "not_text": record.not_text}
     return TrialReport(result.metrics, report, record.config, record.origins, more=more)

@@ -3,12 +3,14 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 from glowcfg.errors import SettingsError
 from glowcfg.experiments.bisecting.lines import Term
 from glowcfg.limits import MAX_DEPTH
+from glowcfg.schema.secrecy import masked
 from glowcfg.sources.gflags import MAX_LINES
 from glowcfg.sources.text_file import read_bytes
 
@@ -38,15 +40,22 @@ Part: TypeAlias = Term | Flagfile | str
 class Arguments:
     def __init__(self, words: Sequence[str]) -> None:
         self._lines_read = 0
+        self._copies: list[Path] = []
         self._parts = [part for term in _grouped(words) for part in self._opened(term, ())]
         self.terms = list(_terms_in(self._parts))
 
     def written(self, standing: Sequence[Term | None], more: Sequence[Term], folder: Path) -> list[str]:
         """The words, with what is `standing` in each term's place. Copies of the flagfiles go in `folder`."""
-        writer = _FlagfileWriter(iter(standing), folder)
+        writer = _FlagfileWriter(iter(standing), folder, self._copies)
         options = [word for term in more if term.name for word in term.words]
         positionals = [word for term in more if not term.name for word in term.words]
         return [*options, *(word for part in self._parts for word in writer.words(part)), *positionals]
+
+    def mask_copies(self, secrets: Sequence[str]) -> None:
+        """The copies stay with the trials' logs, where no secret may."""
+        for copy in self._copies if secrets else ():
+            with suppress(FileNotFoundError):
+                copy.write_bytes(os.fsencode(masked(os.fsdecode(copy.read_bytes()), secrets)))
 
     def _opened(self, term: Term | str, within: tuple[str, ...]) -> list[Part]:
         """A flagfile that cannot be read stays a word, since it may be the very fault."""
@@ -112,8 +121,9 @@ def _terms_in(parts: Sequence[Part]) -> Iterator[Term]:
 
 
 class _FlagfileWriter:
-    def __init__(self, standing: Iterator[Term | None], folder: Path) -> None:
+    def __init__(self, standing: Iterator[Term | None], folder: Path, copies: list[Path]) -> None:
         self._standing, self._folder, self._files = standing, folder.absolute(), 0
+        self._copies = copies
 
     def words(self, part: Part) -> Sequence[str]:
         if isinstance(part, str):
@@ -124,6 +134,7 @@ class _FlagfileWriter:
         texts = _without_idle_headings(part.lines, [self._text(line) for line in part.lines])
         self._files += 1
         copy = self._folder / f"{self._files}-{Path(part.name).name[:100].replace(',', '-')}"
+        self._copies.append(copy)
         with open(copy, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as stream:
             stream.write(os.fsencode("".join(texts)))  # for its owner alone, since it may hold a password
         return [f"{part.option}={copy}"]

@@ -43,4 +43,7 @@ def bisect_executable(
                 del shortened[term]
         return [swap.culprit for swap in as_shortened(found)]
 
-    return inquiry.conduct(search)
+    try:
+        return inquiry.conduct(search)
+    finally:
+        arguments.mask_copies(secrets)

@@ -154,6 +154,7 @@ class Inquiry:
             self._is_particular, self._fault = True, self._failing[1]
         failures = {frozenset(suspects): self._failing}
         tried = {frozenset(suspects): True, frozenset[T](): False}
+        other_faults: dict[frozenset[T], Sample] = {}
 
         def fails(chosen: Sequence[T]) -> bool:
             if (key := frozenset(chosen)) not in tried:
@@ -161,11 +162,21 @@ class Inquiry:
                 tried[key] = made is not None and self.shows_fault(made)
                 if tried[key] and self._failing:
                     failures[key] = self._failing
+                elif made and not self._trials[-1].ok:
+                    other_faults[key] = self._trials[-1]
             return tried[key]
 
         found = smallest(likeliest if fails(likeliest) else suspects, fails)
         self._failing = failures[frozenset(found)]
+        for other in filter(None, (other_faults.get(frozenset(found) - {it}) for it in found)):
+            lacking = " ".join(it for it in self._failing[0].settings if it not in other.settings)
+            self.remarks.append(
+                f"{lacking} may only let it get that far. Without it, the fault is: {other.reason}"
+            )
         return found
+
+    def passes(self, attempt: Attempt) -> bool:
+        return not self._run(attempt).reason
 
     def shows_fault(self, attempt: Attempt, *, exactly: bool = False) -> bool:
         """With `exactly`, it must also complain in the same words as the last failure."""

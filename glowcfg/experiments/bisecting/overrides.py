@@ -10,7 +10,15 @@ from glowcfg.errors import SettingsError
 from glowcfg.experiments.bisecting.inquiry import Attempt, Culprit, Findings, Inquiry
 from glowcfg.experiments.bisecting.lines import LinePair, Swap, Term, settings_of, words_of
 from glowcfg.experiments.bisecting.search import smallest
-from glowcfg.experiments.changes import Change, Steps, changes_between, leaves_in, with_changes
+from glowcfg.experiments.changes import (
+    Change,
+    Steps,
+    changes_between,
+    dotted,
+    leaves_in,
+    reorderings,
+    with_changes,
+)
 from glowcfg.experiments.masking import masked_tree, secrets_of_tree
 from glowcfg.experiments.records.record_file import RunRecord
 from glowcfg.experiments.records.recorded_tree import RecordedTree, masked_leaves, tree_of
@@ -62,7 +70,7 @@ class _ChangedValues:
     """The values in which a line differs from a good tree. A trial runs the line, and undoes some of them.
 
     Another `_target_` takes other keys. Those come and go with it, as their first file wrote them, and any
-    other change beside it brings it along.
+    other change beside it brings it along. The order of a mapping's keys counts as a value.
     """
 
     def __init__(self, lines: _OverrideLines, line: Sequence[str], good: dict[Any, Any]) -> None:
@@ -85,18 +93,30 @@ class _ChangedValues:
                 if is_same(first.after, change.after) and change.steps[-1] != "_target_":
                     continue
             self._changes[change.key] = change
-        self.keys = list(self._changes)
+        self._reorderings = {
+            f"{dotted(tuple(edit.path))} (order)".lstrip(): edit
+            for edit in reorderings(self._bad, _shared(good, self._bad))
+        }
+        self.keys = [*self._changes, *self._reorderings]
 
-    def attempt(self, keys: Sequence[str]) -> Attempt:
-        chosen = [self._changes[key] for key in keys]
+    def attempt(self, keys: Sequence[str], line: Sequence[str] | None = None) -> Attempt:
+        """With a `line`, the values are put into what that composes."""
+        line = self._line if line is None else line
+        chosen = [self._changes[key] for key in keys if key in self._changes]
         holders = dict.fromkeys(holder for change in chosen for holder in self._holders_of(change))
         wanted = with_changes(
             self._good, [*(it for holder in holders for it in self._targets[holder]), *chosen]
         )
-        edits = [change.edit for change in changes_between(self._bad, wanted)]
-        return self._lines.attempt(self._line, [self.culprit(key).setting for key in keys], edits)
+        edits = [change.edit for change in changes_between(tree_of(self._lines.root(line)), wanted)]
+        kept = [self._reorderings[key].path for key in keys if key in self._reorderings]
+        edits += [edit for edit in reorderings(self._bad, self._good) if edit.path not in kept]
+        return self._lines.attempt(line, [self.culprit(key).setting for key in keys], edits)
 
     def culprit(self, key: str) -> Culprit:
+        if edit := self._reorderings.get(key):
+            name = dotted(tuple(edit.path))
+            was = abridge(", ".join(edit.order))
+            return Culprit([name], f"the order of the keys in {name or 'the config'}", f"it was {was}")
         change = self._changes[key]
         if change.after is REMOVED:
             return Culprit([key], f"~{key}", "these settings lack the key")
@@ -113,6 +133,13 @@ class _ChangedValues:
             for count in range(len(change.steps))
             if change.steps[:count] in self._targets
         ]
+
+
+def _shared(tree: Any, other: Any) -> Any:
+    """Without the keys that the other lacks."""
+    if isinstance(tree, dict) and isinstance(other, dict):
+        return {key: _shared(member, other[key]) for key, member in tree.items() if key in other}
+    return tree
 
 
 def bisect_overrides(inquiry: Inquiry, app: App, request: Request, good: Sequence[Word]) -> Findings:
@@ -137,17 +164,21 @@ def bisect_overrides(inquiry: Inquiry, app: App, request: Request, good: Sequenc
     def search() -> list[Culprit]:
         inquiry.begin(lines.attempt(lines.whole, settings_of(suspects)), attempt([]))
         found = inquiry.narrow(suspects, attempt, likeliest=options)
-        overrides = [Culprit([it.term.name], it.culprit.setting, it.culprit.origin) for it in found]
         values = _ChangedValues(lines, line_of([*required, *found]), tree_of(lines.root(line_of(required))))
         holds_others = bool({*values.keys} - {swap.term.name for swap in found})
         # The fault may lie in what is no value: in Hydra's own settings, or in a dataclass.
         if not holds_others or inquiry.shows_fault(values.attempt([]), exactly=True):
-            return overrides
-        hydras = [it for it in overrides if it.names[0].startswith(("hydra.", "hydra/"))]
-        return [
-            *hydras,
-            *map(values.culprit, inquiry.narrow(values.keys, values.attempt, is_particular=True)),
-        ]
+            return [*map(_as_culprit, found)]
+        keys = inquiry.narrow(values.keys, values.attempt, is_particular=True)
+        beside = [it for it in found if it.term.name.startswith(("hydra.", "hydra/"))]
+        chosen = [it for it in found if it in options and it not in beside]
+        if chosen and inquiry.passes(values.attempt(keys, line_of([*required, *beside]))):
+            beside += chosen
+            inquiry.remarks.append(
+                f"It also takes something of {' '.join(settings_of(chosen))} that is no value of the config, "
+                "such as one of Hydra's own settings."
+            )
+        return [*map(_as_culprit, beside), *map(values.culprit, keys)]
 
     return inquiry.conduct(search)
 
@@ -174,6 +205,10 @@ def bisect_since_record(
         ]
 
     return inquiry.conduct(search)
+
+
+def _as_culprit(swap: Swap) -> Culprit:
+    return Culprit([swap.term.name], swap.culprit.setting, swap.culprit.origin)
 
 
 def _terms(words: Sequence[Word]) -> list[Term]:

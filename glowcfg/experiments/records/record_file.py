@@ -14,9 +14,11 @@ from glowcfg.composition.snapshot import Snapshot
 from glowcfg.errors import SettingsError
 from glowcfg.experiments.formats import Format
 from glowcfg.experiments.records.commit import Checkout
+from glowcfg.experiments.records.links import relink
 from glowcfg.files import user_path
 from glowcfg.origin import DEFAULT, Origin
 from glowcfg.problems import Problems
+from glowcfg.reads.verdict import lineage
 from glowcfg.schema.binder import Binder
 from glowcfg.schema.definition import MASK, REQUIRED, Definition
 from glowcfg.schema.node import node_of
@@ -35,6 +37,10 @@ class RunRecord:
     created: str
     config: dict[str, Any]
     origins: dict[str, str]
+    #: The keys and values of a Hydra program that are no text, though JSON holds them as that.
+    not_text: dict[str, list[list[str]]] = field(default_factory=dict)
+    #: The `${...}` of declared flags that read other flags.
+    links: dict[str, str] = field(default_factory=dict)
     #: Hydra's overrides, or the arguments that a program on glowcfg got beside its flags.
     arguments: list[str] = field(default_factory=list)
     #: The primary config of a Hydra program.
@@ -101,6 +107,8 @@ def compose_recorded(
             _is_masked(definition, stored) and definition.key not in completed
         )
         given = Given(definition.key, node_of(stored, origin), Action.ASSIGN)
+        if to_run and not is_withheld:
+            relink(definition.key, given.node, record.links)
         (withheld if is_withheld else kept)[definition.key] = given
     # A group's option says only how it differs from the defaults, so it must start from them.
     kept, withheld = ({key: it[key] for key in it if not key.startswith(chosen)} for it in (kept, withheld))
@@ -174,8 +182,9 @@ def _is_masked(definition: Definition, stored: object) -> bool:
 
 
 def _values(registry: Registry, record: RunRecord, path: Path) -> list[tuple[Definition, object]]:
-    """Those that are not today's defaults. No validator runs here, since it may load what a value names."""
+    """Those that are linked, or not today's defaults. No validator runs, since it may load code."""
     problems, origin, values = Problems(), Origin("file", str(path)), []
+    linked = {outer for key in record.links for outer in lineage(key)}
     for key, stored in _flattened(record.config, registry):
         definition, _ = registry.target(key, origin, problems) or (None, None)
         if definition is None or (stored is None and definition.plain(definition.default) is None):
@@ -185,6 +194,7 @@ def _values(registry: Registry, record: RunRecord, path: Path) -> list[tuple[Def
         if (
             _is_masked(definition, stored)
             or _typed(definition, stored, origin, problems) != definition.default
+            or key in linked
         ):
             values.append((definition, stored))
     if problems.messages and record.program != "glowcfg" and not values:

@@ -9,18 +9,11 @@ from typing import Any
 from glowcfg.composition.config import snapshot_of
 from glowcfg.composition.tree import Version
 from glowcfg.errors import SettingsError
-from glowcfg.experiments.changes import (
-    Change,
-    Steps,
-    as_stored,
-    changes_between,
-    dotted,
-    origins_in,
-    with_changes,
-)
+from glowcfg.experiments.changes import Change, Steps, changes_between, dotted, origins_in, with_changes
 from glowcfg.experiments.masking import masked_tree
 from glowcfg.experiments.records.record_file import RunRecord
 from glowcfg.experiments.references import names_of_code, texts_in
+from glowcfg.experiments.stored_tree import as_stored, restored
 from glowcfg.experiments.trials.programs import App
 from glowcfg.phrases import abridge
 from glowcfg.schema.definition import MASK
@@ -31,7 +24,6 @@ from glowcfg.sources.command_line import Request, Word, read_command_line
 _HARMLESS = r"(?:oc\.(?:env|select|dict\.\w+)|now|hydra)\s*:|oc\.decode:\s*\$\{oc\.env:\w+(?:,[\w .+-]*)?\}\}"
 #: A call of any other resolver, such as a program's `eval`, or of one whose name is computed.
 _OWN_RESOLVER = re.compile(rf"\$\{{\s*+(?!{_HARMLESS})(?:[^:{{}}]|\$\{{[^{{}}]*\}})*:")
-_NOT_FINITE = ("inf", "-inf", "nan")
 
 
 def tree_of(root: Version | None) -> dict[Any, Any]:
@@ -64,12 +56,12 @@ class RecordedTree:
         return words, snapshot_of(self._app.compose(self._request.with_words(words)).config).root
 
     def values_like(self, tree: Mapping[Any, Any]) -> dict[Any, Any]:
-        """The recorded values, with those keys and numbers of `tree` that JSON could only hold as text."""
+        """The recorded values, which must be those of the program that has composed `tree`."""
         if tree and self._record.config and not {*map(key_text, tree)} & self._record.config.keys():
             raise SettingsError(
                 f"{self._path} was left by {self._record.program}, whose keys are not this program's."
             )
-        values: dict[Any, Any] = _retyped(self._record.config, tree)
+        values: dict[Any, Any] = restored(self._record.config, self._record.not_text)
         return values
 
     def with_secrets(self, values: Mapping[Any, Any], root: Version) -> dict[Any, Any]:
@@ -124,21 +116,6 @@ class RecordedTree:
 def _file_in(origin: str) -> str:
     """Without its folder and line, which may have moved."""
     return re.sub(r"[^\s(]*/|:\d+", "", origin)
-
-
-def _retyped(stored: Any, like: Any) -> Any:
-    if isinstance(stored, dict):
-        known = like if isinstance(like, Mapping) else {}
-        keys = {key_text(key): key for key in known}
-        are_numbers = bool(known) and all(type(key) is int for key in known)
-        keys |= {name: int(name) for name in stored if are_numbers and re.fullmatch(r"-?[0-9]{1,18}", name)}
-        return {
-            keys.get(name, name): _retyped(it, known.get(keys.get(name, name))) for name, it in stored.items()
-        }
-    if isinstance(stored, list):
-        items = like if isinstance(like, list) else []
-        return [_retyped(it, items[at] if at < len(items) else None) for at, it in enumerate(stored)]
-    return float(stored) if stored in _NOT_FINITE and not isinstance(like, str) else stored
 
 
 def _code_in(tree: Mapping[Any, Any]) -> list[tuple[Steps, str]]:

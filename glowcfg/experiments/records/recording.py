@@ -13,11 +13,15 @@ from importlib import metadata
 from pathlib import Path
 
 from glowcfg.composition.config import Config, snapshot_of
-from glowcfg.experiments.changes import as_stored, dotted, origins_in
+from glowcfg.experiments.changes import dotted, origins_in
+from glowcfg.experiments.folders import unused_folder
 from glowcfg.experiments.masking import masked_tree, variables_read_by
 from glowcfg.experiments.records.commit import source_state
+from glowcfg.experiments.records.links import links_in
 from glowcfg.experiments.records.record_file import RECORD, RECORD_FILE, RunRecord
+from glowcfg.experiments.stored_tree import as_stored, not_text_in
 from glowcfg.files import will_write
+from glowcfg.problems import warn
 from glowcfg.reads.verdict import Verdict
 from glowcfg.schema.secrecy import masked_setting
 
@@ -31,11 +35,13 @@ def record_of(program: str, command: str, config: Config) -> RunRecord:
     """
     snapshot = snapshot_of(config)
     if snapshot.registry.is_open:
-        written = as_stored(snapshot.root.written())
-        values, variables = masked_tree(written), variables_read_by(written)
+        written = snapshot.root.written()
+        values, variables = masked_tree(as_stored(written)), variables_read_by(written)
+        not_text, links = not_text_in(written), {}
         origins = {dotted(steps): origin for steps, origin in origins_in(snapshot.root).items()}
     else:
         values, variables = config.to_dict(), {}
+        not_text, links = {}, links_in(snapshot)
         origins = {key: snapshot.origin(snapshot.registry.flags[key]) for key in snapshot.values}
     return RunRecord(
         program=program,
@@ -43,6 +49,8 @@ def record_of(program: str, command: str, config: Config) -> RunRecord:
         created=now(),
         config=values,
         origins={key: str(origin) for key, origin in origins.items()},
+        not_text=not_text,
+        links=links,
         environment=variables,
         versions=versions(),
         processor=processor(),
@@ -70,6 +78,21 @@ def new_record(
 def will_record(folder: Path) -> None:
     """Refuses a folder whose `record.json` is another program's, or is one that this command reads."""
     will_write(folder / RECORD_FILE, "--out", rf'"format"\s*:\s*"{RECORD.name}"')
+
+
+def set_records_aside(folder: Path, *, with_jobs: bool = False) -> None:
+    """Moves the record of an earlier run out of the way. Other files stay."""
+    records = list(folder.glob(RECORD_FILE))
+    if with_jobs:
+        records += [path for path in folder.glob(f"*/{RECORD_FILE}") if path.parent.name.isdecimal()]
+    if records:
+        earlier = unused_folder(folder / "earlier")
+        for path in records:
+            moved = earlier / path.relative_to(folder)
+            moved.parent.mkdir(exist_ok=True)
+            with suppress(FileNotFoundError):  # another process of a distributed run was quicker
+                path.rename(moved)
+        warn(f"{folder} held an earlier run's record, which is now in {earlier}.")
 
 
 def report_of(verdict: Verdict | None) -> dict[str, object]:

@@ -3,9 +3,11 @@
 import json
 import os
 import platform
+import threading
+import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -95,8 +97,11 @@ class PointTask:
     seconds: float | None
     #: Whether a setting that did nothing fails its point.
     strict: bool
+    sweep_process: int = field(default_factory=os.getpid)
 
     def __call__(self, hydra_config: Any) -> None:
+        if self.host == platform.node() and os.getppid() == self.sweep_process:
+            _end_with_parent(self.sweep_process)
         self.run(hydra_config.point)
 
     def run(self, number: int) -> None:
@@ -155,6 +160,18 @@ class PointTask:
             started=ending.started,
             ended=ending.ended,
         )
+
+
+@cache
+def _end_with_parent(parent: int) -> None:
+    """A worker of joblib would wait for the next job of a sweep that was killed."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def _order_in(fields: dict[str, Any]) -> TrialOrder:

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from glowcfg.experiments.code import digests_of, imported_files
+from glowcfg.experiments.stored_tree import NotText
 from glowcfg.experiments.trials.hosting import JOB_VARIABLE
 from glowcfg.files import replacing
 
@@ -26,6 +27,9 @@ class Edit(NamedTuple):
     path: Sequence[str | int]
     value: object = None
     removes: bool = False
+    not_text: NotText | None = None
+    #: If there are any, the edit only puts these keys of the mapping in this order.
+    order: Sequence[str] = ()
 
 
 @dataclass(frozen=True)

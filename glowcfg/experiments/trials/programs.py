@@ -111,8 +111,8 @@ class App:
         return TrialOrder([*self.command, *overrides], TrialJob(edits=edits, **job), secrets=secrets)
 
     def _as_override(self, edit: Edit) -> str | None:
-        """None for a key that an override cannot name, or that Hydra would take for a group."""
-        if not all(isinstance(step, str) and step.isidentifier() for step in edit.path):
+        """None for what an override cannot say, or for a key that Hydra would take for a group."""
+        if edit.order or not all(isinstance(step, str) and step.isidentifier() for step in edit.path):
             return None
         key = ".".join(map(str, edit.path))
         if self.composer.search_path(Request()).has_group(key):

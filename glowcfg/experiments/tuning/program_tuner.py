@@ -4,7 +4,8 @@ import random
 import shlex
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import partial
 from math import inf
 from pathlib import Path
@@ -103,9 +104,8 @@ class ProgramTuner:
             warn(f"{counted(len(self._mistakes), 'combination')} could not be tried: {self._mistakes[0]}")
         if tuning is None:
             raise Error(f"no trial gave a result: {self._why_no_result(table)} See {table.folder}.")
-        if not self._app.is_hydra:
-            self._warn_if_overruled(tuning, name)
-        return tuning
+        self._warn_of_idle_settings(table)
+        return replace(tuning, usage=[*tuning.usage, *self._words_that_load(tuning, name)])
 
     def _next_batch(self, study: "Study") -> "dict[int, Trial]":
         """By the numbers of their points."""
@@ -170,27 +170,42 @@ class ProgramTuner:
             comments,
             is_for_hydra=self._app.is_hydra,
         )
-        usage = ["--config-dir", str(out), *fixed, self._choice_of(name).typed[0]]
-        return ProgramTuning(best, path, usage, table)
+        return ProgramTuning(best, path, ["--config-dir", str(out), *fixed], table)
 
-    def _choice_of(self, name: str) -> Word:
-        """With a `+`, unless the preset is to take a place that the program has for one."""
-        if self._app.is_hydra:
-            is_added = not self._app.composer.search_path(self._request).has_group(PRESET)
-        else:
-            is_added = any(word.name == PRESET for word in self._fixed_words())
-        return hydra_word(PRESET, name, "+" if is_added else "")
+    def _warn_of_idle_settings(self, table: Sweep[SweepRow]) -> None:
+        first, *others = [row.inert_flags for row in table.rows if row.ok]
+        for key in first:
+            if all(key in inert for inert in others):
+                warn(f"{key} did nothing in any trial, so the result does not depend on it.")
 
-    def _warn_if_overruled(self, tuning: ProgramTuning, name: str) -> None:
-        """A variable or a config file is stronger than a preset, where the ranges on the line beat it."""
-        request = self._request.with_words([*self._fixed_words(), self._choice_of(name)])
-        request = request._replace(folders=(tuning.preset.parent.parent, *request.folders))
-        loaded = snapshot_of(self._app.compose(request).config)
-        best = snapshot_of(self._points[tuning.trials.rows.index(tuning.best)].config)
-        for key, value in best.values.items():
-            if not is_same(loaded.values.get(key), value):
-                origin = loaded.origin(loaded.registry.flags[key])
-                warn(f"with the preset, {key} is not as in the best trial, since {origin} sets it.")
+    def _words_that_load(self, tuning: ProgramTuning, name: str) -> list[str]:
+        """The choice of the preset, or the best settings themselves if no choice would give them."""
+        point, folder = self._points[tuning.trials.rows.index(tuning.best)], tuning.preset.parent.parent
+        choice = self._hydras_choice(name) if self._app.is_hydra else self._own_choice(name, folder, point)
+        if choice:
+            return [*choice.typed]
+        registry = snapshot_of(point.config).registry
+        searched = [it.axis for it in self._ranges if not is_secret(point, it.axis)]
+        return [it for axis in searched for it in shown_words(point.request.words[axis.position], registry)]
+
+    def _hydras_choice(self, name: str) -> Word | None:
+        """It is appended, so that it comes after `_self_` and after any preset of the program's."""
+        if any(option.startswith(("--config-dir=", "-cd=")) for option in self._app.search):
+            warn("Hydra takes only one --config-dir, so give the best settings as they are.")
+            return None
+        has_presets = self._app.composer.search_path(self._request).has_group(PRESET)
+        return hydra_word(f"{PRESET}@_global_" if has_presets else PRESET, name, "+")
+
+    def _own_choice(self, name: str, folder: Path, point: SweepPoint[Config]) -> Word | None:
+        """With a `+` if another preset has to stay. A variable or a config file is stronger than any."""
+        request = self._request._replace(folders=(folder, *self._request.folders))
+        for choice in (hydra_word(PRESET, name), hydra_word(PRESET, name, "+")):
+            with suppress(SettingsError):
+                loaded = self._app.compose(request.with_words([*self._fixed_words(), choice])).config
+                if is_same(dict(snapshot_of(loaded).values), dict(snapshot_of(point.config).values)):
+                    return choice
+        warn("a variable or a config file overrules the preset, so give the best settings as they are.")
+        return None
 
     def _fixed_words(self) -> list[Word]:
         searched = {it.axis.position for it in self._ranges}
