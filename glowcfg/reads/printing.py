@@ -16,12 +16,13 @@ from types import FrameType
 
 #: The packages that make the text for their caller.
 _GO_BETWEENS = ("glowcfg", "omegaconf", "logging", "pprint", "loguru", "rich")
-#: A function prints if its name has one of these words, as `rank_zero_info` has.
 _PRINTING = re.compile(
-    r"(?:^|_)(?:[pc]?print|log|debug|info|warn|warning|error|critical|s?echo|write|save|Syntax|add_text)(?:_|$)"
+    r"[pc]?print|log|debug|info|warn|warning|error|critical|s?echo|Syntax|add_text|write_text"
 )
 #: These hand on the text that they are given, and so do the methods of the text itself.
 _FORMATTING = ("str", "repr", "format", "join", "indent", "dedent", "pformat", "colored")
+#: These keep text that they have made themselves, as in `names.extend(map(str, groups))`, and return nothing.
+_KEEPING = ("extend", "extendleft", "update", "sort")
 _HOLDING = (ast.JoinedStr, ast.FormattedValue, ast.BinOp, ast.keyword, ast.Starred, ast.List, ast.Tuple)
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.Module)
 
@@ -72,8 +73,11 @@ def _fate_at(file: str, start: _Point, end: _Point) -> _Fate:
     if not around:
         return _Fate.USED
     asking = around[-1]
-    if isinstance(asking, ast.Call) and _PRINTING.search(_name_of(asking)):
-        return _Fate.PRINTED
+    if isinstance(asking, ast.Call):
+        if _prints(asking) or _name_of(asking) == "save":
+            return _Fate.PRINTED
+        if _name_of(asking) in _KEEPING:
+            return _Fate.USED
     return _Trail(parents, asking).fate_of(asking)
 
 
@@ -102,12 +106,16 @@ class _Trail:
                 return _Fate.PRINTED
             case ast.Call(func=function) if function is text or _name_of(holder) in _FORMATTING:
                 return self.fate_of(holder)
-            case ast.Call():
-                return _Fate.PRINTED if _PRINTING.search(_name_of(holder)) else _Fate.USED
-            case ast.Attribute():
+            case ast.Call() if _prints(holder):
+                return _Fate.PRINTED
+            case ast.Call() if any(map(_PRINTING.fullmatch, _name_of(holder).split("_"))):
+                return self.fate_of(holder)  # `rank_zero_info` prints, but `make_log_dir` returns a name
+            case ast.Attribute() | ast.ListComp() | ast.GeneratorExp():
                 return self.fate_of(holder)
             case ast.IfExp(test=test) if test is not text:
                 return self.fate_of(holder)
+            case ast.comprehension(target=ast.Name(name), iter=lines) if lines is text:
+                return self._fate_of_variable(name)
             case (
                 ast.Assign(targets=[ast.Name(name)])
                 | ast.AnnAssign(target=ast.Name(name))
@@ -135,6 +143,12 @@ class _Trail:
     def _scope_of(self, node: ast.AST) -> ast.AST:
         holder = self._parents[node]
         return holder if isinstance(holder, _SCOPES) else self._scope_of(holder)
+
+
+def _prints(call: ast.Call) -> bool:
+    """A `write` with several arguments may take the text as a file's name, as `save` does."""
+    name = _name_of(call)
+    return len(call.args) == 1 if name == "write" else bool(_PRINTING.fullmatch(name))
 
 
 def _name_of(call: ast.Call) -> str:

@@ -263,6 +263,32 @@ def kept_in_a_global(config):
     kept = as_text(config)
 
 
+def kept_in_a_list(config):
+    names = ["run"]
+    names.extend(map(str, [config]))
+    return "_".join(names)
+
+
+def rank_zero_info(text):
+    print(text)
+
+
+def logged_by_a_helper(config):
+    rank_zero_info(as_text(config))
+
+
+def make_log_name(text):
+    return f"{text}.log"
+
+
+class Weights:
+    def save(self, path):
+        self.path = path
+
+    def write(self, path, byte_order):
+        self.path = path
+
+
 def printed_and_hashed(config):
     text = OmegaConf.to_yaml(config)
     print(text)
@@ -279,7 +305,15 @@ def printed_and_hashed(config):
         (printed_and_hashed, False),
         (lambda config: print(as_text(config), end=""), True),
         (lambda config: as_text(config).splitlines()[0] == "lr: 0.1", False),
+        (lambda config: print("\n".join("  " + line for line in as_text(config).splitlines())), True),
+        (lambda config: print([line for line in as_text(config).splitlines() if "lr" in line]), False),
+        (lambda config: hash(tuple(line.strip() for line in as_text(config).splitlines())), False),
         (kept_in_a_global, False),
+        (kept_in_a_list, False),
+        (logged_by_a_helper, True),
+        (lambda config: print(hash(make_log_name(str(config)))), False),
+        (lambda config: Weights().save(f"{config}.pt"), False),
+        (lambda config: Weights().write(f"{config}.bin", "little"), False),
         (lambda config: print("depth: 2" in OmegaConf.to_yaml(config)), False),
         (lambda config: eval("OmegaConf.to_yaml(config)"), False),
     ],

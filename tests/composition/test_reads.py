@@ -10,6 +10,7 @@ import random
 import signal
 import threading
 import warnings
+from pathlib import Path
 from typing import Any
 
 import pytest
@@ -105,9 +106,9 @@ WAYS = [
     (lambda it: json.dumps(it.trainer), ["trainer.max_epochs", "trainer.optim.lr"]),
     (lambda it: it.to_omegaconf("trainer.optim"), ["trainer.optim.lr"]),
     (lambda it: in_a_fork(lambda: it.log.level), ["log.level"]),
-    (lambda it: f"out/{it.db}", ["db.host", "db.url", "mode"]),
-    (lambda it: f"out/{it.log}", ["log.level"]),
-    (lambda it: f"out/{it.trainer.optim}", ["trainer.optim.lr"]),
+    (lambda it: Path(f"out/{it.db}"), ["db.host", "db.url", "mode"]),
+    (lambda it: Path(f"out/{it.log}"), ["log.level"]),
+    (lambda it: Path(f"out/{it.trainer.optim}"), ["trainer.optim.lr"]),
     (lambda it: print(f"{it} with {it.trainer}"), []),
     (lambda it: print(it, it.db, it.log, it.trainer), []),
 ]
