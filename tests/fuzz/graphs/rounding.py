@@ -196,8 +196,8 @@ class Rounding:
             return np.where(is_spoilt, rng.random(value.shape) < 0.5, value)
         if not _is_float(node):
             return value
-        if coarseness and gain == 1:  # a narrow type rounds these to zero, which noise never would
-            value = np.where(np.abs(value.astype(float)) < 2**-25, 0, value).astype(value.dtype)
+        # A narrow type rounds these to zero, which noise never would.
+        vanishes = (value != 0) & (np.abs(value.astype(float)) < (2**-25 if coarseness and gain == 1 else 0))
         share = coarseness + (0 if isinstance(node, _EXACT) else _NOISE[value.dtype.name])
         size = self._sizes[node]
         if coarseness > _COARSE:
@@ -220,7 +220,8 @@ class Rounding:
             noise = noise + _contested(self._values[node.input], operands[0], node.axis)
         if isinstance(node, (*_EXACT, ir.ConvertTo)):
             noise = noise * (value != 0)  # every type holds zero
-        return np.asarray(value + gain * noise * rng.uniform(-1, 1, value.shape), value.dtype)
+        disturbed = value + gain * noise * rng.uniform(-1, 1, value.shape)
+        return np.asarray(np.where(vanishes, 0, disturbed), value.dtype)
 
     def _run(self, change):
         values = {}

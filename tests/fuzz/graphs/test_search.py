@@ -45,6 +45,16 @@ def test_a_huge_output_hides_no_wrong_pass(tmp_path, monkeypatch):
     assert [node.op_type for node in small.model.graph.node] == ["Mul"]
 
 
+def test_a_product_may_vanish_in_float16(tmp_path):
+    model = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["": 17]>
+        m (float[2] x) => (bool[2] y) <float factor = {0.35}> { a = Mul (x, factor)  y = Cast <to = 9> (a) }
+    """)
+    x = np.float32([5e-8, 1e-6])
+    assert (x.astype(np.float16) * np.float16(0.35)).astype(bool).tolist() == [False, True]
+    counts = judge(Sample(model, [{"x": x}]), {"fp16.convert_to_fp16": True}, tmp_path)
+    assert counts["runs against the Interpreter"] == 1
+
+
 @pytest.mark.parametrize(
     ("flags", "factor"),
     [
