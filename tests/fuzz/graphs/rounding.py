@@ -196,6 +196,8 @@ class Rounding:
             return np.where(is_spoilt, rng.random(value.shape) < 0.5, value)
         if not _is_float(node):
             return value
+        if isinstance(node, ir.Pow) and _is_small_whole_number(node.rhs):  # noise on it would give NaNs
+            value = np.power(operands[0], self._values[node.rhs]).astype(value.dtype)
         # A narrow type rounds these to zero, which noise never would.
         vanishes = (value != 0) & (np.abs(value.astype(float)) < (2**-25 if coarseness and gain == 1 else 0))
         share = coarseness + (0 if isinstance(node, _EXACT) else _NOISE[value.dtype.name])
@@ -231,6 +233,10 @@ class Rounding:
             arrays = [operands[each] for each in node.operands if _has_value(each)]
             values[node] = change(node, value, arrays)
         return values
+
+
+def _is_small_whole_number(node):
+    return isinstance(node, ir.Splat) and node.value in range(-8, 9)
 
 
 def _has_value(node):

@@ -45,6 +45,22 @@ def test_a_huge_output_hides_no_wrong_pass(tmp_path, monkeypatch):
     assert [node.op_type for node in small.model.graph.node] == ["Mul"]
 
 
+def test_a_square_of_negative_values_hides_no_wrong_pass(tmp_path, monkeypatch):
+    model = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["": 17]>
+        m (float[4] x) => (float[4] y) <float two = {2}, float factor = {1.2}> {
+            a = Pow (x, two)  y = Mul (a, factor)
+        }""")
+
+    def is_factor(node):
+        return node.kind == "Splat" and node.value != 2
+
+    sample, flags = Sample(model, [{"x": np.float32([-1, -2, -3, -4])}]), {"fp16.convert_to_fp16": True}
+    assert judge(sample, flags, tmp_path)["graphs run"]
+    monkeypatch.setattr(arithmetic, "uniform_value", lambda node: 1 if is_factor(node) else None)
+    with pytest.raises(Fault, match="4 of 4 in y"):
+        judge(sample, flags, tmp_path)
+
+
 def test_a_product_may_vanish_in_float16(tmp_path):
     model = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["": 17]>
         m (float[2] x) => (bool[2] y) <float factor = {0.35}> { a = Mul (x, factor)  y = Cast <to = 9> (a) }
