@@ -28,6 +28,7 @@ PLAIN = glowcfg.GlowConfig({"pipeline.optimize": False, "onnxifi.backend_name": 
 _RIGHT_REFUSALS = re.compile(
     r"runtime\.cpu_memory|NNPI|Habana|inputs that give it finite values|cannot be calibrated on"
 )
+_ABORTS_PEER = "a sequence of 0 steps"  # ONNX Runtime's GRU ends the process on one
 _MAX_ELEMENTS = 20_000_000  # the oracles keep several float64 copies of each tensor
 
 
@@ -51,19 +52,18 @@ def _judge(sample, flags, folder):
     counts, plain, valid, answers, unfit = Counter(), None, [], [], []
     session = _session(sample.model) if sample.is_standard and sample.has_peer else None
     for batch in sample.batches:
-        theirs = _run_peer(session, batch)
         try:
             plain = plain or glowcfg.compile(sample.model, PLAIN)
             expected = plain.run(batch)
         except glowcfg.Error as error:
-            if theirs is not None and batch is sample.batches[0]:
+            if batch is sample.batches[0] and _ABORTS_PEER not in str(error) and _run_peer(session, batch):
                 raise Fault("refused", str(error)) from error
             unfit += [batch] if isinstance(error, glowcfg.ModelError) else []
             continue
         if sum(output.size for output in expected.values()) > _MAX_ELEMENTS:
             counts["runs too large to compare"] += 1
             continue
-        if theirs is not None:
+        if theirs := _run_peer(session, batch):
             counts["runs against ONNX Runtime"] += _compare(sample, batch, theirs, expected, None)
         valid.append(batch)
         answers.append(expected)

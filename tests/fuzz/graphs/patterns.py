@@ -74,6 +74,7 @@ def joined_branches(g, x):
             parts.append(g.op(g.pick("MaxPool", "AveragePool"), source, **window))
             continue
         group, width = g.pick((1, g.size()), (channels, channels))
+        require(group)
         filter = g.weights(x, width, channels // group, taps, taps)
         parts.append(epilogue(g, g.op("Conv", source, filter, group=group, **window), 1))
     return g.op("Concat", *parts[g.below(2) :], axis=1)

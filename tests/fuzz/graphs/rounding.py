@@ -209,6 +209,8 @@ class Rounding:
         if not isinstance(node, ir.Mul | ir.Div):
             size = size + min(1, max(map(_largest, operands), default=0)) / 4
         noise = np.nan_to_num(size, posinf=0) * share
+        if coarseness:  # float16's steps get no finer than this
+            noise = np.maximum(noise, 2**-24 * (value != 0))
         if isinstance(node, ir.Clip) and self._calibrated:  # it may become the saturation of a quantized type
             noise = noise + max((each.scale for each in self._quantized), default=0) / 2
         if isinstance(node, ir.Fmod | ir.Modulo):  # past a whole period, any remainder may come
