@@ -120,6 +120,7 @@ runtime:
   device_file: ''
   partition_file: ''
   max_plans: 64
+  max_loop_trips: 1000000
   seed: 0
 pipeline:
   optimize: true

@@ -57,6 +57,10 @@
 ## (--runtime_max_plans, uint32)
 # max_plans: 64
 
+## Most trips that a model's loops may make in one run, where values decide them. 0 sets no limit.
+## (--runtime_max_loop_trips, uint64)
+# max_loop_trips: 1000000
+
 ## The seed of a model's random operators. Each run draws anew, in a sequence that the seed fixes.
 ## (--runtime_seed, uint64)
 # seed: 0

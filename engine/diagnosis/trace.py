@@ -91,7 +91,12 @@ class Trace:
         self._found: dict[Node, Probe] = {}
         script = program.script
         if script and not script.has_loops:
-            run_script(script, inputs, lambda part, given: self._run(program.planners[part], given))
+            run_script(
+                script,
+                inputs,
+                lambda part, given: self._run(program.planners[part], given),
+                program.loop_limits,
+            )
         else:  # only an unrolled loop has a node for each trip's tensors
             self._add(program.planner, inputs)
         #: The model's tensors that the configured graph still computes, in the model's order.

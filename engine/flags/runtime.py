@@ -151,6 +151,11 @@ class RuntimeFlags(Group):
         minimum=1,
         marks=[FlagScope("more shapes of input than it keeps plans for", at_run=True)],
     )
+    max_loop_trips: UInt64 = flag(
+        1_000_000,
+        "Most trips that a model's loops may make in one run, where values decide them. 0 sets no limit.",
+        marks=[FlagScope("loops that run between compiled parts")],
+    )
     seed: UInt64 = flag(
         0,
         "The seed of a model's random operators. Each run draws anew, in a sequence that the seed fixes.",

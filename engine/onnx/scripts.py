@@ -52,6 +52,7 @@ class Repetition:
     operator: Operator
     body: "ModelScript"
     unrolled: Segment  # the loop as one node, which alone knows the types that no trips give
+    may_end_early: bool  # as its condition may differ from one trip to the next
 
 
 Step: TypeAlias = Segment | HostStep | Branch | Repetition
@@ -174,7 +175,9 @@ class _Cutter:
         if operator.op_type == "Loop":
             body = operator.attributes["body"]
             alone = self._segment([operator], [name for name in operator.outputs if name], constants)
-            return Repetition(operator, self.script(body, constants, data | set(body.inputs)), alone)
+            changing = with_dependents(body, [*body.inputs[:1], *body.inputs[2:]], through_shapes=True)
+            script = self.script(body, constants, data | set(body.inputs))
+            return Repetition(operator, script, alone, may_end_early=body.outputs[0] in changing)
         return HostStep(operator)
 
     def _segment(

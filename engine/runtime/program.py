@@ -18,6 +18,7 @@ from glowcfg.engine.runtime import weights
 from glowcfg.engine.runtime.compilation import Compiler
 from glowcfg.engine.runtime.devices import available
 from glowcfg.engine.runtime.holdings import DeviceHoldings
+from glowcfg.engine.runtime.loop_limits import MAX_LOOP_TRIPS, LoopLimits
 from glowcfg.engine.runtime.machine import Machine
 from glowcfg.engine.runtime.model_loader import Loader, open_for
 from glowcfg.engine.runtime.plan import Binding, HostPlan
@@ -73,6 +74,9 @@ class ModelProgram:
         )
         self.planner = Planner(self.model, self.workshop, self.name)
         self.script = self._script()
+        self.loop_limits = LoopLimits.of(config)
+        if self.script and self.script.has_loops:
+            self.journal.acted(MAX_LOOP_TRIPS, str(self.loop_limits))
         steps = self.script.all_steps() if self.script else []
         self.planners = {
             each: Planner(each.model, self.workshop, f"{self.name}_{each.model.name}")
@@ -128,7 +132,7 @@ class ModelProgram:
             bindings[segment] = binding = self.planners[segment].binding_for(tensors)
             return run(binding, tensors)
 
-        outputs = run_script(self.script, arrays, run_segment)
+        outputs = run_script(self.script, arrays, run_segment, self.loop_limits)
         types = ({name: ir.Type.of(array) for name, array in ends.items()} for ends in (arrays, outputs))
         self.performed = Performed(list(bindings.values()), *types)
         self._answer_for_flags()

@@ -1,6 +1,7 @@
 """Sequences of tensors. Importing leaves nothing of them, unless a script has to hold one, as arrays."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
@@ -76,10 +77,7 @@ def split_to_sequence(
     if split is not None and split.dims:
         return tuple(build.split(x, axis, call.ints(split)))
     size = 1 if split is None else call.integer(split)
-    require(size > 0, "the parts' size must be positive")
-    require(
-        length <= size * ir.MAX_NODES, f"there would be more than {ir.MAX_NODES:,} parts, which is the limit"
-    )
+    _check_parts(length, size)
     if _drops_axis(size, keepdims):
         return tuple(build.take_one(x, axis, index) for index in range(length))
     count = -(-length // size)
@@ -88,6 +86,13 @@ def split_to_sequence(
     return tuple(
         build.take_range(x, axis, at * size, symbolic.smaller(size, length - at * size))
         for at in range(count)
+    )
+
+
+def _check_parts(length: int, size: int) -> None:
+    require(size > 0, "the parts' size must be positive")
+    require(
+        length <= size * ir.MAX_NODES, f"there would be more than {ir.MAX_NODES:,} parts, which is the limit"
     )
 
 
@@ -110,39 +115,55 @@ def concat_from_sequence(call: OperatorCall, tensors: Tensors | Rows, *, axis: i
     )
 
 
-def _split_array(x: Array, split: Array | None = None, *, axis: int, keepdims: int) -> tuple[Array, ...]:
+@dataclass(frozen=True)
+class HeldSequence:
+    """A sequence between a script's segments. Its bytes are tallied, since a loop asks on every trip."""
+
+    arrays: tuple[Array, ...]
+    nbytes: int
+
+    @classmethod
+    def of(cls, *arrays: Array) -> "HeldSequence":
+        return cls(arrays, sum(each.nbytes for each in arrays))
+
+    def inserted(self, array: Array, position: Array | None = None) -> "HeldSequence":
+        own = np.require(array, requirements=["OWNDATA"])  # a view would keep more bytes than it counts
+        place = None if position is None else position.item()
+        return HeldSequence(_inserted(self.arrays, own, place), self.nbytes + own.nbytes)
+
+    def erased(self, position: Array | None = None) -> "HeldSequence":
+        place = -1 if position is None else position.item()
+        return HeldSequence(_erased(self.arrays, place), self.nbytes - self.arrays[place].nbytes)
+
+    def joined(self, *, axis: int, new_axis: int) -> Array:
+        require(self.arrays, "the sequence is empty")
+        axis = axis_of(axis, self.arrays[0].ndim + new_axis)
+        return np.stack(self.arrays, axis) if new_axis else np.concatenate(self.arrays, axis)
+
+
+def _split_array(x: Array, split: Array | None = None, *, axis: int, keepdims: int) -> HeldSequence:
     axis = axis_of(axis, x.ndim)
     length = x.shape[axis]
     if split is not None and split.ndim:
         sizes = split.tolist()
         fits = sum(sizes) == length and all(size >= 0 for size in sizes)
         require(fits, f"parts of {sizes} do not add up to {length}")
-        return tuple(np.split(x, np.cumsum(sizes)[:-1], axis))
+        return HeldSequence.of(*np.split(x, np.cumsum(sizes)[:-1], axis))
     size = 1 if split is None else split.item()
-    require(size > 0, "the parts' size must be positive")
+    _check_parts(length, size)
     parts = np.split(x, range(size, length, size), axis) if length else []
-    return tuple(each.squeeze(axis) if _drops_axis(size, keepdims) else each for each in parts)
+    return HeldSequence.of(*(each.squeeze(axis) if _drops_axis(size, keepdims) else each for each in parts))
 
 
-def _joined_arrays(arrays: tuple[Array, ...], *, axis: int, new_axis: int) -> Array:
-    require(arrays, "the sequence is empty")
-    axis = axis_of(axis, arrays[0].ndim + new_axis)
-    return np.stack(arrays, axis) if new_axis else np.concatenate(arrays, axis)
-
-
-def _number(position: Array | None, default: Any) -> Any:
-    return default if position is None else position.item()
-
-
-#: The same operators on tuples of arrays. Each has one result.
-ON_ARRAYS: dict[str, Callable[..., Array | tuple[Array, ...]]] = {
-    "ConcatFromSequence": _joined_arrays,
-    "Identity": lambda arrays: arrays,
-    "SequenceAt": lambda arrays, position: _element(arrays, position.item()),
-    "SequenceConstruct": lambda *arrays: arrays,
-    "SequenceEmpty": lambda dtype=0: (),
-    "SequenceErase": lambda arrays, position=None: _erased(arrays, _number(position, -1)),
-    "SequenceInsert": lambda arrays, array, position=None: _inserted(arrays, array, _number(position, None)),
-    "SequenceLength": lambda arrays: np.array(len(arrays), np.int64),
+#: The same operators on arrays. Each has one result.
+ON_ARRAYS: dict[str, Callable[..., Array | HeldSequence]] = {
+    "ConcatFromSequence": HeldSequence.joined,
+    "Identity": lambda sequence: sequence,
+    "SequenceAt": lambda sequence, position: _element(sequence.arrays, position.item()),
+    "SequenceConstruct": HeldSequence.of,
+    "SequenceEmpty": lambda dtype=0: HeldSequence.of(),
+    "SequenceErase": HeldSequence.erased,
+    "SequenceInsert": HeldSequence.inserted,
+    "SequenceLength": lambda sequence: np.array(len(sequence.arrays), np.int64),
     "SplitToSequence": _split_array,
 }

@@ -144,6 +144,19 @@ def frees_what_the_older_shape_took(off, on):
     assert [trial.report["devices"][0]["used"] for trial in (off, on)] == [8 * 100, 8 * 10]
 
 
+def counter():
+    return model("""counter (int64 n) => (int64[N] y) {
+        y = Loop (n, "") <body = trip (int64 i, bool go) => (bool on, int64 at) {
+            on = Identity (go)  at = Neg (i)
+        }>
+    }""")
+
+
+@row("runtime.max_loop_trips", 9, Case(counter, inputs={"n": 10}), idle=Case())
+def stops_a_longer_loop(off, on):
+    assert len(off.output) == 10 and "more than 9 trips" in on.error
+
+
 def noise():
     return model("noise (float[4, 64] x) => (float[4, 64] y) { y = RandomNormalLike (x) }")
 

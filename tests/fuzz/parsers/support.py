@@ -2,12 +2,14 @@
 
 import io
 import re
+import signal
 import warnings
 import zipfile
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from copy import deepcopy
 from pathlib import Path
 
+import pytest
 from hypothesis import HealthCheck, Phase, currently_in_test_context, given, note, settings, strategies
 
 import glowcfg
@@ -41,6 +43,7 @@ WORDS += ["{a: b}", "${a}", "${oc.env:a}", "!!binary a", "<<", "é图😀", "\x1
 WORDS += ["\0", "\udc80", '"\\ud800"', '"\\0"', '"\\U99999999"', "CPU", "NNPI", "Relu", "DCE"]
 MARKS = [*"\n\r\t :,=-+#@$%&*!?|>'\"\\[]{}()\ufeff\x85\u2028", "\n  ", "- ", "---\n", "&a ", "*a", "${", "--"]
 _TOKEN = re.compile(r"\w+|\s+|.", re.DOTALL)
+_HANG_SECONDS = 120  # an example takes well under one
 
 
 def fuzzed(quick, long):
@@ -53,7 +56,19 @@ def fuzzed(quick, long):
         deadline=None,
         suppress_health_check=list(HealthCheck),
     )
-    return lambda test: options(given(random=strategies.randoms(use_true_random=True))(test))
+    with_random = given(random=strategies.randoms(use_true_random=True))
+    return lambda test: options(with_random(_failing_on_a_hang()(test)))
+
+
+@contextmanager
+def _failing_on_a_hang():
+    earlier = signal.signal(signal.SIGALRM, lambda *_: pytest.fail("the example hangs"))
+    signal.alarm(_HANG_SECONDS)
+    try:
+        yield
+    finally:
+        signal.alarm(0)
+        signal.signal(signal.SIGALRM, earlier)
 
 
 @contextmanager

@@ -29,6 +29,7 @@ from tests.fuzz.parsers.support import (
 DAGS = TESTS / "engine/runtime/samples"
 # Small devices, so that a size which damage has inflated is refused, and not computed.
 SMALL = {f"runtime.{kind}_memory": 16384 for kind in ("cpu", "interpreter", "nnpi")} | {"cpu.threads": 1}
+SMALL["runtime.max_loop_trips"] = 10_000
 HOSTS = [
     glowcfg.GlowConfig(SMALL | {"generic.num_devices": 2, "debug.log_partition": False} | more)
     for more in [
