@@ -55,10 +55,11 @@ class _ResizedAxis:
         last, gaps = self.size - 1, self.resized - 1
         start, end = map(np.float32, self.region)
         centred = (at + 0.5) / scale - 0.5
+        from_middle = at.astype(np.float64) - gaps / 2  # in float64, as in onnx's reference
         cropped = start * last + at * (end - start) * last / gaps if gaps else at + (start + end) * last / 2
         formulas = {
             "half_pixel": centred,
-            "half_pixel_symmetric": centred + (self.size - self.resized / float(self.scale)) / 2,
+            "half_pixel_symmetric": from_middle / float(scale) + last / 2,
             "pytorch_half_pixel": centred if gaps else at,
             "tf_half_pixel_for_nn": (at + 0.5) / scale,
             "align_corners": at * last / max(gaps, 1),

@@ -43,6 +43,15 @@ def test_a_scale_that_float32_cannot_hold_keeps_its_ties():
     assert y.tolist() == [1, 5, 8, 11, 15, 18]
 
 
+def test_a_symmetric_resize_does_not_drift_along_a_long_axis():
+    x, scale = np.random.default_rng(0).standard_normal(48_000, np.float32), floats(0.3333)
+    modes = {"mode": "linear", "coordinate_transformation_mode": "half_pixel_symmetric"}
+    [y] = run(*one_node("Resize", x, None, scale, **modes))
+    offset = len(x) / 2 * (1 - len(y) / (scale.item() * len(x)))
+    positions = offset + (np.arange(len(y)) + 0.5) / scale.item() - 0.5
+    np.testing.assert_allclose(y, np.interp(positions, np.arange(len(x)), x), atol=1e-5)
+
+
 def test_a_kept_aspect_ratio_rounds_an_exact_half_up():
     operands = counting(22, 11), None, None, ints(15, 100)
     assert run(*one_node("Resize", *operands, keep_aspect_ratio_policy="not_larger"))[0].shape == (15, 8)
