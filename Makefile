@@ -66,7 +66,7 @@ test-browser: $(VENV)/.has-browser
 
 KERNEL_TESTS := $(addprefix tests/engine/backends/test_,\
 	block_products.py depthwise.py dynamic_quantization.py elementwise.py embeddings.py fusion.py \
-	homes.py ill_scaled_data.py indexing.py plans.py precisions.py products.py reductions.py)
+	concat_parts.py ill_scaled_data.py indexing.py plans.py precisions.py products.py reductions.py)
 
 test-sanitizers: $(VENV)/.has-test
 	tests/native/sanitize.sh $(BIN)/python $(KERNEL_TESTS) tests/fuzz/graphs/test_search.py \

@@ -177,7 +177,7 @@ def measured_peak(isa: str) -> float:
 def share_of_peak(cases: Sequence[str], options: argparse.Namespace) -> None:
     """Winograd's savings count as work done, so a convolutional network can pass 100%."""
     import glowcfg
-    from glowcfg.engine.backends.cpu.processor import supported_isas
+    from glowcfg.engine.backends.processor import supported_isas
 
     peaks = {isa: measured_peak(isa) for isa in _PEAK_FLAGS if isa in supported_isas()}
     print_heading("Model", "GFLOP", *(f"{isa}: share of {peak:.0f} GFLOP/s" for isa, peak in peaks.items()))

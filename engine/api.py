@@ -15,7 +15,7 @@ from glowcfg.engine.ir import Array
 from glowcfg.engine.journal import Journal, file_stem
 from glowcfg.engine.model_source import open_model
 from glowcfg.engine.runtime import Machine, ModelProgram, Network, Partial, program_of
-from glowcfg.engine.runtime.model_loader import Loader
+from glowcfg.engine.runtime.compiling.model_loader import Loader
 from glowcfg.engine.runtime.program import OnInert
 from glowcfg.errors import HostError, SettingsError, did_you_mean
 from glowcfg.files import user_path

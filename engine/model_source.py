@@ -13,9 +13,9 @@ from urllib.parse import unquote
 from glowcfg.engine.onnx import Model, RoomCheck, load_model
 from glowcfg.engine.onnx.editing.structure import load_structure
 from glowcfg.engine.onnx.examples import EXAMPLES
-from glowcfg.engine.onnx.external_data import is_inside
 from glowcfg.engine.onnx.node_order import all_nodes
 from glowcfg.engine.onnx.reader import read_file
+from glowcfg.engine.onnx.storage.external_data import is_inside
 from glowcfg.errors import ModelError, did_you_mean
 from glowcfg.files import note_read, user_path
 

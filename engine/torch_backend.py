@@ -16,7 +16,7 @@ from glowcfg.engine.ir import RANDOM_KEY
 from glowcfg.engine.journal import Journal
 from glowcfg.engine.onnx.model import StandardModel
 from glowcfg.engine.onnx.random_keys import random_key
-from glowcfg.engine.onnx.weights import Weight
+from glowcfg.engine.onnx.storage.weights import Weight
 from glowcfg.engine.pytorch.captured_graph import Captured, Translation, input_name
 from glowcfg.engine.pytorch.tensors import as_array, as_tensor, fingerprints
 from glowcfg.engine.runtime import Network

@@ -112,8 +112,8 @@ _LAZY = {
     "export": "glowcfg.engine.tools.exporter",
     "html_report": "glowcfg.engine.tools.page",
     "profile": "glowcfg.engine.tools.step_profile",
-    "replay": "glowcfg.engine.tools.replay",
-    "sweep": "glowcfg.engine.tools.model_sweep",
+    "replay": "glowcfg.engine.tools.experiments.replay",
+    "sweep": "glowcfg.engine.tools.experiments.model_sweep",
     "tune": "glowcfg.engine.tools.tuning.tuner",
 }
 
@@ -126,10 +126,10 @@ if TYPE_CHECKING:
     from glowcfg.engine.tools.calibration import calibrate
     from glowcfg.engine.tools.checker import check
     from glowcfg.engine.tools.comparison import compare, explain
+    from glowcfg.engine.tools.experiments.model_sweep import sweep
+    from glowcfg.engine.tools.experiments.replay import replay
     from glowcfg.engine.tools.exporter import export
-    from glowcfg.engine.tools.model_sweep import sweep
     from glowcfg.engine.tools.page import html_report
-    from glowcfg.engine.tools.replay import replay
     from glowcfg.engine.tools.step_profile import profile
     from glowcfg.engine.tools.tuning.tuner import tune
 else:

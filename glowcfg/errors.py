@@ -39,7 +39,7 @@ def did_you_mean(word: str, known: Iterable[str], prefix: str = "") -> str:
 
     A `prefix` that all the words share is shown but not compared, since it would make any two look alike.
     """
-    import difflib  # late, since only a refusal needs it
+    import difflib  # late, since only an error needs it
 
     spellings = {name.lower(): name for name in known}
     nearest = difflib.get_close_matches(word.lower(), spellings, n=1, cutoff=0.65)

@@ -57,7 +57,7 @@ class Problems:
 
 
 class Mistakes(SettingsError):
-    """One refusal for several mistakes."""
+    """One error for several mistakes."""
 
     def __init__(self, mistakes: list[str]) -> None:
         super().__init__(mistakes)

@@ -45,6 +45,19 @@ def test_imports_form_no_cycle():
     assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(graph)
 
 
+def test_the_files_and_subfolders_of_a_folder_form_no_cycle():
+    graph = defaultdict(set)
+    for module in modules():
+        for other in imports_of(module):
+            folder = ""
+            for ours, theirs in zip(module.split("."), other.split("."), strict=False):
+                if ours != theirs:
+                    graph[folder + ours].add(folder + theirs)
+                    break
+                folder += f"{ours}."
+    assert graph.keys() <= set(graphlib.TopologicalSorter(graph).static_order())
+
+
 def private_names_from_elsewhere(module):
     for node in nodes(module, ast.ImportFrom):
         if node.module.startswith("glowcfg") and node.module != "glowcfg":

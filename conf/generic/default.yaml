@@ -48,7 +48,7 @@
 # use_custom_ops_for_export: true
 
 ## Options for the backend, as key=value,key=value. The key loadBackendSpecificOptions names a YAML file of
-## options to use instead. (--glow_backend_specific_opts, string)
+## further options. (--glow_backend_specific_opts, string)
 # backend_specific_opts: ''
 
 ## Splits a model that needs several devices by modelled time, not by memory alone.

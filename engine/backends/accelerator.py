@@ -79,7 +79,7 @@ class Accelerator(DeviceBackend):
         can_hold = all(each.type.kind in self.element_kinds for each in (node, *node.operands))
         return can_hold and not isinstance(node, ir.Tile) and self.objection(node) is not None
 
-    def refusal(self, node: Node) -> str | None:
+    def why_unsupported(self, node: Node) -> str | None:
         """A node counts as supported if all that `transform` would lower it to is."""
         reason = self.objection(node)
         if not reason or self.runs_if_lowered(node, self.needs_lowering):

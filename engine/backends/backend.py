@@ -1,18 +1,15 @@
 """What the runtime asks of a kind of device."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, TypeAlias
+from typing import Any, ClassVar, NamedTuple, Protocol, TypeAlias
 
 from glowcfg.engine import ir, symbolic
+from glowcfg.engine.backends.processor import Processor
 from glowcfg.engine.flags import FlagKey, GlowConfig
 from glowcfg.engine.ir import Array
 from glowcfg.engine.journal import Journal
 from glowcfg.engine.passes import PassRun, Target, specialize
 from glowcfg.engine.passes.settings import Settings
-
-if TYPE_CHECKING:
-    from glowcfg.engine.backends.cpu.plan import StepCost
-    from glowcfg.engine.backends.cpu.processor import Processor
 
 _MIB, _GIB, _TERA = 2**20, 2**30, 2**40
 
@@ -50,6 +47,15 @@ class Hints(NamedTuple):
 NO_HINTS = Hints()
 
 
+class StepCost(NamedTuple):
+    """What a profile says of a step, apart from its time."""
+
+    node: ir.Node
+    kernel: str
+    operations: int
+    nbytes: int  # of the memory that it may touch; of a table, that is all of it
+
+
 class Executable(Protocol):
     """A function, ready to run."""
 
@@ -58,7 +64,7 @@ class Executable(Protocol):
         """The nodes that fall back on NumPy, as no kernel covers them."""
 
     @property
-    def steps(self) -> Sequence["StepCost"]:
+    def steps(self) -> Sequence[StepCost]:
         """What a run does, in order."""
 
     def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
@@ -85,12 +91,10 @@ class DeviceBackend:
         self,
         config: GlowConfig,
         journal: Journal,
-        processor: "Processor | None" = None,
+        processor: Processor | None = None,
         parameters: Mapping[str, str] | None = None,
     ) -> None:
         """`parameters` are those that the device file gives this device."""
-        from glowcfg.engine.backends.cpu.processor import Processor  # that package imports this module
-
         self.config, self.journal, self.parameters = config, journal, parameters or {}
         self.processor = processor or Processor(
             config.cpu.isa, config.cpu.threads, config.cpu.matmul_precision
@@ -101,7 +105,7 @@ class DeviceBackend:
         """How graphs should be prepared for it."""
         raise NotImplementedError
 
-    def refusal(self, node: ir.Node) -> str | None:
+    def why_unsupported(self, node: ir.Node) -> str | None:
         """Why the device cannot run the node as it stands, with the likely fix; None if it can."""
         return None
 
@@ -112,7 +116,7 @@ class DeviceBackend:
     def check(self, function: ir.Function) -> None:
         """Refuses the first node that the device cannot run."""
         for node in function.in_order():
-            if reason := self.refusal(node):
+            if reason := self.why_unsupported(node):
                 raise ir.GraphError(f"the {self.kind.name} device cannot run {node.label}: {reason}")
 
     def build(

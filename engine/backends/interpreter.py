@@ -6,9 +6,8 @@ from time import perf_counter
 import numpy as np
 
 from glowcfg.engine import ir, reference, symbolic
-from glowcfg.engine.backends.backend import NO_HINTS, DeviceBackend, DeviceKind, Hints
-from glowcfg.engine.backends.cpu.plan import StepCost
-from glowcfg.engine.backends.cpu.processor import Processor
+from glowcfg.engine.backends.backend import NO_HINTS, DeviceBackend, DeviceKind, Hints, StepCost
+from glowcfg.engine.backends.processor import Processor
 from glowcfg.engine.flags import flag_key
 from glowcfg.engine.ir import Array
 from glowcfg.engine.passes import Target

@@ -77,11 +77,11 @@ def _bisect(call: Invocation[GlowConfig]) -> None:
     show(call.wants_json, found.to_dict() | {"command": command}, draw)
 
 
-def _command_showing(settings: list[str], is_refusal: bool, options: Namespace) -> str:
+def _command_showing(settings: list[str], ends_in_error: bool, options: Namespace) -> str:
     from glowcfg.engine.tools.typed_settings import shell_line
 
-    words = ["glowcfg", "run" if is_refusal else "check", *workload_words(options)]
-    if not is_refusal:
+    words = ["glowcfg", "run" if ends_in_error else "check", *workload_words(options)]
+    if not ends_in_error:
         given = {"--expect": options.expect, "--tolerance": options.tolerance, "--atol": options.atol or None}
         given |= {"--min-cosine": options.min_cosine, "--mask": options.mask}
         words += [str(word) for pair in given.items() if pair[1] is not None for word in pair]

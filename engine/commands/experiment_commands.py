@@ -66,7 +66,7 @@ def _known_options(call: Invocation[GlowConfig]) -> list[str]:
 
 @guarding()
 def _sweep(call: Invocation[GlowConfig]) -> int:
-    from glowcfg.engine.tools.model_sweep import Work, sweep_line
+    from glowcfg.engine.tools.experiments.model_sweep import Work, sweep_line
     from glowcfg.experiments.sweeping.page import write_sweep_page
 
     given, recorder = vars(call.options), recorder_of(call, workload_of(call))
@@ -99,7 +99,7 @@ def _sweep(call: Invocation[GlowConfig]) -> int:
 
 def _replay(call: Invocation[GlowConfig]) -> int:
     from glowcfg.engine.commands.experiment_views import draw_replay
-    from glowcfg.engine.tools.replay import replay_line
+    from glowcfg.engine.tools.experiments.replay import replay_line
 
     options = call.options
     with progress(f"Replaying {options.record}"):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from rich.console import Console
 
 from glowcfg.cli.output import table, text
-from glowcfg.engine.tools.replay import Replay
+from glowcfg.engine.tools.experiments.replay import Replay
 from glowcfg.engine.tools.tuning.tuner import Tuning, TuningTrial
 from glowcfg.engine.tools.typed_settings import settings, shell_line
 from glowcfg.phrases import size

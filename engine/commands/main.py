@@ -9,7 +9,7 @@ from importlib import import_module
 
 from glowcfg.cli.commands import catalog
 from glowcfg.cli.dispatch import run
-from glowcfg.cli.guard import exiting_on_refusal, plain_warnings, quiet_endings
+from glowcfg.cli.guard import exiting_on_error, plain_warnings, quiet_endings
 from glowcfg.cli.output import note
 from glowcfg.cli.program import Program
 from glowcfg.cli.projects import project_line
@@ -59,7 +59,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Runs a command line, and returns its exit status."""
     arguments = sys.argv[1:] if arguments is None else arguments
     try:
-        with quiet_endings(), exiting_on_refusal(), plain_warnings(), guarding():
+        with quiet_endings(), exiting_on_error(), plain_warnings(), guarding():
             if list(arguments) in (["--version"], ["-version"]):
                 print("glowcfg", import_module("importlib.metadata").version("glowcfg"), flush=True)
                 return 0

@@ -11,7 +11,7 @@ from glowcfg.engine.flags import GlowConfig
 from glowcfg.files import user_path
 
 if TYPE_CHECKING:
-    from glowcfg.engine.tools.model_records import Recorder
+    from glowcfg.engine.tools.experiments.model_records import Recorder
     from glowcfg.engine.tools.workload import Workload
 
 
@@ -81,7 +81,7 @@ def workload_of(call: Invocation[GlowConfig]) -> "Workload":
 
 
 def recorder_of(call: Invocation[GlowConfig], workload: "Workload") -> "Recorder":
-    from glowcfg.engine.tools.model_records import Recorder
+    from glowcfg.engine.tools.experiments.model_records import Recorder
 
     command = str(call.request.command)
     return Recorder(workload, call.options.inputs, command, runs=command != "compile")

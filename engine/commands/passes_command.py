@@ -19,7 +19,7 @@ def _passes(call: Invocation[GlowConfig]) -> None:
     from glowcfg.engine.journal import Journal
     from glowcfg.engine.passes import pipeline_file
     from glowcfg.engine.passes.preview import preview
-    from glowcfg.engine.runtime.devices import describe_devices
+    from glowcfg.engine.runtime.hosting.devices import describe_devices
 
     backend = BACKENDS[describe_devices(call.config, Journal())[0].backend]
     planned = preview(call.config, backend(call.config, Journal()).target)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from glowcfg.engine import ir, reference
-from glowcfg.engine.backends.cpu.plan import StepCost
+from glowcfg.engine.backends.backend import StepCost
 from glowcfg.engine.ir import Array
 from glowcfg.engine.runtime import Network, program_of
 from glowcfg.engine.runtime.plan import Binding

@@ -16,7 +16,7 @@ from glowcfg.engine.ir import Array, Node
 from glowcfg.engine.partition import Dag
 from glowcfg.engine.reference.quantization import real, stored
 from glowcfg.engine.runtime import ModelProgram
-from glowcfg.engine.runtime.compilation import Observer
+from glowcfg.engine.runtime.compiling.compilation import Observer
 from glowcfg.engine.runtime.planner import Planner
 from glowcfg.engine.runtime.script_runner import run_script
 from glowcfg.engine.symbolic import NO_SIZES, Valuation

@@ -116,7 +116,7 @@ class GenericFlags(Group):
     backend_specific_opts: str = flag(
         "",
         "Options for the backend, as key=value,key=value. The key loadBackendSpecificOptions names a YAML "
-        "file of options to use instead.",
+        "file of further options.",
         name="glow_backend_specific_opts",
         aliases=["BackendSpecificOpts"],
         parser=parse_backend_options,

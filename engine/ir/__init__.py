@@ -15,13 +15,13 @@ from glowcfg.engine.ir.ops.quantized import *
 from glowcfg.engine.ir.ops.rare_kinds import *
 from glowcfg.engine.ir.ops.reductions import *
 from glowcfg.engine.ir.ops.regions import *
-from glowcfg.engine.ir.ops.repetition import *
 from glowcfg.engine.ir.ops.resizing import *
 from glowcfg.engine.ir.ops.size_tensors import *
 from glowcfg.engine.ir.ops.tables import *
 from glowcfg.engine.ir.ops.windows import *
 from glowcfg.engine.ir.payload import *
 from glowcfg.engine.ir.printers import *
+from glowcfg.engine.ir.repetition import *
 from glowcfg.engine.ir.signature import *
 from glowcfg.engine.ir.sized_copies import *
 from glowcfg.engine.ir.storage import *

@@ -5,7 +5,7 @@ from glowcfg.engine.onnx.checks import import_route
 from glowcfg.engine.onnx.known_values import ValuesNeeded
 from glowcfg.engine.onnx.loader import RoomCheck, load_model
 from glowcfg.engine.onnx.model import Imported, Model
-from glowcfg.engine.onnx.weights import WeightBytes
+from glowcfg.engine.onnx.storage.weights import WeightBytes
 
 __all__ = [
     "Imported",

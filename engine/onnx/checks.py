@@ -23,8 +23,8 @@ from glowcfg.engine import ir
 from glowcfg.engine.onnx.node_order import all_nodes, node_name, sort_nodes, subgraphs
 from glowcfg.engine.onnx.operators import converter_for, vendor, vendor_converter
 from glowcfg.engine.onnx.schemas import canonical_domain, find_schema, has_body, opsets_of
-from glowcfg.engine.onnx.tensors import element_code
-from glowcfg.engine.onnx.weights import Weight
+from glowcfg.engine.onnx.storage.tensors import element_code
+from glowcfg.engine.onnx.storage.weights import Weight
 from glowcfg.errors import ModelError
 from glowcfg.phrases import counted
 

@@ -9,9 +9,9 @@ from onnx import GraphProto, ModelProto, NodeProto, TensorProto
 
 from glowcfg.engine import ir, reference
 from glowcfg.engine.onnx import glow_format as glow
-from glowcfg.engine.onnx.external_data import DataFiles
 from glowcfg.engine.onnx.glow_loader import GlowModel, load_glow_model, tensor_spec
-from glowcfg.engine.onnx.tensors import StoredTensor
+from glowcfg.engine.onnx.storage.external_data import DataFiles
+from glowcfg.engine.onnx.storage.tensors import StoredTensor
 from glowcfg.errors import Error, ModelError
 
 VERSION_KEY, VERSION = "glowcfg_dag", "1"

@@ -15,8 +15,8 @@ import numpy as np
 from onnx import AttributeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
 from glowcfg.engine import ir
-from glowcfg.engine.onnx.external_data import DataFiles
-from glowcfg.engine.onnx.tensors import StoredTensor, read_tensor
+from glowcfg.engine.onnx.storage.external_data import DataFiles
+from glowcfg.engine.onnx.storage.tensors import StoredTensor, read_tensor
 
 PRODUCER = "GlowONNXModelWriter"
 VERSION_KEY, VERSION = "glowcfg_format", 1

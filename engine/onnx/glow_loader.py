@@ -9,11 +9,11 @@ from onnx import ModelProto, NodeProto, ValueInfoProto
 from glowcfg.engine import ir
 from glowcfg.engine.ir import Array, TensorSpec
 from glowcfg.engine.onnx import glow_format as glow
-from glowcfg.engine.onnx.external_data import DataFiles
 from glowcfg.engine.onnx.model import Imported, Model
 from glowcfg.engine.onnx.node_order import node_name, sort_nodes
 from glowcfg.engine.onnx.random_keys import KEY_SPEC, random_key
-from glowcfg.engine.onnx.tensors import StoredTensor, read_tensor
+from glowcfg.engine.onnx.storage.external_data import DataFiles
+from glowcfg.engine.onnx.storage.tensors import StoredTensor, read_tensor
 from glowcfg.errors import InputError, ModelError
 from glowcfg.phrases import counted
 

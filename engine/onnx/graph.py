@@ -10,12 +10,12 @@ from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, defs, hel
 from glowcfg.engine import ir
 from glowcfg.engine.forks import cached_property
 from glowcfg.engine.ir import Array
-from glowcfg.engine.onnx.external_data import DataFiles
 from glowcfg.engine.onnx.node_order import node_name
 from glowcfg.engine.onnx.operators import Converter, converter_for, vendor_converter
 from glowcfg.engine.onnx.schemas import default_attributes, find_schema, function_body, has_body, opsets_of
-from glowcfg.engine.onnx.tensors import StoredTensor, read_sparse_tensor, read_tensor
-from glowcfg.engine.onnx.weights import Weight
+from glowcfg.engine.onnx.storage.external_data import DataFiles
+from glowcfg.engine.onnx.storage.tensors import StoredTensor, read_sparse_tensor, read_tensor
+from glowcfg.engine.onnx.storage.weights import Weight
 from glowcfg.errors import ModelError
 from glowcfg.phrases import counted
 
@@ -63,7 +63,7 @@ def _check_subgraphs(operator: Operator) -> None:
         taken = max(len(operator.inputs), 2)
         given = 1 + max(given, taken - 2)
     elif operator.op_type == "Scan":  # before opset 9, its first operand held lengths
-        taken = len(operator.inputs) - (operator.version < 9)
+        taken = len(operator.inputs) - 1 if operator.version < 9 else len(operator.inputs)
     for name, graph in operator.attributes.items():
         if not isinstance(graph, Graph):
             continue

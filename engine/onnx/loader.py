@@ -12,7 +12,6 @@ from glowcfg.engine.ir import TensorSpec
 from glowcfg.engine.memory import usable_memory
 from glowcfg.engine.onnx import checks, glow_format
 from glowcfg.engine.onnx.dag import is_dag, load_dag
-from glowcfg.engine.onnx.external_data import DataFiles
 from glowcfg.engine.onnx.glow_loader import load_glow_model
 from glowcfg.engine.onnx.graph import GraphDecoder
 from glowcfg.engine.onnx.model import Model, StandardModel
@@ -20,8 +19,9 @@ from glowcfg.engine.onnx.node_order import all_nodes
 from glowcfg.engine.onnx.random_keys import KEY_SPEC, with_key
 from glowcfg.engine.onnx.reader import read_file, split_message
 from glowcfg.engine.onnx.schemas import find_schema, opsets_of
-from glowcfg.engine.onnx.tensors import StoredTensor, element_kind
-from glowcfg.engine.onnx.weights import WeightBytes, measure_weights, stand_in_for, take_weights
+from glowcfg.engine.onnx.storage.external_data import DataFiles
+from glowcfg.engine.onnx.storage.tensors import StoredTensor, element_kind
+from glowcfg.engine.onnx.storage.weights import WeightBytes, measure_weights, stand_in_for, take_weights
 from glowcfg.errors import ModelError
 
 OLDEST_OPSET = 7

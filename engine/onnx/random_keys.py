@@ -17,7 +17,7 @@ from glowcfg.engine.ir import Array, Node
 from glowcfg.engine.onnx.graph import Graph, Operator
 from glowcfg.engine.onnx.operators import Converter, OperatorCall, build
 from glowcfg.engine.onnx.operators.draws import KEYED
-from glowcfg.engine.onnx.weights import Weight
+from glowcfg.engine.onnx.storage.weights import Weight
 
 _Weights: TypeAlias = ChainMap[str, Weight | None]  # an input hides a weight of its name
 

@@ -14,8 +14,8 @@ from google.protobuf.message import DecodeError
 from onnx import GraphProto, ModelProto, checker, parser
 
 from glowcfg.engine.onnx.dag import read_archive
-from glowcfg.engine.onnx.tensors import StoredTensor
-from glowcfg.engine.onnx.wire import Truncated, split_model
+from glowcfg.engine.onnx.storage.tensors import StoredTensor
+from glowcfg.engine.onnx.storage.wire import Truncated, split_model
 from glowcfg.errors import ModelError
 from glowcfg.files import note_read
 

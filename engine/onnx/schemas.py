@@ -7,7 +7,7 @@ from typing import Any
 from onnx import AttributeProto, FunctionProto, ModelProto, TypeProto, defs, helper
 
 from glowcfg.engine import ir, symbolic
-from glowcfg.engine.onnx.tensors import element_code
+from glowcfg.engine.onnx.storage.tensors import element_code
 
 
 def canonical_domain(domain: str) -> str:

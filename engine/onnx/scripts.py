@@ -23,7 +23,7 @@ from glowcfg.engine.onnx.dependence import (
 from glowcfg.engine.onnx.graph import Graph, Operator
 from glowcfg.engine.onnx.model import Model, StandardModel
 from glowcfg.engine.onnx.operators.sequences import ON_ARRAYS
-from glowcfg.engine.onnx.weights import Weight
+from glowcfg.engine.onnx.storage.weights import Weight
 
 _ANY_TYPE = np.dtype(np.void)
 

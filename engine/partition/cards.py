@@ -31,9 +31,9 @@ class Card:
         """Cards of one family run the same nodes."""
         return self.backend.kind.name, self.lists
 
-    def refusal(self, node: ir.Node) -> str | None:
+    def why_unsupported(self, node: ir.Node) -> str | None:
         if isinstance(node, ir.Storage | ir.Save | ir.Result) or self.lists.allow(node):
-            return self.backend.refusal(node)
+            return self.backend.why_unsupported(node)
         return f"the device file rules out {node.kind}"
 
     def __str__(self) -> str:

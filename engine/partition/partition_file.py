@@ -121,14 +121,14 @@ def _listed_cards(entry: PartitionEntry, cards: Collection[Card]) -> list[Card]:
     return [by_id[number] for number in entry.devices]
 
 
-def _refusal(piece: Piece, card: Card) -> str | None:
-    reasons = ((unit.node, card.refusal(unit.node)) for unit in piece.units)
+def _why_unsupported(piece: Piece, card: Card) -> str | None:
+    reasons = ((unit.node, card.why_unsupported(unit.node)) for unit in piece.units)
     return next((f"{card} cannot run {node.label}: {reason}" for node, reason in reasons if reason), None)
 
 
 def _check_support(piece: Piece) -> None:
     for card in piece.cards:
-        if reason := _refusal(piece, card):
+        if reason := _why_unsupported(piece, card):
             raise ModelError(f"in the partition {piece.name}, {reason}")
 
 
@@ -137,9 +137,9 @@ def _place_the_rest(pieces: Sequence[Piece], cards: Sequence[Card]) -> None:
     loads = [Load(Tally(piece.units).nbytes, [card]) for piece in pieces for card in piece.cards]
     unplaced = [piece for piece in pieces if not piece.cards]
     for piece in unplaced:
-        able = [card for card in cards if not _refusal(piece, card)]
+        able = [card for card in cards if not _why_unsupported(piece, card)]
         if not able:
-            raise ModelError(f"in the partition {piece.name}, {_refusal(piece, cards[0])}")
+            raise ModelError(f"in the partition {piece.name}, {_why_unsupported(piece, cards[0])}")
         taken = {card for other in pieces for card in other.cards}
         loads.append(Load(Tally(piece.units).nbytes, sorted(able, key=taken.__contains__)))
     if not unplaced:

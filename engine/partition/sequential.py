@@ -90,14 +90,14 @@ def heterogeneous(units: Units, cards: Sequence[Card]) -> list[Piece] | None:
 
 
 def _able_families(units: Units, unit: Unit, families: Sequence[Sequence[Card]]) -> list[int]:
-    refusals = [family[0].refusal(unit.node) for family in families]
-    if all(refusals):
-        reasons = "".join(f"\n  - {each[0]}: {why}" for each, why in zip(families, refusals, strict=True))
-        raise ModelError(f"no device can run {unit.node.label}:{reasons}")
+    reasons = [family[0].why_unsupported(unit.node) for family in families]
+    if all(reasons):
+        listed = "".join(f"\n  - {each[0]}: {why}" for each, why in zip(families, reasons, strict=True))
+        raise ModelError(f"no device can run {unit.node.label}:{listed}")
     # What is repeated for the node runs beside it, so a backend that takes that as well comes first.
     helpers = ir.post_order(unit.node.operands, skip=units.owner.__contains__)
-    able = [index for index, refusal in enumerate(refusals) if not refusal]
-    wholly = [index for index in able if not any(map(families[index][0].backend.refusal, helpers))]
+    able = [index for index, reason in enumerate(reasons) if not reason]
+    wholly = [index for index in able if not any(map(families[index][0].backend.why_unsupported, helpers))]
     return wholly or able
 
 

@@ -1,4 +1,4 @@
-"""The refusals of a model that does not fit, with a setting that was tried and would make it."""
+"""The errors for a model that does not fit, with a setting that was tried and would make it."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -7,6 +7,7 @@ from glowcfg.engine import ir, symbolic
 from glowcfg.engine.memory import usable_memory
 from glowcfg.engine.partition.cards import Card, is_mixed
 from glowcfg.engine.partition.units import Tally, Units
+from glowcfg.engine.symbolic import ceil_div
 from glowcfg.errors import ModelError
 
 _KIB = 1024
@@ -30,7 +31,7 @@ def memory_setting(cards: Sequence[Card], nbytes: int) -> str:
     flags = dict.fromkeys(card.backend.kind.memory_flag for card in cards)
     memory = usable_memory()
     unit = f"KiB, where this machine has only {memory // _KIB:,}" if nbytes > memory else "KiB"
-    return " ".join(f"{flag}={-(-nbytes // _KIB)}" for flag in flags) + f" ({unit})"
+    return " ".join(f"{flag}={ceil_div(nbytes, _KIB)}" for flag in flags) + f" ({unit})"
 
 
 def room_on(card: Card) -> str:

@@ -39,7 +39,7 @@ def built_in(name: str) -> Pipeline:
 
 
 def load(path: Path) -> Pipeline:
-    """Read a pipeline file. One refusal lists each bad entry, with its line."""
+    """Read a pipeline file. One error lists each bad entry, with its line."""
     root = read_document(path).root
     if type(root.content) is not list:
         raise SettingsError(

@@ -15,6 +15,7 @@ from glowcfg.engine.passes import Target
 from glowcfg.engine.precision.rebuilder import serving, succeeding
 from glowcfg.engine.precision.weights import Weights
 from glowcfg.engine.reference.quantized import in_blocks, pack_steps
+from glowcfg.engine.symbolic import ceil_div
 from glowcfg.phrases import counted
 
 _BLOCK_SIZE = flag_key("quantization.block_size")
@@ -118,13 +119,13 @@ def round_inputs(function: ir.Function, kept: Collection[Node], journal: Journal
 
 
 def _row_bytes(width: int, size: int, bits: int) -> int:
-    return -(-width // size) * (size * bits // 8 + 4)
+    return ceil_div(width, size) * (size * bits // 8 + 4)
 
 
 def _quantized(weight: Node, rows: ir.Payload, type: ir.Type, size: int, bits: int) -> ir.BlockDequantize:
     """The steps and scales stay recipes, which the plans for all shapes share."""
     count, width = type.dims
-    scales_type = type.with_dims(count, -(-width // size))
+    scales_type = type.with_dims(count, ceil_div(width, size))
     steps_type = ir.Type(ElemKind.UINT8, (*scales_type.dims, size * bits // 8))
     form = f"blocks of {size} in {bits} bits"
     scales = ir.Payload.derive(

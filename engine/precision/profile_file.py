@@ -41,9 +41,9 @@ class _Float32(Scalar):
         try:
             number = float(str(value))
         except ValueError:
-            raise self.refusal() from None
+            raise self.error() from None
         if not abs(number) <= _FLOAT32_MAX * (1 + 2**-25):  # the largest float32 is written rounded up
-            raise self.refusal()
+            raise self.error()
         return number
 
 
@@ -57,9 +57,9 @@ class _Counts(Scalar):
         try:
             counts = np.array([float(item.content) for item in node.content])
         except (AttributeError, TypeError, ValueError):
-            raise self.refusal() from None
+            raise self.error() from None
         if type(node.content) is not list or not ((counts >= 0) & (counts <= _FLOAT32_MAX)).all():
-            raise self.refusal()
+            raise self.error()
         return counts
 
 

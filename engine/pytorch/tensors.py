@@ -6,7 +6,7 @@ import ml_dtypes
 import numpy as np
 import torch
 
-from glowcfg.engine.backends.cpu.native import ffi, lib
+from glowcfg.engine.backends.native import ffi, lib
 from glowcfg.engine.ir import Array
 from glowcfg.errors import InputError, ModelError
 

@@ -13,6 +13,7 @@ from glowcfg.engine.reference.evaluation import semantics
 from glowcfg.engine.reference.indexing import checked_indices
 from glowcfg.engine.reference.quantization import real
 from glowcfg.engine.reference.rowwise import dequantize_rows, row_values
+from glowcfg.engine.symbolic import round_up
 from glowcfg.errors import InputError
 
 _BITS = {
@@ -181,7 +182,7 @@ def split_tables(node: ir.SplitTables, *descriptions: Array) -> list[SplitTable]
         scale_and_offset = 8 if node.fp32_headers else 4
         header = scale_and_offset if bits <= 8 else 0
         length = header + width * bits // 8
-        stride = -(-length // node.row_alignment) * node.row_alignment
+        stride = round_up(length, node.row_alignment)
         later = (at for at, other in zip(starts, buffers, strict=True) if other == buffer and at > start)
         rows = (min([size, *later]) - start + stride - length) // stride
         tables.append(SplitTable(buffer, start, stride, rows, header, bits, range(*columns)))

@@ -14,11 +14,11 @@ import numpy as np
 
 from glowcfg.engine import ir, reference
 from glowcfg.engine.ir import Array
-from glowcfg.engine.runtime.admission import HostRequest
-from glowcfg.engine.runtime.devices import Device
+from glowcfg.engine.runtime.hosting.admission import HostRequest
+from glowcfg.engine.runtime.hosting.devices import Device
+from glowcfg.engine.runtime.hosting.traces import RequestTrace, now
+from glowcfg.engine.runtime.hosting.transfers import Transfers
 from glowcfg.engine.runtime.plan import Binding, Stage
-from glowcfg.engine.runtime.traces import RequestTrace, now
-from glowcfg.engine.runtime.transfers import Transfers
 from glowcfg.errors import DeviceTimeoutError
 
 

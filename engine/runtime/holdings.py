@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Hashable, Iterable, Mapping
 from itertools import count
 
-from glowcfg.engine.runtime.devices import Device
+from glowcfg.engine.runtime.hosting.devices import Device
 from glowcfg.engine.runtime.plan import HostPlan
 
 

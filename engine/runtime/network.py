@@ -15,17 +15,18 @@ from typing import Any
 
 from glowcfg.engine.flags import flag_key
 from glowcfg.engine.ir import RANDOM_KEY, Array, Function, TensorSpec
-from glowcfg.engine.runtime import dumps, lookups, saved_dag
-from glowcfg.engine.runtime import inputs as gate
-from glowcfg.engine.runtime.admission import HostRequest
-from glowcfg.engine.runtime.compilation import refuse_absurd_tensors
-from glowcfg.engine.runtime.draws import Draws
+from glowcfg.engine.runtime.compiling import dumps, saved_dag
+from glowcfg.engine.runtime.compiling.compilation import refuse_absurd_tensors
 from glowcfg.engine.runtime.execution import PlanExecution
-from glowcfg.engine.runtime.made_up_inputs import seeded_inputs
+from glowcfg.engine.runtime.hosting.admission import HostRequest
+from glowcfg.engine.runtime.hosting.traces import RequestTrace, now
 from glowcfg.engine.runtime.plan import Binding
 from glowcfg.engine.runtime.program import ModelProgram
 from glowcfg.engine.runtime.report import report_on
-from glowcfg.engine.runtime.traces import RequestTrace, now
+from glowcfg.engine.runtime.requests import inputs as gate
+from glowcfg.engine.runtime.requests import lookups
+from glowcfg.engine.runtime.requests.draws import Draws
+from glowcfg.engine.runtime.requests.made_up_inputs import seeded_inputs
 from glowcfg.errors import HostError, InputError, ModelError
 from glowcfg.files import replacing, user_path
 

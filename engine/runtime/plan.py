@@ -14,10 +14,10 @@ from glowcfg.engine.flags import flag_key
 from glowcfg.engine.ir import Array
 from glowcfg.engine.partition import Partition, cost
 from glowcfg.engine.partition.units import is_weight
-from glowcfg.engine.runtime.compilation import CompiledModel, Compiler
-from glowcfg.engine.runtime.devices import Device
-from glowcfg.engine.runtime.lookups import Lookup
-from glowcfg.engine.runtime.transfers import Routes, Transfers
+from glowcfg.engine.runtime.compiling.compilation import CompiledModel, Compiler
+from glowcfg.engine.runtime.hosting.devices import Device
+from glowcfg.engine.runtime.hosting.transfers import Routes, Transfers
+from glowcfg.engine.runtime.requests.lookups import Lookup
 from glowcfg.engine.symbolic import Valuation
 
 _DISABLE_FREE_COMPILATION_RESOURCE = flag_key("generic.disable_free_compilation_resource")

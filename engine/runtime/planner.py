@@ -15,14 +15,14 @@ from glowcfg.engine.journal import Journal
 from glowcfg.engine.onnx import Imported, Model
 from glowcfg.engine.onnx.dag import SavedDag
 from glowcfg.engine.precision import Precision
-from glowcfg.engine.runtime import inputs as gate
-from glowcfg.engine.runtime import saved_dag, weights
-from glowcfg.engine.runtime.admission import gone
-from glowcfg.engine.runtime.compilation import CompiledModel, Compiler, Observer
-from glowcfg.engine.runtime.generalizer import Generalized, Generalizer, Reach
+from glowcfg.engine.runtime.compiling import saved_dag, weights
+from glowcfg.engine.runtime.compiling.compilation import CompiledModel, Compiler, Observer
+from glowcfg.engine.runtime.compiling.generalizer import Generalized, Generalizer, Reach
 from glowcfg.engine.runtime.holdings import DeviceHoldings
-from glowcfg.engine.runtime.machine import Machine
+from glowcfg.engine.runtime.hosting.admission import gone
+from glowcfg.engine.runtime.hosting.machine import Machine
 from glowcfg.engine.runtime.plan import Binding, HostPlan, load
+from glowcfg.engine.runtime.requests import inputs as gate
 from glowcfg.engine.symbolic import Valuation
 from glowcfg.errors import ModelError
 from glowcfg.phrases import counted

@@ -13,18 +13,18 @@ from glowcfg.engine.onnx import ValuesNeeded
 from glowcfg.engine.onnx.random_keys import KEY_TYPE
 from glowcfg.engine.onnx.scripts import ModelScript, Segment, script_for
 from glowcfg.engine.precision import Precision
-from glowcfg.engine.runtime import inputs as gate
-from glowcfg.engine.runtime import weights
-from glowcfg.engine.runtime.compilation import Compiler
-from glowcfg.engine.runtime.devices import available
+from glowcfg.engine.runtime.compiling import weights
+from glowcfg.engine.runtime.compiling.compilation import Compiler
+from glowcfg.engine.runtime.compiling.model_loader import Loader, open_for
 from glowcfg.engine.runtime.holdings import DeviceHoldings
+from glowcfg.engine.runtime.hosting.devices import available
+from glowcfg.engine.runtime.hosting.machine import Machine
+from glowcfg.engine.runtime.hosting.traces import TraceFiles
 from glowcfg.engine.runtime.loop_limits import MAX_LOOP_TRIPS, LoopLimits
-from glowcfg.engine.runtime.machine import Machine
-from glowcfg.engine.runtime.model_loader import Loader, open_for
 from glowcfg.engine.runtime.plan import Binding, HostPlan
 from glowcfg.engine.runtime.planner import Planner, Workshop
+from glowcfg.engine.runtime.requests import inputs as gate
 from glowcfg.engine.runtime.script_runner import Tensors, run_script
-from glowcfg.engine.runtime.traces import TraceFiles
 from glowcfg.reads.verdict import answer_for
 
 _RUNTIME_SEED = flag_key("runtime.seed")

@@ -6,8 +6,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from glowcfg.engine.backends.cpu.native import HAS_KERNELS
 from glowcfg.engine.backends.cpu.selection import find_non_zero, group_equals, suppress_overlaps
+from glowcfg.engine.backends.native import HAS_KERNELS
 from glowcfg.engine.ir import Array, Dims
 from glowcfg.engine.onnx.graph import Operator
 from glowcfg.engine.onnx.operators.selection import SELECTIONS
@@ -91,7 +91,7 @@ class _ScriptRun:
                 nbytes = sum(each.nbytes for each in carried) + (made + ahead) * stacks.row_bytes
                 self._limits.check_memory(nbytes, made + ahead)
             except ModelError as error:
-                raise _refusal(operator, error) from None
+                raise _error(operator, error) from None
         return [*carried, *stacks.arrays()]
 
 
@@ -132,7 +132,7 @@ class _Stacks:
         ]
 
 
-def _refusal(operator: Operator, reason: object) -> ModelError:
+def _error(operator: Operator, reason: object) -> ModelError:
     return ModelError(f"node '{operator.name}' ({operator.op_type}): {reason}")
 
 
@@ -140,9 +140,9 @@ def _single(operator: Operator, array: Array | HeldSequence) -> int:
     """A trip count or a condition."""
     if isinstance(array, HeldSequence) or array.dtype.kind not in "biu":
         found = "a sequence" if isinstance(array, HeldSequence) else array.dtype
-        raise _refusal(operator, f"expected an integer or a boolean, but found {found}")
+        raise _error(operator, f"expected an integer or a boolean, but found {found}")
     if array.size != 1:
-        raise _refusal(operator, f"expected a single value, but found {array.size}")
+        raise _error(operator, f"expected a single value, but found {array.size}")
     return int(array.item())
 
 
@@ -154,9 +154,9 @@ def _on_host(operator: Operator, operands: Sequence[Array | None]) -> list[Any]:
         else:
             results = _SELECTIONS[operator.op_type](*operands, **operator.attributes)
     except ModelError as error:
-        raise _refusal(operator, error) from None
+        raise _error(operator, error) from None
     except (AttributeError, LookupError, TypeError, ValueError) as error:
-        raise _refusal(operator, f"its operands do not suit it ({error})") from None
+        raise _error(operator, f"its operands do not suit it ({error})") from None
     return [
         each if isinstance(each, HeldSequence) else np.require(each, None, ["C", "ALIGNED"])
         for each in results

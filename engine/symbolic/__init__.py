@@ -31,6 +31,7 @@ from glowcfg.engine.symbolic.questions import (
     smaller,
     surely_less,
 )
+from glowcfg.engine.symbolic.rounding import ceil_div, round_up
 from glowcfg.engine.symbolic.sizes import (
     Assumptions,
     Deferred,
@@ -56,6 +57,7 @@ __all__ = [
     "Valuation",
     "at_present",
     "attribute_to",
+    "ceil_div",
     "deferred",
     "exact_quotient",
     "fixed",
@@ -68,6 +70,7 @@ __all__ = [
     "per_size",
     "read",
     "roughly",
+    "round_up",
     "same",
     "settled",
     "sizes_in",

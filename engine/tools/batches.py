@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from glowcfg.engine.ir import Array, TensorSpec
-from glowcfg.engine.runtime.inputs import admit, check_shapes
+from glowcfg.engine.runtime.requests.inputs import admit, check_shapes
 from glowcfg.engine.tools.tensor_files import read_tensors
 from glowcfg.errors import InputError
 from glowcfg.files import note_read
@@ -58,7 +58,7 @@ class Batches:
 
     @contextmanager
     def blaming(self, name: str) -> Iterator[None]:
-        """Where there are several batches, says which one a refusal is about."""
+        """Where there are several batches, says which one an error is about."""
         try:
             yield
         except InputError as error:

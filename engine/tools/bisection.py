@@ -18,15 +18,15 @@ from glowcfg.experiments.bisecting.search import smallest
 
 _PIPELINE_DISABLE = flag_key("pipeline.disable")
 
-_SHARED_CHARACTERS = 24  # two refusals with this much in a row in common are taken for the same one
+_SHARED_CHARACTERS = 24  # two errors with this much in a row in common are taken for the same one
 
 
 @dataclass(frozen=True)
 class Bisection:
-    fault: str | None  # the refusal, or how far the outputs are off; None if nothing fails
+    fault: str | None  # the error, or how far the outputs are off; None if nothing fails
     flags: Mapping[str, object]  # the fewest that show the fault, with their values
     passes: Sequence[str]  # the fewest that must run too
-    refused: bool  # whether the fault is a refusal, and not a wrong output
+    refused: bool  # whether the fault is an error, and not a wrong output
     compiles: int
 
     @property
@@ -81,21 +81,21 @@ def find_culprits(criterion: Criterion, config: GlowConfig) -> Bisection:
 
     suspects = [name for name in reduced.fired or optional if name != LOWER]
     passes = smallest(suspects, fails_with)
-    if reduced.refusal and not flags and not passes:
-        raise reduced.refusal
-    return Bisection(reduced.fault, flags, passes, reduced.refusal is not None, trials.count)
+    if reduced.error and not flags and not passes:
+        raise reduced.error
+    return Bisection(reduced.fault, flags, passes, reduced.error is not None, trials.count)
 
 
 class _TrialResult(NamedTuple):
     fault: str | None = None
-    refusal: Error | None = None
+    error: Error | None = None
     fired: Sequence[str] = ()
 
     def is_like(self, other: "_TrialResult") -> bool:
-        """Leaving a setting out may cause a new refusal, which is not the fault that is being sought."""
-        if self.fault is None or other.fault is None or type(self.refusal) is not type(other.refusal):
+        """Leaving a setting out may cause a new error, which is not the fault that is being sought."""
+        if self.fault is None or other.fault is None or type(self.error) is not type(other.error):
             return False
-        if self.refusal is None:
+        if self.error is None:
             return True
         first, second = (re.sub(r"\d[\d,]*", "0", each)[:2000] for each in (self.fault, other.fault))
         shared = SequenceMatcher(None, first, second, autojunk=False).find_longest_match().size

@@ -10,7 +10,7 @@ from glowcfg.engine.flags import GlowConfig
 from glowcfg.engine.journal import Journal
 from glowcfg.engine.model_source import open_model
 from glowcfg.engine.precision.profiler import Profiler, refuse_nan
-from glowcfg.engine.runtime.inputs import admit, check_shapes
+from glowcfg.engine.runtime.requests.inputs import admit, check_shapes
 from glowcfg.engine.tools.batches import Batches
 from glowcfg.errors import InputError
 from glowcfg.files import guarding, user_path, will_write

@@ -26,7 +26,7 @@ from glowcfg.engine.onnx.identity import operator_types
 from glowcfg.engine.onnx.model import StandardModel
 from glowcfg.engine.precision.blocks import block_scales, block_steps
 from glowcfg.engine.precision.parameters import symmetric_scales
-from glowcfg.engine.runtime.inputs import bind, symbols
+from glowcfg.engine.runtime.requests.inputs import bind, symbols
 from glowcfg.engine.tools.documents import plain
 from glowcfg.engine.tools.narrow_nodes import choices_of
 from glowcfg.engine.tools.typed_settings import settings

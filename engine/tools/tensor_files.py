@@ -14,7 +14,7 @@ import numpy as np
 from numpy.lib import format as npy
 
 from glowcfg.engine.ir import Array, Dims, TensorSpec
-from glowcfg.engine.runtime.inputs import check_dtype, check_names, check_shapes
+from glowcfg.engine.runtime.requests.inputs import check_dtype, check_names, check_shapes
 from glowcfg.errors import InputError, did_you_mean
 from glowcfg.files import note_read, replacing
 
@@ -86,7 +86,7 @@ class _Member:
 
 @contextmanager
 def _opened(path: Path) -> Iterator[dict[str, _Member]]:
-    """The arrays by name. A refusal from within the block gets the file's name too. Nothing is unpickled."""
+    """The arrays by name. An error from within the block gets the file's name too. Nothing is unpickled."""
     try:
         with path.open("rb") as stream:
             magic = stream.read(len(npy.MAGIC_PREFIX))

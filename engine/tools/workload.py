@@ -17,9 +17,9 @@ from glowcfg.engine.journal import Journal
 from glowcfg.engine.model_source import open_model, pinned
 from glowcfg.engine.onnx import Model, RoomCheck, ValuesNeeded
 from glowcfg.engine.runtime import Network, program_of
-from glowcfg.engine.runtime.draws import with_key
-from glowcfg.engine.runtime.inputs import bind
-from glowcfg.engine.runtime.made_up_inputs import seeded_inputs
+from glowcfg.engine.runtime.requests.draws import with_key
+from glowcfg.engine.runtime.requests.inputs import bind
+from glowcfg.engine.runtime.requests.made_up_inputs import seeded_inputs
 from glowcfg.engine.tools.batches import Batches
 from glowcfg.engine.tools.calibration import require_calibration_data
 from glowcfg.errors import InputError, ModelError

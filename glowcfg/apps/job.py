@@ -19,17 +19,16 @@ from glowcfg.apps.tracing import as_written, trace_of_job
 from glowcfg.apps.tracking import keep_answers, track, untracked
 from glowcfg.composition.tree import Version
 from glowcfg.errors import SettingsError
-from glowcfg.experiments.changes import dotted, origins_in
+from glowcfg.experiments.changes import Edit, dotted, origins_in
+from glowcfg.experiments.json_tree import restored
 from glowcfg.experiments.references import names_behind, texts_in
-from glowcfg.experiments.stored_tree import restored
-from glowcfg.experiments.trials.jobs import Edit
 from glowcfg.files import replacing
 from glowcfg.origin import Origin
+from glowcfg.reads.failure_signs import FailureSigns
 from glowcfg.reads.handouts import Handouts, note_saved
 from glowcfg.reads.ledger import ReadLedger
-from glowcfg.reads.mishaps import Mishaps
 from glowcfg.reads.verdict import Verdict, judge
-from glowcfg.trees.slips import is_added, slips_in
+from glowcfg.trees.misspelt_keys import is_added, slips_in
 
 ORIGINS_FILE = "origins.yaml"
 _HYDRAS_FILES = ("config.yaml", "overrides.yaml", "hydra.yaml")
@@ -56,7 +55,7 @@ class HydraJob:
         self.tags: Iterable[Tag] = ()
         self.returned: object = None
         self.answers = Answers({}, {}, ())
-        self._watches: tuple[Handouts, Mishaps] | None = None
+        self._watches: tuple[Handouts, FailureSigns] | None = None
 
     def _is_experiments(self, key: str, origin: Origin) -> bool:
         """Whether it is set by a file that stands for overrides, and that the user chose.
@@ -107,7 +106,7 @@ class HydraJob:
             own: Any = HydraConfig.get()
             tag_as_copy(own.overrides.task, self.ledger, [""])
             tag_as_copy(members_of(own.job)["override_dirname"], self.ledger, self.typed)
-            self._watches = Handouts(self.ledger, [""]), Mishaps()
+            self._watches = Handouts(self.ledger, [""]), FailureSigns()
         if config.hydra.output_subdir is not None:
             folder = Path(config.hydra.runtime.output_dir, config.hydra.output_subdir)
             self._write_origins(folder / ORIGINS_FILE)
@@ -118,9 +117,9 @@ class HydraJob:
     def end(self) -> Verdict | None:
         """Its last verdict, unless it was cut short. What the process does from now on is not the job's."""
         if self._watches:
-            (handouts, mishaps), self._watches = self._watches, None
+            (handouts, failure_signs), self._watches = self._watches, None
             handouts.stop()
-            if mishaps.stop():
+            if failure_signs.stop():
                 return None
         return self.verdict()
 

@@ -1,4 +1,4 @@
-"""How a program ends: with a message for a refusal, and quietly for Ctrl-C or a closed pipe."""
+"""How a program ends: with a message for an error, and quietly for Ctrl-C or a closed pipe."""
 
 import errno
 import os
@@ -19,7 +19,7 @@ _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @contextmanager
-def exiting_on_refusal() -> Iterator[None]:
+def exiting_on_error() -> Iterator[None]:
     try:
         yield
     except Error as error:

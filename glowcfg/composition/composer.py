@@ -100,7 +100,7 @@ class Composer(NamedTuple, Generic[C]):
         return config
 
     def strays(self, request: Request, arguments: Iterable[str]) -> list[str]:
-        """Refusals of arguments that nothing takes. One after an unknown flag may be its secret value."""
+        """Errors for arguments that nothing takes. One after an unknown flag may be its secret value."""
         after_unknown = {
             second.typed[0]
             for first, second in zip(request.words, request.words[1:], strict=False)

@@ -39,7 +39,7 @@ class Editor(Draft):
         self.touched: dict[str, Definition] = {}
         #: The flags of which a setting was refused, so that no rule judges what the user did not mean.
         self.refused: set[str] = set()
-        #: What to add to a refusal of the value that was given at a time.
+        #: What to add to an error about the value that was given at a time.
         self.hints: dict[int, str] = {}
         #: Each group that was given another's values, as by `b: ${a}`, and a node with that other's key.
         self.group_references: list[tuple[Definition, TreeNode]] = []
@@ -339,7 +339,7 @@ class Editor(Draft):
         try:
             return flag.type.unpack(node)
         except ValueError as error:
-            raise _Refused(flag.refusal(as_text(node), f"{error}{self.hints.get(self.time, '')}")) from None
+            raise _Refused(flag.complaint(as_text(node), f"{error}{self.hints.get(self.time, '')}")) from None
 
     def _resolver(self) -> Resolver:
         """One for the tree as it is now, whose mistakes may yet be mended by later settings."""

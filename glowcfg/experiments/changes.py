@@ -1,17 +1,27 @@
 """The differences between two trees of plain values, and the trees that lie between them."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from glowcfg.composition.tree import REMOVED, Version, last_write
-from glowcfg.experiments.stored_tree import not_text_in
-from glowcfg.experiments.trials.jobs import Edit
+from glowcfg.experiments.json_tree import NotText, not_text_in
 from glowcfg.origin import Origin
 from glowcfg.output.table import is_same
 from glowcfg.schema.node import key_text
 
 #: The keys that lead to a value.
 Steps = tuple[Any, ...]
+
+
+class Edit(NamedTuple):
+    """A change to a composed tree. In the value's text, `${...}` interpolates."""
+
+    path: Sequence[str | int]
+    value: object = None
+    removes: bool = False
+    not_text: NotText | None = None
+    #: If there are any, the edit only puts these keys of the mapping in this order.
+    order: Sequence[str] = ()
 
 
 class Change(NamedTuple):

@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 from glowcfg.composition.tree import REMOVED
 from glowcfg.errors import SettingsError
 from glowcfg.experiments.changes import Change, changes_between, origins_in, reorderings, with_changes
+from glowcfg.experiments.json_tree import as_stored, not_text_in
 from glowcfg.experiments.masking import VARIABLE_READ, masked_tree, secrets_of_tree, variables_read_by
 from glowcfg.experiments.metrics import flattened
+from glowcfg.experiments.recorded_tree import RecordedTree, tree_of
 from glowcfg.experiments.records.record_file import RECORD, RECORD_FILE, RunRecord, compose_recorded
-from glowcfg.experiments.records.recorded_tree import RecordedTree, tree_of
 from glowcfg.experiments.records.recording import report_of, set_records_aside, will_record
-from glowcfg.experiments.stored_tree import as_stored, not_text_in
 from glowcfg.experiments.trials.jobs import take_outcome
 from glowcfg.experiments.trials.process import ending_on_signals
 from glowcfg.experiments.trials.programs import App, TrialOrder, overrides_in

@@ -28,7 +28,7 @@ from glowcfg.sources.deployment import Deployment
 from glowcfg.sources.given import Given, from_python
 
 if TYPE_CHECKING:
-    from glowcfg.live.workers.parcel import Parcel
+    from glowcfg.live.parcel import Parcel
 
 #: By the name that a program's flags have in all its processes.
 PROGRAMS: "weakref.WeakValueDictionary[str, LiveFlags[Any]]" = weakref.WeakValueDictionary()

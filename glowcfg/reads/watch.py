@@ -9,9 +9,9 @@ from glowcfg.composition.config import Config, check, libraries_in, snapshot_of
 from glowcfg.origin import Origin
 from glowcfg.output.table import leaves_of, row_of
 from glowcfg.problems import Problems
+from glowcfg.reads.failure_signs import FailureSigns
 from glowcfg.reads.handouts import Handouts
 from glowcfg.reads.ledger import ReadLedger
-from glowcfg.reads.mishaps import Mishaps
 from glowcfg.reads.prerequisites import without_prerequisites
 from glowcfg.reads.printing import is_only_printed
 from glowcfg.reads.verdict import Verdict, announce, answer_for, judge, lineage, work_goes_on
@@ -40,7 +40,7 @@ class Run:
         watch, has_ended_well = Watch(self.config, self.ledger, self.given), False
         stored = [key for key, origin in self.given.items() if origin.kind != "argument"]
         handouts = Handouts(self.ledger, stored) if self.given else None
-        mishaps = Mishaps()
+        failure_signs = FailureSigns()
         try:
             _note_checks(self.config, self.ledger)
             yield
@@ -52,7 +52,7 @@ class Run:
             watch.stop()
             if handouts:
                 handouts.stop()
-            if not mishaps.stop() and has_ended_well and not work_goes_on():
+            if not failure_signs.stop() and has_ended_well and not work_goes_on():
                 verdict = self._judge()
                 self.verdict = verdict._replace(inert={**verdict.inert, **self._unmet})
             self.ledger.collect()

@@ -48,20 +48,20 @@ class Binder:
         return value
 
     def refuse(self, flag: Definition, node: TreeNode, reason: str) -> object:
-        self.problems.add(node.origin, flag.refusal(as_text(node), reason))
+        self.problems.add(node.origin, flag.complaint(as_text(node), reason))
         return REQUIRED
 
     def _converted(self, flag: Definition, kind: FlagType, node: TreeNode) -> object:
         if node.content is None:
             if not kind.nullable:
-                raise kind.refusal(_instead_of_null(kind))
+                raise kind.error(_instead_of_null(kind))
             return None
         if node.content == "" and kind.nullable and empty_means_null(kind):
             return None
         if isinstance(kind, Scalar):
             if node.is_container and not kind.reads_containers:
                 is_text = isinstance(kind, String) and node.style is Style.YAML
-                raise kind.refusal(" Brackets make a list or a mapping, unless quoted." if is_text else "")
+                raise kind.error(" Brackets make a list or a mapping, unless quoted." if is_text else "")
             return kind.read(node)
         node = kind.unpack(node)
         if isinstance(kind, Union):
@@ -72,11 +72,11 @@ class Binder:
             return self._mapping(flag, kind, node)
         if isinstance(kind, Record) and type(node.content) is dict:
             return self._record(flag, kind, node)
-        raise kind.refusal()
+        raise kind.error()
 
     def _items(self, flag: Definition, kind: Listing, node: TreeNode) -> object:
         if isinstance(kind, Tuple) and len(node.content) != len(kind.items):
-            raise kind.refusal()
+            raise kind.error()
         items = [
             self.bind(flag.inner(position, kind.item_at(position) or kind), item)
             for position, item in enumerate(node.content)
@@ -166,7 +166,7 @@ class Binder:
                     objections.append(f" As {name or candidate.name}: {self.problems.messages[0]}")
         finally:
             self.problems = problems
-        raise kind.refusal("".join(objections) or did_you_mean(str(node.content)[:100], kind.choices))
+        raise kind.error("".join(objections) or did_you_mean(str(node.content)[:100], kind.choices))
 
 
 def as_text(node: TreeNode) -> object:

@@ -130,7 +130,7 @@ class FlagType:
         """What the type takes, in words."""
         raise NotImplementedError
 
-    def refusal(self, hint: str = "") -> ValueError:
+    def error(self, hint: str = "") -> ValueError:
         return ValueError(f"expected {self.expected}.{hint}")
 
     def fits(self, value: object) -> bool:
@@ -274,7 +274,7 @@ class Definition(NamedTuple):
         parser = self.options.get("parser")
         return parser(value) if parser and value is not None and value is not REQUIRED else value
 
-    def refusal(self, given: object, reason: str) -> str:
+    def complaint(self, given: object, reason: str) -> str:
         """The message for a value that the flag cannot take."""
         if not self.path:
             return reason

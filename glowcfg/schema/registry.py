@@ -304,7 +304,7 @@ class Registry:
         return f"{definition.key}=VALUE, --{name}=VALUE, the variable {variable} or a config file"
 
     def unknown(self, name: str, also: Iterable[str] = (), suggest: bool = True) -> str:
-        """The refusal of a name, with the nearest known one in the same spelling."""
+        """The error for a name, with the nearest known one in the same spelling."""
         if joined := re.match(r"[^:=]*[:=]", name):  # what follows may be a secret
             return f"there is no flag {abridge(joined[0])}... In YAML, a colon and a space follow the key."
         if re.match(r"\S+\s+\S", name):

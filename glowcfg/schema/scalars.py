@@ -60,7 +60,7 @@ class Boolean(Scalar):
     def convert(self, value: object) -> bool:
         word = str(value).strip().lower()
         if word not in TRUE_WORDS and word not in FALSE_WORDS:
-            raise self.refusal()
+            raise self.error()
         return word in TRUE_WORDS
 
     def text(self, value: object) -> str:
@@ -100,9 +100,9 @@ class Integer(Scalar):
         elif isinstance(value, float) and value.is_integer():
             number = int(value)
         else:
-            raise self.refusal()
+            raise self.error()
         if not self.minimum <= number <= self.maximum:
-            raise self.refusal(" It must fit in 64 bits." if self._is_any_int64 else "")
+            raise self.error(" It must fit in 64 bits." if self._is_any_int64 else "")
         return number
 
     def _parse(self, text: str) -> int:
@@ -112,17 +112,17 @@ class Integer(Scalar):
             return int(text, 16)
         match = re.fullmatch(_NUMBER, text)
         if not match:
-            raise self.refusal()
+            raise self.error()
         from fractions import Fraction  # late, since it is slow to import and seldom needed
 
         number = Fraction(match[1].replace("_", ""))
         if match[2]:
             scale = {unit.lower(): size for unit, size in UNITS.items()}.get(match[2].lower())
             if self.unit is None or scale is None:
-                raise self.refusal(f" The units are {', '.join(UNITS)}." if self.unit else "")
+                raise self.error(f" The units are {', '.join(UNITS)}." if self.unit else "")
             number *= Fraction(scale, UNITS[self.unit])
         if number.denominator != 1:
-            raise self.refusal(f" This size is no whole number of {self.unit}." if match[2] else "")
+            raise self.error(f" This size is no whole number of {self.unit}." if match[2] else "")
         return number.numerator
 
 
@@ -141,17 +141,17 @@ class Double(Scalar):
 
     def convert(self, value: object) -> float:
         if isinstance(value, bool) or not isinstance(value, str | SupportsFloat):
-            raise self.refusal()
+            raise self.error()
         try:
             if isinstance(value, str) and "0x" in value.lower():
                 number = float.fromhex(value)
             else:
                 number = float(re.sub(r"(?i)\.(?=inf)", "", value) if isinstance(value, str) else value)
         except (ValueError, OverflowError):
-            raise self.refusal() from None
+            raise self.error() from None
         overflowed = math.isinf(number) and "inf" not in str(value).lower()
         if overflowed or not self.minimum <= number <= self.maximum:  # NaN is in no range
-            raise self.refusal()
+            raise self.error()
         return number
 
     def plain(self, value: object) -> object:
@@ -174,14 +174,14 @@ class Duration(Scalar):
     def convert(self, value: object) -> timedelta:
         duration = value if isinstance(value, timedelta) else self._parse(str(value).strip().lower())
         if self.minimum is not None and duration < self.minimum:
-            raise self.refusal()
+            raise self.error()
         if self.maximum is not None and duration > self.maximum:
-            raise self.refusal()
+            raise self.error()
         return duration
 
     def _parse(self, text: str) -> timedelta:
         if text != "0" and not re.fullmatch(rf"-?(?:{_AMOUNT_OF_TIME}){{1,5}}", text):
-            raise self.refusal(" A number needs its unit." if re.fullmatch(r"[0-9.]+", text) else "")
+            raise self.error(" A number needs its unit." if re.fullmatch(r"[0-9.]+", text) else "")
         from fractions import Fraction
 
         amounts = re.findall(_AMOUNT_OF_TIME, text)
@@ -189,7 +189,7 @@ class Duration(Scalar):
         try:
             return timedelta(microseconds=-total if text.startswith("-") else total)
         except OverflowError:
-            raise self.refusal() from None
+            raise self.error() from None
 
     def plain(self, value: object) -> str:
         assert isinstance(value, timedelta)
@@ -210,7 +210,7 @@ class String(Scalar):
         if isinstance(value, os.PathLike):
             value = os.fspath(value)
         if not isinstance(value, str):
-            raise self.refusal()
+            raise self.error()
         if _NO_TEXT.search(value):
             raise ValueError("expected UTF-8 text, without a NUL character.")
         return value
@@ -223,7 +223,7 @@ class FilePath(String):
 
     def convert(self, value: object) -> Path:
         if value == "":  # Path would make it the working directory
-            raise self.refusal()
+            raise self.error()
         text = str(super().convert(value))
         if re.search(r"[\x00-\x1f]", text):
             raise ValueError(
@@ -254,11 +254,11 @@ class Choice(Scalar):
         if self.fits(value):
             return value
         if not isinstance(value, str):
-            raise self.refusal()
+            raise self.error()
         # As in absl, the members of an Enum are named in any letter case.
         word = value.lower() if self.holds is not str and value not in self.meanings else value
         if word not in self.meanings:
-            raise self.refusal(did_you_mean(value, self.choices))
+            raise self.error(did_you_mean(value, self.choices))
         return self.meanings[word]
 
     def plain(self, value: object) -> object:
@@ -284,7 +284,7 @@ class AnyScalar(Scalar):
         if isinstance(value, os.PathLike):
             return os.fspath(value)
         if not self.fits(value) or isinstance(value, Enum):
-            raise self.refusal()
+            raise self.error()
         return value
 
     def text(self, value: object) -> str:

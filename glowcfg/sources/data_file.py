@@ -68,7 +68,7 @@ class KnownWord(Scalar):
     def convert(self, value: object) -> str:
         written = str(value).strip()
         if written.lower() not in self.words:
-            raise self.refusal(did_you_mean(written[:100], self.words.values()))
+            raise self.error(did_you_mean(written[:100], self.words.values()))
         return self.words[written.lower()]
 
 

@@ -39,11 +39,11 @@ def parse_toml(text: str, source: Origin) -> tuple[TreeNode, int]:
     except RecursionError:
         raise SettingsError(f"{source}: {_TOO_DEEP}") from None
     except ValueError as error:
-        raise _refusal(str(error), text, source) from None
+        raise _error(str(error), text, source) from None
     return builder.node(data, (), 1), builder.count
 
 
-def _refusal(message: str, text: str, source: Origin) -> SettingsError:
+def _error(message: str, text: str, source: Origin) -> SettingsError:
     lines = text.split("\n")
     place = re.search(r"\(at line (\d+)", message)
     number = int(place[1]) if place else len(text.rstrip().split("\n"))

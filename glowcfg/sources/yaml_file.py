@@ -24,7 +24,7 @@ def parse_yaml(text: str, source: Origin) -> tuple[TreeNode, int, frozenset[str]
         documents = builder.documents()
         root = next(documents, (1, TreeNode(None, Style.VALUE, source, 1)))[1]
         for line, _ in documents:
-            raise builder.refusal(line, "a second YAML document starts here; a file holds one.")
+            raise builder.error(line, "a second YAML document starts here; a file holds one.")
         return root, builder.count, frozenset(builder.anchor_keys)
 
 
@@ -54,9 +54,10 @@ def _hint(problem: str, lines: list[str]) -> str:
         return f" The limit is {MAX_DEPTH} levels of nesting."
     if any("\xa0" in line for line in lines):
         return " There is a no-break space on this line or the one before; type a plain space."
-    if any(re.match(r" *\t", line) for line in lines[-1:]):
+    last = lines[-1] if lines else ""
+    if re.match(r" *\t", last):
         return " Indent with spaces, not tabs."
-    if any("`" in line for line in lines[-1:]):
+    if "`" in last:
         return " Remove the Markdown fence, or quote the text."
     return ""
 
@@ -91,9 +92,7 @@ class _YamlBuilder:
         if type(event) is yaml.AliasEvent:
             return self.alias(str(event.anchor), line, depth)
         if event.tag is not None and event.tag not in _PLAIN_TAGS:
-            raise self.refusal(
-                line, "settings are plain data, with no tags. Quote text that starts with `!`."
-            )
+            raise self.error(line, "settings are plain data, with no tags. Quote text that starts with `!`.")
         if event.anchor is None:
             return self.value(event, line, depth)
         self.anchors[event.anchor] = None
@@ -128,8 +127,8 @@ class _YamlBuilder:
         anchor = self.anchors.get(name)
         if anchor is None:
             if name in self.anchors:
-                raise self.refusal(line, f"the alias *{name} refers to itself, in a cycle.")
-            raise self.refusal(line, "this alias has no anchor. Quote text that starts with `*`.")
+                raise self.error(line, f"the alias *{name} refers to itself, in a cycle.")
+            raise self.error(line, "this alias has no anchor. Quote text that starts with `*`.")
         self.check_limits(line, anchor.size, depth + anchor.height)
         return TreeNode(anchor.node.content, anchor.node.style, self.source, line)
 
@@ -142,11 +141,9 @@ class _YamlBuilder:
             value = self.node(self.next_event(), depth + 1)
             name = getattr(event, "value", None) if key.content is None else key.content
             if not isinstance(name, str):
-                raise self.refusal(key.line, "a key must be a name.")
+                raise self.error(key.line, "a key must be a name.")
             if name in entries:
-                raise self.refusal(
-                    key.line, f"duplicate key {name}; it is also on line {entries[name].line}."
-                )
+                raise self.error(key.line, f"duplicate key {name}; it is also on line {entries[name].line}.")
             if name == "<<" and key.style is Style.YAML:
                 merged = self.merged(value) | merged
                 continue
@@ -161,20 +158,20 @@ class _YamlBuilder:
         entries: dict[str, TreeNode] = {}
         for source in value.content if type(value.content) is list else [value]:
             if type(source.content) is not dict:
-                raise self.refusal(value.line, "`<<` merges only mappings.")
+                raise self.error(value.line, "`<<` merges only mappings.")
             entries = source.content | entries
         return entries
 
     def check_limits(self, line: int, size: int, depth: int) -> None:
         self.count, self.deepest = self.count + size, max(self.deepest, depth)
         if self.count > self.max_values:
-            raise self.refusal(
+            raise self.error(
                 line, f"over the limit of {self.max_values:,} values, once aliases are expanded."
             )
         if depth > MAX_DEPTH:
-            raise self.refusal(line, f"over the limit of {MAX_DEPTH} levels of nesting.")
+            raise self.error(line, f"over the limit of {MAX_DEPTH} levels of nesting.")
 
-    def refusal(self, line: int, message: str) -> SettingsError:
+    def error(self, line: int, message: str) -> SettingsError:
         return SettingsError(f"{self.source.at(line)}: {message}")
 
 

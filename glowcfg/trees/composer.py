@@ -88,8 +88,8 @@ class TreeComposer(Composer[Config]):
         editor = self._editor(os.environ, Problems())
         editor.apply(Given("", self._primary(request, search), Action.MERGE))
         try:
-            for word in typed[:1]:
-                editor.apply(given_by(word._replace(prefix="++"), self.registry))
+            if typed:
+                editor.apply(given_by(typed[0]._replace(prefix="++"), self.registry))
         except SettingsError:
             return []
         resolver = _lenient_resolver(editor.root, editor.outside)

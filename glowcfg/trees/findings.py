@@ -12,7 +12,7 @@ from glowcfg.errors import near_misses
 from glowcfg.phrases import abridge
 from glowcfg.schema.node import TreeNode
 from glowcfg.schema.registry import split_key
-from glowcfg.trees.slips import slips_in
+from glowcfg.trees.misspelt_keys import slips_in
 from glowcfg.trees.survey import Survey, Variant, config_name, place_of
 
 

@@ -13,7 +13,7 @@ from omegaconf import OmegaConf
 
 from glowcfg import SettingsError
 from glowcfg.apps.job import apply_edits
-from glowcfg.experiments.trials.jobs import Edit
+from glowcfg.experiments.changes import Edit
 from tests.apps.test_tracking import Typed
 from tests.conftest import uses_hydra_main
 

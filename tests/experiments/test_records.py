@@ -7,11 +7,11 @@ from pathlib import Path
 import pytest
 
 import glowcfg
-from glowcfg.engine.tools.model_records import MODEL_RECORD
+from glowcfg.engine.tools.experiments.model_records import MODEL_RECORD
 from glowcfg.experiments.formats import write_json
+from glowcfg.experiments.recorded_tree import RecordedTree
 from glowcfg.experiments.records.commit import source_state
 from glowcfg.experiments.records.record_file import RECORD
-from glowcfg.experiments.records.recorded_tree import RecordedTree
 from glowcfg.experiments.records.recording import new_record
 from glowcfg.experiments.sweeping.results import result_in
 from glowcfg.experiments.sweeping.running import MANIFEST

@@ -5,7 +5,7 @@ import pytest
 
 import glowcfg
 from benchmarks.runtimes import open_onnxruntime
-from glowcfg.engine.backends.cpu.processor import supported_isas
+from glowcfg.engine.backends.processor import supported_isas
 from tests.engine.onnx.support import assert_close
 
 TARGETS = [*(f"cpu.isa={isa}" for isa in supported_isas()), "onnxifi=interpreter"]

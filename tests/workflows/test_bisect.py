@@ -5,7 +5,7 @@ import pytest
 import glowcfg
 from glowcfg.composition.config import snapshot_of
 from glowcfg.engine.backends import CpuBackend
-from glowcfg.engine.runtime.compilation import Compiler
+from glowcfg.engine.runtime.compiling.compilation import Compiler
 from glowcfg.experiments.bisecting.search import smallest
 from tests.effects.table import mlp, model
 from tests.workflows import wrong_passes

@@ -5,7 +5,7 @@ import io
 import random
 from pathlib import Path
 
-from glowcfg.engine.tools.model_table import model_table
+from glowcfg.engine.tools.experiments.model_table import model_table
 from glowcfg.experiments.sweeping.page import write_sweep_page
 from glowcfg.experiments.sweeping.results import PointResult, lost_result
 

@@ -6,10 +6,10 @@ from glowcfg.engine import ir
 from glowcfg.engine.backends.backend import NO_HINTS, DeviceBackend, DeviceKind, Hints
 from glowcfg.engine.backends.cpu import recurrence, steps  # noqa: F401  (these register the steps)
 from glowcfg.engine.backends.cpu.fused_nodes import FusedProduct
-from glowcfg.engine.backends.cpu.native import require_kernels
 from glowcfg.engine.backends.cpu.plan import KernelPlan
 from glowcfg.engine.backends.cpu.target import TARGET
 from glowcfg.engine.backends.cpu.translation import build_template
+from glowcfg.engine.backends.native import require_kernels
 from glowcfg.engine.flags import flag_key
 from glowcfg.engine.symbolic import NO_SIZES, Valuation
 from glowcfg.phrases import counted

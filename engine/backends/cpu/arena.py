@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from glowcfg.engine import symbolic
 from glowcfg.engine.backends.cpu.views import Buffer
 from glowcfg.engine.memory import ALIGNMENT
+from glowcfg.engine.symbolic import round_up
 
 
 def place(steps: Sequence[Iterable[Buffer]]) -> int:
@@ -34,7 +35,7 @@ def place(steps: Sequence[Iterable[Buffer]]) -> int:
 
 
 def _padded(nbytes: int) -> int:
-    return -(-max(nbytes, 1) // ALIGNMENT) * ALIGNMENT
+    return round_up(max(nbytes, 1), ALIGNMENT)
 
 
 @symbolic.per_size

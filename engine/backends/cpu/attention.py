@@ -3,17 +3,17 @@
 from glowcfg.engine import ir
 from glowcfg.engine.backends.cpu.builder import Builder, emit
 from glowcfg.engine.backends.cpu.fused_nodes import Fused
-from glowcfg.engine.backends.cpu.native import lib
 from glowcfg.engine.backends.cpu.recognition import is_float32
-from glowcfg.engine.backends.cpu.steps.factors import Factors, describe, flipped, pieces
+from glowcfg.engine.backends.cpu.steps.factors import Factors, describe, flipped
 from glowcfg.engine.backends.cpu.steps.indexing import FusedGather
 from glowcfg.engine.backends.cpu.steps.products import has_lines
 from glowcfg.engine.backends.cpu.views import View, length, offsets
+from glowcfg.engine.backends.native import lib
 from glowcfg.engine.ir import Node
 from glowcfg.engine.passes.builders import broadcast, reshaped
 from glowcfg.engine.passes.driver import Context, new_pass, rewrite
 from glowcfg.engine.passes.patterns import compact, either_way, uniform_value
-from glowcfg.engine.symbolic import per_size, same, surely_less
+from glowcfg.engine.symbolic import ceil_div, per_size, round_up, same, surely_less
 
 FUSE_ATTENTION = new_pass("FuseAttention")
 
@@ -32,13 +32,13 @@ class FusedAttention(Fused):
 
 @per_size
 def _line_stride(keys: int) -> int:
-    return (pieces(keys, _LINE) | 1) * _LINE  # odd, so that the lines fall into different cache sets
+    return (ceil_div(keys, _LINE) | 1) * _LINE  # odd, so that the lines fall into different cache sets
 
 
 @per_size
 def _rows_at_a_time(queries: int, stride: int, tile_rows: int) -> int:
     most = min(lib.GC_ATTENTION_SCORES // stride, lib.GC_ATTENTION_ROWS) // tile_rows * tile_rows
-    return pieces(pieces(queries, pieces(queries, most or _SPILLED_ROWS)), tile_rows) * tile_rows
+    return round_up(ceil_div(queries, ceil_div(queries, most or _SPILLED_ROWS)), tile_rows)
 
 
 @per_size
@@ -180,7 +180,7 @@ def _attention(node: FusedAttention, plan: Builder, *operands: View) -> View:
     scores = result.with_axes([(batches, 0)], [(queries, stride)], [(keys, 1)])
     first = describe(plan, Factors.of_matrices(plan, lhs, rhs, scores))
     second = describe(plan, Factors(scores, values, result))
-    units, unit_work = batches * pieces(queries, rows), 4 * rows * keys
+    units, unit_work = batches * ceil_div(queries, rows), 4 * rows * keys
     spilled = _spilled_scores(rows, stride)
     grain = plan.grain(units, unit_work)
     plan.call(
@@ -193,7 +193,7 @@ def _attention(node: FusedAttention, plan: Builder, *operands: View) -> View:
         rows=rows,
         grain=grain,
         spilled_scores=spilled,
-        spill=View.fresh(result.dtype, (pieces(units, grain) * spilled + _LINE,)),
+        spill=View.fresh(result.dtype, (ceil_div(units, grain) * spilled + _LINE,)),
         scale=node.scale,
         zeroes_nans=node.zeroes_nans,
         mask=mask,

@@ -10,13 +10,14 @@ from numpy.typing import ArrayLike
 
 from glowcfg.engine import ir, reference, symbolic
 from glowcfg.engine.backends.cpu.linker import Structs
-from glowcfg.engine.backends.cpu.native import lib
 from glowcfg.engine.backends.cpu.plan import KernelStep, Step, Template
-from glowcfg.engine.backends.cpu.processor import Processor
 from glowcfg.engine.backends.cpu.views import View, WeightBuffer, in_common_axes, offsets
+from glowcfg.engine.backends.native import lib
+from glowcfg.engine.backends.processor import Processor
 from glowcfg.engine.ir import Array, Dims
 from glowcfg.engine.memory import aligned_bytes
 from glowcfg.engine.passes.builders import inverse, permuted
+from glowcfg.engine.symbolic import ceil_div
 
 _TASK_WORK = 8192  # elements; with fewer, handing a task to another thread costs more than it saves
 _TASKS_PER_THREAD = 8  # enough for the threads to finish together when one is held up
@@ -118,7 +119,7 @@ class Builder:
         (batches, rows, columns), lanes = source.dims, self.processor.tile.lanes
         self.call(
             "transpose",
-            batches * -(-rows // lanes),
+            batches * ceil_div(rows, lanes),
             lanes * columns,
             source=source,
             target=target,
@@ -172,7 +173,7 @@ class Builder:
 
     def contents(self, weight: WeightBuffer) -> Array:
         """Fills a weight now, and keeps it until the plan takes it over."""
-        self._filled.append(array := self.processor.contents(weight))
+        self._filled.append(array := self.processor.contents(weight.key, weight.load))
         return array
 
     def finish(self, inputs: Mapping[str, View], outputs: Mapping[str, View]) -> Template:
@@ -204,9 +205,9 @@ def _fill_once(
 
 @symbolic.per_size
 def _grain(units: int, unit_work: int, threads: int) -> int:
-    coarse, fine = (-(-units // (threads * tasks)) for tasks in (_TASKS_PER_THREAD, _MOST_TASKS_PER_THREAD))
+    coarse, fine = (ceil_div(units, threads * tasks) for tasks in (_TASKS_PER_THREAD, _MOST_TASKS_PER_THREAD))
     wanted = min(coarse, max(fine, _LONG_TASK_WORK // unit_work))
-    return max(wanted, -(-_TASK_WORK // unit_work))
+    return max(wanted, ceil_div(_TASK_WORK, unit_work))
 
 
 def _is_long(count: int) -> bool:

@@ -5,12 +5,11 @@ import numpy as np
 from glowcfg.engine import ir, reference
 from glowcfg.engine.backends.cpu.builder import Builder, emit
 from glowcfg.engine.backends.cpu.recognition import is_float32
-from glowcfg.engine.backends.cpu.steps.factors import pieces
 from glowcfg.engine.backends.cpu.views import View
 from glowcfg.engine.ir import Array, ElemKind, Node
 from glowcfg.engine.passes.driver import Context, new_pass, rewrite
 from glowcfg.engine.passes.patterns import uniform_value
-from glowcfg.engine.symbolic import per_size
+from glowcfg.engine.symbolic import ceil_div, per_size
 
 FUSE_DYNAMIC_QUANTIZATION = new_pass("FuseDynamicQuantization")
 
@@ -93,14 +92,14 @@ def recognise_dynamic_quantization(node: ir.ConvertTo, context: Context) -> dict
 
 @per_size
 def _part_size(size: int) -> int:
-    return pieces(size, _MOST_PARTS * _PART_MULTIPLE) * _PART_MULTIPLE
+    return ceil_div(size, _MOST_PARTS * _PART_MULTIPLE) * _PART_MULTIPLE
 
 
 @emit.register
 def _steps(node: DynamicQuantize, plan: Builder, x: View) -> tuple[View, ...]:
     output, scale, zero = (View.fresh(each.dtype, each.dims) for each in node.infer_results())
     part_size = _part_size(x.size)
-    parts = pieces(x.size, part_size)
+    parts = ceil_div(x.size, part_size)
     ranges = View.fresh(x.dtype, (2 * parts,))
     search = {"input": plan.dense(x), "ranges": ranges, "size": x.size, "part_size": part_size}
     plan.call("find_range", parts, part_size, **search)

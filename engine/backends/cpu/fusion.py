@@ -7,10 +7,10 @@ from heapq import heappop, heappush
 from glowcfg.engine import ir
 from glowcfg.engine.backends.cpu.fused_nodes import Fused, FusedElementwise, FusedIntegerProduct, FusedProduct
 from glowcfg.engine.backends.cpu.instructions import float_instruction, program_for
-from glowcfg.engine.backends.cpu.native import lib
 from glowcfg.engine.backends.cpu.recognition import is_float32, is_same_in_each_row
 from glowcfg.engine.backends.cpu.steps.blocks import FusedBlockProduct
 from glowcfg.engine.backends.cpu.steps.sliding import is_depthwise
+from glowcfg.engine.backends.native import lib
 from glowcfg.engine.ir import Node
 from glowcfg.engine.passes.driver import Context, new_pass, sweep
 

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from glowcfg.engine import ir
-from glowcfg.engine.backends.cpu.native import lib
+from glowcfg.engine.backends.native import lib
 from glowcfg.engine.ir import ElemKind
 
 Instruction: TypeAlias = dict[str, Any]

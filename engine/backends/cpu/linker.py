@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from glowcfg.engine import symbolic
-from glowcfg.engine.backends.cpu.native import ffi
 from glowcfg.engine.backends.cpu.views import View
+from glowcfg.engine.backends.native import ffi
 from glowcfg.engine.ir import Array
 from glowcfg.engine.memory import address_of
-from glowcfg.engine.symbolic import Deferred, Size, Valuation
+from glowcfg.engine.symbolic import Deferred, Size, Valuation, round_up
 
 _WORD = 8
 
@@ -60,7 +60,7 @@ class Image:
     def _add(self, structs: Structs) -> int:
         ctype, start = ffi.typeof(f"{structs.name}[]"), len(self._memory)
         stride = ffi.sizeof(ctype.item)
-        self._memory += bytes(-(-max(stride * len(structs.items), 1) // _WORD) * _WORD)
+        self._memory += bytes(round_up(max(stride * len(structs.items), 1), _WORD))
         targets: list[tuple[int, Structs]] = []
         items = [
             self._initialiser(item, ctype.item, start + number * stride, targets)

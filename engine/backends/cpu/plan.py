@@ -9,11 +9,12 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from glowcfg.engine import ir, reference, symbolic
+from glowcfg.engine.backends.backend import StepCost
 from glowcfg.engine.backends.cpu import arena
 from glowcfg.engine.backends.cpu.linker import Image, Structs, address_in_run
-from glowcfg.engine.backends.cpu.native import ffi, lib
-from glowcfg.engine.backends.cpu.processor import Processor, Workspace
 from glowcfg.engine.backends.cpu.views import Buffer, Table, View, WeightBuffer
+from glowcfg.engine.backends.native import ffi, lib
+from glowcfg.engine.backends.processor import Processor, Workspace
 from glowcfg.engine.ir import Array
 from glowcfg.engine.memory import address_of
 from glowcfg.engine.reference import embeddings, faults
@@ -60,15 +61,6 @@ class PythonStep(NamedTuple):
 
 
 Step: TypeAlias = KernelStep | PythonStep
-
-
-class StepCost(NamedTuple):
-    """What a profile says of a step, apart from its time."""
-
-    node: ir.Node
-    kernel: str
-    operations: int
-    nbytes: int  # of the memory that it may touch; of a table, that is all of it
 
 
 class _DenseSpan(NamedTuple):
@@ -163,7 +155,7 @@ class Template:
                         f"{step.node.label}: the plan reaches outside a buffer. This is a bug."
                     )
                 if isinstance(buffer, WeightBuffer):
-                    contents = self.processor.contents(buffer)
+                    contents = self.processor.contents(buffer.key, buffer.load)
                     if contents.nbytes != buffer.nbytes:
                         raise ir.GraphError(f"{step.node.label}: a weight is not the size that its type says")
                     buffer.base, buffer.offset = _ABSOLUTE, address_of(contents)

@@ -6,10 +6,10 @@ from functools import partial
 from glowcfg.engine import ir, symbolic
 from glowcfg.engine.backends.cpu.builder import Builder, emit
 from glowcfg.engine.backends.cpu.plan import PythonStep, Routine, Template
-from glowcfg.engine.backends.cpu.processor import Processor
 from glowcfg.engine.backends.cpu.target import TARGET
 from glowcfg.engine.backends.cpu.translation import build_template
 from glowcfg.engine.backends.cpu.views import View
+from glowcfg.engine.backends.processor import Processor
 from glowcfg.engine.flags import GlowConfig, flag_key
 from glowcfg.engine.ir import Array
 from glowcfg.engine.journal import Journal

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from glowcfg.engine.backends.cpu.native import ffi, lib
+from glowcfg.engine.backends.native import ffi, lib
 from glowcfg.engine.ir import Array
 
 

@@ -4,11 +4,11 @@ from typing import Any
 
 from glowcfg.engine import ir, symbolic
 from glowcfg.engine.backends.cpu.builder import Builder, Emitted, emit
-from glowcfg.engine.backends.cpu.homes import homes_in_joins
+from glowcfg.engine.backends.cpu.concat_parts import homes_in_joins
 from glowcfg.engine.backends.cpu.plan import PythonStep, Template
-from glowcfg.engine.backends.cpu.processor import Processor
 from glowcfg.engine.backends.cpu.steps.elementwise import in_float32
 from glowcfg.engine.backends.cpu.views import Table, View, WeightBuffer
+from glowcfg.engine.backends.processor import Processor
 
 
 def build_template(function: ir.Function, processor: Processor) -> Template:

@@ -11,12 +11,12 @@ from glowcfg.engine import ir
 from glowcfg.engine.backends.cpu.builder import Builder, literal
 from glowcfg.engine.backends.cpu.instructions import own_activation
 from glowcfg.engine.backends.cpu.recognition import is_float32
-from glowcfg.engine.backends.cpu.steps.factors import Factors, flipped, pieces
+from glowcfg.engine.backends.cpu.steps.factors import Factors, flipped
 from glowcfg.engine.backends.cpu.steps.products import Epilogue, emit_product, multiply
 from glowcfg.engine.backends.cpu.views import View
 from glowcfg.engine.ir import Array
 from glowcfg.engine.passes.driver import Context, new_pass, rewrite
-from glowcfg.engine.symbolic import roughly
+from glowcfg.engine.symbolic import ceil_div, roughly
 
 USE_WINOGRAD = new_pass("UseWinograd")
 
@@ -37,7 +37,7 @@ class WinogradConvolution(ir.Convolution):
 
 def _squares(node: ir.Node, size: int) -> tuple[int, int, int]:
     batch, height, width, _ = node.dims
-    return batch, pieces(height, size), pieces(width, size)
+    return batch, ceil_div(height, size), ceil_div(width, size)
 
 
 def _cost(node: ir.Convolution, size: int) -> int:
@@ -123,7 +123,7 @@ def _convolution(
             **details,
         )
 
-    parts = pieces(
+    parts = ceil_div(
         roughly(total), max(_SCRATCH_FLOATS // (count * (inputs + outputs)), 4 * _READING_A_WEIGHT)
     )
     for first, end in pairwise(total * part // parts for part in range(parts + 1)):

@@ -6,6 +6,7 @@ from glowcfg.engine.ir.node import Computation, Node, op
 from glowcfg.engine.ir.ops.products import require_bias
 from glowcfg.engine.ir.ops.windows import Convolving
 from glowcfg.engine.ir.types import ElemKind, Type
+from glowcfg.engine.symbolic import ceil_div
 
 BYTE_KINDS = (ElemKind.INT8Q, ElemKind.UINT8Q)
 #: Blocks of weights are a multiple of this long.
@@ -98,7 +99,7 @@ class Blocked(Computation):
             size > 0 and size % SMALLEST_BLOCK == 0, f"a block must be a multiple of {SMALLEST_BLOCK} long"
         )
         self.require(
-            width > 0 and steps.dims[1] == -(-width // size), f"the blocks must cover rows of {width}"
+            width > 0 and steps.dims[1] == ceil_div(width, size), f"the blocks must cover rows of {width}"
         )
         self.require(scales.dims == offsets.dims == steps.dims[:2], "each block needs a scale and an offset")
         is_real = scales.kind.is_float and scales.kind is not ElemKind.FLOAT64

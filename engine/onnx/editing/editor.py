@@ -25,14 +25,14 @@ from glowcfg.engine.ir import Array
 from glowcfg.engine.onnx.checks import ONNX_ERRORS, plain_words
 from glowcfg.engine.onnx.editing.inliner import inline
 from glowcfg.engine.onnx.export.names import Names
-from glowcfg.engine.onnx.external_data import DataFiles
 from glowcfg.engine.onnx.graph import GraphDecoder
 from glowcfg.engine.onnx.model import StandardModel
-from glowcfg.engine.onnx.nibbles import Nibbles
 from glowcfg.engine.onnx.node_order import all_nodes, subgraphs
 from glowcfg.engine.onnx.schemas import find_schema, opsets_of
-from glowcfg.engine.onnx.tensors import StoredTensor, element_code, read_tensor
-from glowcfg.engine.onnx.weights import Weight, stand_in_for
+from glowcfg.engine.onnx.storage.external_data import DataFiles
+from glowcfg.engine.onnx.storage.nibbles import Nibbles
+from glowcfg.engine.onnx.storage.tensors import StoredTensor, element_code, read_tensor
+from glowcfg.engine.onnx.storage.weights import Weight, stand_in_for
 from glowcfg.errors import ModelError
 
 #: A tensor of up to this size is more likely a shape or a setting than a weight.

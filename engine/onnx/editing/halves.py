@@ -15,7 +15,7 @@ from glowcfg.engine.ir import Array
 from glowcfg.engine.onnx.editing.editor import ModelEditor, attribute, given_to
 from glowcfg.engine.onnx.node_order import subgraphs
 from glowcfg.engine.onnx.schemas import find_schema, opsets_of
-from glowcfg.engine.onnx.weights import Weight
+from glowcfg.engine.onnx.storage.weights import Weight
 
 _SINGLE, _HALF = int(TensorProto.FLOAT), int(TensorProto.FLOAT16)
 _OTHER = {_SINGLE: _HALF, _HALF: _SINGLE}
@@ -168,16 +168,15 @@ class _HalfConverter:
             if self._declared.get(name) == _OTHER[type] and _TYPE_NAMES[type] in allowed.get(parameter, ())
         }
         # Such a result takes its type from the operands in a way that the schema does not state.
-        follows = (
-            parameter not in changing and self._declared.get(name, 0) in (TensorProto.UNDEFINED, _OTHER[type])
-            for name, parameter in outputs[:1]
-        )
+        follows = False
+        if outputs and outputs[0][1] not in changing:
+            follows = self._declared.get(outputs[0][0], 0) in (TensorProto.UNDEFINED, _OTHER[type])
         is_shared = any(
             parameter not in changing and (name, other) in inputs
             for name, parameter in inputs
             for other in changing
         )
-        if any(follows) or is_shared:
+        if follows or is_shared:
             return set()
         return {name for name, parameter in (*inputs, *outputs) if parameter in changing}
 

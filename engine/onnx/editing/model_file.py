@@ -9,7 +9,7 @@ from onnx import TensorProto, checker, helper, shape_inference
 from glowcfg.engine.onnx.checks import ONNX_ERRORS, plain_words
 from glowcfg.engine.onnx.editing.editor import SMALL_BYTES, ModelEditor
 from glowcfg.engine.onnx.export.names import Names
-from glowcfg.engine.onnx.nibbles import Nibbles
+from glowcfg.engine.onnx.storage.nibbles import Nibbles
 from glowcfg.errors import Error, ModelError
 from glowcfg.files import replacing, will_write
 

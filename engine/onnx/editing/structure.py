@@ -6,9 +6,9 @@ from pathlib import Path
 from onnx import ModelProto
 
 from glowcfg.engine.onnx.checks import normalize
-from glowcfg.engine.onnx.external_data import DataFiles
 from glowcfg.engine.onnx.reader import read_file, split_message
-from glowcfg.engine.onnx.weights import take_weights
+from glowcfg.engine.onnx.storage.external_data import DataFiles
+from glowcfg.engine.onnx.storage.weights import take_weights
 
 
 def load_structure(source: Path | ModelProto, locate: Callable[[str], Path] | None = None) -> ModelProto:

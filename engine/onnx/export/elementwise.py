@@ -8,7 +8,7 @@ from glowcfg.engine import ir
 from glowcfg.engine.ir import ElemKind
 from glowcfg.engine.onnx.export.standard import OnnxWriter, emit, no_standard_form, working_kind
 from glowcfg.engine.onnx.operators.elementwise import BINARY, UNARY
-from glowcfg.engine.onnx.tensors import element_code
+from glowcfg.engine.onnx.storage.tensors import element_code
 
 _OP_TYPES: dict[type[ir.Node], str] = {
     **{kind: name for name, kind in (UNARY | BINARY).items()},

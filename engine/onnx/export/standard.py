@@ -9,7 +9,7 @@ from onnx import ModelProto, ValueInfoProto, defs, helper, numpy_helper
 
 from glowcfg.engine import ir
 from glowcfg.engine.onnx.export.names import Names
-from glowcfg.engine.onnx.tensors import element_code
+from glowcfg.engine.onnx.storage.tensors import element_code
 from glowcfg.errors import ModelError
 
 OPSET = 21

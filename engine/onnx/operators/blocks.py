@@ -6,19 +6,16 @@ import numpy as np
 
 from glowcfg.engine import ir, reference
 from glowcfg.engine.ir import Array, ElemKind, Node
-from glowcfg.engine.onnx.nibbles import holds_nibbles
 from glowcfg.engine.onnx.operators import build
 from glowcfg.engine.onnx.operators.build import cast, reshape
 from glowcfg.engine.onnx.operators.registry import OperatorCall, require
 from glowcfg.engine.onnx.operators.vendor import converts_microsoft, require_dims, unsupported
+from glowcfg.engine.onnx.storage.nibbles import holds_nibbles
 from glowcfg.engine.reference.quantized import in_blocks, pack_steps
+from glowcfg.engine.symbolic import ceil_div
 
 _REAL_KINDS = (ElemKind.FLOAT, ElemKind.FLOAT16, ElemKind.BFLOAT16)
 _INT8_ACCURACY = 4  # the levels below it allow floats of 32 or 16 bits, and get 32
-
-
-def _pieces(total: int, size: int) -> int:
-    return -(-total // size)
 
 
 def _folded(result: Node, source: Node) -> Node:
@@ -68,7 +65,7 @@ def packed_matrix(x: Node, scales: Node, zero: Node, axis: int, size: int) -> No
     axis = build.axis_of(axis, 2)
     count, width = x.dims[1 - axis], x.dims[axis]
     if (
-        scales.dims != ir.with_axis(x.dims, axis, _pieces(width, size))
+        scales.dims != ir.with_axis(x.dims, axis, ceil_div(width, size))
         or size > 2 * width + ir.SMALLEST_BLOCK
     ):
         return None
@@ -113,7 +110,7 @@ def _product_offsets(zero_points: Node | None, scales: Node, bits: int) -> Node:
     if zero_points is None:
         return ir.Splat(scales.type.with_kind(ElemKind.UINT8), 2 ** (bits - 1))
     if zero_points.type.kind is ElemKind.UINT8:
-        return _unpacked(_shaped("zero_points", zero_points, rows, _pieces(blocks * bits, 8)), bits, blocks)
+        return _unpacked(_shaped("zero_points", zero_points, rows, ceil_div(blocks * bits, 8)), bits, blocks)
     require(zero_points.type.kind is scales.type.kind, "zero_points must be uint8, or have the type of A")
     return _shaped("zero_points", zero_points, rows, blocks)
 
@@ -143,7 +140,7 @@ def block_matmul(
     require(B.type.kind is ElemKind.UINT8, "B must be uint8")
     require(scales.type.kind is A.type.kind, "scales must have the type of A")
     require_dims("bias", bias, (N,))
-    x, packed_dims = build.flatten(A, -1), (N, _pieces(K, block_size), block_size * bits // 8)
+    x, packed_dims = build.flatten(A, -1), (N, ceil_div(K, block_size), block_size * bits // 8)
 
     y: Node
     if (
@@ -167,7 +164,7 @@ def block_matmul(
 
 def _reordered_blocks(call: OperatorCall, g_idx: Node, depth: int, size: int) -> Node | None:
     """The block of each position, unless the blocks are in order after all."""
-    count = _pieces(depth, size)
+    count = ceil_div(depth, size)
     require_dims("g_idx", g_idx, (depth,), (count * size,))
     blocks = call.array(g_idx)[:depth]
     is_valid = g_idx.type.kind.is_integer and blocks.min() >= 0 and blocks.max() < count
@@ -196,14 +193,14 @@ def gather_blocks(
     gather_axis, axis = (build.axis_of(each, data.type.rank) for each in (gather_axis, quantize_axis))
     per_byte = 8 // bits if is_packed else 1
     dims = (*data.dims[:-1], data.dims[-1] * per_byte)
-    block_dims = ir.with_axis(dims, axis, _pieces(dims[axis], block_size))
+    block_dims = ir.with_axis(dims, axis, ceil_div(dims[axis], block_size))
     require_dims("scales", scales, block_dims)
 
     zero: Node = ir.Splat(data.type.with_dims(*block_dims), 2 ** (bits - 1) if is_packed else 0)
     if zero_points:
         is_alike = zero_points.type.kind is data.type.kind and holds_nibbles(zero_points) != is_packed
         require(is_alike, "zero_points must have the type of data")
-        require_dims("zero_points", zero_points, (*block_dims[:-1], _pieces(block_dims[-1], per_byte)))
+        require_dims("zero_points", zero_points, (*block_dims[:-1], ceil_div(block_dims[-1], per_byte)))
         zero = _unpacked(zero_points, bits, block_dims[-1]) if is_packed else zero_points
 
     table = None

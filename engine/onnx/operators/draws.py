@@ -7,7 +7,7 @@ from glowcfg.engine.ir import Dims, ElemKind, Node
 from glowcfg.engine.onnx.operators import build, elementwise
 from glowcfg.engine.onnx.operators.build import add, cast, less, less_equal, mul, widened
 from glowcfg.engine.onnx.operators.registry import Converter, OperatorCall, converts, require
-from glowcfg.engine.onnx.tensors import element_code, element_kind
+from glowcfg.engine.onnx.storage.tensors import element_code, element_kind
 from glowcfg.errors import ModelError
 
 

@@ -9,7 +9,7 @@ from glowcfg.engine.ir import ElemKind, Node
 from glowcfg.engine.onnx.operators import build
 from glowcfg.engine.onnx.operators.build import add, binary, cast, div, less, mul, sub, where
 from glowcfg.engine.onnx.operators.registry import CONVERTERS, OperatorCall, Value, choose, converts, require
-from glowcfg.engine.onnx.tensors import element_kind
+from glowcfg.engine.onnx.storage.tensors import element_kind
 from glowcfg.errors import ModelError
 
 # The operators that are one node. The exporter reads these tables backward.

@@ -100,7 +100,7 @@ class BodyReader:
         if op_type == "If":
             branches = attributes["then_branch"], attributes["else_branch"]
             if (condition := number_of(operands[0])) is not None:
-                return self.read(branches[not condition], scope)
+                return self.read(branches[0] if condition else branches[1], scope)
             pairs = zip(*(self.read(each, scope) for each in branches), strict=True)
             return [Apply("If", (operands[0], *pair), {}) for pair in pairs]
         if "body" in attributes or isinstance(operator.meaning, type(body)):

@@ -9,7 +9,7 @@ from glowcfg.engine.ir import Node
 from glowcfg.engine.onnx.operators import build
 from glowcfg.engine.onnx.operators.build import add, along, axis_of, cast, div, mul, reshape, sub
 from glowcfg.engine.onnx.operators.registry import CONVERTERS, OperatorCall, converts, require
-from glowcfg.engine.onnx.tensors import element_kind
+from glowcfg.engine.onnx.storage.tensors import element_kind
 
 
 def _hardmax(x: Node, axis: int) -> Node:

@@ -10,7 +10,8 @@ from glowcfg.engine.ir import Dims, ElemKind, Node
 from glowcfg.engine.onnx.operators import blocks, build, integers, windows
 from glowcfg.engine.onnx.operators.build import cast, reshape
 from glowcfg.engine.onnx.operators.registry import OperatorCall, converts, require
-from glowcfg.engine.onnx.tensors import element_kind
+from glowcfg.engine.onnx.storage.tensors import element_kind
+from glowcfg.engine.symbolic import ceil_div
 
 
 def _spread(parameter: Node, x: Node, axis: int, block_size: int = 0) -> Node:
@@ -23,7 +24,7 @@ def _spread(parameter: Node, x: Node, axis: int, block_size: int = 0) -> Node:
     if not block_size:
         require(parameter.dims == (size,), f"expected one scale and zero point, or {size} along axis {axis}")
         return build.along(parameter, axis, x.type.rank)
-    dims = ir.with_axis(x.dims, axis, -(-size // block_size))
+    dims = ir.with_axis(x.dims, axis, ceil_div(size, block_size))
     expectation = f"the blocks need scales and zero points of shape {list(dims)}"
     require(block_size > 0 and parameter.dims == dims, expectation)
     return build.gather(parameter, build.arange(size) // block_size, axis)

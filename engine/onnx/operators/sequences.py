@@ -11,6 +11,7 @@ from glowcfg.engine.ir import Array, Node
 from glowcfg.engine.onnx.operators import bag_loops, build
 from glowcfg.engine.onnx.operators.build import axis_of
 from glowcfg.engine.onnx.operators.registry import OperatorCall, Rows, Tensors, Value, converts, require
+from glowcfg.engine.symbolic import ceil_div
 
 _TensorT = TypeVar("_TensorT")
 
@@ -80,7 +81,7 @@ def split_to_sequence(
     _check_parts(length, size)
     if _drops_axis(size, keepdims):
         return tuple(build.take_one(x, axis, index) for index in range(length))
-    count = -(-length // size)
+    count = ceil_div(length, size)
     if symbolic.varies(size):  # as for torch's chunk, where many lengths share the count
         count = symbolic.settled(count)
     return tuple(

@@ -9,7 +9,8 @@ from glowcfg.engine.ir import Array, Dims, Node
 from glowcfg.engine.onnx.operators import build
 from glowcfg.engine.onnx.operators.build import axes_of, axis_of, reshape
 from glowcfg.engine.onnx.operators.registry import Ints, OperatorCall, choose, converts, require
-from glowcfg.engine.onnx.tensors import element_kind
+from glowcfg.engine.onnx.storage.tensors import element_kind
+from glowcfg.engine.symbolic import ceil_div
 
 PADDING_MODES = {mode.name.lower(): mode for mode in ir.PaddingMode}
 
@@ -155,7 +156,7 @@ def split(
     sizes, length = call.ints(split), x.dims[axis]
     if not sizes:
         require(num_outputs or length % count == 0, f"{length} does not split into {count} equal parts")
-        size = -(-length // count)
+        size = ceil_div(length, count)
         sizes = tuple(min(size, max(length - index * size, 0)) for index in range(count))
     require(len(sizes) == count, f"{count} outputs need {count} sizes")
     return build.split(x, axis, sizes)

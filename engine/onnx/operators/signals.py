@@ -7,7 +7,7 @@ from glowcfg.engine.ir import Node
 from glowcfg.engine.onnx.known_values import require_affordable
 from glowcfg.engine.onnx.operators import build
 from glowcfg.engine.onnx.operators.registry import OperatorCall, converts, require
-from glowcfg.engine.onnx.tensors import element_kind
+from glowcfg.engine.onnx.storage.tensors import element_kind
 
 _LONGEST_TABULATED_FRAME = 2048
 

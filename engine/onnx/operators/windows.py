@@ -12,6 +12,7 @@ from glowcfg.engine.onnx.known_values import require_affordable
 from glowcfg.engine.onnx.operators import build, indexing
 from glowcfg.engine.onnx.operators.build import move_axis, reshape
 from glowcfg.engine.onnx.operators.registry import OperatorCall, choose, converts, require
+from glowcfg.engine.symbolic import ceil_div
 
 _AUTO_PADS = {"": False, "NOTSET": False, "VALID": False, "SAME_UPPER": True, "SAME_LOWER": True}
 
@@ -54,7 +55,7 @@ def _window(x: Node, kernel_shape: Dims, *, auto_pad: str, **geometry: Dims) -> 
         return replace(window, pads=(0, 0) * window.rank) if auto_pad == "VALID" else window
     axes = zip(x.dims[2:], window.spans, window.strides, strict=True)
     totals = [
-        symbolic.larger((-(-size // stride) - 1) * stride + span - size, 0) for size, span, stride in axes
+        symbolic.larger((ceil_div(size, stride) - 1) * stride + span - size, 0) for size, span, stride in axes
     ]
     return replace(window, pads=_halved(totals, auto_pad == "SAME_UPPER"))
 

@@ -9,7 +9,7 @@ from time import perf_counter
 from typing import NamedTuple
 
 from glowcfg.engine.runtime import Network
-from glowcfg.engine.tools.model_records import memory_bytes
+from glowcfg.engine.tools.experiments.model_records import memory_bytes
 from glowcfg.engine.tools.tuning.space import Objective
 from glowcfg.engine.tools.workload import Tensors
 from glowcfg.host import usable_cores

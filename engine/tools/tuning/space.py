@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Literal, TypeAlias
 
 from glowcfg.engine import ir
-from glowcfg.engine.backends.cpu.processor import supported_isas
+from glowcfg.engine.backends.processor import supported_isas
 from glowcfg.engine.flags import FLAGS, GlowConfig, flag_key, marked
 from glowcfg.engine.flags.marks import Mark
 from glowcfg.host import usable_cores

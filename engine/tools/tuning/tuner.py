@@ -17,14 +17,14 @@ from glowcfg.engine import ir
 from glowcfg.engine.api import or_current
 from glowcfg.engine.flags import GlowConfig
 from glowcfg.engine.journal import Journal
-from glowcfg.engine.runtime.devices import describe_devices
+from glowcfg.engine.runtime.hosting.devices import describe_devices
 from glowcfg.engine.tools.accuracy import Criterion
 from glowcfg.engine.tools.calibration import calibrate
 from glowcfg.engine.tools.documents import plain
+from glowcfg.engine.tools.experiments.model_records import Recorder, memory_bytes, write_record
 from glowcfg.engine.tools.fixes.ranking import Harm
 from glowcfg.engine.tools.fixes.search import Fix, keep_precision
 from glowcfg.engine.tools.fixes.trials import Trials
-from glowcfg.engine.tools.model_records import Recorder, memory_bytes, write_record
 from glowcfg.engine.tools.tuning.measurements import MARGINS, SLICE_SECONDS, Duel, cost, duel
 from glowcfg.engine.tools.tuning.search import Choice, search
 from glowcfg.engine.tools.tuning.space import (
@@ -248,7 +248,7 @@ class Tuner:
         return self._began + self._budget * share - perf_counter()
 
     def _cost(self, choice: Choice) -> float:
-        """Tries a choice. A refusal of the starting point is the user's to hear."""
+        """Tries a choice. An error at the starting point goes to the user."""
         changes = self._space[choice]
         try:
             self._trials[choice], found = self._try_mended(changes)

@@ -60,7 +60,7 @@ def _subcommand_in(app: App, arguments: list[str]) -> str | None:
     typed = list(arguments)
     typed.remove(next(it for it in arguments if it in ("sweep", *(command.name for command in _COMMANDS))))
     records = (RECORD.read(record_path(it)) for it in typed if "replay" in arguments and names_record(it))
-    words = itertools.chain(typed, (word for record in records for word in record.arguments[:1]))
+    words = itertools.chain(typed, (record.arguments[0] for record in records if record.arguments))
     return next((word for word in words if word in app.wanted.summaries), None)
 
 

@@ -16,8 +16,8 @@ from glowcfg.apps.run_record import prepare_record
 from glowcfg.apps.script import Script, run_script, status_of
 from glowcfg.apps.supervisor import Supervisor
 from glowcfg.cli.app.commands import COMMAND_NAMES, RunLine, conclude, read_run_line, run_command
-from glowcfg.cli.guard import exiting_on_refusal, plain_warnings, quiet_endings
-from glowcfg.cli.last_word import LastWord
+from glowcfg.cli.exit_check import ExitCheck
+from glowcfg.cli.guard import exiting_on_error, plain_warnings, quiet_endings
 from glowcfg.files import guarding
 from glowcfg.reads.verdict import work_goes_on
 
@@ -53,11 +53,11 @@ def _own_script(entry: Callable[[], object]) -> Script:
 def _start(script: Script, arguments: list[str]) -> None:
     command = arguments[0] if arguments and arguments[0] in COMMAND_NAMES else None
     if command not in (None, "run"):
-        with quiet_endings(), exiting_on_refusal(), plain_warnings(), guarding():
+        with quiet_endings(), exiting_on_error(), plain_warnings(), guarding():
             status = run_command(script, arguments)
             sys.stdout.flush()
         raise SystemExit(status)
-    with exiting_on_refusal():
+    with exiting_on_error():
         line = read_run_line(arguments[1:] if command else arguments)
         if line.out:
             prepare_record(line.out, script)
@@ -68,22 +68,22 @@ def _start(script: Script, arguments: list[str]) -> None:
 @contextmanager
 def _supervising(supervisor: Supervisor, line: RunLine) -> Iterator[None]:
     status = 1
-    last_word = LastWord()
+    exit_check = ExitCheck()
     try:
         with observing_main(supervisor):
             yield
         status = 0
     except Halt as halt:
-        with exiting_on_refusal():
+        with exiting_on_error():
             raise halt.args[0] from None
     except SystemExit as ending:
         status = status_of(ending)
         raise
     finally:
         if not status and (work_goes_on() or _may_still_read(supervisor)):
-            last_word.conclude = lambda has_crashed: conclude(supervisor, line, int(has_crashed))
+            exit_check.conclude = lambda has_crashed: conclude(supervisor, line, int(has_crashed))
         else:
-            with exiting_on_refusal():
+            with exiting_on_error():
                 conclude(supervisor, line, status)
 
 

@@ -221,13 +221,15 @@ def script(shell: str, call: Invocation[Any], subject: Subject) -> str:
         for argument in arguments:
             name, choices = argument.names[0], argument.details.get("choices", argument.suggestions)
             is_option = name.startswith("-")
-            options += [f"{command}:{name}"] * (is_option and bool(command))
+            if is_option and command:
+                options.append(f"{command}:{name}")
             if is_option or "choices" in argument.details:
                 following += [f"{command}:{name if is_option else command}:{word}" for word in choices]
             else:  # these stand beside files' names and settings
                 options += [f"{command}:{word}" for word in choices]
             values += [f"{name}={word}" for word in choices if is_option]
-            paths += [name] * (is_option and argument.details.get("metavar") in ("FILE", "DIR"))
+            if is_option and argument.details.get("metavar") in ("FILE", "DIR"):
+                paths.append(name)
     program = re.sub(r"[^\w.+-]", "_", composer.program, flags=re.ASCII)
     return _SCRIPTS[shell].substitute(
         program=program,

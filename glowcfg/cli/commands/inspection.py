@@ -21,7 +21,7 @@ def subject_of(call: Invocation[Any], *, needs_choices: bool = True) -> Subject:
     """Without `needs_choices`, a Hydra project's groups may stay at `???`."""
     if not call.composer.registry.is_open:
         return Subject(call.config)
-    from glowcfg.cli.tree.subject import TreeSubject  # late, since it imports Hydra
+    from glowcfg.cli.commands.tree_subject import TreeSubject  # late, since it imports Hydra
 
     return TreeSubject(call, needs_choices=needs_choices)
 
@@ -71,7 +71,8 @@ def _matches(row: Row, pattern: str) -> bool:
     names = (name.lower().replace("-", "_") for name in (it.key, it.name, f"FLAGS_{it.name}", *it.aliases))
     if any(character in pattern for character in "*?["):
         return any(fnmatchcase(name, wanted) for name in names)
-    return any(wanted in name for name in names if name.startswith("flags_") <= wanted.startswith("flags_"))
+    asks_for_variable = wanted.startswith("flags_")
+    return any(wanted in name for name in names if asks_for_variable or not name.startswith("flags_"))
 
 
 def _groups(call: Invocation[Config]) -> None:

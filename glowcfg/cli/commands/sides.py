@@ -79,7 +79,7 @@ def _is_foreign_run(composer: Composer[Any], name: str) -> bool:
 
 
 def _sides_of_tree(composer: Composer[Any], request: Request) -> tuple[list[str], list[Any]]:
-    from glowcfg.cli.tree.sides import stored_run, tree_sides  # late, since it imports Hydra
+    from glowcfg.cli.commands.tree_sides import stored_run, tree_sides  # late, since it imports Hydra
     from glowcfg.trees.composer import TreeComposer
 
     if isinstance(composer, TreeComposer):

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any, Protocol, TypeVar, cast
 
-from glowcfg.cli.guard import exiting_on_refusal, plain_warnings
-from glowcfg.cli.last_word import LastWord
+from glowcfg.cli.exit_check import ExitCheck
+from glowcfg.cli.guard import exiting_on_error, plain_warnings
 from glowcfg.cli.own import hooks
 from glowcfg.cli.own.parsing import Parsed, Parser
 from glowcfg.cli.own.signature import CommandChoice, Positionals
@@ -19,7 +19,7 @@ from glowcfg.reads.watch import Run
 
 Function = TypeVar("Function", bound=Callable[..., object])
 #: The run whose threads, workers or exit handlers have outlasted its main function.
-_STILL_WATCHING: list[tuple[LastWord, ExitStack]] = []
+_STILL_WATCHING: list[tuple[ExitCheck, ExitStack]] = []
 
 
 class Main(Protocol):
@@ -39,8 +39,8 @@ def as_main(function: Callable[..., object], parser: Parser) -> Main:
         is_whole_program = sys._getframe(1).f_globals.get("__name__") == "__main__" and not is_interactive
         parsed = parser.parse(arguments)
         try:
-            with exiting_on_refusal():
-                _run(function, parser, parsed, LastWord() if is_whole_program else None)
+            with exiting_on_error():
+                _run(function, parser, parsed, ExitCheck() if is_whole_program else None)
         finally:
             if parsed.stop_watching:
                 parsed.stop_watching()
@@ -54,7 +54,9 @@ def as_main(function: Callable[..., object], parser: Parser) -> Main:
     return cast(Main, run_main)
 
 
-def _run(function: Callable[..., object], parser: Parser, parsed: Parsed, last_word: LastWord | None) -> None:
+def _run(
+    function: Callable[..., object], parser: Parser, parsed: Parsed, exit_check: ExitCheck | None
+) -> None:
     while _STILL_WATCHING:  # its hooks would be in the way
         earlier, watching = _STILL_WATCHING.pop()
         earlier.conclude = None
@@ -83,10 +85,10 @@ def _run(function: Callable[..., object], parser: Parser, parsed: Parsed, last_w
             with plain_warnings():
                 run.announce()
 
-    if last_word and (work_goes_on() or (last_word.follows_handlers and run.has_unread())):
+    if exit_check and (work_goes_on() or (exit_check.follows_handlers and run.has_unread())):
         hooks.after_main(result)
-        last_word.conclude = conclude
-        _STILL_WATCHING.append((last_word, watching))
+        exit_check.conclude = conclude
+        _STILL_WATCHING.append((exit_check, watching))
     else:
         conclude(has_crashed=False)
     if good_exit:

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from glowcfg.cli.guard import exiting_on_refusal, plain_warnings, quiet_endings
+from glowcfg.cli.guard import exiting_on_error, plain_warnings, quiet_endings
 from glowcfg.cli.own import hooks
 from glowcfg.cli.own.keywords import Setup, commands_of, set_up
 from glowcfg.cli.own.signature import CommandChoice, Positionals
@@ -54,7 +54,7 @@ class Parser(NamedTuple):
         if parcel:
             flags.inherit(None)
         set_up(flags, self.kind, self.setup, self.place)
-        with exiting_on_refusal(), quiet_endings(), plain_warnings(), guarding():
+        with exiting_on_error(), quiet_endings(), plain_warnings(), guarding():
             parsed = self._parse(_own_arguments() if arguments is None else arguments, known_only)
         if parcel and is_repeated:  # the parent went on to parse another class
             flags.inherit(parcel)

@@ -53,7 +53,9 @@ class Arguments:
 
     def mask_copies(self, secrets: Sequence[str]) -> None:
         """The copies stay with the trials' logs, where no secret may."""
-        for copy in self._copies if secrets else ():
+        if not secrets:
+            return
+        for copy in self._copies:
             with suppress(FileNotFoundError):
                 copy.write_bytes(os.fsencode(masked(os.fsdecode(copy.read_bytes()), secrets)))
 

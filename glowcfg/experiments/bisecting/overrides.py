@@ -12,6 +12,7 @@ from glowcfg.experiments.bisecting.lines import LinePair, Swap, Term, settings_o
 from glowcfg.experiments.bisecting.search import smallest
 from glowcfg.experiments.changes import (
     Change,
+    Edit,
     Steps,
     changes_between,
     dotted,
@@ -20,9 +21,8 @@ from glowcfg.experiments.changes import (
     with_changes,
 )
 from glowcfg.experiments.masking import masked_tree, secrets_of_tree
+from glowcfg.experiments.recorded_tree import RecordedTree, masked_leaves, tree_of
 from glowcfg.experiments.records.record_file import RunRecord
-from glowcfg.experiments.records.recorded_tree import RecordedTree, masked_leaves, tree_of
-from glowcfg.experiments.trials.jobs import Edit
 from glowcfg.experiments.trials.programs import App, overrides_in
 from glowcfg.output.export import yaml_value
 from glowcfg.output.table import is_same

@@ -218,5 +218,5 @@ def _typed(definition: Definition, stored: object, origin: Origin, problems: Pro
         return definition.default
     plain = definition.plain(value, masks=False)
     if expected := json_misfit(stored, type(plain)):
-        problems.add(origin, definition.refusal(stored, f"expected {expected}."))
+        problems.add(origin, definition.complaint(stored, f"expected {expected}."))
     return value

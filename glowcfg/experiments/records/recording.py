@@ -15,11 +15,11 @@ from pathlib import Path
 from glowcfg.composition.config import Config, snapshot_of
 from glowcfg.experiments.changes import dotted, origins_in
 from glowcfg.experiments.folders import unused_folder
+from glowcfg.experiments.json_tree import as_stored, not_text_in
 from glowcfg.experiments.masking import masked_tree, variables_read_by
 from glowcfg.experiments.records.commit import source_state
 from glowcfg.experiments.records.links import links_in
 from glowcfg.experiments.records.record_file import RECORD, RECORD_FILE, RunRecord
-from glowcfg.experiments.stored_tree import as_stored, not_text_in
 from glowcfg.files import will_write
 from glowcfg.problems import warn
 from glowcfg.reads.verdict import Verdict

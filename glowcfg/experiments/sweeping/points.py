@@ -12,8 +12,8 @@ from glowcfg.composition.composer import Composer, Composition
 from glowcfg.composition.config import C, Config, snapshot_of
 from glowcfg.composition.tree import node_at
 from glowcfg.errors import Error, SettingsError
+from glowcfg.experiments.json_tree import as_stored
 from glowcfg.experiments.masking import masked_tree, secret_texts
-from glowcfg.experiments.stored_tree import as_stored
 from glowcfg.experiments.sweeping.syntax import Values, swept_values
 from glowcfg.phrases import abridge
 from glowcfg.problems import Problems, SettingsWarning, warn

@@ -9,27 +9,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
+from glowcfg.experiments.changes import Edit
 from glowcfg.experiments.code import digests_of, imported_files
-from glowcfg.experiments.stored_tree import NotText
 from glowcfg.experiments.trials.hosting import JOB_VARIABLE
 from glowcfg.files import replacing
 
 #: The folder in which a trial may write.
 FOLDER_VARIABLE = "GLOWCFG_OUT"
 _OUTCOME_FILE = ".outcome.json"
-
-
-class Edit(NamedTuple):
-    """A change to a composed tree. In the value's text, `${...}` interpolates."""
-
-    path: Sequence[str | int]
-    value: object = None
-    removes: bool = False
-    not_text: NotText | None = None
-    #: If there are any, the edit only puts these keys of the mapping in this order.
-    order: Sequence[str] = ()
 
 
 @dataclass(frozen=True)

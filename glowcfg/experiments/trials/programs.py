@@ -8,12 +8,13 @@ from typing import Any, Protocol
 from glowcfg.composition.composer import Composer, Composition
 from glowcfg.composition.config import Config
 from glowcfg.errors import SettingsError
+from glowcfg.experiments.changes import Edit
 from glowcfg.experiments.code import imported_files
 from glowcfg.experiments.masking import secret_texts
 from glowcfg.experiments.records.record_file import RunRecord
 from glowcfg.experiments.records.recording import new_record
 from glowcfg.experiments.trials.handover import secret_keys, values_of
-from glowcfg.experiments.trials.jobs import FOLDER_VARIABLE, Edit, TrialJob
+from glowcfg.experiments.trials.jobs import FOLDER_VARIABLE, TrialJob
 from glowcfg.experiments.trials.process import Process
 from glowcfg.sources.command_line import Request, Word
 

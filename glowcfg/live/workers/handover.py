@@ -8,7 +8,7 @@ from glowcfg.live.flags import PROGRAMS, LiveFlags, flags_named
 from glowcfg.live.lock import LOCK
 
 if TYPE_CHECKING:
-    from glowcfg.live.workers.parcel import Dumps
+    from glowcfg.live.parcel import Dumps
 
 #: The lines at modules' top levels that have parsed or set flags: in this process, and in its parent.
 _OWN_CALLS: set[tuple[str, int]] = set()
@@ -22,7 +22,7 @@ class Handover:
     """The values of every program in the process, as the calling thread sees them now."""
 
     def __init__(self, dumps: "Dumps") -> None:
-        from glowcfg.live.workers.parcel import Holdings, Parcel  # late, since pickle is slow to import
+        from glowcfg.live.parcel import Holdings, Parcel  # late, since pickle is slow to import
 
         with LOCK:
             held = {

@@ -1,6 +1,6 @@
 import pytest
 
-from glowcfg.engine.backends.cpu.processor import Processor, supported_isas
+from glowcfg.engine.backends.processor import Processor, supported_isas
 from tests.engine.backends.harness import Graph
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from glowcfg.engine.backends import BACKENDS
-from glowcfg.engine.backends.cpu.processor import Processor
+from glowcfg.engine.backends.processor import Processor
 from glowcfg.engine.flags import GlowConfig
 from glowcfg.engine.journal import Journal
 from glowcfg.engine.passes import optimize

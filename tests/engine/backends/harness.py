@@ -3,8 +3,8 @@
 import numpy as np
 
 from glowcfg.engine import ir, reference
-from glowcfg.engine.backends.cpu.processor import Processor
 from glowcfg.engine.backends.cpu.translation import build_template
+from glowcfg.engine.backends.processor import Processor
 from glowcfg.engine.symbolic import NO_SIZES
 
 

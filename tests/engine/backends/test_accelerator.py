@@ -51,7 +51,7 @@ LACKING = {
 @pytest.mark.parametrize("name", LACKING)
 def test_what_the_device_lacks_is_lowered_to_what_it_has(kind, name):
     node = LACKING[name]()
-    assert backend(kind=kind).refusal(node) is None
+    assert backend(kind=kind).why_unsupported(node) is None
     assert not Compiled(node, kind=kind).check().executable.numpy_nodes
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from glowcfg.engine import ir
-from glowcfg.engine.backends.cpu.processor import Processor
+from glowcfg.engine.backends.processor import Processor
 from glowcfg.engine.ir import ElemKind, Quantization
 from tests.effects.table import model, normal
 from tests.engine.backends.harness import Graph, build_plan

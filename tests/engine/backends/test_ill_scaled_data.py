@@ -5,7 +5,7 @@ import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 from onnx import helper
 
-from glowcfg.engine.backends.cpu.processor import supported_isas
+from glowcfg.engine.backends.processor import supported_isas
 from tests.engine.onnx.support import assemble, compiled, one_node, run
 
 KERNELS = [f"cpu.isa={isa}" for isa in supported_isas()]

@@ -6,8 +6,8 @@ import pytest
 from glowcfg.engine import ir
 from glowcfg.engine.backends.cpu import arena
 from glowcfg.engine.backends.cpu.builder import Builder
-from glowcfg.engine.backends.cpu.processor import Processor
 from glowcfg.engine.backends.cpu.views import Buffer, View, in_common_axes
+from glowcfg.engine.backends.processor import Processor
 from tests.engine.backends.harness import Graph, build_plan
 
 

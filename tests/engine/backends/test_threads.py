@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from glowcfg.engine import ir
-from glowcfg.engine.backends.cpu.processor import Processor
+from glowcfg.engine.backends.processor import Processor
 from glowcfg.host import usable_cores
 from tests.engine.backends.harness import Graph, build_plan
 

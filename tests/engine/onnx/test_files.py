@@ -14,7 +14,7 @@ from onnx import helper
 
 from glowcfg.engine import ir
 from glowcfg.engine.api import open_network
-from glowcfg.engine.backends.cpu.processor import supported_isas
+from glowcfg.engine.backends.processor import supported_isas
 from glowcfg.engine.journal import Journal
 from glowcfg.engine.onnx import load_model
 from tests.engine.onnx.support import (

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 import glowcfg
-from glowcfg.engine.runtime import compilation, program_of
+from glowcfg.engine.runtime import program_of
+from glowcfg.engine.runtime.compiling import compilation
 from tests.effects.table import mlp, model, normal
 from tests.engine.runtime.support import (
     assert_same_as_on_one_device,

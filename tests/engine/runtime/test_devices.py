@@ -6,7 +6,7 @@ import pytest
 
 import glowcfg
 from glowcfg.engine.memory import usable_memory
-from glowcfg.engine.runtime.device_file import read_device_file
+from glowcfg.engine.runtime.hosting.device_file import read_device_file
 from tests.cli.support import run
 from tests.engine.runtime.support import SAMPLES, config, device_file
 

@@ -11,7 +11,7 @@ import onnxruntime
 import pytest
 
 import glowcfg
-from glowcfg.engine.backends.cpu.processor import supported_isas
+from glowcfg.engine.backends.processor import supported_isas
 from glowcfg.engine.diagnosis.step_times import time_steps
 from glowcfg.engine.runtime import program_of
 from tests.effects.table import model, normal

@@ -4,8 +4,8 @@ import json
 import random
 
 import glowcfg
-from glowcfg.engine.backends.cpu.processor import supported_isas
 from glowcfg.engine.backends.cpu.target import OWN_PASSES
+from glowcfg.engine.backends.processor import supported_isas
 from glowcfg.engine.passes.names import GLOW_PASSES
 from glowcfg.engine.passes.pipeline import Convergence, DceMode, Entry
 from glowcfg.engine.tools.calibration import calibrate

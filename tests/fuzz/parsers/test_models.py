@@ -13,7 +13,7 @@ import glowcfg
 from benchmarks.conformance import as_arrays, node_cases
 from glowcfg.engine.onnx import load_model
 from glowcfg.engine.onnx.export import write_model
-from glowcfg.engine.runtime.inputs import bind
+from glowcfg.engine.runtime.requests.inputs import bind
 from tests import samples
 from tests.fuzz.parsers.protos import damage_fields, damage_meaning
 from tests.fuzz.parsers.support import (

@@ -9,7 +9,6 @@ from glowcfg.engine import ir
 from glowcfg.engine.backends.cpu.builder import Builder, emit, literal
 from glowcfg.engine.backends.cpu.fused_nodes import Fused
 from glowcfg.engine.backends.cpu.instructions import Instruction, float_instruction, program_for
-from glowcfg.engine.backends.cpu.native import lib
 from glowcfg.engine.backends.cpu.steps.elementwise import converted, stand_in
 from glowcfg.engine.backends.cpu.steps.factors import (
     WORD,
@@ -20,6 +19,7 @@ from glowcfg.engine.backends.cpu.steps.factors import (
 )
 from glowcfg.engine.backends.cpu.steps.panels import packed_in_panels
 from glowcfg.engine.backends.cpu.views import View
+from glowcfg.engine.backends.native import lib
 from glowcfg.engine.ir import ElemKind
 
 _FLOAT = ElemKind.FLOAT.dtype

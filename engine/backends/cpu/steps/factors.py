@@ -10,7 +10,7 @@ from glowcfg.engine.backends.cpu.builder import Builder, literal
 from glowcfg.engine.backends.cpu.instructions import Instruction
 from glowcfg.engine.backends.cpu.steps.panels import packed_in_panels
 from glowcfg.engine.backends.cpu.views import View, offsets
-from glowcfg.engine.symbolic import per_size, varies
+from glowcfg.engine.symbolic import ceil_div, per_size, round_up, varies
 
 WORD = np.dtype(np.uint32)
 
@@ -23,10 +23,6 @@ _ROW_PANELS = 6  # a lone row reads up to this many at once
 _ROWS, _COLUMNS = range(2)
 _COST_OF_SHARING = 4  # moving a value to another core, beside that of reading a weight on both
 _PRODUCTS_PER_ELEMENT = 16  # take about as long as an element of any other kernel
-
-
-def pieces(total: int, size: int) -> int:
-    return -(-total // size)
 
 
 class Factors(NamedTuple):
@@ -80,8 +76,10 @@ def describe(
         "block_depth": _block_depth(k, tile.columns) if in_blocks else k,
         "columns_first": columns_first,
     }
-    units = batches * pieces(m, rows) * pieces(n, columns)
-    return KernelCall(units, pieces(rows * columns * k, _PRODUCTS_PER_ELEMENT), 2 * batches * m * n * k, gemm)
+    units = batches * ceil_div(m, rows) * ceil_div(n, columns)
+    return KernelCall(
+        units, ceil_div(rows * columns * k, _PRODUCTS_PER_ELEMENT), 2 * batches * m * n * k, gemm
+    )
 
 
 @per_size
@@ -92,7 +90,7 @@ def _goes_by_columns(m: int, n: int, k: int, depth: int) -> int:
 
 @per_size
 def _block_depth(k: int, tile_columns: int) -> int:
-    return pieces(k, pieces(k, _PANEL_WORDS // tile_columns))
+    return ceil_div(k, ceil_div(k, _PANEL_WORDS // tile_columns))
 
 
 @per_size
@@ -108,22 +106,22 @@ def _block(
     columns_first: int,
 ) -> int:
     """The rows or columns of one unit: what the cache holds, cut further until each thread has several."""
-    down = pieces(m, max(_BLOCK_WORDS // min(k, 2 * (_PANEL_WORDS // tile_columns)), 8 * tile_rows))
+    down = ceil_div(m, max(_BLOCK_WORDS // min(k, 2 * (_PANEL_WORDS // tile_columns)), 8 * tile_rows))
     if m <= _FEW_ROWS_PER_COLUMN * tile_columns:
         down = 1
     if not columns_first and batches == 1:
-        down = pieces(down, threads) * threads
+        down = round_up(down, threads)
     wanted = threads * _UNITS_PER_THREAD if threads > 1 else 1
-    panels = pieces(n, tile_columns)
-    across = min(panels, pieces(wanted, batches * down))
+    panels = ceil_div(n, tile_columns)
+    across = min(panels, ceil_div(wanted, batches * down))
     if m == 1 and side == _COLUMNS and panels >= threads * _ROW_PANELS:
-        return pieces(panels // across, _ROW_PANELS) * _ROW_PANELS * tile_columns
+        return round_up(panels // across, _ROW_PANELS) * tile_columns
     if batches * down * across < wanted:
-        down = max(down, min(pieces(wanted, batches * across), m // (4 * tile_rows)))
+        down = max(down, min(ceil_div(wanted, batches * across), m // (4 * tile_rows)))
     if side == _ROWS:
-        return pieces(pieces(m, down), tile_rows) * tile_rows
+        return round_up(ceil_div(m, down), tile_rows)
     if threads > 1:
-        across = min(panels, pieces(threads * _FINE_UNITS_PER_THREAD, batches * down))
+        across = min(panels, ceil_div(threads * _FINE_UNITS_PER_THREAD, batches * down))
     return panels // across * tile_columns
 
 
@@ -136,7 +134,7 @@ def as_words(
     """
     *outer, total = view.dims
     depth, per_word = total // groups, WORD.itemsize // dtype.itemsize
-    words = pieces(depth, per_word)
+    words = ceil_div(depth, per_word)
     source = plan.reshaped(view, (*outer, groups, depth))
     target = View.fresh(dtype, (*outer, groups, words * per_word))
 

@@ -9,10 +9,10 @@ import numpy as np
 
 from glowcfg.engine import ir
 from glowcfg.engine.backends.cpu.builder import Builder
-from glowcfg.engine.backends.cpu.native import lib
 from glowcfg.engine.backends.cpu.views import Axis, View, offset_array
+from glowcfg.engine.backends.native import lib
 from glowcfg.engine.ir import Array, Dims
-from glowcfg.engine.symbolic import Deferred, deferred, per_size
+from glowcfg.engine.symbolic import Deferred, ceil_div, deferred, per_size
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,7 +103,7 @@ def fold(
     The input's channels are adjacent. `extras` are further fields of `gc_window`.
     """
     rows, operations = result.size // channels, _count_reads(taps) * channels
-    units = rows * -(-channels // lib.GC_WINDOW_CHANNELS)
+    units = rows * ceil_div(channels, lib.GC_WINDOW_CHANNELS)
     tables = {name: deferred(getattr, taps, name) for name in ("rows", "sets", "set_starts", "offsets")}
     plan.call(
         "window",

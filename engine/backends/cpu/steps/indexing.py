@@ -8,10 +8,10 @@ from glowcfg.engine.backends.cpu.builder import Builder, emit
 from glowcfg.engine.backends.cpu.fused_nodes import Fused
 from glowcfg.engine.backends.cpu.instructions import C_TYPES
 from glowcfg.engine.backends.cpu.linker import Structs
-from glowcfg.engine.backends.cpu.native import lib
 from glowcfg.engine.backends.cpu.steps.elementwise import converted
 from glowcfg.engine.backends.cpu.steps.reductions import with_last, working_kind
 from glowcfg.engine.backends.cpu.views import View
+from glowcfg.engine.backends.native import lib
 from glowcfg.engine.ir import ElemKind
 from glowcfg.engine.reference.indexing import checked_indices
 

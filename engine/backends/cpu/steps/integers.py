@@ -15,16 +15,17 @@ from glowcfg.engine.backends.cpu.instructions import (
     own_activation,
     program_for,
 )
-from glowcfg.engine.backends.cpu.native import lib
 from glowcfg.engine.backends.cpu.steps.elementwise import as_real, converted, stand_in, through_float32
-from glowcfg.engine.backends.cpu.steps.factors import WORD, Factors, as_words, describe, flipped, pieces
+from glowcfg.engine.backends.cpu.steps.factors import WORD, Factors, as_words, describe, flipped
 from glowcfg.engine.backends.cpu.steps.products import emit_integer_product
 from glowcfg.engine.backends.cpu.steps.sliding import can_slide, is_depthwise, slide
 from glowcfg.engine.backends.cpu.steps.windows import channels_last, convolution_factors
 from glowcfg.engine.backends.cpu.views import View, WeightBuffer
+from glowcfg.engine.backends.native import lib
 from glowcfg.engine.ir import Array, ElemKind
 from glowcfg.engine.passes.patterns import constant_values, uniform_value
 from glowcfg.engine.reference.quantization import quantize, real
+from glowcfg.engine.symbolic import ceil_div
 
 _UNSIGNED, _SIGNED, _INT32, _FLOAT = map(np.dtype, ("uint8", "int8", "int32", "float32"))
 _FLIP_SIGN = on_each(lib.GC_OP_FLIP_SIGN, ElemKind.BOOL)
@@ -47,7 +48,7 @@ def _surveyed(plan: Builder, packed: View, n: int, depth: int) -> tuple[View, Vi
     batches, k, _ = packed.dims
     if not symbolic.varies(packed.dims):  # these come from the other factor, and may still be formulas
         n, depth = symbolic.settled(n), symbolic.settled(depth)
-    panels = batches * pieces(n, plan.processor.tile.columns)
+    panels = batches * ceil_div(n, plan.processor.tile.columns)
     sums, orders = batches * n, 0 if plan.processor.has_vnni else panels * (1 + k) * lib.GC_ORDER_WORDS
     findings = View.fresh(_INT32, (sums + orders,))
 

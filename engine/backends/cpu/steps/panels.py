@@ -10,7 +10,7 @@ from glowcfg.engine.backends.cpu.builder import Builder
 from glowcfg.engine.backends.cpu.views import Axis, View, WeightBuffer, length, offsets
 from glowcfg.engine.ir import Array
 from glowcfg.engine.memory import aligned_bytes
-from glowcfg.engine.symbolic import same, smaller, varies
+from glowcfg.engine.symbolic import ceil_div, round_up, same, smaller, varies
 
 _LEAST_SHORTENED = 2**16  # weights; fewer stay in the cache anyway
 _FIRST_LOOK = 256  # weights, which tell most matrices from those that can be short
@@ -19,13 +19,13 @@ _FIRST_LOOK = 256  # weights, which tell most matrices from those that can be sh
 def packed_in_panels(plan: Builder, b: View, *, is_short: bool = False) -> View:
     source = plan.dense(b) if len(b.axes[2]) > 1 else b
     (batches, k, n), tile = b.dims, plan.processor.tile
-    words = -(-n // tile.lanes) * tile.lanes
+    words = round_up(n, tile.lanes)
     packed = View.fresh(b.dtype, (batches, k, words // 2 if is_short else words))
 
     def pack(plan: Builder) -> None:
         plan.call(
             "pack",
-            batches * -(-n // tile.columns),
+            batches * ceil_div(n, tile.columns),
             k * smaller(n, tile.columns),
             source=source,
             packed=packed,
@@ -50,15 +50,17 @@ def packed_short(plan: Builder, b: View) -> View | None:
     if not isinstance(source, WeightBuffer) or b.dtype != np.float32 or varies(b.axes, b.offset) or b.repeats:
         return None
     has_lines = b.is_strided and 1 in b.strides[1:]
-    if not has_lines or k * n < _LEAST_SHORTENED or -(-n // processor.tile.lanes) % 2:
+    if not has_lines or k * n < _LEAST_SHORTENED or ceil_div(n, processor.tile.lanes) % 2:
         return None
     full, short = (packed_in_panels(plan, b, is_short=each) for each in (False, True))
     full_buffer, short_buffer = full.buffer, short.buffer
     assert isinstance(full_buffer, WeightBuffer) and isinstance(short_buffer, WeightBuffer)
 
     def load() -> Array:
-        values = processor.contents(source)  # held, so that packing need not load them again
-        return processor.contents(short_buffer if _are_short(values) else full_buffer)
+        # Held, so that packing need not load them again.
+        values = processor.contents(source.key, source.load)
+        smallest = short_buffer if _are_short(values) else full_buffer
+        return processor.contents(smallest.key, smallest.load)
 
     # Later plans find the answer under this key, without reading the weights.
     chosen = plan.contents(WeightBuffer(0, key=("smallest", full_buffer.key), load=load))

@@ -7,12 +7,12 @@ from glowcfg.engine import ir
 from glowcfg.engine.backends.cpu.builder import Builder, emit
 from glowcfg.engine.backends.cpu.fused_nodes import FusedProduct
 from glowcfg.engine.backends.cpu.instructions import Instruction, conversion, float_instruction, on_each
-from glowcfg.engine.backends.cpu.native import lib
-from glowcfg.engine.backends.cpu.steps.factors import WORD, Factors, as_words, describe, flipped, pieces
+from glowcfg.engine.backends.cpu.steps.factors import WORD, Factors, as_words, describe, flipped
 from glowcfg.engine.backends.cpu.steps.panels import packed_short
 from glowcfg.engine.backends.cpu.views import View, WeightBuffer, offsets
+from glowcfg.engine.backends.native import lib
 from glowcfg.engine.ir import ElemKind
-from glowcfg.engine.symbolic import same, smaller
+from glowcfg.engine.symbolic import ceil_div, same, smaller
 
 _TO_BFLOAT16 = conversion(ir.Type(ElemKind.FLOAT, ()), ir.Type(ElemKind.BFLOAT16, ()))
 
@@ -96,7 +96,7 @@ def _multiply_in_place(plan: Builder, factors: Factors, bias: View | None, epilo
     (batches, k, n), is_turned = b.dims, not has_lines(b)
     plan.call(
         "row_product",
-        batches * pieces(n, lib.GC_ROW_BLOCK),
+        batches * ceil_div(n, lib.GC_ROW_BLOCK),
         k * smaller(n, lib.GC_ROW_BLOCK),
         2 * batches * k * n,
         row=row,

@@ -7,10 +7,10 @@ import numpy as np
 from glowcfg.engine import ir
 from glowcfg.engine.backends.cpu.builder import Builder, emit
 from glowcfg.engine.backends.cpu.instructions import C_TYPES
-from glowcfg.engine.backends.cpu.native import lib
 from glowcfg.engine.backends.cpu.steps.elementwise import converted
 from glowcfg.engine.backends.cpu.steps.folds import fold, taps_of_axes
 from glowcfg.engine.backends.cpu.views import View
+from glowcfg.engine.backends.native import lib
 from glowcfg.engine.ir import Dims, ElemKind
 from glowcfg.engine.passes.builders import inverse
 from glowcfg.engine.symbolic import deferred, surely_less, varies

@@ -5,10 +5,10 @@ from typing import Any
 from glowcfg.engine import ir
 from glowcfg.engine.backends.cpu.builder import Builder
 from glowcfg.engine.backends.cpu.instructions import C_TYPES, Instruction
-from glowcfg.engine.backends.cpu.native import lib
-from glowcfg.engine.backends.cpu.steps.factors import KernelCall, pieces
+from glowcfg.engine.backends.cpu.steps.factors import KernelCall
 from glowcfg.engine.backends.cpu.views import View
-from glowcfg.engine.symbolic import per_size, surely_less, varies
+from glowcfg.engine.backends.native import lib
+from glowcfg.engine.symbolic import ceil_div, per_size, surely_less, varies
 
 _LOWEST = 3  # taps down; with fewer, a row in the ring is hardly used again
 _NARROWEST = 5  # outputs in a row; with fewer, most of a strip would be wasted
@@ -58,11 +58,11 @@ def slide(
         row_values = node.input.dims[2] * source.gemm["depth"]
         repeated_rows = max(window.kernels[0] - window.strides[0], 0)
         operations += source.operations
-    panels = images * pieces(channels, plan.processor.tile.columns)
+    panels = images * ceil_div(channels, plan.processor.tile.columns)
     band_rows = _band_rows(
         height, window.strides[0], row_values, repeated_rows, panels, plan.processor.threads
     )
-    units = panels * pieces(height, band_rows)
+    units = panels * ceil_div(height, band_rows)
     plan.call(
         "sliding",
         units,
@@ -103,11 +103,11 @@ def _along(axis: int, node: ir.Convolving) -> dict[str, int]:
 @per_size
 def _band_rows(height: int, step: int, row_values: int, repeated_rows: int, panels: int, threads: int) -> int:
     """Threads share out the rows where that is cheap, as the products before and after them do."""
-    wanted = max(pieces(height * step * row_values, _BAND_VALUES), threads)
+    wanted = max(ceil_div(height * step * row_values, _BAND_VALUES), threads)
     if threads > 1:
-        wanted = max(wanted, pieces(threads * _UNITS_PER_THREAD, panels))
+        wanted = max(wanted, ceil_div(threads * _UNITS_PER_THREAD, panels))
     affordable = height * step // max(repeated_rows * _ROWS_PER_REPEATED_ROW, 4)
-    bands = max(min(wanted, affordable), pieces(threads, panels))
+    bands = max(min(wanted, affordable), ceil_div(threads, panels))
     if bands > threads:
         bands -= bands % threads
-    return pieces(height, bands)
+    return ceil_div(height, bands)

@@ -10,13 +10,13 @@ import numpy as np
 from glowcfg.engine import ir
 from glowcfg.engine.backends.cpu.builder import Builder, emit, literal
 from glowcfg.engine.backends.cpu.instructions import own_activation
-from glowcfg.engine.backends.cpu.native import lib
 from glowcfg.engine.backends.cpu.steps.factors import Factors, flipped
 from glowcfg.engine.backends.cpu.steps.folds import fold, taps_of_window
 from glowcfg.engine.backends.cpu.steps.movement import padded
 from glowcfg.engine.backends.cpu.steps.products import Epilogue, at_precision, emit_product, multiply
 from glowcfg.engine.backends.cpu.steps.sliding import can_slide, is_depthwise, repays_copying, slide
 from glowcfg.engine.backends.cpu.views import View
+from glowcfg.engine.backends.native import lib
 from glowcfg.engine.symbolic import deferred, varies
 
 

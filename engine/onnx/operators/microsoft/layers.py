@@ -15,7 +15,7 @@ from glowcfg.engine.onnx.operators.microsoft.indices import checked
 from glowcfg.engine.onnx.operators.quantization import real
 from glowcfg.engine.onnx.operators.registry import OperatorCall, require
 from glowcfg.engine.onnx.operators.vendor import converts_microsoft, require_dims, require_rank, switch
-from glowcfg.engine.onnx.tensors import element_code
+from glowcfg.engine.onnx.storage.tensors import element_code
 from glowcfg.errors import ModelError
 
 _FLOAT = element_code(ElemKind.FLOAT)

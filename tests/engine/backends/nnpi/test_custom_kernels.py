@@ -53,7 +53,7 @@ def test_the_example_gives_the_device_a_sine(tmp_path, monkeypatch):
     compiled = Compiled(ir.Sin(ir.Sin(x(2, 5))), settings=settings).check()
     assert compiled.network.extension_paths == [str(tmp_path / "ia_kernels.so")] * 2
     assert not compiled.executable.numpy_nodes
-    assert "no Sin operator" in backend(settings).refusal(ir.Sin(half(3)))
+    assert "no Sin operator" in backend(settings).why_unsupported(ir.Sin(half(3)))
 
 
 def test_a_kernel_gets_the_attributes_of_a_node_that_would_be_lowered_and_cannot_harm_its_input(probes):

@@ -50,7 +50,7 @@ REFUSED = {
 @pytest.mark.parametrize("message", REFUSED)
 def test_a_refusal_names_the_node_and_the_fix(message):
     node = REFUSED[message]().named("culprit")
-    assert backend().refusal(node)
+    assert backend().why_unsupported(node)
     with pytest.raises(ir.GraphError, match=f"NNPI device cannot run node 'culprit' .*{message}"):
         Compiled(node)
 
@@ -74,8 +74,8 @@ def test_some_operators_exist_only_in_float16_and_the_transforms_lower_the_rest(
     single = make(x)
     assert single.kind in Compiled(make(half)).kinds
     assert single.kind not in Compiled(single).check().kinds
-    assert backend().refusal(single) is None
-    assert "nnpi.disable_transforms=false" in backend(NO_TRANSFORMS).refusal(single)
+    assert backend().why_unsupported(single) is None
+    assert "nnpi.disable_transforms=false" in backend(NO_TRANSFORMS).why_unsupported(single)
     with pytest.raises(ir.GraphError, match=r"nnpi\.disable_transforms=false"):
         Compiled(single, settings=NO_TRANSFORMS)
 

@@ -10,10 +10,10 @@ from glowcfg.composition.config import snapshot_of
 from glowcfg.composition.tree import Version
 from glowcfg.errors import SettingsError
 from glowcfg.experiments.changes import Change, Steps, changes_between, dotted, origins_in, with_changes
+from glowcfg.experiments.json_tree import as_stored, restored
 from glowcfg.experiments.masking import masked_tree
 from glowcfg.experiments.records.record_file import RunRecord
 from glowcfg.experiments.references import names_of_code, texts_in
-from glowcfg.experiments.stored_tree import as_stored, restored
 from glowcfg.experiments.trials.programs import App
 from glowcfg.phrases import abridge
 from glowcfg.schema.definition import MASK

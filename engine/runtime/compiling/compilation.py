@@ -22,10 +22,10 @@ from glowcfg.engine.passes.stages import BOUNDARY_PASSES
 from glowcfg.engine.precision import Precision
 from glowcfg.engine.precision.dummies import Dummies
 from glowcfg.engine.precision.stages import CLIPPED_RANGES_KEY
-from glowcfg.engine.runtime import dumps, weights
-from glowcfg.engine.runtime.devices import Device
-from glowcfg.engine.runtime.lookups import Lookup, find_lookups
-from glowcfg.engine.runtime.workers import in_parallel
+from glowcfg.engine.runtime.compiling import dumps, weights
+from glowcfg.engine.runtime.hosting.devices import Device
+from glowcfg.engine.runtime.hosting.workers import in_parallel
+from glowcfg.engine.runtime.requests.lookups import Lookup, find_lookups
 from glowcfg.errors import ModelError
 from glowcfg.files import user_path
 from glowcfg.host import usable_cores

@@ -9,7 +9,7 @@ from typing import Any
 
 from glowcfg.composition.composer import Composer, composer_for
 from glowcfg.engine.flags import GlowConfig
-from glowcfg.engine.tools.model_records import (
+from glowcfg.engine.tools.experiments.model_records import (
     ModelRecord,
     Place,
     Recorder,

@@ -23,7 +23,7 @@ from glowcfg.schema.registry import split_key
 from glowcfg.sources.comments import Comments
 from glowcfg.sources.text_file import read_text
 from glowcfg.trees.composer import TreeComposer
-from glowcfg.trees.slips import slips_in
+from glowcfg.trees.misspelt_keys import slips_in
 
 
 class TreeSubject(Subject):

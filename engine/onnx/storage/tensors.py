@@ -13,9 +13,9 @@ from onnx import SparseTensorProto, TensorProto, external_data_helper, helper, n
 from glowcfg.engine import ir
 from glowcfg.engine.ir import Array
 from glowcfg.engine.memory import aligned_bytes
-from glowcfg.engine.onnx import nibbles
-from glowcfg.engine.onnx.external_data import DataFiles
 from glowcfg.engine.onnx.known_values import require_affordable
+from glowcfg.engine.onnx.storage import nibbles
+from glowcfg.engine.onnx.storage.external_data import DataFiles
 from glowcfg.errors import ModelError
 
 _SHARED_BYTES = 2**21  # fewer are read in about the time that it takes to start a thread

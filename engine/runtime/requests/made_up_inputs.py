@@ -112,6 +112,7 @@ def _bounds(lookup: ir.Bags | ir.BatchedTables, dims: ir.Dims) -> Array:
     size, indices = _bounds_of(lookup).type.size, lookup.indices.type.size
     count = size if size and prod(dims) % size == 0 else prod(dims[-1:])
     has_end = isinstance(lookup, ir.BatchedTables) or getattr(lookup, "has_end_offset", False)
-    starts = np.arange(count + 1) * indices // max(count - (has_end and count == size), 1)
+    bags = count - 1 if has_end and count == size else count
+    starts = np.arange(count + 1) * indices // max(bags, 1)
     is_offsets = isinstance(lookup, ir.OffsetBags | ir.BatchedTables)
     return np.resize(starts[:-1] if is_offsets else np.diff(starts), dims)

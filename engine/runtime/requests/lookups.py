@@ -74,7 +74,7 @@ class Lookup:
     def count_given(self, inputs: Mapping[str, Array], rows: Mapping[str, int]) -> int:
         return self.indices.given(inputs, rows).size if self.indices else self.index_count
 
-    def refusal(self, operand: Operand | None, problem: str) -> InputError:
+    def error(self, operand: Operand | None, problem: str) -> InputError:
         return InputError(f"input {operand} of {self.label}: {problem}.")
 
 
@@ -122,7 +122,7 @@ def settle_padding(
                 reach = bounds[-1] if lookup.has_offsets else bounds.sum()
             if reach > count:
                 problem = f"it has {count:,} indices, but the bags of {lookup.bounds} take {reach:,}"
-                raise lookup.refusal(lookup.indices, problem)
+                raise lookup.error(lookup.indices, problem)
     return padded
 
 
@@ -134,13 +134,13 @@ def sanitize(lookups: Sequence[Lookup], inputs: Mapping[str, Array], rows: Mappi
             limit = np.inf if lookup.table_rows is None else lookup.table_rows
             outside = indices[(indices < 0) | (indices >= limit)]
             if outside.size:
-                raise lookup.refusal(
+                raise lookup.error(
                     lookup.indices, f"it has the index {outside[0]}; expected 0 to {limit - 1}"
                 )
         if lookup.weights and (weights := lookup.weights.given(inputs, rows).size) != count:
-            raise lookup.refusal(lookup.weights, f"it has {weights:,} weights for {count:,} indices")
+            raise lookup.error(lookup.weights, f"it has {weights:,} weights for {count:,} indices")
         if lookup.bounds and (problem := _fault_in(lookup, lookup.bounds.given(inputs, rows), count)):
-            raise lookup.refusal(lookup.bounds, problem)
+            raise lookup.error(lookup.bounds, problem)
 
 
 def _fault_in(lookup: Lookup, bounds: Array, count: int) -> str | None:

@@ -10,7 +10,7 @@ from typing import Any
 from glowcfg.engine.flags import GlowConfig, flag_key
 from glowcfg.engine.forks import ForkSafe
 from glowcfg.engine.journal import Journal, file_stem
-from glowcfg.engine.runtime.devices import MAX_DEVICES, Device
+from glowcfg.engine.runtime.hosting.devices import MAX_DEVICES, Device
 from glowcfg.phrases import counted
 
 _DUMP_DEBUG_TRACES = flag_key("debug.dump_debug_traces")

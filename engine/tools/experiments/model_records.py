@@ -12,12 +12,12 @@ from typing import Any, Self, TypeAlias
 
 import numpy as np
 
-from glowcfg.engine.backends.cpu.processor import supported_isas
 from glowcfg.engine.backends.nnpi.options import OPTIONS
+from glowcfg.engine.backends.processor import supported_isas
 from glowcfg.engine.flags import GlowConfig
 from glowcfg.engine.model_source import file_digest, identify
 from glowcfg.engine.runtime import Network
-from glowcfg.engine.runtime.model_loader import files_read
+from glowcfg.engine.runtime.compiling.model_loader import files_read
 from glowcfg.engine.tools.documents import plain
 from glowcfg.engine.tools.workload import Tensors, Workload
 from glowcfg.errors import Error, InputError, ModelError

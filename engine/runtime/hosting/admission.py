@@ -24,7 +24,7 @@ from typing import NamedTuple
 from glowcfg.engine.flags import GlowConfig, flag_key
 from glowcfg.engine.forks import ForkSafe
 from glowcfg.engine.journal import Journal
-from glowcfg.engine.runtime.workers import Workers
+from glowcfg.engine.runtime.hosting.workers import Workers
 from glowcfg.errors import HostError, QueueFullError
 from glowcfg.phrases import counted
 

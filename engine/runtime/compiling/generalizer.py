@@ -14,7 +14,7 @@ from typing import Generic, NamedTuple, TypeVar
 from glowcfg.engine import ir, symbolic
 from glowcfg.engine.ir import Array, Dims, TensorSpec
 from glowcfg.engine.journal import Journal
-from glowcfg.engine.runtime.inputs import is_static
+from glowcfg.engine.runtime.requests.inputs import is_static
 from glowcfg.engine.symbolic import Assumptions, Guard, Guards, SizeNeeded, Source, Valuation
 
 _ResultT = TypeVar("_ResultT")

@@ -1,4 +1,4 @@
-"""Loading a model for one configuration, so that any refusal comes before its weights are read."""
+"""Loading a model for one configuration, so that any error comes before its weights are read."""
 
 import hashlib
 import os

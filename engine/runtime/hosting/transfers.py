@@ -6,8 +6,8 @@ from typing import Generic, Literal, TypeVar
 from glowcfg.engine.backends import DeviceBackend
 from glowcfg.engine.flags import GlowConfig, flag_key
 from glowcfg.engine.journal import Journal
-from glowcfg.engine.runtime.devices import Device
-from glowcfg.engine.runtime.traces import RequestTrace, now
+from glowcfg.engine.runtime.hosting.devices import Device
+from glowcfg.engine.runtime.hosting.traces import RequestTrace, now
 
 _ENABLE_DRT = flag_key("runtime.enable_drt")
 _ENABLE_P2P = flag_key("runtime.enable_p2p")

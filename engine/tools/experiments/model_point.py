@@ -9,8 +9,13 @@ from glowcfg.composition.composer import composer_for
 from glowcfg.engine.flags import GlowConfig
 from glowcfg.engine.ir import RANDOM_KEY
 from glowcfg.engine.tools.accuracy import Accuracy, Criterion
-from glowcfg.engine.tools.model_records import ModelRecord, Recorder, memory_bytes, recorded_variables
-from glowcfg.engine.tools.model_sweep import Work
+from glowcfg.engine.tools.experiments.model_records import (
+    ModelRecord,
+    Recorder,
+    memory_bytes,
+    recorded_variables,
+)
+from glowcfg.engine.tools.experiments.model_sweep import Work
 from glowcfg.engine.tools.tensor_files import write_tensors
 from glowcfg.engine.tools.timing import bench
 from glowcfg.engine.tools.workload import Workload

@@ -10,7 +10,7 @@ from typing import BinaryIO
 from google.protobuf.message import DecodeError
 from onnx import GraphProto, ModelProto, TensorProto
 
-from glowcfg.engine.onnx.tensors import Span, StoredTensor
+from glowcfg.engine.onnx.storage.tensors import Span, StoredTensor
 
 _VARINT, _DELIMITED = 0, 2
 _FIXED_WIDTHS = {1: 8, 5: 4}

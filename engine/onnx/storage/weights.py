@@ -7,11 +7,11 @@ from onnx import GraphProto, ModelProto, TensorProto, external_data_helper, help
 
 from glowcfg.engine import ir
 from glowcfg.engine.ir import Array
-from glowcfg.engine.onnx import nibbles
-from glowcfg.engine.onnx.external_data import DataFiles
 from glowcfg.engine.onnx.node_order import all_nodes, subgraphs
-from glowcfg.engine.onnx.spill import SpillFile
-from glowcfg.engine.onnx.tensors import (
+from glowcfg.engine.onnx.storage import nibbles
+from glowcfg.engine.onnx.storage.external_data import DataFiles
+from glowcfg.engine.onnx.storage.spill import SpillFile
+from glowcfg.engine.onnx.storage.tensors import (
     StoredTensor,
     bytes_in_files,
     element_code,

@@ -7,9 +7,9 @@ from glowcfg.engine.flags import GlowConfig, flag_key, marked
 from glowcfg.engine.flags.marks import Mark
 from glowcfg.engine.forks import ForkSafe
 from glowcfg.engine.journal import Journal
-from glowcfg.engine.runtime.admission import Admission
-from glowcfg.engine.runtime.devices import available, describe_devices, open_devices
-from glowcfg.engine.runtime.workers import Workers
+from glowcfg.engine.runtime.hosting.admission import Admission
+from glowcfg.engine.runtime.hosting.devices import available, describe_devices, open_devices
+from glowcfg.engine.runtime.hosting.workers import Workers
 from glowcfg.errors import SettingsError
 
 _EXECUTOR_THREADS = flag_key("generic.executor_threads")

@@ -8,7 +8,7 @@ from glowcfg.engine.flags import GlowConfig, flag_key
 from glowcfg.engine.journal import Journal, file_stem
 from glowcfg.engine.onnx.dag import SavedPartition
 from glowcfg.engine.precision.dummies import Dummies
-from glowcfg.engine.runtime.compilation import CompiledModel
+from glowcfg.engine.runtime.compiling.compilation import CompiledModel
 
 _SAVE_DAG = flag_key("onnxifi.save_dag")
 _SAVE_DAG_IN_ZIP_MODE = flag_key("onnxifi.save_dag_in_zip_mode")

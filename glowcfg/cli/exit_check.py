@@ -13,7 +13,7 @@ from glowcfg.cli.output import note
 from glowcfg.errors import Error
 
 
-class LastWord:
+class ExitCheck:
     """Is made before `main` is called, so that it comes after the exit handlers that `main` registers."""
 
     def __init__(self) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from glowcfg.engine import ir, reference
 from glowcfg.engine.ir import Array, TensorSpec
-from glowcfg.engine.runtime import inputs as gate
+from glowcfg.engine.runtime.requests import inputs as gate
 from glowcfg.errors import Error, InputError, did_you_mean
 from glowcfg.phrases import counted
 

@@ -13,12 +13,12 @@ from glowcfg.engine.journal import Journal
 from glowcfg.engine.model_source import file_digest
 from glowcfg.engine.partition.optimizer import check_algorithms
 from glowcfg.engine.passes import Target, check_settings
-from glowcfg.engine.runtime.devices import describe_devices
+from glowcfg.engine.runtime.hosting.devices import describe_devices
 from glowcfg.engine.tools.accuracy import Criterion
 from glowcfg.engine.tools.batches import files_in
 from glowcfg.engine.tools.documents import plain
-from glowcfg.engine.tools.model_records import ModelRecord, Recorder
-from glowcfg.engine.tools.model_table import ModelSweep, model_table
+from glowcfg.engine.tools.experiments.model_records import ModelRecord, Recorder
+from glowcfg.engine.tools.experiments.model_table import ModelSweep, model_table
 from glowcfg.engine.tools.workload import Inputs, Workload
 from glowcfg.errors import SettingsError
 from glowcfg.experiments.sweeping.launcher import Launcher
@@ -32,7 +32,7 @@ _DUMP_GRAPH_PATH = flag_key("debug.dump_graph_path")
 _DUMP_PROFILE = flag_key("quantization.dump_profile")
 
 #: -P keeps a user's own `glowcfg` or `onnx.py` in the working directory from being imported.
-_POINT = (sys.executable, "-P", "-m", "glowcfg.engine.tools.model_point")
+_POINT = (sys.executable, "-P", "-m", "glowcfg.engine.tools.experiments.model_point")
 
 
 class Work(NamedTuple):

@@ -6,7 +6,7 @@ import threading
 import warnings
 
 
-class Mishaps:
+class FailureSigns:
     """Notices a SIGINT or SIGTERM that the program caught, and a thread that crashed.
 
     The program's signal handlers stay its own. Python also writes each signal's number to a pipe of ours.
@@ -50,7 +50,7 @@ class Mishaps:
         self._usual_hook(crash)
 
 
-_WATCHES: list[Mishaps] = []
+_WATCHES: list[FailureSigns] = []
 
 
 def _leave_in_fork() -> None:

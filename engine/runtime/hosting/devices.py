@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from typing import Any
 
 from glowcfg.engine.backends import BACKENDS, DeviceBackend
-from glowcfg.engine.backends.cpu.processor import Processor
+from glowcfg.engine.backends.processor import Processor
 from glowcfg.engine.flags import GlowConfig, flag_key
 from glowcfg.engine.flags.runtime import parse_device_list
 from glowcfg.engine.forks import ForkSafe
 from glowcfg.engine.journal import Journal
 from glowcfg.engine.memory import usable_memory
-from glowcfg.engine.runtime.admission import HostRequest
-from glowcfg.engine.runtime.device_file import Description, read_device_file
-from glowcfg.engine.runtime.workers import Workers
+from glowcfg.engine.runtime.hosting.admission import HostRequest
+from glowcfg.engine.runtime.hosting.device_file import Description, read_device_file
+from glowcfg.engine.runtime.hosting.workers import Workers
 from glowcfg.errors import DeviceTimeoutError, HostError, SettingsError
 from glowcfg.files import user_path
 from glowcfg.host import usable_cores

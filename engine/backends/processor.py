@@ -2,14 +2,13 @@
 
 import copy
 import threading
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any
 from weakref import WeakValueDictionary
 
 import numpy as np
 
-from glowcfg.engine.backends.cpu.native import HAS_KERNELS, ffi, lib
-from glowcfg.engine.backends.cpu.views import WeightBuffer
+from glowcfg.engine.backends.native import HAS_KERNELS, ffi, lib
 from glowcfg.engine.forks import ForkSafe
 from glowcfg.engine.ir import Array
 from glowcfg.engine.memory import aligned_bytes
@@ -94,9 +93,9 @@ class Processor(ForkSafe):
         del workspace
         return Workspace(grown, base_count)
 
-    def contents(self, weight: WeightBuffer) -> Array:
-        """The weight's memory, which stays cached for as long as some plan holds it."""
-        array = self._weights.get(weight.key)
+    def contents(self, key: Hashable, load: Callable[[], Array]) -> Array:
+        """A weight's memory, which stays cached for as long as some plan holds it."""
+        array = self._weights.get(key)
         if array is None:
-            array = self._weights[weight.key] = np.require(weight.load(), requirements=["C", "ALIGNED"])
+            array = self._weights[key] = np.require(load(), requirements=["C", "ALIGNED"])
         return array

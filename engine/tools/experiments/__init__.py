@@ -1,0 +1,1 @@
+"""The records, replays and sweeps of models."""
