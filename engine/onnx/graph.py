@@ -12,7 +12,14 @@ from glowcfg.engine.forks import cached_property
 from glowcfg.engine.ir import Array
 from glowcfg.engine.onnx.node_order import node_name
 from glowcfg.engine.onnx.operators import Converter, converter_for, vendor_converter
-from glowcfg.engine.onnx.schemas import default_attributes, find_schema, function_body, has_body, opsets_of
+from glowcfg.engine.onnx.schemas import (
+    default_attributes,
+    find_schema,
+    function_body,
+    has_body,
+    opsets_of,
+    optional_inputs,
+)
 from glowcfg.engine.onnx.storage.external_data import DataFiles
 from glowcfg.engine.onnx.storage.tensors import StoredTensor, read_sparse_tensor, read_tensor
 from glowcfg.engine.onnx.storage.weights import Weight
@@ -37,6 +44,13 @@ class Operator:
     attributes: dict[str, Any]  # with the defaults of its opset filled in
     version: int  # the opset that gave the operator the meaning that it has here
     meaning: "Converter | Graph | StandardFunction"
+    required: tuple[int, ...] = ()  # the positions of the inputs that may not be omitted
+
+    def check_given(self, operands: Sequence[object]) -> None:
+        """onnx's checker lets an input be omitted from a variadic list, or by the caller of a function."""
+        for position in self.required:
+            if operands[position] is None:
+                raise ModelError(f"its input {position + 1} is omitted, but is not optional")
 
 
 @dataclass(frozen=True)
@@ -54,6 +68,11 @@ class Graph:
         """How many operators there are, with those of subgraphs and of each call of a local function."""
         parts = (part for each in self.operators for part in (each.meaning, *each.attributes.values()))
         return len(self.operators) + sum(part.size for part in parts if isinstance(part, Graph))
+
+
+def _required(schema: defs.OpSchema, node: NodeProto) -> tuple[int, ...]:
+    optional = optional_inputs(schema)
+    return tuple(position for position in range(len(node.input)) if position not in optional)
 
 
 def _check_subgraphs(operator: Operator) -> None:
@@ -160,7 +179,8 @@ class GraphDecoder:
             attributes = {
                 name: self._value(each) for name, each in (default_attributes(schema) | given).items()
             }
-            operator = Operator(*wiring, attributes, schema.since_version, converter)
+            operator = Operator(*wiring, attributes, schema.since_version, converter, _required(schema, node))
+            operator.check_given([name or None for name in operator.inputs])
             _check_subgraphs(operator)
             return operator
         if not schema or not has_body(schema):
@@ -169,7 +189,7 @@ class GraphDecoder:
             op_type=node.op_type, input=node.input, output=node.output, attribute=given.values()
         )
         function = StandardFunction(schema, bound.SerializeToString(), self.opsets)
-        return Operator(*wiring, {}, schema.since_version, function)
+        return Operator(*wiring, {}, schema.since_version, function, _required(schema, node))
 
     def _bound_attributes(self, node: NodeProto) -> dict[str, AttributeProto]:
         """The node's attributes, with references to the function's own replaced, or dropped if unset."""

@@ -63,13 +63,15 @@ class Importer:
 
     def _import(self, operator: Operator, scope: _ImportScope) -> Sequence[Value | None]:
         name = scope.owner or scope.prefix + operator.name
-        operands = [scope.values[each] if each else None for each in operator.inputs]
+        given = [scope.values[each] if each else None for each in operator.inputs]
+        operands = given.copy()
         while operands and operands[-1] is None:
             operands.pop()
         symbolic.attribute_to(f"node '{name}' ({operator.op_type})")
         if operator.op_type not in ("ConcatFromSequence", "Identity"):
             operands = [each.spelled_out() if isinstance(each, Rows) else each for each in operands]
         try:
+            operator.check_given(given)
             results = self._apply(operator, name, operands, scope)
             _label(results, name)
             return self._fold_shape_arithmetic(operator, name, operands, results)

@@ -72,8 +72,15 @@ class _Keying:
             seed = attributes.pop("seed", None)
             stream = next(self._numbers) if seed is None else int.from_bytes(struct.pack(">f", seed))
             inputs, meaning = (key, *operator.inputs), KEYED[operator.op_type]
+            required = tuple(position + 1 for position in operator.required)
             return [
-                replace(operator, inputs=inputs, attributes=attributes | {"stream": stream}, meaning=meaning)
+                replace(
+                    operator,
+                    inputs=inputs,
+                    attributes=attributes | {"stream": stream},
+                    meaning=meaning,
+                    required=required,
+                )
             ]
         if operator.op_type == "If":
             branches = {name: self.graph(each, key, weights) for name, each in operator.attributes.items()}

@@ -33,6 +33,12 @@ def default_attributes(schema: defs.OpSchema) -> dict[str, AttributeProto]:
     return {name: value for name, value in defaults.items() if value.type != AttributeProto.UNDEFINED}
 
 
+@cache
+def optional_inputs(schema: defs.OpSchema) -> frozenset[int]:
+    optional = defs.OpSchema.FormalParameterOption.Optional
+    return frozenset(position for position, each in enumerate(schema.inputs) if each.option == optional)
+
+
 # onnx's stubs lack the members of OpSchema that concern functions.
 def has_body(schema: Any) -> bool:
     return bool(schema.has_function or schema.has_context_dependent_function)

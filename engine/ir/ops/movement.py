@@ -21,6 +21,8 @@ class Splat(Node):
     value: float
 
     def infer(self) -> Type:
+        # NumPy would read an omitted operand as NaN.
+        self.require(self.value is not None, "an operand is missing")
         return self.declared
 
 
