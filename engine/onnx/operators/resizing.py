@@ -265,16 +265,9 @@ def _stretch(axis: _ResizedAxis) -> float:
     return max(float(1 / axis.scale), 1)
 
 
-def _wide_reach(axis: _ResizedAxis, radius: int) -> int:
-    if symbolic.varies(axis):
-        return symbolic.settled(_shared_reach(axis, radius))
-    return ceil(radius * _stretch(axis))
-
-
 @symbolic.per_size
-def _shared_reach(axis: _ResizedAxis, radius: int) -> int:
-    """A power of two, so that many sizes share it. The spare taps have no weight."""
-    return 1 << (_wide_reach(axis, radius) - 1).bit_length()
+def _wide_reach(axis: _ResizedAxis, radius: int) -> int:
+    return ceil(radius * _stretch(axis))
 
 
 def _taps_and_weights(axis: _ResizedAxis, filter: _Filter) -> tuple[Array, Array]:
@@ -292,12 +285,33 @@ def _taps_and_weights(axis: _ResizedAxis, filter: _Filter) -> tuple[Array, Array
     return np.clip(taps, 0, axis.size - 1), weights / np.where(totals == 0, 1, totals)
 
 
-def _tap_positions(axis: _ResizedAxis, filter: _Filter, tap: int) -> Array:
-    return np.array(_taps_and_weights(axis, filter)[0][tap])
+def _tap_positions(axis: _ResizedAxis, filter: _Filter, tap: int | None = None) -> Array:
+    positions = _taps_and_weights(axis, filter)[0]
+    return positions if tap is None else np.array(positions[tap])
 
 
-def _tap_weights(axis: _ResizedAxis, filter: _Filter, tap: int) -> Array:
-    return np.array(_taps_and_weights(axis, filter)[1][tap])
+def _tap_weights(axis: _ResizedAxis, filter: _Filter, tap: int | None = None) -> Array:
+    weights = _taps_and_weights(axis, filter)[1]
+    return weights if tap is None else np.array(weights[tap])
+
+
+def _filtered_tap_by_tap(x: Node, axis: _ResizedAxis, filter: _Filter) -> Node:
+    """For a few taps, whose weighing and adding then fuse into one pass."""
+    terms = []
+    for tap in range(2 * filter.reach):
+        weights = ir.tabulated(x.type.with_dims(axis.resized), _tap_weights, axis, filter, tap)
+        sampled = _gathered(x, axis, _tap_positions, filter, tap)
+        terms.append(build.mul(sampled, build.along(weights, axis.index, x.type.rank)))
+    return reduce(build.add, terms)
+
+
+def _filtered_at_once(x: Node, axis: _ResizedAxis, filter: _Filter) -> Node:
+    """For any number of taps, which get an axis of their own."""
+    dims, later_axes = (2 * filter.reach, axis.resized), x.type.rank - axis.index - 1
+    positions = ir.tabulated(ir.Type(ir.ElemKind.INT64, dims), _tap_positions, axis, filter)
+    weights = ir.tabulated(x.type.with_dims(*dims), _tap_weights, axis, filter)
+    terms = build.mul(ir.Gather(x, positions, axis.index), build.reshape(weights, *dims, *[1] * later_axes))
+    return build.reduce(ir.BatchedReduceAdd, terms, [axis.index], keepdims=False)
 
 
 def _interpolate(
@@ -324,12 +338,7 @@ def _interpolate(
             continue
         reach = _wide_reach(axis, radius) if antialias else radius
         filter = _Filter(transformation, radius, bool(antialias), reach, bool(exclude_outside), cubic_coeff_a)
-        terms = []
-        for tap in range(2 * filter.reach):
-            weights = ir.tabulated(y.type.with_dims(axis.resized), _tap_weights, axis, filter, tap)
-            sampled = _gathered(y, axis, _tap_positions, filter, tap)
-            terms.append(build.mul(sampled, build.along(weights, axis.index, len(shape))))
-        y = reduce(build.add, terms)
+        y = (_filtered_at_once if antialias else _filtered_tap_by_tap)(y, axis, filter)
     if x.type.kind.is_integer:
         limits = np.iinfo(x.type.dtype)
         y = ir.Clip(ir.Round(y), limits.min, limits.max)

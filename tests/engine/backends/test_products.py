@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 
@@ -113,6 +115,42 @@ def test_pools(processor, seed):
     graph.check(
         processor, ir.MaxPool(image, window), ir.AvgPool(image, window), ir.AvgPool(image, window, False)
     )
+
+
+LARGE_WINDOWS = [
+    ((300,), ir.Window.of((1100,), (3,), (1099, 500))),
+    ((20, 45), ir.Window.of((33, 33), (), (16, 16, 16, 16))),
+    ((9, 70), ir.Window.of((40, 30), (1, 4), (45, 0, 39, 3), (1, 2))),
+    ((5, 12, 7), ir.Window.of((11, 10, 11), (2, 1, 1), (5, 0, 10, 5, 9, 10))),
+]
+
+
+@pytest.mark.parametrize(("sizes", "window"), LARGE_WINDOWS)
+@pytest.mark.parametrize("channels", [1, 19])
+def test_large_padded_windows(graph, processor, sizes, window, channels):
+    image = graph.input(2, *sizes, channels)
+    filter, bias = graph.constant(channels, *window.kernels, 1), graph.constant(channels)
+    pools = ir.MaxPool(image, window), ir.AvgPool(image, window), ir.AvgPool(image, window, False)
+    graph.check(processor, *pools)
+    if len(sizes) == 2:
+        graph.check(processor, ir.Convolution(image, filter, bias, window, channels))
+
+
+@pytest.mark.parametrize("kind", ["max", "mean", "depthwise"])
+def test_a_large_padded_window_needs_no_large_table(graph, processor, kind):
+    image, window = graph.input(1, 64, 64, 2), ir.Window.of((61, 61), (), (30,) * 4)
+    node = {
+        "max": ir.MaxPool(image, window),
+        "mean": ir.AvgPool(image, window),
+        "depthwise": ir.Convolution(image, graph.constant(2, 61, 61, 1), graph.constant(2), window, 2),
+    }[kind]
+    tracemalloc.start()
+    try:
+        graph.run(graph.function(node), processor)
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < 8 * 2**20  # a set of taps for each way to overlap the edges takes 60 MiB
 
 
 def test_max_pool_keeps_nan(graph, processor):

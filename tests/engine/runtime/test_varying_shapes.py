@@ -258,12 +258,32 @@ def test_hardmax_of_an_empty_axis_is_empty():
 
 
 @pytest.mark.parametrize("mode", ["linear", "cubic"])
-def test_antialiasing_needs_a_plan_only_for_each_doubling(mode):
+def test_antialiasing_takes_any_size(mode):
     text = f"""m (float[1, 2, H, W] x) => (float[1, 2, 5, 5] y) {{
         y = Resize <mode = "{mode}", antialias = 1, exclude_outside = 1, axes = [2, 3]> (x, "", "", box)
     }}"""
-    batches = [{"x": normal(1, 2, size, size + 1)} for size in (11, 13, 16, 19, 21, 28, 39)]
-    assert compiles(assert_like_onnxruntime(model(text, box=np.array([5, 5])), batches)) == 2
+    batches = [{"x": normal(1, 2, size, size + 1)} for size in (11, 13, 16, 19, 21, 28, 39, 90)]
+    assert compiles(assert_like_onnxruntime(model(text, box=np.array([5, 5])), batches)) == 1
+
+
+def test_antialiasing_needs_no_more_nodes_to_shrink_further():
+    def nodes(length):
+        text = f"""m (float[1, 1, 3, {length}] x) => (float[1, 1, 3, 2] y) {{
+            y = Resize <mode = "linear", antialias = 1, axes = [3]> (x, "", "", two)
+        }}"""
+        batches = [{"x": normal(1, 1, 3, length)}]
+        return assert_like_onnxruntime(model(text, two=np.array([2])), batches).report["nodes"]
+
+    assert nodes(16_000) == nodes(16)
+
+
+@pytest.mark.parametrize("kind", ["MaxPool", "AveragePool"])
+def test_a_large_padded_pool_takes_any_size(kind):
+    text = f"""m (float[N, 3, H, W] x) => (float[N, 3, H, W] y) {{
+        y = {kind} <kernel_shape = [41, 35], pads = [20, 17, 20, 17]> (x)
+    }}"""
+    batches = [{"x": normal(2, 3, size, size + 3)} for size in (9, 30, 50, 64)]
+    assert compiles(assert_like_onnxruntime(model(text), batches)) == 1
 
 
 @pytest.mark.parametrize("mode", ["linear", "cubic"])

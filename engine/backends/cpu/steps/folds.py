@@ -1,7 +1,7 @@
 """The one way to the kernel for pools, depthwise convolutions and reductions over outer axes."""
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, reduce
 from itertools import product
 from typing import Any
 
@@ -13,6 +13,8 @@ from glowcfg.engine.backends.cpu.views import Axis, View, offset_array
 from glowcfg.engine.backends.native import lib
 from glowcfg.engine.ir import Array, Dims
 from glowcfg.engine.symbolic import Deferred, ceil_div, deferred, per_size
+
+_MOST_PADDED_TAPS = 1024
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,8 +43,36 @@ def _every_tap(row_axis: Axis, tap_axis: Axis) -> Taps:
     return Taps(rows, np.zeros_like(rows), np.array([0, len(taps)]), taps, np.arange(len(taps)))
 
 
+def has_too_many_sets(window: ir.Window) -> bool:
+    """With padding, there are about as many sets as taps, so that their table grows with the square."""
+    return any(window.pads) and window.taps > _MOST_PADDED_TAPS
+
+
+def taps_along(image: View, window: ir.Window, axis: int, positions: int) -> Taps | Deferred:
+    """For a pool along one spatial axis of the window, however long its kernel is."""
+    return deferred(
+        _taps_along, image.axes[0], image.dims[1:-1], image.strides[1:-1], window, axis, positions
+    )
+
+
+def _taps_along(
+    batch: Axis, sizes: Dims, strides: Dims, window: ir.Window, axis: int, positions: int
+) -> Taps:
+    """Each row starts at its first tap inside the image. So every set is a beginning of one list."""
+    begins, ends = window.taps_inside(axis, positions, sizes[axis])
+    stride, gap = strides[axis], window.dilations[axis]
+    offsets = [np.arange(size) * step for size, step in zip(sizes, strides, strict=True)]
+    offsets[axis] = (window.starts(axis, positions) + begins * gap) * stride
+    rows = reduce(np.add.outer, offsets, offset_array(batch))
+    counts = np.broadcast_to((ends - begins).reshape(-1, *[1] * (window.rank - 1 - axis)), rows.shape)
+    numbers = np.arange(counts.max(initial=0))
+    bounds = np.zeros(2 * len(numbers) + 2, np.int64)  # set 2n has the first n taps
+    bounds[1::2] = np.arange(len(numbers) + 1)
+    return Taps(rows.ravel(), 2 * counts.ravel(), bounds, numbers * gap * stride, numbers)
+
+
 def taps_of_window(image: View, window: ir.Window, positions: Dims) -> Taps | Deferred:
-    """The image is channels-last, with one stride for each axis."""
+    """The image is channels-last, with one stride for each axis. See `has_too_many_sets`."""
     return deferred(_taps_inside, image.axes[0], image.dims[1:-1], image.strides[1:-1], window, positions)
 
 

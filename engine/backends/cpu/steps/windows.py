@@ -11,13 +11,13 @@ from glowcfg.engine import ir
 from glowcfg.engine.backends.cpu.builder import Builder, emit, literal
 from glowcfg.engine.backends.cpu.instructions import own_activation
 from glowcfg.engine.backends.cpu.steps.factors import Factors, flipped
-from glowcfg.engine.backends.cpu.steps.folds import fold, taps_of_window
+from glowcfg.engine.backends.cpu.steps.folds import Taps, fold, has_too_many_sets, taps_along, taps_of_window
 from glowcfg.engine.backends.cpu.steps.movement import padded
 from glowcfg.engine.backends.cpu.steps.products import Epilogue, at_precision, emit_product, multiply
 from glowcfg.engine.backends.cpu.steps.sliding import can_slide, is_depthwise, repays_copying, slide
 from glowcfg.engine.backends.cpu.views import View
 from glowcfg.engine.backends.native import lib
-from glowcfg.engine.symbolic import deferred, varies
+from glowcfg.engine.symbolic import Deferred, deferred, varies
 
 
 def channels_last(
@@ -75,7 +75,11 @@ def _convolution(
         if can_slide(node) and repays_copying(node.window):
             return slide(node, plan, image, filter, bias, activation)
         weights = plan.dense(filter.grouped(range(1, node.type.rank), [0]))
-        taps = taps_of_window(image, node.window, node.dims[1:-1])
+        window = node.window
+        if has_too_many_sets(window):
+            image = channels_last(plan, image, window.margins)
+            window = ir.Window.of(window.kernels, window.strides, (), window.dilations)
+        taps = taps_of_window(image, window, node.dims[1:-1])
         extras = {"weights": weights, "bias": plan.dense(bias), "activation": activation}
         return fold(plan, image, taps, result, node.group, lib.GC_OP_ADD, result.line_stride, **extras)
     image, filter = at_precision(plan, image, node.group), at_precision(plan, filter)
@@ -88,16 +92,33 @@ def _convolution(
 def _pool(node: ir.Pool, plan: Builder, image: View) -> View | None:
     if node.type.kind is not ir.ElemKind.FLOAT:
         return None
-    image, result = channels_last(plan, image), plan.place_for(node.type)
-    taps = taps_of_window(image, node.window, node.dims[1:-1])
+    image, result, window = channels_last(plan, image), plan.place_for(node.type), node.window
+    if not has_too_many_sets(window):
+        taps = taps_of_window(image, window, node.dims[1:-1])
+        return _fold_pool(node, plan, image, taps, window.taps, result)
+    # One axis at a time, and those that padding lengthens last.
+    axes = sorted(range(window.rank), key=lambda axis: sum(window.margins[axis]) >= window.spans[axis])
+    for axis in axes:
+        positions = node.dims[axis + 1]
+        dims = ir.with_axis(image.dims, axis + 1, positions)
+        target = result if axis == axes[-1] else View.fresh(image.dtype, dims)
+        taps = taps_along(image, window, axis, positions)
+        image = _fold_pool(node, plan, image, taps, window.kernels[axis], target)
+    return image
+
+
+def _fold_pool(
+    node: ir.Pool, plan: Builder, image: View, taps: Taps | Deferred, padded_taps: int, result: View
+) -> View:
+    channels = node.dims[-1]
     if not isinstance(node, ir.AvgPool):
-        return fold(plan, image, taps, result, node.dims[-1], lib.GC_OP_MAX, result.line_stride)
+        return fold(plan, image, taps, result, channels, lib.GC_OP_MAX, result.line_stride)
     counts = (
-        deferred(np.full, result.size // node.dims[-1], node.window.taps)
+        deferred(np.full, result.size // channels, padded_taps)
         if node.count_pads
         else deferred(getattr, taps, "counts")
     )
-    return fold(plan, image, taps, result, node.dims[-1], lib.GC_OP_ADD, result.line_stride, divisors=counts)
+    return fold(plan, image, taps, result, channels, lib.GC_OP_ADD, result.line_stride, divisors=counts)
 
 
 class _Phase(NamedTuple):
