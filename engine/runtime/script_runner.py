@@ -69,7 +69,7 @@ class _ScriptRun:
     def _repeat(self, loop: Repetition, operands: Sequence[Array | None], tensors: Tensors) -> list[Array]:
         operator, body = loop.operator, loop.body
         count, condition = (*operands, None, None)[:2]
-        carried = [each for each in operands[2:] if each is not None]
+        carried = [tensors[name] for name in operator.inputs[2:]]
         most = None if count is None else _single(operator, count)
         proceeds = (condition is None or _single(operator, condition)) and (most is None or most > 0)
         if not proceeds and len(operator.outputs) > len(carried):

@@ -46,6 +46,8 @@ def compress(call: OperatorCall, x: Node, condition: Node, *, axis: int | None =
 
 def _grouped(x: Array, axis: int | None = None) -> tuple[Array, Array]:
     """Where each distinct element or slice first appears, in that order, and which of them each one is."""
+    if axis is not None and not x.size:  # empty slices are all equal, and NumPy would sort billions of them
+        return np.zeros(min(x.shape[axis], 1), np.int64), np.zeros(x.shape[axis], np.int64)
     _, firsts, groups = np.unique(x, return_index=True, return_inverse=True, axis=axis)
     return _reordered(firsts, groups.ravel(), np.argsort(firsts))
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -13,26 +13,10 @@ from glowcfg.engine.onnx.operators.build import axis_of
 from glowcfg.engine.onnx.operators.registry import OperatorCall, Rows, Tensors, Value, converts, require
 from glowcfg.engine.symbolic import ceil_div
 
-_TensorT = TypeVar("_TensorT")
-
 
 def _place(position: int, length: int, last: int) -> int:
     require(-length <= position <= last, f"position {position} is outside a sequence of {length}")
     return position + length if position < 0 else position
-
-
-def _element(tensors: tuple[_TensorT, ...], position: int) -> _TensorT:
-    return tensors[_place(position, len(tensors), len(tensors) - 1)]
-
-
-def _inserted(tensors: tuple[_TensorT, ...], tensor: _TensorT, position: int | None) -> tuple[_TensorT, ...]:
-    index = len(tensors) if position is None else _place(position, len(tensors), len(tensors))
-    return (*tensors[:index], tensor, *tensors[index:])
-
-
-def _erased(tensors: tuple[_TensorT, ...], position: int) -> tuple[_TensorT, ...]:
-    index = _place(position, len(tensors), len(tensors) - 1)
-    return (*tensors[:index], *tensors[index + 1 :])
 
 
 @converts("SequenceEmpty", "SequenceConstruct")
@@ -42,19 +26,21 @@ def sequence_of(call: OperatorCall, *tensors: Node, dtype: int = 0) -> Tensors:
 
 @converts("SequenceAt")
 def sequence_at(call: OperatorCall, tensors: Tensors, position: Node) -> Node:
-    return _element(tensors, call.integer(position))
+    return tensors[_place(call.integer(position), len(tensors), len(tensors) - 1)]
 
 
 @converts("SequenceInsert")
 def sequence_insert(
     call: OperatorCall, tensors: Tensors, tensor: Node, position: Node | None = None
 ) -> Tensors:
-    return _inserted(tensors, tensor, None if position is None else call.integer(position))
+    index = len(tensors) if position is None else _place(call.integer(position), len(tensors), len(tensors))
+    return (*tensors[:index], tensor, *tensors[index:])
 
 
 @converts("SequenceErase")
 def sequence_erase(call: OperatorCall, tensors: Tensors, position: Node | None = None) -> Tensors:
-    return _erased(tensors, -1 if position is None else call.integer(position))
+    index = _place(-1 if position is None else call.integer(position), len(tensors), len(tensors) - 1)
+    return (*tensors[:index], *tensors[index + 1 :])
 
 
 @converts("SequenceLength")
@@ -118,27 +104,38 @@ def concat_from_sequence(call: OperatorCall, tensors: Tensors | Rows, *, axis: i
 
 @dataclass(frozen=True)
 class HeldSequence:
-    """A sequence between a script's segments. Its bytes are tallied, since a loop asks on every trip."""
+    """A sequence between a script's segments. Appending takes constant time, as loops do it on each trip."""
 
-    arrays: tuple[Array, ...]
+    shared: list[Array]  # it begins with this sequence's arrays; a longer sequence may have appended more
+    length: int
     nbytes: int
 
     @classmethod
     def of(cls, *arrays: Array) -> "HeldSequence":
-        return cls(arrays, sum(each.nbytes for each in arrays))
+        return cls(list(arrays), len(arrays), sum(each.nbytes for each in arrays))
+
+    @property
+    def arrays(self) -> tuple[Array, ...]:
+        return tuple(self.shared[: self.length])
+
+    def at(self, position: Array) -> Array:
+        return self.shared[_place(position.item(), self.length, self.length - 1)]
 
     def inserted(self, array: Array, position: Array | None = None) -> "HeldSequence":
         own = np.require(array, requirements=["OWNDATA"])  # a view would keep more bytes than it counts
-        place = None if position is None else position.item()
-        return HeldSequence(_inserted(self.arrays, own, place), self.nbytes + own.nbytes)
+        index = self.length if position is None else _place(position.item(), self.length, self.length)
+        arrays = self.shared if index == len(self.shared) else self.shared[: self.length]
+        arrays.insert(index, own)
+        return HeldSequence(arrays, self.length + 1, self.nbytes + own.nbytes)
 
     def erased(self, position: Array | None = None) -> "HeldSequence":
-        place = -1 if position is None else position.item()
-        return HeldSequence(_erased(self.arrays, place), self.nbytes - self.arrays[place].nbytes)
+        arrays = self.shared[: self.length]
+        gone = arrays.pop(_place(-1 if position is None else position.item(), self.length, self.length - 1))
+        return HeldSequence(arrays, self.length - 1, self.nbytes - gone.nbytes)
 
     def joined(self, *, axis: int, new_axis: int) -> Array:
-        require(self.arrays, "the sequence is empty")
-        axis = axis_of(axis, self.arrays[0].ndim + new_axis)
+        require(self.length, "the sequence is empty")
+        axis = axis_of(axis, self.shared[0].ndim + new_axis)
         return np.stack(self.arrays, axis) if new_axis else np.concatenate(self.arrays, axis)
 
 
@@ -160,11 +157,11 @@ def _split_array(x: Array, split: Array | None = None, *, axis: int, keepdims: i
 ON_ARRAYS: dict[str, Callable[..., Array | HeldSequence]] = {
     "ConcatFromSequence": HeldSequence.joined,
     "Identity": lambda sequence: sequence,
-    "SequenceAt": lambda sequence, position: _element(sequence.arrays, position.item()),
+    "SequenceAt": HeldSequence.at,
     "SequenceConstruct": HeldSequence.of,
     "SequenceEmpty": lambda dtype=0: HeldSequence.of(),
     "SequenceErase": HeldSequence.erased,
     "SequenceInsert": HeldSequence.inserted,
-    "SequenceLength": lambda sequence: np.array(len(sequence.arrays), np.int64),
+    "SequenceLength": lambda sequence: np.array(sequence.length, np.int64),
     "SplitToSequence": _split_array,
 }

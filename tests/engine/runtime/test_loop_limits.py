@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import glowcfg
+from glowcfg.engine.onnx.operators.sequences import HeldSequence
 from glowcfg.engine.runtime import loop_limits
 from tests.effects.table import model
 from tests.engine.runtime.support import config
@@ -119,6 +120,25 @@ def test_a_sequence_counts_what_it_holds():
         run(collecting("Identity"))
 
 
+def test_appending_to_a_sequence_copies_nothing_and_changes_no_other():
+    first = HeldSequence.of(ROW)
+    longer = first.inserted(-ROW)
+    other, turned = first.inserted(2 * ROW), longer.inserted(3 * ROW, np.array(0))
+    assert longer.shared is first.shared
+    held = [[array[1] for array in each.arrays] for each in (first, longer, other, turned, turned.erased())]
+    assert held == [[1], [1, -1], [1, 2], [3, 1, -1], [3, 1]]
+    assert first.at(np.array(-1))[1] == 1
+
+
+def test_a_profile_gives_each_step_of_a_loop_once():
+    inputs = {"n": ENDLESS, "starts": True, "x": ROW}
+    short, long = (
+        glowcfg.profile(scanning("Less (i, last)"), config(), inputs=inputs | {"last": last}, seconds=0)
+        for last in (0, 30)
+    )
+    assert short.steps and [each.nodes for each in long.steps] == [each.nodes for each in short.steps]
+
+
 def test_small_rows_take_little_more_memory_than_the_result():
     text = """m (int64 n) => (int64[N] y) {
         y = Loop (n, "") <body = trip (int64 i, bool go) => (bool on, int64 at) {
@@ -146,6 +166,13 @@ def test_an_empty_tensor_is_not_split_into_countless_parts():
     assert run(model(text), x=np.zeros((5, 0), np.float32), n=1) == 5
     with pytest.raises(glowcfg.ModelError, match=r"'cut' .* more than 1,000,000 parts"):
         run(model(text), x=np.zeros((2**40, 0), np.float32), n=1)
+
+
+def test_countless_empty_slices_are_not_sorted():
+    source = model("m (float[N, M] x) => (float[K, M] y) { y = Unique <axis = 0> (x) }")
+    assert run(source, x=np.zeros((5, 0), np.float32)).shape == (1, 0)
+    with pytest.raises(glowcfg.ModelError, match="too little free memory"):
+        run(source, x=np.zeros((2**50, 0), np.float32))
 
 
 def test_a_trip_count_must_be_an_integer():
