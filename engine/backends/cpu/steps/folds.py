@@ -12,7 +12,7 @@ from glowcfg.engine.backends.cpu.builder import Builder
 from glowcfg.engine.backends.cpu.views import Axis, View, offset_array
 from glowcfg.engine.backends.native import lib
 from glowcfg.engine.ir import Array, Dims
-from glowcfg.engine.symbolic import Deferred, ceil_div, deferred, per_size
+from glowcfg.engine.symbolic import Deferred, ceil_div, deferred, per_size, surely_less, varies
 
 _MOST_PADDED_TAPS = 1024
 
@@ -45,7 +45,8 @@ def _every_tap(row_axis: Axis, tap_axis: Axis) -> Taps:
 
 def has_too_many_sets(window: ir.Window) -> bool:
     """With padding, there are about as many sets as taps, so that their table grows with the square."""
-    return any(window.pads) and window.taps > _MOST_PADDED_TAPS
+    is_large = surely_less(_MOST_PADDED_TAPS, window.taps)
+    return is_large and (varies(*window.pads) or any(window.pads))
 
 
 def taps_along(image: View, window: ir.Window, axis: int, positions: int) -> Taps | Deferred:
