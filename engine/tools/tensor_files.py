@@ -109,7 +109,10 @@ def _opened(path: Path) -> Iterator[dict[str, _Member]]:
 
 def _header(stream: IO[bytes]) -> tuple[tuple[int, ...], np.dtype[np.generic]]:
     read = npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0
-    shape, _, dtype = read(stream)
+    try:
+        shape, _, dtype = read(stream)
+    except (ArithmeticError, LookupError, TypeError) as error:  # NumPy evaluates it as a Python literal
+        raise ValueError(f"a header is malformed: {error}") from None
     return shape, dtype
 
 

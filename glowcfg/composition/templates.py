@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any, Literal
 
+from glowcfg.errors import Error
 from glowcfg.limits import MAX_DEPTH
 from glowcfg.origin import Origin
 from glowcfg.schema.node import MISSING
@@ -82,7 +83,9 @@ def evaluate(
 
     try:
         return grammar_visitor.GrammarVisitor(on_key, on_resolver, memo=None).visit(_parsed(text, is_element))
-    except errors.OmegaConfBaseException as error:
+    except Error:
+        raise
+    except (errors.OmegaConfBaseException, ValueError) as error:  # as for a number of thousands of digits
         cause = "" if is_secret else f" ({error})"
         raise Unresolvable(f"not a valid interpolation{cause}. Write \\${{ for a plain ${{.") from None
 

@@ -1,6 +1,7 @@
 """Settings in Hydra's spelling: `key=value`, `+key=value`, `++key=value`, `~key` and `group=option`."""
 
 import re
+from typing import TYPE_CHECKING
 
 from glowcfg.errors import SettingsError
 from glowcfg.origin import Origin
@@ -13,6 +14,9 @@ from glowcfg.schema.registry import Registry
 from glowcfg.schema.secrecy import masked_setting
 from glowcfg.sources.command_line import Word
 from glowcfg.sources.given import Action, Given, GroupChoice
+
+if TYPE_CHECKING:
+    from hydra.core.override_parser.types import Override
 
 _ACTIONS = {"": Action.SET, "+": Action.ADD, "++": Action.FORCE, "~": Action.DELETE}
 #: What our own reader and Hydra's grammar are known to agree on. Hydra is slow to import, and reads the rest.
@@ -65,17 +69,24 @@ def group_choice(key: str, text: str | None, prefix: str, origin: Origin) -> Gro
     return GroupChoice(key, options, prefix, origin)
 
 
-def _as_hydra_reads(word: Word) -> object:
+def parsed_by_hydra(value: str) -> "Override":
+    """An override's value in Hydra's grammar. A ValueError gives the reason why it is none."""
     from hydra.core.override_parser.overrides_parser import OverridesParser
     from hydra.errors import HydraException
 
     try:
-        [override] = OverridesParser.create().parse_overrides([f"key={word.value}"])
+        return OverridesParser.create().parse_overrides([f"key={value}"])[0]
     except (HydraException, RecursionError) as error:
-        reason = str(error).partition("\nSee https")[0].rpartition("\n")[2]
+        raise ValueError(str(error).partition("\nSee https")[0].rpartition("\n")[2]) from None
+
+
+def _as_hydra_reads(word: Word) -> object:
+    try:
+        override = parsed_by_hydra(str(word.value))
+    except ValueError as error:
         raise SettingsError(
-            f"Hydra cannot read the value of {word.name}: {abridge(reason)}. Text needs quotes that the "
-            "shell leaves, as in \"{word.name}='a=b'\"."
+            f"Hydra cannot read the value of {word.name}: {abridge(str(error))}. Text needs quotes that the "
+            f"shell leaves, as in \"{word.name}='a=b'\"."
         ) from None
     if override.is_sweep_override():
         raise SettingsError(

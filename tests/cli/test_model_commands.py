@@ -138,6 +138,8 @@ BAD_FILES = {
     "huge header": (archive(x=HUGE, at=npy(INDICES)), "lacks the [1000000000000, 3] elements"),
     "short array": (archive(x=npy(X)[:-4], at=npy(INDICES)), "truncated or damaged"),
     "empty array": (archive(x=b"", at=npy(INDICES)), "truncated or damaged"),
+    "a set for a header": (archive(x=npy(X).replace(b"{'descr'", b"{{}} #''"), at=npy(INDICES)), "malformed"),
+    "no type": (archive(x=npy(X).replace(b"'<f4'", b"(   )"), at=npy(INDICES)), "malformed"),
     "truncated": (GOOD[:-30], "truncated or damaged"),
     "empty": (b"", "an empty file"),
     "npy": (npy(X), "a .npy file, which names no tensor"),

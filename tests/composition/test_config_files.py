@@ -61,6 +61,7 @@ def test_the_key_on_is_a_name():
         ("words:\n  names: [[a]]", 2, "words.names[0] cannot be"),
         ('words:\n  home: "C:\\new\\temp"', 2, "single quotes"),
         ("words:\n  text: a${b", 2, "not a valid interpolation"),
+        pytest.param("words:\n  text: ${oc.env:" + "9" * 5000 + "}", 2, "5000 digits", id="long number"),
         ("words:\n  text: ${HOME}", 2, "${oc.env:HOME}"),
         ("words:\n  text: ${oc.env:ABSENT}", 2, "ABSENT is not set"),
         ("words:\n  text: ${words.note}\n  note: ${.text}", 2, "words.text -> words.note -> words.text"),

@@ -153,6 +153,8 @@ def test_a_secret_variable_is_only_shown_on_request(tree, ask, write, monkeypatc
         (["--tree", "conf", "db.prot=1"], "Did you mean db.port?"),
         (["--tree", "conf", "--db.port=1"], "An override has no dashes"),
         (["--tree", "conf", "db.port=1,2"], "several values"),
+        (["--tree", "conf", "db.port=a=b"], "as in \"db.port='a=b'\""),
+        (["--tree", "conf", f"db.port=[{'9' * 5000}]"], "Hydra cannot read the value of db.port"),
         (["--tree", "conf", "hydra.job.nam=x"], "Did you mean hydra.job.name?"),
     ],
 )

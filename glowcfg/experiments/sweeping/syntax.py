@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from glowcfg.errors import SettingsError
 from glowcfg.schema.node import typed_as_word
+from glowcfg.sources.overrides import parsed_by_hydra
 
 if TYPE_CHECKING:
     from hydra.core.override_parser.types import Override, RangeSweep
@@ -88,14 +89,10 @@ def _evaluated(text: str, options: Sequence[str] | None) -> Values:
 
 
 def parsed_override(text: str) -> "Override":
-    from hydra.core.override_parser.overrides_parser import OverridesParser
-    from hydra.errors import HydraException
-
     try:
-        return OverridesParser.create().parse_overrides([f"key={text}"])[0]
-    except (HydraException, RecursionError) as error:
-        reason = str(error).partition("\nSee https")[0].rpartition("\n")[2]
-        raise SettingsError(f"Hydra's sweep syntax refuses it: {reason}") from None
+        return parsed_by_hydra(text)
+    except ValueError as error:
+        raise SettingsError(f"Hydra's sweep syntax refuses it: {error}") from None
 
 
 def _length(sweep: "RangeSweep") -> int:
