@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from glowcfg.engine import ir
 from glowcfg.engine.flags import GlowConfig, flag_key
+from glowcfg.engine.forks import cached_property
 from glowcfg.engine.inert_flags import Facts, Inert, inert_flags, reasons
 from glowcfg.engine.ir import Array
 from glowcfg.engine.journal import Journal
@@ -74,7 +75,6 @@ class ModelProgram:
         )
         self.planner = Planner(self.model, self.workshop, self.name)
         self.script = self._script()
-        self.loop_limits = LoopLimits.of(config)
         if self.script and self.script.has_loops:
             self.journal.acted(MAX_LOOP_TRIPS, str(self.loop_limits))
         steps = self.script.all_steps() if self.script else []
@@ -93,6 +93,11 @@ class ModelProgram:
             weakref.finalize(self, self.traces.flush)
         per_instance = config.generic.max_active_requests_per_instance
         self.account = machine.admission.open_account(self.name, per_instance, self.journal)
+
+    @cached_property
+    def loop_limits(self) -> LoopLimits:
+        """Only a script needs them, and finding the memory reads files."""
+        return LoopLimits.of(self.config)
 
     @property
     def effects(self) -> dict[str, str]:
